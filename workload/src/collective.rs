@@ -1,0 +1,54 @@
+//! Collective calls, and the algorithms that turn them into messages.
+
+use crate::{Bytes, CommId, named_enum};
+
+named_enum! {
+    /// What a collective does.
+    pub enum CollectiveKind as "collective" {
+        /// Nobody leaves before everybody has entered.
+        Barrier = "barrier",
+        /// The root's vector goes to all.
+        Broadcast = "broadcast" | "bcast",
+        /// Everybody's vector is combined at the root.
+        Reduce = "reduce",
+        /// Everybody's vector is combined, for all.
+        Allreduce = "allreduce",
+        /// Everybody's block goes to the root.
+        Gather = "gather",
+        /// The root has a block for everybody.
+        Scatter = "scatter",
+        /// Everybody's block goes to all.
+        Allgather = "allgather",
+        /// Everybody has a block for everybody.
+        Alltoall = "alltoall",
+        /// Everybody's vector is combined, and each gets one block of the result.
+        ReduceScatter = "reduce_scatter",
+        /// Each gets the vectors of the members before it combined, with or without its own.
+        Scan = "scan" | "exscan",
+    }
+}
+
+/// The sizes of a collective: of the whole vector for a broadcast, a reduction or a scan, and
+/// otherwise of one member's block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sizes {
+    /// The same for everybody.
+    Uniform(Bytes),
+    /// The block of each member; in an all-to-all, what that member sends to every other.
+    PerMember(Box<[Bytes]>),
+    /// An all-to-all of `n` members in which `from` sends entry `from * n + to`. Zero is no message.
+    PerPair(Box<[Bytes]>),
+}
+
+/// One collective call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Collective {
+    /// What it does.
+    pub kind: CollectiveKind,
+    /// Who takes part.
+    pub comm: CommId,
+    /// The root's member number; 0 where there is no root.
+    pub root: u32,
+    /// How much data there is.
+    pub sizes: Sizes,
+}

@@ -1,0 +1,186 @@
+//! The message DAG: one program per rank, with every receive bound to its send.
+
+use std::collections::BTreeMap;
+
+use crate::{Bytes, Collective, CollectiveId, CommId, OpId, Rank, Time};
+
+/// One step of a rank's program.
+///
+/// A `blocking` operation starts and waits for itself; any other is ended by a later [`Op::Wait`],
+/// or never. `line` is where the trace has it (a line or a record number, 0 if nowhere), for messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are explained once, on the type and its variants")]
+pub enum Op {
+    /// Recorded computation, which `compute.scale` stretches.
+    Compute(Time),
+    /// Computation counted in flops, held as its time at 1 Gflop/s; `node.speed` applies too.
+    Flops(Time),
+    /// A pause that no setting stretches.
+    Sleep(Time),
+    /// A pause until this long after the job's start, stretched like computation.
+    Until(Time),
+    /// A two-sided send. `recv` is its [`Op::Recv`] on rank `to`.
+    Send { to: Rank, recv: Partner, bytes: Bytes, mode: SendMode, blocking: bool, line: u32 },
+    /// A receive, bound to operation `send` of rank `from`.
+    Recv { from: Rank, send: OpId, blocking: bool, line: u32 },
+    /// A one-sided operation on `target`'s memory. `watcher` is the [`Op::Watch`] there that it satisfies.
+    Remote {
+        access: Access,
+        target: Rank,
+        watcher: Partner,
+        bytes: Bytes,
+        blocking: bool,
+        line: u32,
+    },
+    /// Blocks until operation `write` of rank `from`, an [`Op::Remote`], has been delivered here.
+    Watch { from: Rank, write: OpId, line: u32 },
+    /// This rank's part, as `member` of the communicator, in a collective.
+    Collective { id: CollectiveId, member: u32, blocking: bool, line: u32 },
+    /// Ends, in order, the `count` operations from `first` on. Each is an earlier non-blocking one,
+    /// and is waited for at most once.
+    Wait { first: OpId, count: u32, line: u32 },
+}
+
+const _: () = assert!(size_of::<Op>() == 24);
+
+/// The operation at the far end of a message, if there is one: an `Option<OpId>` in four bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Partner(u32);
+
+impl Partner {
+    /// Nobody receives or watches for the message.
+    pub const NONE: Self = Self(u32::MAX);
+
+    /// The operation, if any.
+    #[inline]
+    pub fn get(self) -> Option<OpId> {
+        (self != Self::NONE).then_some(OpId(self.0))
+    }
+}
+
+impl From<OpId> for Partner {
+    fn from(op: OpId) -> Self {
+        Self(op.0)
+    }
+}
+
+/// When a send lets its data go, and when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Eager up to `mpi.eager_limit`, rendezvous above it.
+    Standard,
+    /// Rendezvous at any size.
+    Synchronous,
+    /// Eager at any size.
+    Buffered,
+    /// From a format without receive posts: never a handshake, but above the eager limit the sender
+    /// is held until the last byte has left.
+    Unposted,
+}
+
+/// What a one-sided operation does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// The data goes to the target, and an acknowledgement returns.
+    Put,
+    /// A request goes to the target, and the data returns.
+    Get,
+    /// The operand goes to the target, and as many bytes return.
+    Atomic,
+    /// An active message: it goes to the target, and ends for the sender at once.
+    ActiveMessage,
+}
+
+/// What one rank does.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    /// The operations, which run in order unless there is a `graph`.
+    pub ops: Vec<Op>,
+    /// Dependencies that replace program order. The operations are then only [`Op::Compute`],
+    /// [`Op::Send`] and [`Op::Recv`], and `blocking` has no meaning.
+    pub graph: Option<Graph>,
+}
+
+/// Explicit dependencies among one rank's operations.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Graph {
+    /// Per operation, the CPU on which it takes its turn.
+    pub cpus: Vec<u8>,
+    /// Per operation, where its edges begin in `edges`; one more entry marks the end.
+    pub offsets: Vec<u32>,
+    /// The edges, grouped by the operation that they leave.
+    pub edges: Vec<Edge>,
+}
+
+impl Graph {
+    /// The edges that leave `op`.
+    pub fn successors(&self, op: OpId) -> &[Edge] {
+        &self.edges[self.offsets[op.index()] as usize..self.offsets[op.index() + 1] as usize]
+    }
+}
+
+/// A dependency: operation `to` may not start before the edge's source has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The operation that waits.
+    pub to: OpId,
+    /// It waits only for the source to start.
+    pub on_start: bool,
+}
+
+/// How often each remark applies.
+pub type Notes = BTreeMap<String, u64>;
+
+/// A job's communication and computation, ready to replay on any machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workload {
+    pub(crate) programs: Vec<Program>,
+    pub(crate) communicators: Vec<Vec<Rank>>,
+    pub(crate) collectives: Vec<Collective>,
+    pub(crate) hosts: Option<Vec<u32>>,
+    pub(crate) format: String,
+    pub(crate) assumed: Notes,
+    pub(crate) ignored: Notes,
+}
+
+impl Workload {
+    /// The number of ranks.
+    pub fn ranks(&self) -> u32 {
+        self.programs.len() as u32
+    }
+
+    /// Every rank's program, by rank.
+    pub fn programs(&self) -> &[Program] {
+        &self.programs
+    }
+
+    /// The ranks of a communicator, by member number.
+    pub fn members(&self, comm: CommId) -> &[Rank] {
+        &self.communicators[comm.index()]
+    }
+
+    /// Every collective call, by [`CollectiveId`].
+    pub fn collectives(&self) -> &[Collective] {
+        &self.collectives
+    }
+
+    /// The host of each rank, numbered from 0 in order of first use, where the trace recorded it.
+    pub fn hosts(&self) -> Option<&[u32]> {
+        self.hosts.as_deref()
+    }
+
+    /// The format that the workload was read from, or `generator`.
+    pub fn format(&self) -> &str {
+        &self.format
+    }
+
+    /// What the trace could not tell, and was decided at load.
+    pub fn assumed(&self) -> &Notes {
+        &self.assumed
+    }
+
+    /// Calls in the trace that the replay does not model.
+    pub fn ignored(&self) -> &Notes {
+        &self.ignored
+    }
+}
