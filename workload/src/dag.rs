@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Bytes, Collective, CollectiveId, CommId, OpId, Rank, Time};
+use crate::{Bytes, Collective, CollectiveId, CommId, OpId, Origin, Rank, Time};
 
 /// One step of a rank's program.
 ///
@@ -141,6 +141,7 @@ pub struct Workload {
     pub(crate) format: String,
     pub(crate) assumed: Notes,
     pub(crate) ignored: Notes,
+    pub(crate) origin: Origin,
 }
 
 impl Workload {

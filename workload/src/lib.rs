@@ -2,14 +2,29 @@
 //!
 //! This crate does no I/O and knows no trace format and no network.
 
+mod builder;
 mod collective;
+mod cut;
 mod dag;
 mod ids;
 mod names;
+mod origin;
+mod stall;
+mod summary;
 mod units;
+mod validate;
+mod walk;
 
-pub use collective::{Collective, CollectiveKind, Sizes};
+pub use builder::{
+    BuildError, Builder, Call, GraphBuilder, Message, RankBuilder, Request, Selector, Share,
+};
+pub use collective::{Algorithms, Collective, CollectiveKind, Round, Schedule, Sizes, Transfer};
+pub use cut::{Window, WindowError};
 pub use dag::{Access, Edge, Graph, Notes, Op, Partner, Program, SendMode, Workload};
 pub use ids::{CollectiveId, CommId, OpId, Rank};
 pub use names::UnknownName;
+pub use origin::Origin;
+pub use stall::Stall;
+pub use summary::{ComputeBalance, SizeClass, Summary, Traffic};
 pub use units::{Bandwidth, Bytes, QuantityError, Time};
+pub use validate::Parts;

@@ -1,0 +1,228 @@
+//! Binds receives to sends by communicator, source, tag and order, and settles what is left over.
+
+use ahash::AHashMap;
+
+use super::race::Race;
+use super::{Request, UNBOUND, note};
+use crate::{CollectiveId, CommId, Op, OpId, Rank, SendMode, Stall, Workload};
+
+/// The wildcard, as a source or a tag.
+pub(super) const ANY: u32 = u32::MAX;
+
+/// What matching sees of a send or a receive. `op` is the sender's or the receiver's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Envelope {
+    pub(super) from: u32,
+    pub(super) comm: CommId,
+    pub(super) tag: u32,
+    pub(super) op: OpId,
+}
+
+impl Envelope {
+    pub(super) fn is_wildcard(&self) -> bool {
+        self.from == ANY || self.tag == ANY
+    }
+
+    fn channel(&self) -> (u64, CommId) {
+        (u64::from(self.from) << 32 | u64::from(self.tag), self.comm)
+    }
+
+    pub(super) fn sender(&self) -> Request {
+        Request { rank: Rank(self.from), op: self.op }
+    }
+}
+
+/// The ends that are not tied yet. Sends and receives are both listed by receiving rank.
+pub(super) struct Loose {
+    pub(super) sends: Vec<Vec<Envelope>>,
+    pub(super) receives: Vec<Vec<Envelope>>,
+    pub(super) collectives: Vec<CollectiveId>,
+    pub(super) dropped: Vec<Request>,
+}
+
+pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Result<(), Stall> {
+    let Loose { mut sends, mut receives, collectives, mut dropped } = loose;
+    sends.resize_with(receives.len(), Vec::new);
+    dropped.sort_unstable();
+    if !dropped.is_empty() {
+        let kept = |request| dropped.binary_search(&request).is_err();
+        for (to, (sends, receives)) in (0..).zip(sends.iter_mut().zip(&mut receives)) {
+            sends.retain(|send| kept(send.sender()));
+            receives.retain(|recv| kept(Request { rank: Rank(to), op: recv.op }));
+        }
+    }
+    if let (Some(&id), false) = (collectives.first(), lenient) {
+        return Err(Stall::never_entered(workload, id));
+    }
+
+    let graphs = workload.programs.iter().any(|program| program.graph.is_some());
+    let mut race = Race::default();
+    let mut queues = Queues::default();
+    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter_mut().zip(&mut receives)) {
+        // A graph's order of issue, like the winner of a wildcard, shows only in a replay.
+        let repeats = queues.fill(sends);
+        if (graphs && repeats) || receives.iter().any(Envelope::is_wildcard) {
+            race.enter(to, sends, receives);
+        } else {
+            queues.drain(workload, to, sends, receives);
+        }
+    }
+    let mut absent = vec![false; workload.collectives.len()];
+    collectives.iter().for_each(|id| absent[id.index()] = true);
+    let stuck = race.run(workload, &dropped, &absent, lenient, &mut sends, &mut receives);
+
+    let mut orphans = Vec::new();
+    for (to, receives) in (0..).map(Rank).zip(&receives) {
+        orphans.extend(receives.iter().map(|recv| (Request { rank: to, op: recv.op }, *recv)));
+    }
+    if let (Some(&(recv, envelope)), false) = (orphans.first(), lenient) {
+        let others = &sends[recv.rank.index()];
+        let accepted = |send: &Envelope| {
+            send.comm == envelope.comm
+                && [ANY, send.from].contains(&envelope.from)
+                && [ANY, send.tag].contains(&envelope.tag)
+        };
+        if !others.iter().any(accepted) {
+            return Err(no_send(workload, recv, envelope, others, orphans.len()));
+        }
+    }
+    if !stuck.is_empty() {
+        return Err(Stall::new(workload, &stuck));
+    }
+    let unreceived = sends.iter().flatten().map(Envelope::sender);
+    settle(workload, unreceived.collect(), dropped, &absent, lenient)
+}
+
+/// Refuses or drops whatever still has no far end, and takes out cancelled operations.
+fn settle(
+    workload: &mut Workload,
+    unreceived: Vec<Request>,
+    mut dropped: Vec<Request>,
+    absent: &[bool],
+    lenient: bool,
+) -> Result<(), Stall> {
+    let mut unsent = Vec::new();
+    for (rank, program) in (0..).map(Rank).zip(&workload.programs) {
+        for (op, step) in (0..).map(OpId).zip(&program.ops) {
+            if let Op::Recv { send: UNBOUND, .. } | Op::Watch { write: UNBOUND, .. } = step
+                && dropped.binary_search(&Request { rank, op }).is_err()
+            {
+                unsent.push(Request { rank, op });
+            }
+        }
+    }
+    if lenient {
+        let calls = absent.iter().filter(|&&absent| absent).count();
+        for (what, count) in [
+            ("lenient: receives without a send dropped", unsent.len()),
+            ("lenient: sends without a receive dropped", unreceived.len()),
+            ("lenient: collectives that a member never enters dropped", calls),
+        ] {
+            note(&mut workload.assumed, what, count as u64);
+        }
+        dropped.extend(unsent.iter().chain(&unreceived));
+        dropped.sort_unstable();
+    } else {
+        let synchronous = |send: &&Request| {
+            matches!(workload.op(send.rank, send.op), Op::Send { mode: SendMode::Synchronous, .. })
+        };
+        if let Some(end) = unsent.first().or(unreceived.iter().find(synchronous)) {
+            return Err(Stall::new(workload, &[(end.rank, end.op)]));
+        }
+        let what = "sends that nobody receives are delivered all the same";
+        note(&mut workload.assumed, what, unreceived.len() as u64);
+    }
+    if !dropped.is_empty() || absent.contains(&true) {
+        workload.retain(|rank, op, step| match step {
+            Op::Collective { id, .. } => (!absent[id.index()]).then_some(step),
+            _ => dropped.binary_search(&Request { rank, op }).is_err().then_some(step),
+        });
+    }
+    Ok(())
+}
+
+fn no_send(
+    workload: &Workload,
+    recv: Request,
+    envelope: Envelope,
+    unreceived: &[Envelope],
+    count: usize,
+) -> Stall {
+    let describe = |Envelope { from, comm, tag, .. }| {
+        let from = if from == ANY { "any rank".into() } else { format!("rank {from}") };
+        let tag = if tag == ANY { "any tag".into() } else { format!("tag {tag}") };
+        let comm =
+            if comm == CommId::WORLD { String::new() } else { format!(", communicator {comm}") };
+        format!("from {from} ({tag}{comm})")
+    };
+    let place = workload.place(recv.rank, recv.op);
+    let mut steps =
+        vec![format!("{place} waits to receive {}, which is never sent", describe(envelope))];
+    let near = unreceived.iter().find(|send| send.from == envelope.from).or(unreceived.first());
+    if let Some(&send) = near {
+        let place = workload.place(Rank(send.from), send.op);
+        steps.push(format!("it never receives the message {} of {place}", describe(send)));
+    }
+    if count > 1 {
+        steps.push(format!("{count} receives in all have no send"));
+    }
+    Stall::because("a receive has no send", steps)
+}
+
+/// Makes the two operations each other's far end.
+#[inline]
+pub(super) fn pair(workload: &mut Workload, send: Request, recv: Request) {
+    if let Op::Send { recv: far, .. } = workload.op_mut(send.rank, send.op) {
+        *far = recv.op.into();
+    }
+    if let Op::Recv { from, send: far, .. } = workload.op_mut(recv.rank, recv.op) {
+        (*from, *far) = (send.rank, send.op);
+    }
+}
+
+/// One rank's incoming sends, as a linked list per channel.
+#[derive(Default)]
+struct Queues {
+    heads: AHashMap<(u64, CommId), u32>,
+    next: Vec<u32>,
+}
+
+impl Queues {
+    const END: u32 = u32::MAX;
+    const TAKEN: u32 = u32::MAX - 1;
+
+    /// Returns whether any channel has more than one message.
+    fn fill(&mut self, sends: &[Envelope]) -> bool {
+        self.heads.clear();
+        // Clearing costs as much as the table is large, which one busy rank must not pass on to all.
+        self.heads.shrink_to(4 * sends.len());
+        self.next.resize(sends.len(), Self::END);
+        for (at, send) in sends.iter().enumerate().rev() {
+            self.next[at] = self.heads.insert(send.channel(), at as u32).unwrap_or(Self::END);
+        }
+        self.heads.len() < sends.len()
+    }
+
+    /// Pairs what it can, and leaves the rest in the two lists.
+    fn drain(
+        &mut self,
+        workload: &mut Workload,
+        to: Rank,
+        sends: &mut Vec<Envelope>,
+        receives: &mut Vec<Envelope>,
+    ) {
+        receives.retain(|recv| match self.heads.get_mut(&recv.channel()) {
+            Some(head) if *head != Self::END => {
+                let at = *head as usize;
+                *head = std::mem::replace(&mut self.next[at], Self::TAKEN);
+                pair(workload, sends[at].sender(), Request { rank: to, op: recv.op });
+                false
+            }
+            _ => true,
+        });
+        let mut next = self.next.iter();
+        sends.retain(|_| next.next() != Some(&Self::TAKEN));
+        sends.shrink_to_fit();
+        receives.shrink_to_fit();
+    }
+}

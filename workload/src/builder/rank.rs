@@ -1,0 +1,364 @@
+//! What one rank can do.
+
+use super::matching::{ANY, Envelope};
+use super::{BuildError, Builder, Call, UNBOUND};
+use crate::{Access, Bytes, CommId, Edge, Op, OpId, Partner, Rank, SendMode, Time};
+
+/// What a send says: `Message::to(Rank(3), Bytes(64)).tag(7)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message {
+    to: Rank,
+    bytes: Bytes,
+    tag: u32,
+    comm: CommId,
+    mode: SendMode,
+}
+
+impl Message {
+    /// A standard send with tag 0 in the world. `to` is a rank of the job in any communicator.
+    pub fn to(to: Rank, bytes: Bytes) -> Self {
+        Self { to, bytes, tag: 0, comm: CommId::WORLD, mode: SendMode::Standard }
+    }
+
+    /// The same with another tag, below `u32::MAX`.
+    pub fn tag(self, tag: u32) -> Self {
+        Self { tag, ..self }
+    }
+
+    /// The same in another communicator.
+    pub fn comm(self, comm: CommId) -> Self {
+        Self { comm, ..self }
+    }
+
+    /// The same in another mode.
+    pub fn mode(self, mode: SendMode) -> Self {
+        Self { mode, ..self }
+    }
+}
+
+/// Which messages a receive accepts: `Selector::from(Rank(2)).tag(7)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Selector {
+    from: u32,
+    tag: u32,
+    comm: CommId,
+}
+
+/// Those from this rank of the job, with tag 0 in the world.
+impl From<Rank> for Selector {
+    fn from(from: Rank) -> Self {
+        // A rank that looks like the wildcard must stay a rank, and be refused as one.
+        Self { from: from.0.min(ANY - 1), ..Self::ANY_SOURCE }
+    }
+}
+
+impl Selector {
+    /// Those from any rank, with tag 0 in the world.
+    pub const ANY_SOURCE: Self = Self { from: ANY, tag: 0, comm: CommId::WORLD };
+
+    /// The same with another tag, below `u32::MAX`.
+    pub fn tag(self, tag: u32) -> Self {
+        Self { tag, ..self }
+    }
+
+    /// The same with any tag.
+    pub fn any_tag(self) -> Self {
+        self.tag(ANY)
+    }
+
+    /// The same in another communicator.
+    pub fn comm(self, comm: CommId) -> Self {
+        Self { comm, ..self }
+    }
+}
+
+/// An operation that was added, to wait for or to refer to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Request {
+    pub(crate) rank: Rank,
+    pub(crate) op: OpId,
+}
+
+impl Request {
+    /// The rank that made it.
+    pub fn rank(self) -> Rank {
+        self.rank
+    }
+}
+
+/// Appends to one rank's program. Calls whose names begin with `i` do not block, as in MPI.
+#[derive(Debug)]
+pub struct RankBuilder<'a> {
+    job: &'a mut Builder,
+    rank: Rank,
+    line: u32,
+}
+
+impl<'a> RankBuilder<'a> {
+    #[inline]
+    pub(super) fn new(job: &'a mut Builder, rank: Rank) -> Self {
+        if rank.0 < job.ranks() {
+            return Self { job, rank, line: 0 };
+        }
+        job.fail(job.origin.invalid(rank, 0, format!("the job has {} ranks", job.ranks())));
+        // The job is refused, so it no longer matters whose operations these become.
+        job.grow(1);
+        Self { job, rank: Rank(0), line: 0 }
+    }
+
+    /// Says where the trace has the operations that follow, for messages.
+    #[inline]
+    pub fn at(self, line: u32) -> Self {
+        Self { line, ..self }
+    }
+
+    /// Computes for a recorded time.
+    #[inline]
+    pub fn compute(&mut self, time: Time) {
+        match self.ops().last_mut() {
+            Some(Op::Compute(before)) => *before += time,
+            _ => self.pause(Op::Compute, time),
+        }
+    }
+
+    /// Computes for as long as takes `time` at 1 Gflop/s.
+    #[inline]
+    pub fn flops(&mut self, time: Time) {
+        match self.ops().last_mut() {
+            Some(Op::Flops(before)) => *before += time,
+            _ => self.pause(Op::Flops, time),
+        }
+    }
+
+    /// Does nothing for a while.
+    pub fn sleep(&mut self, time: Time) {
+        self.pause(Op::Sleep, time);
+    }
+
+    /// Does nothing until `time` after the job's start.
+    pub fn until(&mut self, time: Time) {
+        self.pause(Op::Until, time);
+    }
+
+    /// A blocking send.
+    #[inline]
+    pub fn send(&mut self, message: Message) -> Request {
+        self.start_send(message, true)
+    }
+
+    /// A non-blocking send.
+    #[inline]
+    pub fn isend(&mut self, message: Message) -> Request {
+        self.start_send(message, false)
+    }
+
+    /// A blocking receive.
+    #[inline]
+    pub fn recv(&mut self, selector: Selector) -> Request {
+        self.start_recv(selector, true)
+    }
+
+    /// A non-blocking receive.
+    #[inline]
+    pub fn irecv(&mut self, selector: Selector) -> Request {
+        self.start_recv(selector, false)
+    }
+
+    /// A blocking one-sided operation.
+    #[inline]
+    pub fn remote(&mut self, access: Access, target: Rank, bytes: Bytes) -> Request {
+        self.start_remote(access, target, bytes, true)
+    }
+
+    /// A non-blocking one-sided operation.
+    #[inline]
+    pub fn iremote(&mut self, access: Access, target: Rank, bytes: Bytes) -> Request {
+        self.start_remote(access, target, bytes, false)
+    }
+
+    /// Blocks until the one-sided operation that [`Builder::link`] names has been delivered here.
+    pub fn watch(&mut self) -> Request {
+        self.push(Op::Watch { from: self.rank, write: UNBOUND, line: self.line })
+    }
+
+    /// Blocks until the message that [`Builder::link`] names has arrived.
+    #[inline]
+    pub fn arrival(&mut self) -> Request {
+        self.push(Op::Recv { from: self.rank, send: UNBOUND, blocking: true, line: self.line })
+    }
+
+    /// This rank's part in the communicator's next collective.
+    pub fn collective(&mut self, call: Call) -> Request {
+        self.start_collective(call, true)
+    }
+
+    /// The same without blocking.
+    pub fn icollective(&mut self, call: Call) -> Request {
+        self.start_collective(call, false)
+    }
+
+    /// Blocks until a non-blocking operation of this rank has ended.
+    #[inline]
+    pub fn wait(&mut self, request: Request) {
+        if request.rank != self.rank {
+            return self.refuse(format!("it waits for a request of rank {}", request.rank));
+        }
+        match self.ops().last_mut() {
+            Some(Op::Wait { first, count, .. }) if first.0 + *count == request.op.0 => *count += 1,
+            _ => drop(self.push(Op::Wait { first: request.op, count: 1, line: self.line })),
+        }
+    }
+
+    /// Blocks until all of them have ended.
+    pub fn wait_all(&mut self, requests: impl IntoIterator<Item = Request>) {
+        requests.into_iter().for_each(|request| self.wait(request));
+    }
+
+    #[inline]
+    fn start_send(&mut self, message: Message, blocking: bool) -> Request {
+        let Message { to, bytes, tag, comm, mode } = message;
+        self.check_message(to, bytes);
+        let line = self.line;
+        let request = self.push(Op::Send { to, recv: Partner::NONE, bytes, mode, blocking, line });
+        if mode == SendMode::Unposted || to.0 >= Rank::LIMIT {
+            return request;
+        }
+        if tag == ANY {
+            self.refuse("a send cannot have a wildcard for its tag".into());
+        }
+        if to.index() >= self.job.inboxes.len() {
+            self.job.inboxes.resize_with(to.index() + 1, Vec::new);
+        }
+        let envelope = Envelope { from: self.rank.0, comm, tag, op: request.op };
+        self.job.inboxes[to.index()].push(envelope);
+        self.job.drafts[self.rank.index()].tags.push(tag);
+        request
+    }
+
+    #[inline]
+    fn start_recv(&mut self, Selector { from, tag, comm }: Selector, blocking: bool) -> Request {
+        let peer = if from == ANY { self.rank } else { Rank(from) };
+        let request = self.push(Op::Recv { from: peer, send: UNBOUND, blocking, line: self.line });
+        let envelope = Envelope { from, comm, tag, op: request.op };
+        self.job.drafts[self.rank.index()].receives.push(envelope);
+        request
+    }
+
+    #[inline]
+    fn start_remote(
+        &mut self,
+        access: Access,
+        target: Rank,
+        bytes: Bytes,
+        blocking: bool,
+    ) -> Request {
+        self.check_message(target, bytes);
+        let (watcher, line) = (Partner::NONE, self.line);
+        self.push(Op::Remote { access, target, watcher, bytes, blocking, line })
+    }
+
+    fn start_collective(&mut self, call: Call, blocking: bool) -> Request {
+        let line = self.line;
+        match self.job.calls.enter(self.rank, line, call, &self.job.origin) {
+            Ok((id, member)) => self.push(Op::Collective { id, member, blocking, line }),
+            Err(error) => {
+                self.job.fail(error);
+                self.push(Op::Sleep(Time::ZERO))
+            }
+        }
+    }
+
+    /// Refuses at once what passes a limit, so that a reader need not reach the end of its file.
+    #[inline]
+    fn check_message(&mut self, peer: Rank, bytes: Bytes) {
+        if let Err(cause) = crate::validate::check_message(peer, Rank::LIMIT, bytes) {
+            self.refuse(cause);
+        }
+    }
+
+    #[inline]
+    fn pause(&mut self, op: fn(Time) -> Op, time: Time) {
+        if time > Time::ZERO {
+            self.push(op(time));
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, op: Op) -> Request {
+        if let Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) = op
+            && time > Time::LIMIT
+        {
+            self.refuse(crate::validate::TOO_LONG.into());
+        }
+        let ops = self.ops();
+        ops.push(op);
+        let op = OpId(ops.len() as u32 - 1);
+        Request { rank: self.rank, op }
+    }
+
+    #[inline]
+    fn ops(&mut self) -> &mut Vec<Op> {
+        &mut self.job.drafts[self.rank.index()].ops
+    }
+
+    #[cold]
+    fn refuse(&mut self, cause: String) {
+        let error: BuildError = self.job.origin.invalid(self.rank, self.line, cause);
+        self.job.fail(error);
+    }
+}
+
+/// Appends to a rank whose operations are ordered only by their dependencies. Those on one `cpu`
+/// take turns.
+#[derive(Debug)]
+pub struct GraphBuilder<'a>(RankBuilder<'a>);
+
+impl<'a> GraphBuilder<'a> {
+    #[inline]
+    pub(super) fn new(rank: RankBuilder<'a>) -> Self {
+        Self(rank)
+    }
+
+    /// Says where the trace has the operations that follow, for messages.
+    #[inline]
+    pub fn at(self, line: u32) -> Self {
+        Self(self.0.at(line))
+    }
+
+    /// A computation.
+    #[inline]
+    pub fn compute(&mut self, time: Time, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.push(Op::Compute(time)).op
+    }
+
+    /// A send.
+    #[inline]
+    pub fn send(&mut self, message: Message, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.send(message).op
+    }
+
+    /// A receive.
+    #[inline]
+    pub fn recv(&mut self, selector: Selector, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.recv(selector).op
+    }
+
+    /// `op` starts after `first` has ended or, if `on_start`, after it has started.
+    #[inline]
+    pub fn requires(&mut self, op: OpId, first: OpId, on_start: bool) {
+        let graph = self.graph();
+        if op.max(first).index() < graph.cpus.len() {
+            graph.edges.push((first, Edge { to: op, on_start }));
+        } else {
+            self.0.refuse("a dependency names an operation that the rank does not have".into());
+        }
+    }
+
+    #[inline]
+    fn graph(&mut self) -> &mut super::GraphDraft {
+        self.0.job.drafts[self.0.rank.index()].graph.get_or_insert_default()
+    }
+}

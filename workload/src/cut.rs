@@ -1,0 +1,175 @@
+//! Takes operations out of a workload, and cuts a window from it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::builder::note;
+use crate::walk::Walk;
+use crate::{CollectiveId, Op, OpId, Partner, Rank, Stall, Time, Workload};
+
+/// A span of a workload's contention-free replay: `10 ms..20 ms`, `25%..75%`, `..1 s` or `50%..`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Window {
+    from: Bound,
+    to: Bound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Bound {
+    Open,
+    At(Time),
+    Percent(f64),
+}
+
+/// Why a window cannot be read or cut.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WindowError {
+    /// The text is no window.
+    #[error("`{0}` is not a window such as `10 ms..20 ms`, `25%..75%` or `..1 s`")]
+    Syntax(String),
+    /// The window ends before it begins, or begins after the trace has ended.
+    #[error("the window {window} holds nothing of a trace that lasts {length:.3}")]
+    Empty {
+        /// The window as given.
+        window: String,
+        /// The length of the contention-free replay.
+        length: Time,
+    },
+    /// The workload has no end to measure from.
+    #[error(transparent)]
+    Stall(#[from] Stall),
+}
+
+impl FromStr for Window {
+    type Err = WindowError;
+
+    fn from_str(text: &str) -> Result<Self, WindowError> {
+        let bound = |text: &str| match text.trim().strip_suffix('%') {
+            Some(number) => {
+                let percent = number.trim().parse().ok();
+                percent.filter(|percent| (0.0..=100.0).contains(percent)).map(Bound::Percent)
+            }
+            None if text.trim().is_empty() => Some(Bound::Open),
+            None => text.parse().ok().map(Bound::At),
+        };
+        text.split_once("..")
+            .and_then(|(from, to)| Some(Self { from: bound(from)?, to: bound(to)? }))
+            .ok_or_else(|| WindowError::Syntax(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [from, to] = [self.from, self.to].map(|bound| match bound {
+            Bound::Open => String::new(),
+            Bound::At(time) => time.to_string(),
+            Bound::Percent(percent) => format!("{percent}%"),
+        });
+        write!(f, "{from}..{to}")
+    }
+}
+
+impl Workload {
+    /// Keeps the messages that are sent within `window`, with their receives and waits; the
+    /// collectives that their last member enters within it; and the computation that falls in it.
+    /// Adjoining windows therefore share nothing and miss nothing.
+    pub fn window(mut self, window: Window) -> Result<Self, WindowError> {
+        let Walk { started, latest_entry, finish, .. } = Walk::<Time>::complete(&self)?;
+        let time = |bound, open| match bound {
+            Bound::Open => open,
+            Bound::At(time) => time,
+            Bound::Percent(percent) if percent >= 100.0 => Time(u64::MAX),
+            Bound::Percent(percent) => finish.scaled(percent / 100.0),
+        };
+        let span = time(window.from, Time::ZERO)..time(window.to, Time(u64::MAX));
+        if span.is_empty() || span.start > finish {
+            return Err(WindowError::Empty { window: window.to_string(), length: finish });
+        }
+        let start = |rank: Rank, op: OpId| started[rank.index()][op.index()];
+        let clip = |time: Time| time.clamp(span.start, span.end);
+        let mut left_out = 0;
+        self.retain(|rank, id, op| {
+            let now = start(rank, id);
+            let part = |time| Some(clip(now + time) - clip(now)).filter(|&part| part > Time::ZERO);
+            let kept = match op {
+                Op::Compute(time) => part(time).map(Op::Compute),
+                Op::Flops(time) => part(time).map(Op::Flops),
+                Op::Sleep(time) => part(time).map(Op::Sleep),
+                Op::Until(time) => part(time - now).map(|_| Op::Until(clip(time) - span.start)),
+                Op::Send { .. } | Op::Remote { .. } => span.contains(&now).then_some(op),
+                Op::Recv { from, send, .. } | Op::Watch { from, write: send, .. } => {
+                    span.contains(&start(from, send)).then_some(op)
+                }
+                Op::Collective { id, .. } => span.contains(&latest_entry[id.index()]).then_some(op),
+                Op::Wait { .. } => Some(op),
+            };
+            left_out += u64::from(kept.is_none());
+            kept
+        });
+        note(&mut self.ignored, &format!("operations outside the window {window}"), left_out);
+        Ok(self)
+    }
+
+    /// Replaces each operation by what `keep` returns, which must keep or drop the two ends of a
+    /// message, and all parts of a collective, together. Waits shrink to what is left.
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(Rank, OpId, Op) -> Option<Op>) {
+        let mut used = vec![false; self.collectives.len()];
+        // Per rank and old operation, how many operations are kept before it.
+        let mut moves: Vec<Vec<u32>> = Vec::with_capacity(self.programs.len());
+        for (rank, program) in (0..).map(Rank).zip(&mut self.programs) {
+            let mut before = Vec::with_capacity(program.ops.len());
+            let mut ops = Vec::new();
+            let tags = self.origin.tags.get_mut(rank.index());
+            let mut old_tags = tags.as_deref().into_iter().flatten();
+            let mut new_tags = Vec::new();
+            for (id, &op) in (0..).map(OpId).zip(&program.ops) {
+                before.push(ops.len() as u32);
+                let tag = op.has_tag().then(|| old_tags.next()).flatten();
+                match keep(rank, id, op) {
+                    Some(Op::Wait { first, count, line }) => {
+                        let start = before[first.index()];
+                        let count = before[first.index() + count as usize] - start;
+                        ops.extend((count > 0).then_some(Op::Wait {
+                            first: OpId(start),
+                            count,
+                            line,
+                        }));
+                    }
+                    Some(op) => {
+                        if let Op::Collective { id, .. } = op {
+                            used[id.index()] = true;
+                        }
+                        new_tags.extend(tag);
+                        ops.push(op);
+                    }
+                    // A vertex stays, to pass on the order between its neighbours.
+                    None => ops.extend(program.graph.as_ref().map(|_| Op::Compute(Time::ZERO))),
+                }
+            }
+            ops.shrink_to_fit();
+            program.ops = ops;
+            if let Some(tags) = tags {
+                *tags = new_tags;
+            }
+            moves.push(before);
+        }
+
+        let count = |kept: &mut u32, &used| Some(std::mem::replace(kept, *kept + u32::from(used)));
+        let ids: Vec<u32> = used.iter().scan(0, count).collect();
+        let mut used = used.into_iter();
+        self.collectives.retain(|_| used.next() == Some(true));
+        let moved = |rank: Rank, op: OpId| OpId(moves[rank.index()][op.index()]);
+        for op in self.programs.iter_mut().flat_map(|program| &mut program.ops) {
+            match op {
+                Op::Send { to, recv: far, .. } | Op::Remote { target: to, watcher: far, .. } => {
+                    *far = far.get().map_or(Partner::NONE, |far| moved(*to, far).into());
+                }
+                Op::Recv { from, send: far, .. } | Op::Watch { from, write: far, .. } => {
+                    *far = moved(*from, *far);
+                }
+                Op::Collective { id, .. } => *id = CollectiveId(ids[id.index()]),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Says who waits for whom when a workload cannot complete.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::builder::UNBOUND;
+use crate::{CollectiveId, CollectiveKind, Graph, Op, OpId, Rank, SendMode, Workload};
+
+/// The steps that a message spells out, however long the chain.
+const STEPS_SHOWN: usize = 8;
+
+/// A workload cannot complete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stall {
+    cause: &'static str,
+    steps: Vec<String>,
+    collective: bool,
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the workload cannot complete: {}", self.cause)?;
+        self.steps.iter().try_for_each(|step| write!(f, "\n  {step}"))
+    }
+}
+
+impl std::error::Error for Stall {}
+
+impl Stall {
+    /// Explains a replay that ended with each of these ranks blocked on that operation: the send,
+    /// receive, watch or collective itself, not the wait for it.
+    pub fn new(workload: &Workload, stuck: &[(Rank, OpId)]) -> Self {
+        let mut blocked = BTreeMap::new();
+        for &(rank, op) in stuck {
+            let Some(program) = workload.programs.get(rank.index()) else { continue };
+            if let Some(op) = program.graph.as_ref().and_then(on_cycle) {
+                let step =
+                    format!("{} has an operation that requires itself", workload.place(rank, op));
+                return Self::because("dependencies form a cycle", vec![step]);
+            }
+            if op.index() < program.ops.len() {
+                blocked.entry(rank).or_insert(op);
+            }
+        }
+        let mut waits = Waits { workload, blocked, laggards: BTreeMap::new() };
+        let (chain, is_cycle) = waits.chain();
+        let skipped = chain.len().saturating_sub(STEPS_SHOWN);
+        let mut steps: Vec<String> =
+            chain[skipped..].iter().map(|&(rank, peer)| waits.describe(rank, peer)).collect();
+        if skipped > 0 {
+            steps.insert(0, format!("after {skipped} ranks that each wait for the next,"));
+        }
+        if waits.blocked.len() > chain.len() {
+            steps.push(format!("{} ranks in all are blocked", waits.blocked.len()));
+        }
+        let ops = || chain.iter().map(|(rank, _)| workload.op(*rank, waits.blocked[rank]));
+        if ops().any(|op| matches!(op, Op::Send { mode: SendMode::Standard, .. })) {
+            steps.push(
+                "a send above `mpi.eager_limit` waits for its receive; a higher limit lets it go"
+                    .into(),
+            );
+        }
+        let collective = ops().any(|op| matches!(op, Op::Collective { .. }));
+        let cause = if is_cycle { "ranks wait in a cycle" } else { "a rank waits in vain" };
+        Self { cause, steps, collective }
+    }
+
+    /// Whether a collective is part of the cause.
+    pub fn involves_collective(&self) -> bool {
+        self.collective
+    }
+
+    pub(crate) fn because(cause: &'static str, steps: Vec<String>) -> Self {
+        Self { cause, steps, collective: false }
+    }
+
+    pub(crate) fn never_entered(workload: &Workload, id: CollectiveId) -> Self {
+        let call = &workload.collectives[id.index()];
+        let entries =
+            workload.members(call.comm).iter().map(|&rank| (rank, entry(workload, rank, id)));
+        let (present, absent): (Vec<_>, Vec<_>) = entries.partition(|(_, op)| op.is_some());
+        let mut steps = Vec::new();
+        if let ([(rank, Some(op)), ..], [(missing, _), ..]) = (&present[..], &absent[..]) {
+            steps.push(format!(
+                "{} waits in {} on communicator {} for {}, which never enters it",
+                workload.place(*rank, *op),
+                call.kind,
+                call.comm,
+                workload.origin.place(*missing, 0),
+            ));
+        }
+        steps.push(format!("{} of {} members enter", present.len(), present.len() + absent.len()));
+        Self { cause: "a collective lacks a member", steps, collective: true }
+    }
+}
+
+struct Waits<'a> {
+    workload: &'a Workload,
+    blocked: BTreeMap<Rank, OpId>,
+    /// Per collective, a member that has not reached it.
+    laggards: BTreeMap<CollectiveId, Option<Rank>>,
+}
+
+impl Waits<'_> {
+    /// Ranks, each with the one that it waits for, and whether they close a cycle.
+    fn chain(&mut self) -> (Vec<(Rank, Option<Rank>)>, bool) {
+        let mut chain = Vec::new();
+        let mut positions = BTreeMap::new();
+        let mut next = self.blocked.keys().next().copied();
+        while let Some(rank) = next.filter(|rank| self.blocked.contains_key(rank)) {
+            if let Some(start) = positions.insert(rank, chain.len()) {
+                return (chain.split_off(start), true);
+            }
+            next = self.awaited(rank);
+            chain.push((rank, next));
+        }
+        (chain, false)
+    }
+
+    fn awaited(&mut self, rank: Rank) -> Option<Rank> {
+        match self.workload.op(rank, self.blocked[&rank]) {
+            Op::Recv { send: UNBOUND, .. } | Op::Watch { write: UNBOUND, .. } => None,
+            Op::Recv { from, .. } | Op::Watch { from, .. } => Some(from),
+            Op::Send { to, recv, .. } => recv.get().map(|_| to),
+            Op::Collective { id, .. } => {
+                if !self.laggards.contains_key(&id) {
+                    self.laggards.insert(id, self.laggard(id));
+                }
+                self.laggards[&id]
+            }
+            _ => None,
+        }
+    }
+
+    fn laggard(&self, id: CollectiveId) -> Option<Rank> {
+        let call = &self.workload.collectives[id.index()];
+        let members = self.workload.members(call.comm);
+        let from_root = matches!(call.kind, CollectiveKind::Broadcast | CollectiveKind::Scatter);
+        let root = from_root.then(|| &members[call.root as usize]);
+        let is_behind = |rank: &&Rank| {
+            self.blocked.get(rank).is_some_and(|&op| {
+                let ops = &self.workload.programs[rank.index()].ops;
+                let covers = |wait: &Op| {
+                    matches!(*wait, Op::Wait { first, count, .. } if (first.0..first.0 + count).contains(&op.0))
+                };
+                let at = ops.iter().position(covers).unwrap_or(op.index());
+                entry(self.workload, **rank, id).is_none_or(|entry| entry.index() > at)
+            })
+        };
+        root.into_iter().chain(members).find(is_behind).copied()
+    }
+
+    fn describe(&self, rank: Rank, peer: Option<Rank>) -> String {
+        let (workload, op) = (self.workload, self.blocked[&rank]);
+        let tag = |rank, send| {
+            workload.tag(rank, send).map_or(String::new(), |tag| format!(" (tag {tag})"))
+        };
+        let what = match workload.op(rank, op) {
+            Op::Recv { send: UNBOUND, .. } => {
+                "waits to receive a message that is never sent".into()
+            }
+            Op::Watch { write: UNBOUND, .. } => "waits for a write that is never made".into(),
+            Op::Recv { from, send, .. } => {
+                format!("waits to receive from {}{}", workload.place(from, send), tag(from, send))
+            }
+            Op::Watch { from, write, .. } => {
+                format!("waits for a write by {}", workload.place(from, write))
+            }
+            Op::Send { to, recv, bytes, .. } => {
+                let receiver = recv.get().map_or_else(
+                    || format!("rank {to}, which never receives it"),
+                    |recv| workload.place(to, recv),
+                );
+                format!("waits to send {bytes}{} to {receiver}", tag(rank, op))
+            }
+            Op::Collective { id, .. } => {
+                let call = &workload.collectives[id.index()];
+                let peer = peer.map_or(String::new(), |peer| format!(" for rank {peer}"));
+                format!("waits in {} on communicator {}{peer}", call.kind, call.comm)
+            }
+            _ => format!("never ends its operation {op}"),
+        };
+        format!("{} {what}", workload.place(rank, op))
+    }
+}
+
+fn entry(workload: &Workload, rank: Rank, call: CollectiveId) -> Option<OpId> {
+    let mut ops = workload.programs[rank.index()].ops.iter();
+    let at = ops.position(|op| matches!(op, Op::Collective { id, .. } if *id == call))?;
+    Some(OpId(at as u32))
+}
+
+/// An operation that, through the graph's edges, requires itself.
+fn on_cycle(graph: &Graph) -> Option<OpId> {
+    let mut missing = graph.in_degrees();
+    let ops = || (0..graph.cpus.len() as u32).map(OpId);
+    let mut free: Vec<OpId> = ops().filter(|op| missing[op.index()] == 0).collect();
+    while let Some(op) = free.pop() {
+        for edge in graph.successors(op) {
+            missing[edge.to.index()] -= 1;
+            free.extend((missing[edge.to.index()] == 0).then_some(edge.to));
+        }
+    }
+    // Whatever is left has a predecessor that is left, so going back far enough ends on a cycle.
+    let left = || ops().filter(|op| missing[op.index()] > 0);
+    let mut predecessor = vec![OpId(0); missing.len()];
+    for op in left() {
+        graph.successors(op).iter().for_each(|edge| predecessor[edge.to.index()] = op);
+    }
+    Some(ops().fold(left().next()?, |op, _| predecessor[op.index()]))
+}

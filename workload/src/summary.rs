@@ -1,0 +1,221 @@
+//! What a workload holds, in numbers.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{Access, Bytes, Notes, Op, Rank, Time, Workload};
+
+/// Counts over a whole workload. Messages are the application's own, to self too, and not those
+/// that collectives become.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Summary {
+    /// The format that was read, or `generator`.
+    pub format: String,
+    /// Processes or UPC threads.
+    pub ranks: u32,
+    /// Two-sided sends.
+    pub p2p_messages: u64,
+    /// Their bytes.
+    pub p2p_bytes: u64,
+    /// One-sided writes.
+    pub puts: u64,
+    /// Their bytes.
+    pub put_bytes: u64,
+    /// One-sided reads.
+    pub gets: u64,
+    /// Their bytes.
+    pub get_bytes: u64,
+    /// Remote atomic operations.
+    pub atomics: u64,
+    /// Active messages.
+    pub active_messages: u64,
+    /// Collective calls, each counted once for all its members.
+    pub collectives: u64,
+    /// Operations of all ranks.
+    pub operations: u64,
+    /// The same by kind.
+    pub operation_mix: BTreeMap<&'static str, u64>,
+    /// Two-sided and one-sided messages by size, without the empty classes.
+    pub message_sizes: Vec<SizeClass>,
+    /// How evenly the ranks compute.
+    pub compute: ComputeBalance,
+    /// What the trace could not tell, and how often.
+    pub assumed: Notes,
+    /// What the replay does not model, and how often.
+    pub ignored: Notes,
+}
+
+/// The messages whose size lies between two powers of two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct SizeClass {
+    /// The least size in the class.
+    pub min_bytes: u64,
+    /// The greatest size in the class.
+    pub max_bytes: u64,
+    /// How many there are.
+    pub messages: u64,
+    /// Their bytes.
+    pub bytes: u64,
+}
+
+/// The ranks' total computation, with flops at 1 Gflop/s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct ComputeBalance {
+    /// Of the idlest rank.
+    pub min_ns: f64,
+    /// Of the average rank.
+    pub mean_ns: f64,
+    /// Of the busiest rank.
+    pub max_ns: f64,
+    /// The busiest over the average; 1 is perfect balance.
+    pub imbalance: f64,
+}
+
+/// One cell of the traffic matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Traffic {
+    /// Where the data comes from: for a get, the target.
+    pub from: Rank,
+    /// Where it goes.
+    pub to: Rank,
+    /// Sends and one-sided operations.
+    pub messages: u64,
+    /// Their bytes.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: u64,
+    bytes: u64,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, bytes: Bytes) {
+        self.count += 1;
+        self.bytes = self.bytes.saturating_add(bytes.0);
+    }
+}
+
+impl Workload {
+    /// Counts what the workload holds.
+    pub fn summary(&self) -> Summary {
+        let [mut sends, mut puts, mut gets, mut atomics, mut active] = [Tally::default(); 5];
+        let [mut computes, mut pauses, mut receives, mut watches, mut waits] = [0; 5];
+        let mut classes = [Tally::default(); 65];
+        let mut computed = Vec::with_capacity(self.programs.len());
+        for program in &self.programs {
+            let mut total = Time::ZERO;
+            for op in &program.ops {
+                let mut message = |kind: &mut Tally, bytes: Bytes| {
+                    kind.add(bytes);
+                    classes[(u64::BITS - bytes.0.leading_zeros()) as usize].add(bytes);
+                };
+                match *op {
+                    Op::Compute(time) | Op::Flops(time) => {
+                        (computes, total) = (computes + 1, total + time)
+                    }
+                    Op::Sleep(_) | Op::Until(_) => pauses += 1,
+                    Op::Send { bytes, .. } => message(&mut sends, bytes),
+                    Op::Remote { access, bytes, .. } => match access {
+                        Access::Put => message(&mut puts, bytes),
+                        Access::Get => message(&mut gets, bytes),
+                        Access::Atomic => message(&mut atomics, bytes),
+                        Access::ActiveMessage => message(&mut active, bytes),
+                    },
+                    Op::Recv { .. } => receives += 1,
+                    Op::Watch { .. } => watches += 1,
+                    Op::Wait { .. } => waits += 1,
+                    Op::Collective { .. } => {}
+                }
+            }
+            computed.push(total.as_ns());
+        }
+        let mut operation_mix = BTreeMap::from([
+            ("compute", computes),
+            ("pause", pauses),
+            ("send", sends.count),
+            ("recv", receives),
+            ("put", puts.count),
+            ("get", gets.count),
+            ("atomic", atomics.count),
+            ("active_message", active.count),
+            ("watch", watches),
+            ("wait", waits),
+        ]);
+        for call in &self.collectives {
+            *operation_mix.entry(call.kind.name()).or_default() +=
+                self.members(call.comm).len() as u64;
+        }
+        operation_mix.retain(|_, count| *count > 0);
+        let class = |(bits, tally): (u32, Tally)| SizeClass {
+            min_bytes: (1 << bits) / 2,
+            max_bytes: (1 << bits) - 1,
+            messages: tally.count,
+            bytes: tally.bytes,
+        };
+        Summary {
+            format: self.format.clone(),
+            ranks: self.ranks(),
+            p2p_messages: sends.count,
+            p2p_bytes: sends.bytes,
+            puts: puts.count,
+            put_bytes: puts.bytes,
+            gets: gets.count,
+            get_bytes: gets.bytes,
+            atomics: atomics.count,
+            active_messages: active.count,
+            collectives: self.collectives.len() as u64,
+            operations: operation_mix.values().sum(),
+            operation_mix,
+            message_sizes: (0..)
+                .zip(classes)
+                .filter(|(_, tally)| tally.count > 0)
+                .map(class)
+                .collect(),
+            compute: ComputeBalance::of(&computed),
+            assumed: self.assumed.clone(),
+            ignored: self.ignored.clone(),
+        }
+    }
+
+    /// The application's own messages per pair of ranks that has any, ordered by `from`, then `to`.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        let mut cells: ahash::AHashMap<(Rank, Rank), Tally> = ahash::AHashMap::new();
+        for (rank, program) in (0..).map(Rank).zip(&self.programs) {
+            for op in &program.ops {
+                let (pair, bytes) = match *op {
+                    Op::Remote { access: Access::Get, target, bytes, .. } => {
+                        ((target, rank), bytes)
+                    }
+                    Op::Send { to, bytes, .. } | Op::Remote { target: to, bytes, .. } => {
+                        ((rank, to), bytes)
+                    }
+                    _ => continue,
+                };
+                cells.entry(pair).or_default().add(bytes);
+            }
+        }
+        let row =
+            |((from, to), Tally { count, bytes })| Traffic { from, to, messages: count, bytes };
+        let mut rows: Vec<Traffic> = cells.into_iter().map(row).collect();
+        rows.sort_unstable_by_key(|row| (row.from, row.to));
+        rows
+    }
+}
+
+impl ComputeBalance {
+    fn of(ranks: &[f64]) -> Self {
+        let mean_ns = ranks.iter().sum::<f64>() / ranks.len().max(1) as f64;
+        let max_ns = ranks.iter().copied().fold(0.0, f64::max);
+        let min_ns = ranks.iter().copied().fold(max_ns, f64::min);
+        Self {
+            min_ns,
+            mean_ns,
+            max_ns,
+            imbalance: if mean_ns > 0.0 { max_ns / mean_ns } else { 1.0 },
+        }
+    }
+}
