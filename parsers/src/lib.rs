@@ -1,1 +1,52 @@
-//! x
+//! Reads traces into a [`Workload`].
+//!
+//! ```
+//! use tracewind_parsers::{LoadOptions, load};
+//!
+//! let workload = load("../traces/cg-A-16.tar.zst".as_ref(), &LoadOptions::default())?;
+//! assert_eq!((workload.format(), workload.ranks()), ("simgrid", 16));
+//! # Ok::<(), tracewind_parsers::LoadError>(())
+//! ```
+
+mod error;
+mod format;
+mod goal;
+mod input;
+mod native;
+mod options;
+mod simgrid;
+mod text;
+mod vef;
+
+use std::path::Path;
+
+pub use error::{Cause, LoadError};
+pub use format::Format;
+pub use native::save;
+pub use options::{GapRule, LoadOptions, OptionError, SimgridSyntax};
+use tracewind_workload::{Builder, Workload};
+
+/// Loads the trace in a file, a folder or a tar archive, each plain or packed with gzip or zstd.
+///
+/// Every receive is bound to its send. A cycle of waits may show only in [`Workload::check`].
+pub fn load(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
+    read(path, options).map_err(|error| error.within(path.display()))
+}
+
+fn read(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
+    let (format, files) = format::find(input::Input::open(path)?, options.format)?;
+    let mut job = Builder::new(0);
+    job.format(format.name(), matches!(format, Format::Dumpi | Format::Otf2));
+    job.lenient(options.lenient);
+    let workload = match format {
+        Format::Vef => vef::read(&files[0], job),
+        Format::Simgrid => simgrid::read(&files, job, options),
+        Format::Goal => goal::read(&files[0], job),
+        Format::Native => native::read(&files[0]),
+        _ => Err("this format is not read yet".into()),
+    }?;
+    Ok(match options.window {
+        Some(window) => workload.window(window)?,
+        None => workload,
+    })
+}

@@ -1,0 +1,143 @@
+//! Tells formats apart, and finds the trace among a folder's files.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use tracewind_workload::named_enum;
+
+use crate::input::{File, Input};
+use crate::text::{decode, excerpt};
+use crate::{LoadError, goal, native, simgrid, vef};
+
+named_enum! {
+    /// The trace formats.
+    pub enum Format as "trace format" {
+        /// VEF traces, as VEF-Prospector writes them.
+        Vef = "vef",
+        /// SimGrid's time-independent traces.
+        Simgrid = "simgrid",
+        /// GASNet's trace files, as `upcrun -trace` writes them.
+        Gasnet = "gasnet" | "upc",
+        /// LogGOPSim's schedules, as text.
+        Goal = "goal",
+        /// SST DUMPI's binary files.
+        Dumpi = "dumpi",
+        /// OTF2 archives, as Score-P writes them.
+        Otf2 = "otf2",
+        /// Tracewind's own format.
+        Native = "native",
+    }
+}
+
+/// What a file is to its trace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// It holds a whole trace, or names the files that do.
+    Whole,
+    /// It holds some of the ranks.
+    Part,
+}
+
+/// The format, and the one file that is or names the trace, or else all its parts.
+pub(crate) fn find(input: Input, wanted: Option<Format>) -> Result<(Format, Vec<File>), LoadError> {
+    let files = match input {
+        Input::Folder(files) => files,
+        Input::File(file) => {
+            let format = match wanted {
+                Some(format) => format,
+                None => recognise(&file)?.ok_or_else(|| unknown(&file))?.0,
+            };
+            return Ok((format, vec![file]));
+        }
+    };
+    let (mut found, mut strays) = (Vec::new(), Vec::new());
+    for file in files {
+        match recognise(&file) {
+            Ok(Some((format, role))) if wanted.is_none_or(|wanted| wanted == format) => {
+                found.push((format, role, file));
+            }
+            other => strays.push((file, other.err())),
+        }
+    }
+    let Some(&(format, ..)) = found.first() else {
+        return Err(strays.into_iter().find_map(|(_, error)| error).unwrap_or_else(|| {
+            let what =
+                wanted.map_or("any known format".into(), |format| format!("format {format}"));
+            format!("it holds no trace of {what}").into()
+        }));
+    };
+    if found.iter().any(|&(other, role, _)| (other, role) == (format, Role::Whole)) {
+        found.retain(|&(other, role, _)| (other, role) != (format, Role::Part));
+    }
+    let apart = |&&(other, role, _): &&(Format, Role, File)| other != format || role == Role::Whole;
+    if let Some((.., second)) = found[1..].iter().find(apart) {
+        let first = &found[0].2;
+        return Err(
+            format!("it holds several traces, such as {first} and {second}; name one").into()
+        );
+    }
+
+    // An empty or damaged rank file would otherwise pass for a stray, and its rank would vanish.
+    let parts = found.iter().filter(|(_, role, _)| *role == Role::Part);
+    let patterns: BTreeSet<_> = parts.map(|(.., file)| pattern(file)).collect();
+    if let Some((file, error)) =
+        strays.into_iter().find(|(file, _)| patterns.contains(&pattern(file)))
+    {
+        return Err(error.unwrap_or_else(|| unknown(&file)));
+    }
+    Ok((format, found.into_iter().map(|(.., file)| file).collect()))
+}
+
+/// What the names of one trace's rank files have in common.
+fn pattern(file: &File) -> (std::path::PathBuf, String) {
+    (file.folder().to_owned(), file.name().replace(|c: char| c.is_ascii_digit(), ""))
+}
+
+fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
+    let head = file.head()?;
+    if native::recognises(&head) {
+        return Ok(Some((Format::Native, Role::Whole)));
+    }
+    let text = text(&head);
+    Ok(if vef::recognises(&text) {
+        Some((Format::Vef, Role::Whole))
+    } else if goal::recognises(&text) {
+        Some((Format::Goal, Role::Whole))
+    } else if simgrid::recognises(&text) {
+        Some((Format::Simgrid, Role::Part))
+    } else if simgrid::recognises_index(file, &text) {
+        Some((Format::Simgrid, Role::Whole))
+    } else {
+        None
+    })
+}
+
+/// The lines in the head of a file that are not blank.
+pub(crate) fn text(head: &[u8]) -> Vec<String> {
+    let mut bytes = Vec::new();
+    let _cannot_fail_in_memory = decode(head).read_to_end(&mut bytes);
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+    lines.take(200).map(String::from).collect()
+}
+
+fn unknown(file: &File) -> LoadError {
+    let head = file.head().unwrap_or_default();
+    let cause: String = match (&head[..], text(&head).first()) {
+        ([0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..], _) => {
+            "it is packed with xz, bzip2 or zip; unpack it, or use gzip or zstd".into()
+        }
+        (_, None) => "the file is empty".into(),
+        (_, Some(line)) if line.starts_with("version https://git-lfs") => {
+            "it is a Git LFS pointer; fetch the trace with `git lfs pull`".into()
+        }
+        (_, Some(line)) if line.contains("entering at walltime") => {
+            "it is the text of dumpi2ascii; give the binary DUMPI files instead".into()
+        }
+        (_, Some(line)) => format!(
+            "line 1, `{}`, begins no known trace format and names no SimGrid file",
+            excerpt(line.as_bytes())
+        ),
+    };
+    LoadError::at(file, cause)
+}

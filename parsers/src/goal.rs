@@ -1,0 +1,227 @@
+//! GOAL: per rank, a graph of sends, receives and computations.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use nom::Parser;
+use nom::branch::alt;
+use nom::bytes::complete::{tag, take_while};
+use nom::character::complete::{char, satisfy, space0, u32, u64};
+use nom::combinator::{all_consuming, recognize, value};
+use nom::sequence::{preceded, terminated};
+use tracewind_workload::{Builder, Bytes, Message, OpId, Rank, Selector, Time, Workload};
+
+use crate::LoadError;
+use crate::error::Parsed;
+use crate::input::File;
+use crate::text::{Fields, Lines, Miss, excerpt};
+
+pub(crate) fn recognises(head: &[String]) -> bool {
+    let mut in_comment = false;
+    let mut statements = head.iter().map(|line| uncomment(line.as_bytes(), &mut in_comment).0);
+    match statements.find(|statement| !statement.is_empty()) {
+        Some(first) => first.starts_with(b"num_ranks"),
+        None => !head.is_empty(),
+    }
+}
+
+pub(crate) fn read(file: &File, job: Builder) -> Result<Workload, LoadError> {
+    let mut lines = Lines::open(file)?;
+    let mut reader = Reader { job, name: file.name(), ..Reader::default() };
+    let mut in_comment = false;
+    while let Some((number, mut line)) = lines.next()? {
+        let mut outcome = Ok(());
+        while outcome.is_ok() && !line.is_empty() {
+            let statement;
+            (statement, line) = uncomment(line, &mut in_comment);
+            outcome = reader.statement(number, Fields(statement));
+        }
+        outcome.map_err(|cause| lines.error(cause))?;
+        reader.job.status().map_err(|error| lines.error(error))?;
+    }
+    let missing = reader.seen.iter().position(|&seen| !seen);
+    match (reader.rank, missing) {
+        (Some(rank), _) => Err(lines.error(format!("the file is cut off inside rank {rank}"))),
+        (_, Some(rank)) => Err(lines.error(format!(
+            "the file is cut off, or lacks `rank {rank} {{` and `}}` for a rank that does nothing"
+        ))),
+        _ => Ok(reader.job.finish()?),
+    }
+}
+
+/// Splits off the first text outside comments. The rest begins with the next comment.
+#[inline]
+fn uncomment<'a>(mut line: &'a [u8], in_comment: &mut bool) -> (&'a [u8], &'a [u8]) {
+    loop {
+        if *in_comment {
+            let Some(end) = memchr::memmem::find(line, b"*/") else { return (&[], &[]) };
+            (line, *in_comment) = (line[end + 2..].trim_ascii_start(), false);
+        }
+        return match line {
+            [b'/', b'/', ..] => (&[], &[]),
+            [b'/', b'*', rest @ ..] => {
+                (line, *in_comment) = (rest, true);
+                continue;
+            }
+            _ => {
+                let opens = |&at: &usize| matches!(line.get(at + 1), Some(b'/' | b'*'));
+                let end = memchr::memchr_iter(b'/', line).find(opens).unwrap_or(line.len());
+                (line[..end].trim_ascii_end(), &line[end..])
+            }
+        };
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    job: Builder,
+    name: Arc<str>,
+    seen: Vec<bool>,
+    rank: Option<Rank>,
+    labels: Labels,
+}
+
+fn label<'a>() -> impl Parser<&'a [u8], Output = &'a [u8], Error = Miss> {
+    let rest = take_while(|byte: u8| byte.is_ascii_alphanumeric() || byte == b'_');
+    recognize((satisfy(|first| first.is_ascii_alphabetic()), rest))
+}
+
+/// A number, or `None` for the wildcard.
+fn wild<'a>() -> impl Parser<&'a [u8], Output = Option<u32>, Error = Miss> {
+    alt((u32.map(Some), value(None, tag("-1"))))
+}
+
+impl Reader {
+    fn statement(&mut self, line: u32, mut fields: Fields) -> Parsed<()> {
+        let Some(rank) = self.rank else { return self.outside(fields) };
+        if let b"" | b"}" = fields.0 {
+            self.rank.take_if(|_| !fields.is_empty());
+            return Ok(());
+        }
+        let (rest, first) =
+            label().parse_complete(fields.0).map_err(|_| fields.expected("a statement"))?;
+        if let Ok((rest, _)) = (space0::<_, Miss>, char(':'), space0).parse_complete(rest) {
+            let op = self.operation(rank, line, Fields(rest))?;
+            return self.labels.define(first, op);
+        }
+        let mut after = Fields(rest.trim_ascii_start());
+        let Some(on_start) =
+            after.try_take(alt((value(false, tag("requires")), value(true, tag("irequires")))))
+        else {
+            return self.operation(rank, line, fields).map(drop);
+        };
+        fields = after;
+        let (op, required) =
+            (self.labels.find(first)?, self.labels.find(fields.take("a label", label())?)?);
+        self.job.graph(rank).at(line).requires(op, required, on_start);
+        fields.end()
+    }
+
+    fn outside(&mut self, mut fields: Fields) -> Parsed<()> {
+        if fields.is_empty() {
+            return Ok(());
+        }
+        if self.seen.is_empty() {
+            fields.take("`num_ranks`", tag("num_ranks"))?;
+            let ranks = fields.take("a number of ranks", u64.map_opt(|n| (n > 0).then_some(n)))?;
+            self.job.grow(ranks);
+            self.seen.resize(self.job.ranks() as usize, false);
+            return fields.end();
+        }
+        fields.take("`rank`", tag("rank"))?;
+        let rank = fields.take("a rank and `{`", terminated(u32, (space0, char('{'))))?;
+        match self.seen.get_mut(rank as usize) {
+            Some(seen @ false) => *seen = true,
+            Some(true) => return Err(format!("rank {rank} is given twice")),
+            None => return Err(format!("there is no rank {rank} among {}", self.seen.len())),
+        }
+        self.job.file(Rank(rank), &self.name);
+        self.labels = Labels::default();
+        self.rank = fields.try_take(char('}')).is_none().then_some(Rank(rank));
+        fields.end()
+    }
+
+    fn operation(&mut self, rank: Rank, line: u32, mut fields: Fields) -> Parsed<OpId> {
+        let verb = fields.take(
+            "`send`, `recv`, `calc` or a dependency",
+            alt((tag("send"), tag("recv"), tag("calc"))),
+        )?;
+        if verb == b"calc" {
+            let time = Time::from_ns(fields.natural("a time in nanoseconds")?);
+            let (_, cpu) = self.options(fields)?;
+            return Ok(self.job.graph(rank).at(line).compute(time, cpu));
+        }
+        let bytes = Bytes(fields.take("a size such as 64b", terminated(u64, char('b')))?);
+        if verb == b"send" {
+            fields.take("`to`", tag("to"))?;
+            let message = Message::to(Rank(fields.natural("a rank")?), bytes);
+            let (tag, cpu) = self.options(fields)?;
+            let tag = tag.ok_or("a send cannot have tag -1")?;
+            return Ok(self.job.graph(rank).at(line).send(message.tag(tag), cpu));
+        }
+        fields.take("`from`", tag("from"))?;
+        let source = fields.take("a rank or -1", wild())?;
+        let selector = source.map_or(Selector::ANY_SOURCE, |source| Rank(source).into());
+        let (tag, cpu) = self.options(fields)?;
+        let selector = tag.map_or(selector.any_tag(), |tag| selector.tag(tag));
+        Ok(self.job.graph(rank).at(line).recv(selector, cpu))
+    }
+
+    /// The tag and the CPU.
+    fn options(&mut self, mut fields: Fields) -> Parsed<(Option<u32>, u8)> {
+        let (mut label, mut cpu) = (Some(0), 0);
+        while !fields.is_empty() {
+            match fields.take("`tag`, `cpu` or `nic`", alt((tag("tag"), tag("cpu"), tag("nic"))))? {
+                b"tag" => label = fields.take("a tag", wild())?,
+                b"cpu" => cpu = fields.natural("a CPU from 0 to 255")?,
+                _ => {
+                    let nic: u8 = fields.natural("a NIC from 0 to 255")?;
+                    self.job.ignore(
+                        "choices of NIC: the machine binds ranks to NICs",
+                        (nic > 0).into(),
+                    );
+                }
+            }
+        }
+        Ok((label, cpu))
+    }
+}
+
+/// One rank's labels. Generated schedules count `l1`, `l2` and so on, which need no hashing.
+#[derive(Default)]
+struct Labels {
+    counted: Vec<Option<OpId>>,
+    named: AHashMap<Box<[u8]>, OpId>,
+}
+
+impl Labels {
+    fn number(label: &[u8]) -> Option<usize> {
+        let (_, number) =
+            all_consuming(preceded(char::<_, Miss>('l'), u32)).parse_complete(label).ok()?;
+        (label[1] != b'0').then_some(number as usize)
+    }
+
+    fn get(&self, label: &[u8]) -> Option<OpId> {
+        let counted = Self::number(label).and_then(|number| *self.counted.get(number)?);
+        counted.or_else(|| self.named.get(label).copied())
+    }
+
+    fn find(&self, label: &[u8]) -> Parsed<OpId> {
+        self.get(label)
+            .ok_or_else(|| format!("label `{}` is not defined above in this rank", excerpt(label)))
+    }
+
+    fn define(&mut self, label: &[u8], op: OpId) -> Parsed<()> {
+        if self.get(label).is_some() {
+            return Err(format!("label `{}` is defined twice", excerpt(label)));
+        }
+        match Self::number(label).filter(|&number| number < 2 * op.index() + 16) {
+            Some(number) => {
+                self.counted.resize(self.counted.len().max(number + 1), None);
+                self.counted[number] = Some(op);
+            }
+            None => drop(self.named.insert(label.into(), op)),
+        }
+        Ok(())
+    }
+}

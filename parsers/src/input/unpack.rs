@@ -1,0 +1,96 @@
+//! gzip and zstd, with a limit on how far the input may expand.
+
+use std::cell::Cell;
+use std::io::{self, BufRead, BufReader, Read};
+use std::rc::Rc;
+
+/// Real traces shrink 5 to 100 times.
+const RATIO: u64 = 1000;
+/// What any input may expand to, however small.
+const FLOOR: u64 = 64 << 20;
+
+/// How many more bytes the files of one input may expand to.
+#[derive(Clone)]
+pub(super) struct Allowance(Rc<Cell<u64>>);
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(Rc::new(Cell::new(FLOOR)))
+    }
+}
+
+impl Allowance {
+    /// Adds what `bytes` of compressed data may expand to.
+    pub(super) fn earn(&self, bytes: u64) {
+        self.0.update(|left| left.saturating_add(bytes.saturating_mul(RATIO)));
+    }
+
+    /// Decompresses `raw` if need be. Only bytes from disk earn an allowance, so that nested
+    /// compression gains nothing.
+    pub(super) fn unpack(
+        &self,
+        raw: impl Read + 'static,
+        on_disk: bool,
+    ) -> io::Result<Box<dyn Read>> {
+        let mut raw = BufReader::with_capacity(16 << 10, raw);
+        let is_gzip = match raw.fill_buf()? {
+            [0x1f, 0x8b, ..] => true,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => false,
+            _ => return Ok(Box::new(raw)),
+        };
+        let earning = Earning { raw, allowance: self.clone(), on_disk };
+        let decoder: Box<dyn Read> = if is_gzip {
+            Box::new(flate2::bufread::MultiGzDecoder::new(earning))
+        } else {
+            Box::new(zstd::Decoder::with_buffer(earning)?)
+        };
+        Ok(Box::new(Spending { decoder, allowance: self.clone() }))
+    }
+}
+
+struct Earning<R> {
+    raw: R,
+    allowance: Allowance,
+    on_disk: bool,
+}
+
+impl<R: BufRead> Read for Earning<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl<R: BufRead> BufRead for Earning<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.raw.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        if self.on_disk {
+            self.allowance.earn(count as u64);
+        }
+        self.raw.consume(count);
+    }
+}
+
+struct Spending {
+    decoder: Box<dyn Read>,
+    allowance: Allowance,
+}
+
+impl Read for Spending {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.decoder.read(buffer).map_err(|error| {
+            io::Error::other(format!("the compressed data is cut off or damaged ({error})"))
+        })?;
+        let left = self.allowance.0.get().checked_sub(count as u64).ok_or_else(|| {
+            io::Error::other(format!(
+                "it passes the limit of {RATIO}-fold expansion; if it is a real trace, unpack it first"
+            ))
+        })?;
+        self.allowance.0.set(left);
+        Ok(count)
+    }
+}

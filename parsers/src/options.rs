@@ -1,0 +1,111 @@
+//! The settings of loading.
+
+use tracewind_workload::{UnknownName, Window, WindowError, named_enum};
+
+use crate::Format;
+
+named_enum! {
+    /// How SimGrid's sends and receives are written.
+    pub enum SimgridSyntax as "SimGrid syntax" {
+        /// Told from the trace's own lines.
+        Auto = "auto",
+        /// `send PEER TAG COUNT [TYPE]`, since SimGrid 3.20.
+        Tagged = "tagged" | "new",
+        /// `send PEER COUNT [TYPE]`, up to SimGrid 3.19.
+        Untagged = "untagged" | "old",
+    }
+}
+
+named_enum! {
+    /// What becomes of the gap after a blocking GASNet operation, which holds both the operation
+    /// and the computation that followed.
+    pub enum GapRule as "gap rule" {
+        /// What the same operation typically took in the recording is subtracted.
+        Subtract = "subtract",
+        /// All of it is computation.
+        Keep = "keep",
+        /// None of it is computation.
+        Drop = "drop",
+    }
+}
+
+/// How to load a trace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoadOptions {
+    /// The format, if it is not to be recognised.
+    pub format: Option<Format>,
+    /// Drop and count the operations that have no counterpart.
+    pub lenient: bool,
+    /// Keep only this span.
+    pub window: Option<Window>,
+    /// How SimGrid's sends and receives are written.
+    pub simgrid_syntax: SimgridSyntax,
+    /// What becomes of the gap after a blocking GASNet operation.
+    pub gasnet_gap: GapRule,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self {
+            format: None,
+            lenient: false,
+            window: None,
+            simgrid_syntax: SimgridSyntax::Auto,
+            gasnet_gap: GapRule::Subtract,
+        }
+    }
+}
+
+/// A key or a value that [`LoadOptions::set`] does not know.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OptionError {
+    /// An unknown key or choice.
+    #[error(transparent)]
+    Name(#[from] UnknownName),
+    /// A malformed window.
+    #[error(transparent)]
+    Window(#[from] WindowError),
+}
+
+impl LoadOptions {
+    /// Every key, with what it means.
+    pub const KEYS: &[(&str, &str)] = &[
+        ("trace.format", "The format of the trace, or `auto` to recognise it"),
+        ("trace.lenient", "Drop and count the operations that have no counterpart"),
+        ("trace.window", "Replay only a span, such as `10 ms..20 ms` or `25%..75%`, or `all`"),
+        ("trace.simgrid_syntax", "`tagged` since SimGrid 3.20, `untagged` before, or `auto`"),
+        (
+            "trace.gasnet_gap",
+            "The gap after a blocking GASNet operation: `subtract` its usual time, `keep` or `drop`",
+        ),
+    ];
+
+    /// Sets one of [`KEYS`](Self::KEYS) from text.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), OptionError> {
+        match (key, value.trim()) {
+            ("trace.format", "auto") => self.format = None,
+            ("trace.format", name) => self.format = Some(name.parse()?),
+            ("trace.lenient", "true") => self.lenient = true,
+            ("trace.lenient", "false") => self.lenient = false,
+            ("trace.lenient", other) => Err(UnknownName::new("value", other, ["true", "false"]))?,
+            ("trace.window", "all") => self.window = None,
+            ("trace.window", span) => self.window = Some(span.parse()?),
+            ("trace.simgrid_syntax", name) => self.simgrid_syntax = name.parse()?,
+            ("trace.gasnet_gap", name) => self.gasnet_gap = name.parse()?,
+            _ => Err(UnknownName::new("setting", key, Self::KEYS.iter().map(|(key, _)| *key)))?,
+        }
+        Ok(())
+    }
+
+    /// The value of a key as [`set`](Self::set) reads it; empty for an unknown key.
+    pub fn get(&self, key: &str) -> String {
+        match key {
+            "trace.format" => self.format.map_or("auto", Format::name).into(),
+            "trace.lenient" => self.lenient.to_string(),
+            "trace.window" => self.window.map_or("all".into(), |window| window.to_string()),
+            "trace.simgrid_syntax" => self.simgrid_syntax.to_string(),
+            "trace.gasnet_gap" => self.gasnet_gap.to_string(),
+            _ => String::new(),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! SimGrid's time-independent traces: one action per line, in one file or in one per rank.
+
+mod action;
+mod requests;
+
+use std::sync::Arc;
+
+use tracewind_workload::{BuildError, Builder, Rank, Workload};
+
+use crate::error::Parsed;
+use crate::input::File;
+use crate::text::{Fields, Lines, excerpt};
+use crate::{Cause, LoadError, LoadOptions, SimgridSyntax, format};
+use action::{Action, Verb};
+
+const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
+    sub-communicators look like the world's and cannot be replayed. Record such a program with \
+    DUMPI or Score-P.";
+
+pub(crate) fn recognises(head: &[String]) -> bool {
+    let mut lines = head.iter().filter(|line| !line.starts_with('#')).map(|line| {
+        let mut fields = Fields(line.as_bytes());
+        fields.natural::<u64>("").ok().and_then(|_| fields.word("").ok())
+    });
+    let mut verbs = lines.by_ref().map_while(|verb| verb);
+    verbs.any(|verb| Verb::named(verb).is_some())
+}
+
+/// Whether `file` lists the files of a trace.
+pub(crate) fn recognises_index(file: &File, head: &[String]) -> bool {
+    let mut named = head.iter().take(4).filter_map(|line| file.refer(line));
+    named.any(|file| file.head().is_ok_and(|head| recognises(&format::text(&head))))
+}
+
+pub(crate) fn read(
+    files: &[File],
+    job: Builder,
+    options: &LoadOptions,
+) -> Result<Workload, LoadError> {
+    let listed;
+    let files = match files {
+        [index] if recognises_index(index, &format::text(&index.head()?)) => {
+            listed = list(index)?;
+            &listed
+        }
+        _ => files,
+    };
+    let reader = Reader {
+        job,
+        files,
+        ranks: Vec::new(),
+        spare: Vec::new(),
+        numbers: Vec::new(),
+        size: None,
+        syntax: options.simgrid_syntax,
+    };
+    reader.read(options.lenient).map_err(|error| match error.cause() {
+        Cause::Build(BuildError::Mismatch(_)) => error.hint(LOST_COMMUNICATORS),
+        Cause::Stall(stall) if stall.involves_collective() => error.hint(LOST_COMMUNICATORS),
+        _ => error,
+    })
+}
+
+fn list(index: &File) -> Result<Vec<File>, LoadError> {
+    let mut lines = Lines::open(index)?;
+    let mut files = Vec::new();
+    let mut names = ahash::AHashSet::new();
+    while let Some((_, line)) = lines.next()? {
+        let name = String::from_utf8_lossy(line).into_owned();
+        // SimGrid's one-file mode lists the same file for every rank.
+        if !name.starts_with('#') && names.insert(name.clone()) {
+            let missing =
+                || lines.error(format!("the rank file `{}` is missing", name.escape_debug()));
+            files.push(index.refer(&name).ok_or_else(missing)?);
+        }
+    }
+    Ok(files)
+}
+
+struct Reader<'a> {
+    job: Builder,
+    files: &'a [File],
+    ranks: Vec<Process>,
+    /// The buffer of the latest rank to finish, for the next to use.
+    spare: Vec<(u32, Action)>,
+    /// The arguments of the current line.
+    numbers: Vec<f64>,
+    /// The number of ranks, once a line has needed it.
+    size: Option<usize>,
+    syntax: SimgridSyntax,
+}
+
+#[derive(Default)]
+struct Process {
+    /// Which of the files has it.
+    file: Option<usize>,
+    /// Its actions wait here for its end, since later waits tell what earlier ones meant.
+    actions: Vec<(u32, Action)>,
+    /// The size of an element whose type is not given.
+    doubles: bool,
+    initialised: bool,
+    finalised: bool,
+}
+
+impl Reader<'_> {
+    fn read(mut self, lenient: bool) -> Result<Workload, LoadError> {
+        for (at, file) in self.files.iter().enumerate() {
+            let (mut lines, name) = (Lines::open(file)?, file.name());
+            let mut is_empty = true;
+            while let Some((number, line)) = lines.next()? {
+                if line[0] != b'#' {
+                    is_empty = false;
+                    self.line(at, &name, number, Fields(line))
+                        .map_err(|cause| lines.error(cause))?;
+                    self.job.status()?;
+                }
+            }
+            if is_empty {
+                return Err(LoadError::at(file, "the file holds no action"));
+            }
+        }
+        let is_cut = |process: &Process| process.initialised && !process.finalised && !lenient;
+        let cut = self.ranks.iter().position(is_cut).map(|rank| {
+            let process = &self.ranks[rank];
+            let line = process.actions.last().map_or(1, |(line, _)| *line);
+            let place = format!("{}:{line}", self.files[process.file.unwrap_or(0)]);
+            LoadError::at(
+                place,
+                format!("rank {rank} has `init` but no `finalize`: the trace is cut off"),
+            )
+        });
+        let some_finalise = self.ranks.iter().any(|process| process.finalised);
+        if let (Some(rank), true) = (
+            self.ranks.iter().position(|p| p.file.is_none()),
+            some_finalise || self.files.len() > 1,
+        ) {
+            return Err(
+                format!("rank {rank} of {} is missing: no line is its", self.ranks.len()).into()
+            );
+        }
+        for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
+            requests::lower(&mut self.job, rank, &mut process.actions);
+        }
+        let workload = self.job.finish();
+        let Some(cut) = cut else { return Ok(workload?) };
+        // With no `finalize` anywhere it may be handwritten, and a stall says more.
+        match workload.map(|workload| workload.check()) {
+            Err(BuildError::Stall(stall)) | Ok(Err(stall))
+                if !some_finalise && self.files.len() == 1 =>
+            {
+                Err(LoadError::from(stall)
+                    .hint("No rank reaches `finalize`: the trace may be cut off."))
+            }
+            _ => Err(cut),
+        }
+    }
+
+    fn line(&mut self, file: usize, name: &Arc<str>, line: u32, mut fields: Fields) -> Parsed<()> {
+        let rank = Rank(fields.natural("a rank")?);
+        if self.ranks.get(rank.index()).is_none_or(|process| process.file != Some(file)) {
+            self.meet(rank, file, name)?;
+        }
+        let word = fields.word("an action")?;
+        let verb = Verb::named(word).ok_or_else(|| action::unknown(word))?;
+        let process = &mut self.ranks[rank.index()];
+        if process.finalised && verb != Verb::Compute {
+            return Err(format!("rank {rank} has `{}` after its `finalize`", excerpt(word)));
+        }
+        match verb {
+            Verb::Init => (process.initialised, process.doubles) = (true, !fields.is_empty()),
+            Verb::Finalize => {
+                process.finalised = true;
+                requests::lower(&mut self.job, rank, &mut process.actions);
+                self.spare = std::mem::take(&mut process.actions);
+            }
+            Verb::Note => {}
+            Verb::Unmodelled => self.job.ignore(&String::from_utf8_lossy(word).to_lowercase(), 1),
+            _ => self.act(rank, line, verb, fields)?,
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn meet(&mut self, rank: Rank, file: usize, name: &Arc<str>) -> Parsed<()> {
+        self.job.grow(u64::from(rank.0) + 1);
+        self.job.status().map_err(|error| error.to_string())?;
+        self.ranks.resize_with(self.job.ranks() as usize, Process::default);
+        let process = &mut self.ranks[rank.index()];
+        if let Some(other) = process.file.replace(file) {
+            let other = &self.files[other];
+            return Err(format!(
+                "rank {rank} is also in {other}; if these are separate traces, name one"
+            ));
+        }
+        process.actions = std::mem::take(&mut self.spare);
+        self.job.file(rank, name);
+        Ok(())
+    }
+
+    /// The number of ranks, which the lists of counts need and no line states.
+    fn size(&mut self) -> usize {
+        *self.size.get_or_insert_with(|| {
+            let mut last = 0;
+            survey(self.files, |rank, _| {
+                last = rank.max(last);
+                None::<()>
+            });
+            last as usize + 1
+        })
+    }
+
+    /// Whether `send 1 5 0` has a tag. Only other lines can tell.
+    fn syntax(&mut self) -> SimgridSyntax {
+        if self.syntax == SimgridSyntax::Auto {
+            self.syntax = survey(self.files, |_, fields| action::syntax_of(fields)).unwrap_or_else(|| {
+                let what = "sends read as `PEER TAG COUNT`; `trace.simgrid_syntax=untagged` reads `PEER COUNT TYPE`";
+                self.job.assume(what, 1);
+                SimgridSyntax::Tagged
+            });
+        }
+        self.syntax
+    }
+}
+
+/// Looks through all lines until `visit` finds something. Errors are left for the real reading.
+fn survey<T>(files: &[File], mut visit: impl FnMut(u32, Fields) -> Option<T>) -> Option<T> {
+    files.iter().find_map(|file| {
+        let mut lines = Lines::open(file).ok()?;
+        loop {
+            let mut fields = Fields(lines.next().ok()??.1);
+            if let Some(rank) = fields.try_take(nom::character::complete::u32)
+                && let Some(found) = visit(rank, fields)
+            {
+                return Some(found);
+            }
+        }
+    })
+}

@@ -1,0 +1,146 @@
+//! Works out which request each wait ends. Only `wait` and `test` name theirs, and `test` does not
+//! say whether it succeeded.
+
+use std::collections::VecDeque;
+
+use ahash::AHashMap;
+use tracewind_workload::{Builder, Rank};
+
+use super::action::{Action, Key};
+
+/// Moves a rank's actions into the job.
+pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Action)>) {
+    let Naming { ends, stray, .. } = Naming::of(actions);
+    let mut named: Vec<(usize, usize)> =
+        ends.iter().enumerate().filter_map(|(request, end)| Some(((*end)?, request))).collect();
+    named.sort_unstable();
+    let mut named = named.into_iter().peekable();
+    let mut requests = Vec::with_capacity(ends.len());
+    let mut unnamed = VecDeque::new();
+    let mut guesses = 0;
+    for (at, (line, action)) in actions.drain(..).enumerate() {
+        let mut program = job.rank(rank).at(line);
+        let mut post = |request| {
+            if ends[requests.len()].is_none() {
+                unnamed.push_back(request);
+            }
+            requests.push(request);
+        };
+        match action {
+            Action::Flops(time) => program.flops(time),
+            Action::Sleep(time) => program.sleep(time),
+            Action::Send(message) => drop(message.map(|message| program.send(message))),
+            Action::Recv(selector) => drop(program.recv(selector)),
+            Action::Isend(message, _) => post(message.map(|message| program.isend(message))),
+            Action::Irecv(selector, _) => post(Some(program.irecv(selector))),
+            Action::SendRecv(message, selector) => {
+                let recv = program.irecv(selector);
+                let send = message.map(|message| program.isend(message));
+                program.wait(recv);
+                program.wait_all(send);
+            }
+            Action::Wait(_) | Action::Test(_) => {
+                let request = named.next_if(|&(end, _)| end == at);
+                program.wait_all(request.and_then(|(_, request)| requests[request]));
+            }
+            Action::WaitSome(count) => {
+                let count = count.map_or(unnamed.len(), |count| unnamed.len().min(count as usize));
+                guesses += u64::from(count < unnamed.len() && count > 0);
+                program.wait_all(unnamed.drain(..count).flatten());
+            }
+            Action::Collective(call) => drop(program.collective(*call)),
+        }
+    }
+    job.assume("a waitall or waitany that covers only some requests ends the oldest", guesses);
+    job.ignore("waits that name no pending request", stray);
+}
+
+/// Requests are numbered in the order of posting.
+#[derive(Default)]
+struct Naming {
+    /// Per request, the action that names it last.
+    ends: Vec<Option<usize>>,
+    /// Per key, the requests that no wait has named.
+    candidates: AHashMap<Key, VecDeque<usize>>,
+    /// Requests that were tested, and may or may not have ended there.
+    tested: Vec<(Key, usize)>,
+    /// The first request after each waitall that had room for everything pending.
+    epochs: Vec<usize>,
+    /// How many requests may be pending.
+    open: usize,
+    stray: u64,
+}
+
+impl Naming {
+    fn of(actions: &[(u32, Action)]) -> Self {
+        let mut naming = Self { epochs: vec![0], ..Self::default() };
+        for (at, (_, action)) in actions.iter().enumerate() {
+            match *action {
+                Action::Isend(_, key) | Action::Irecv(_, key) => naming.post(key),
+                Action::Wait(key) => naming.name(key, at, true),
+                Action::Test(key) => naming.name(key, at, false),
+                Action::WaitSome(count) => naming.wait_some(count),
+                _ => {}
+            }
+        }
+        naming
+    }
+
+    fn post(&mut self, key: Key) {
+        let queue = self.candidates.entry(key).or_default();
+        // Posting the same again shows that the last test succeeded.
+        if key.is_some() && queue.pop_back_if(|&mut last| self.ends[last].is_some()).is_some() {
+            self.open = self.open.saturating_sub(1);
+        }
+        queue.push_back(self.ends.len());
+        self.ends.push(None);
+        self.open += 1;
+    }
+
+    /// The old syntax means the latest request. The new means the oldest that fits; but those
+    /// which a waitall may have ended come into question only if no later one does.
+    fn name(&mut self, key: Key, at: usize, is_wait: bool) {
+        let Some(queue) = self.candidates.get_mut(&key).filter(|queue| !queue.is_empty()) else {
+            self.stray += u64::from(is_wait);
+            return;
+        };
+        let latest = queue[queue.len() - 1];
+        let epoch = match self.epochs[..] {
+            [.., current] if current <= latest => current,
+            _ => self.epochs[self.epochs.partition_point(|&start| start <= latest) - 1],
+        };
+        let position = if key.is_some() {
+            queue.partition_point(|&request| request < epoch)
+        } else {
+            queue.len() - 1
+        };
+        let request = queue[position];
+        let was_tested = self.ends[request].replace(at).is_some();
+        if is_wait {
+            queue.remove(position);
+            self.open = self.open.saturating_sub(usize::from(self.epochs.last() == Some(&epoch)));
+        } else if !was_tested {
+            self.tested.push((key, request));
+        }
+    }
+
+    fn wait_some(&mut self, count: Option<u32>) {
+        let count = count.map_or(usize::MAX, |count| count as usize);
+        let has_room = count >= self.open;
+        for (key, request) in self.tested.drain(..) {
+            let Some(queue) = self.candidates.get_mut(&key) else { continue };
+            match queue.binary_search(&request) {
+                Ok(_) if has_room => self.ends[request] = None,
+                Ok(position) => {
+                    queue.remove(position);
+                    self.open = self.open.saturating_sub(1);
+                }
+                Err(_) => {}
+            }
+        }
+        self.open = self.open.saturating_sub(count);
+        if self.open == 0 {
+            self.epochs.push(self.ends.len());
+        }
+    }
+}

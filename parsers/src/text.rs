@@ -1,0 +1,181 @@
+//! Lines and fields of text traces.
+
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use nom::Parser;
+use nom::bytes::complete::take_till1;
+use nom::character::complete::{i64, u64};
+use nom::number::complete::double;
+
+use crate::LoadError;
+use crate::error::Parsed;
+use crate::input::File;
+
+/// Room for two counts per rank at the limit of ranks.
+const LINE_LIMIT: usize = 32 << 20;
+
+/// The error type of our nom parsers. They say what they expected themselves.
+pub(crate) type Miss = ();
+
+/// Bytes as UTF-8, whatever byte-order mark they began with.
+pub(crate) fn decode<'a>(bytes: impl Read + 'a) -> impl Read + 'a {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Streams the lines of a file that are not blank, without the blanks around them.
+pub(crate) struct Lines<'a> {
+    file: &'a File,
+    reader: Box<dyn Read>,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    number: u32,
+    at_end: bool,
+    after_return: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub(crate) fn open(file: &'a File) -> Result<Self, LoadError> {
+        Ok(Self {
+            file,
+            reader: Box::new(decode(file.open()?)),
+            buffer: vec![0; 64 << 10],
+            start: 0,
+            end: 0,
+            number: 0,
+            at_end: false,
+            after_return: false,
+        })
+    }
+
+    /// The next line, with its number.
+    #[inline]
+    pub(crate) fn next(&mut self) -> Result<Option<(u32, &[u8])>, LoadError> {
+        loop {
+            let start = self.start;
+            let stop = match memchr::memchr2(b'\n', b'\r', &self.buffer[start..self.end]) {
+                Some(length) => start + length,
+                None if !self.at_end => {
+                    self.fill()?;
+                    continue;
+                }
+                None if start == self.end => return Ok(None),
+                None => self.end,
+            };
+            self.start = self.end.min(stop + 1);
+            let ending = self.buffer.get(stop).copied();
+            let ends_crlf = self.after_return && stop == start && ending == Some(b'\n');
+            self.after_return = ending == Some(b'\r');
+            self.number = self.number.saturating_add(u32::from(!ends_crlf));
+            if !self.buffer[start..stop].iter().all(u8::is_ascii_whitespace) {
+                return Ok(Some((self.number, self.buffer[start..stop].trim_ascii())));
+            }
+        }
+    }
+
+    #[cold]
+    fn fill(&mut self) -> Result<(), LoadError> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        if self.end == self.buffer.len() {
+            if self.end >= LINE_LIMIT {
+                self.number = self.number.saturating_add(1);
+                return Err(
+                    self.error(format!("the line passes the limit of {} MiB", LINE_LIMIT >> 20))
+                );
+            }
+            self.buffer.resize(2 * self.end, 0);
+        }
+        // Filling the buffer whole keeps a long line from being searched again after every read.
+        while self.end < self.buffer.len() && !self.at_end {
+            let count = self.reader.read(&mut self.buffer[self.end..]);
+            let count = count.map_err(|error| LoadError::at(self.file, error))?;
+            self.end += count;
+            self.at_end = count == 0;
+        }
+        Ok(())
+    }
+
+    /// An error in the latest line.
+    #[cold]
+    pub(crate) fn error(&self, cause: impl Into<crate::Cause>) -> LoadError {
+        LoadError::at(format_args!("{}:{}", self.file, self.number.max(1)), cause)
+    }
+}
+
+/// The rest of a line whose fields are separated by blanks.
+#[derive(Clone, Copy)]
+pub(crate) struct Fields<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Fields<'a> {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The next field, if `parser` takes all of it.
+    #[inline]
+    pub(crate) fn try_take<T>(
+        &mut self,
+        mut parser: impl Parser<&'a [u8], Output = T, Error = Miss>,
+    ) -> Option<T> {
+        let (rest, value) = parser.parse_complete(self.0).ok()?;
+        if !rest.first().is_none_or(u8::is_ascii_whitespace) {
+            return None;
+        }
+        self.0 = rest.trim_ascii_start();
+        Some(value)
+    }
+
+    /// The same, or an error saying `what` was expected.
+    #[inline]
+    pub(crate) fn take<T>(
+        &mut self,
+        what: &str,
+        parser: impl Parser<&'a [u8], Output = T, Error = Miss>,
+    ) -> Parsed<T> {
+        self.try_take(parser).ok_or_else(|| self.expected(what))
+    }
+
+    #[inline]
+    pub(crate) fn word(&mut self, what: &str) -> Parsed<&'a [u8]> {
+        self.take(what, take_till1(|byte: u8| byte.is_ascii_whitespace()))
+    }
+
+    /// A whole number that is not negative, and fits `T`.
+    #[inline]
+    pub(crate) fn natural<T: TryFrom<u64>>(&mut self, what: &str) -> Parsed<T> {
+        self.take(what, u64.map_opt(|number| T::try_from(number).ok()))
+    }
+
+    /// A finite number in any notation.
+    #[inline]
+    pub(crate) fn number(&mut self, what: &str) -> Parsed<f64> {
+        match self.try_take(i64) {
+            Some(whole) => Ok(whole as f64),
+            None => self.take(what, double.map_opt(|real: f64| real.is_finite().then_some(real))),
+        }
+    }
+
+    /// Fails unless the line ends here.
+    #[inline]
+    pub(crate) fn end(&self) -> Parsed<()> {
+        if self.is_empty() { Ok(()) } else { Err(self.expected("the end of the line")) }
+    }
+
+    #[cold]
+    pub(crate) fn expected(&self, what: &str) -> String {
+        match self.0.split(u8::is_ascii_whitespace).next() {
+            Some([]) | None => format!("expected {what}, but the line ends"),
+            Some(found) => format!("expected {what}, but found `{}`", excerpt(found)),
+        }
+    }
+}
+
+/// The start of `bytes`, fit for a terminal.
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(60)]);
+    let shown = text.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}");
+    if bytes.len() > 60 { shown + "..." } else { shown }
+}
