@@ -7,7 +7,7 @@ use tracewind_workload::named_enum;
 
 use crate::input::{File, Input};
 use crate::text::{decode, excerpt};
-use crate::{LoadError, goal, native, simgrid, vef};
+use crate::{LoadError, dumpi, gasnet, goal, native, otf2, simgrid, vef};
 
 named_enum! {
     /// The trace formats.
@@ -95,11 +95,18 @@ fn pattern(file: &File) -> (std::path::PathBuf, String) {
 
 fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
     let head = file.head()?;
-    if native::recognises(&head) {
-        return Ok(Some((Format::Native, Role::Whole)));
-    }
     let text = text(&head);
-    Ok(if vef::recognises(&text) {
+    Ok(if native::recognises(&head) {
+        Some((Format::Native, Role::Whole))
+    } else if otf2::recognises(&head) {
+        Some((Format::Otf2, Role::Whole))
+    } else if dumpi::recognises(&head) {
+        Some((Format::Dumpi, Role::Part))
+    } else if dumpi::recognises_meta(&text) {
+        Some((Format::Dumpi, Role::Whole))
+    } else if gasnet::recognises(&text) {
+        Some((Format::Gasnet, Role::Part))
+    } else if vef::recognises(&text) {
         Some((Format::Vef, Role::Whole))
     } else if goal::recognises(&text) {
         Some((Format::Goal, Role::Whole))

@@ -178,16 +178,23 @@ impl File {
         let ends = (parts.len().saturating_sub(DEPTH)..parts.len())
             .map(|start| self.folder().join(parts[start..].iter().collect::<PathBuf>()));
         let upwards = name.starts_with("..").then(|| self.folder().join(&name));
-        upwards.into_iter().chain(ends).chain([name.clone()]).find_map(|path| {
-            ["", ".gz", ".zst"].into_iter().find_map(|suffix| {
-                let mut path = path.clone();
-                path.as_mut_os_string().push(suffix);
-                let exists = match &self.archive {
-                    None => path.is_file(),
-                    Some(archive) => archive.members.contains_key(&path),
-                };
-                exists.then(|| Self { path, ..self.clone() })
-            })
+        upwards.into_iter().chain(ends).chain([name.clone()]).find_map(|path| self.at(&path))
+    }
+
+    /// The file at this path from this one's folder.
+    pub(crate) fn beside(&self, name: &str) -> Option<Self> {
+        self.at(&self.folder().join(name))
+    }
+
+    fn at(&self, path: &Path) -> Option<Self> {
+        ["", ".gz", ".zst"].into_iter().find_map(|suffix| {
+            let mut path = path.to_owned();
+            path.as_mut_os_string().push(suffix);
+            let exists = match &self.archive {
+                None => path.is_file(),
+                Some(archive) => archive.members.contains_key(&path),
+            };
+            exists.then(|| Self { path, ..self.clone() })
         })
     }
 }

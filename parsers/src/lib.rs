@@ -8,12 +8,16 @@
 //! # Ok::<(), tracewind_parsers::LoadError>(())
 //! ```
 
+mod dumpi;
 mod error;
 mod format;
+mod gasnet;
 mod goal;
 mod input;
+mod mpi;
 mod native;
 mod options;
+mod otf2;
 mod simgrid;
 mod text;
 mod vef;
@@ -43,7 +47,9 @@ fn read(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
         Format::Simgrid => simgrid::read(&files, job, options),
         Format::Goal => goal::read(&files[0], job),
         Format::Native => native::read(&files[0]),
-        _ => Err("this format is not read yet".into()),
+        Format::Gasnet => gasnet::read(&files, job, options),
+        Format::Dumpi => dumpi::read(&files, job),
+        Format::Otf2 => otf2::read(&files[0], job, options),
     }?;
     Ok(match options.window {
         Some(window) => workload.window(window)?,

@@ -185,7 +185,9 @@ impl Reader {
             }
             7 => (Alltoall, Share::Own(Bytes(sent)), false),
             _ => {
-                return Err(format!("collective operation {code} is unknown; the codes are 0 to 7"));
+                return Err(format!(
+                    "collective operation {code} is unknown; the codes are 0 to 7"
+                ));
             }
         };
         let seat =

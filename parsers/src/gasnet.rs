@@ -1,0 +1,279 @@
+//! GASNet's trace files, which are what `upcrun -trace` writes.
+//!
+//! Threads, teams and the usual length of blocking calls are known only at the end, so the lines
+//! first become compact events, and those are lowered afterwards.
+
+mod gaps;
+mod line;
+mod lower;
+mod message;
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use tracewind_workload::{Access, Builder, Bytes, CollectiveKind, Rank, Time, Workload};
+
+use crate::error::Parsed;
+use crate::input::File;
+use crate::text::Lines;
+use crate::{LoadError, LoadOptions};
+use line::Line;
+
+const ONE_FILE_EACH: &str = "Give the folder that holds every process's file. To record again, put \
+    `%` in GASNET_TRACEFILE, so that each process has a file of its own, and unset GASNET_TRACENODES.";
+const CUT_OFF: &str = "Record again and let the program exit normally; with GASNET_TRACEFLUSH=1 a \
+    killed run keeps its last lines. `trace.lenient=true` replays what there is.";
+
+pub(crate) fn recognises(head: &[String]) -> bool {
+    head.iter().take(20).any(|line| match Line::parse(line.as_bytes()) {
+        Ok(Line::Header { text, .. }) => text.starts_with(b"Program "),
+        Ok(Line::Event { .. }) => true,
+        _ => false,
+    })
+}
+
+/// A team, numbered in order of first mention. The whole job is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Team(u32);
+
+/// A process, by its rank in a team.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Peer {
+    team: Team,
+    member: u32,
+}
+
+/// How an operation ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Completion {
+    Blocking,
+    /// By a wait on its handle.
+    Handle,
+    /// By a wait on all such operations.
+    Implicit,
+}
+
+/// What a wait or a poll is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Awaited {
+    OneHandle,
+    AllHandles,
+    ImplicitPuts,
+    ImplicitGets,
+    AllImplicit,
+    Barrier,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    /// `local` ones go through memory. A strided one has no peer until its detail line.
+    Remote {
+        access: Access,
+        completion: Completion,
+        local: bool,
+        peer: Option<Peer>,
+        bytes: Bytes,
+    },
+    /// An active message sent by a handler, in the middle of whatever the thread was doing.
+    Reply {
+        peer: Peer,
+        bytes: Bytes,
+    },
+    Collective {
+        kind: CollectiveKind,
+        blocking: bool,
+        root: Peer,
+        bytes: Bytes,
+    },
+    Notify,
+    /// A wait that ends now.
+    Wait {
+        awaited: Awaited,
+        length: Time,
+    },
+    Poll {
+        awaited: Awaited,
+        success: bool,
+    },
+    /// The implicit operations from here on will become one handle.
+    BeginRegion,
+    EndRegion,
+    /// The thread's program begins.
+    Start,
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Event {
+    time: Time,
+    line: u32,
+    /// An index into its node's threads.
+    thread: u32,
+    kind: Kind,
+}
+
+impl Event {
+    /// When the thread stopped computing.
+    fn start(&self) -> Time {
+        if let Kind::Wait { length, .. } = self.kind { self.time - length } else { self.time }
+    }
+}
+
+/// A process.
+#[derive(Default)]
+struct Node {
+    /// Its file and host, from its first line.
+    header: Option<(Arc<str>, Box<[u8]>)>,
+    is_ex: bool,
+    logs_waits: bool,
+    exited: bool,
+    events: Vec<Event>,
+    threads: Vec<Thread>,
+    /// Positions in `threads`, by pthread id.
+    tokens: AHashMap<u32, u32>,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// The UPC thread that it says it is.
+    rank: Option<Rank>,
+    reading: message::State,
+}
+
+#[derive(Default)]
+struct Dump {
+    job: Builder,
+    nodes: Vec<Node>,
+    /// The UPC threads that the identity lines speak of.
+    threads: u32,
+    team_numbers: AHashMap<Box<[u8]>, Team>,
+    /// The node of each member of each team.
+    seats: Vec<(Peer, u32)>,
+}
+
+pub(crate) fn read(
+    files: &[File],
+    job: Builder,
+    options: &LoadOptions,
+) -> Result<Workload, LoadError> {
+    let mut dump = Dump { job, ..Dump::default() };
+    for file in files {
+        dump.read(file, options.lenient)?;
+    }
+    let missing = || dump.nodes.iter().enumerate().filter(|(_, node)| node.header.is_none());
+    if let Some((first, _)) = missing().next() {
+        let (count, nodes) = (missing().count(), dump.nodes.len());
+        let cause = format!(
+            "the files of {count} of {nodes} ranks are missing, first that of rank {first}"
+        );
+        return Err(LoadError::from(cause).hint(ONE_FILE_EACH));
+    }
+    lower::lower(dump, options.gasnet_gap)
+}
+
+impl Dump {
+    fn read(&mut self, file: &File, lenient: bool) -> Result<(), LoadError> {
+        let (mut lines, name) = (Lines::open(file)?, file.name());
+        let mut begun = Vec::new();
+        while let Some((number, line)) = lines.next()? {
+            let parsed = Line::parse(line);
+            if let Ok(Line::Header { node, .. } | Line::Event { node, .. }) = parsed {
+                let begins = matches!(parsed, Ok(Line::Header { text, .. }) if text.starts_with(b"Program "));
+                let is_known =
+                    self.nodes.get(node as usize).is_some_and(|node| node.header.is_some());
+                if begins == is_known {
+                    let cause = match (begins, begun.first()) {
+                        (true, _) => {
+                            format!("rank {node} begins a second time: these are files of two runs")
+                        }
+                        (_, None) => format!(
+                            "rank {node} has no header: the file's beginning is missing or overwritten"
+                        ),
+                        (_, Some(other)) => format!(
+                            "rank {node} has no header in the file of rank {other}: the ranks overwrote one shared file"
+                        ),
+                    };
+                    return Err(lines.error(cause).hint(ONE_FILE_EACH));
+                }
+                begun.extend(begins.then_some(node));
+            }
+            if let Err(cause) = parsed.and_then(|line| self.line(&name, number, line)) {
+                let error = lines.error(cause);
+                if lines.next()?.is_some() {
+                    return Err(error);
+                }
+            }
+        }
+        match begun.iter().filter(|&&node| !self.nodes[node as usize].exited).collect::<Vec<_>>()[..]
+        {
+            [] if begun.is_empty() => Err(lines.error("the file holds no GASNet header")),
+            [node, ..] if !lenient => {
+                let cause = format!(
+                    "the dump is cut off: rank {node} lacks its closing `Total application run time`"
+                );
+                Err(lines.error(cause).hint(CUT_OFF))
+            }
+            ref cut => {
+                self.job.assume("lenient: ranks whose dump is cut off end early", cut.len() as u64);
+                Ok(())
+            }
+        }
+    }
+
+    fn line(&mut self, file: &Arc<str>, number: u32, line: Line) -> Parsed<()> {
+        match line {
+            Line::Continuation => Ok(()),
+            Line::Header { node, text } => self.header(file, number, node, text),
+            Line::Event { node, token, time, letter, text } => {
+                let Node { tokens, threads, .. } = &mut self.nodes[node as usize];
+                let thread = *tokens.entry(token).or_insert_with(|| {
+                    threads.push(Thread::default());
+                    threads.len() as u32 - 1
+                });
+                self.message(
+                    node,
+                    Event { time, line: number, thread, kind: Kind::Start },
+                    letter,
+                    text,
+                )
+            }
+        }
+    }
+
+    fn expect_nodes(&mut self, count: u64) -> Parsed<()> {
+        if count > u64::from(Rank::LIMIT) {
+            return Err(format!("{count} ranks pass the limit of {}", Rank::LIMIT));
+        }
+        self.nodes.resize_with(self.nodes.len().max(count as usize), Node::default);
+        Ok(())
+    }
+
+    fn header(&mut self, file: &Arc<str>, line: u32, number: u32, text: &[u8]) -> Parsed<()> {
+        self.expect_nodes(u64::from(number) + 1)?;
+        let node = &mut self.nodes[number as usize];
+        if text.starts_with(b"Program ") {
+            let host = line::word_after(text, "starting on").unwrap_or_default();
+            (node.header, node.logs_waits) = (Some((file.clone(), host.into())), true);
+        } else if let Some(size) = text.strip_prefix(b"gasnet_nodes():") {
+            self.expect_nodes(line::natural(size, "the number of nodes")?)?;
+        } else if let Some(size) = text.strip_prefix(b"gex_System_QueryJobSize():") {
+            node.is_ex = true;
+            self.expect_nodes(line::natural(size, "the number of nodes")?)?;
+        } else if let Some(mask) = text.strip_prefix(b"GASNET_TRACEMASK:") {
+            let has =
+                |letter: u8| mask.to_ascii_uppercase().contains(&letter) != mask.contains(&b'^');
+            node.logs_waits = has(b'S');
+            let what = "GASNET_TRACEMASK lacks G, P or B, so gets, puts or barriers are missing; record with GPSBWNH";
+            self.job.assume(what, (!(has(b'G') && has(b'P') && has(b'B'))).into());
+        } else if text.starts_with(b"GASNET_CONFIG_STRING:") {
+            let what = "ranks ran with shared-memory bypass, which hides a UPC program's traffic within a host";
+            self.job.assume(what, line::after(text, ",pshm,").is_some().into());
+        } else if let Some(time) = text.strip_prefix(b"Total application run time:") {
+            node.exited = true;
+            if let Some(time) = line::duration(time) {
+                node.events.push(Event { time, line, thread: 0, kind: Kind::Exit });
+            }
+        }
+        Ok(())
+    }
+}

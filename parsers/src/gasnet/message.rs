@@ -1,0 +1,388 @@
+//! Turns the message of a line into an event.
+
+use nom::Parser;
+use nom::bytes::complete::take_till1;
+use nom::character::complete::{char, u32};
+use nom::combinator::opt;
+use nom::sequence::terminated;
+use tracewind_workload::{Access, Bytes, CollectiveKind, Rank, Time};
+
+use super::line::{after, assigned, duration, natural, word_after};
+use super::{Awaited, Completion, Dump, Event, Kind, Peer, Team};
+use crate::error::Parsed;
+use crate::text::{Fields, Miss, excerpt};
+
+/// Lower numbers are GASNet's own handlers, which carry operations that have their own lines.
+const FIRST_CLIENT_HANDLER: u64 = 128;
+/// How soon after a strided transfer GASNet-EX logs the plain one that it became.
+const NESTED: Time = Time::from_ns(10_000);
+
+/// What one thread's earlier lines mean for the next.
+#[derive(Default)]
+pub(super) struct State {
+    /// The event that a detail line may add to.
+    incomplete: Option<usize>,
+    /// Inside an access region: whether it holds an operation yet. The library opens empty ones.
+    region: Option<bool>,
+    /// Where a prepared active message will go.
+    prepared: Option<Peer>,
+    /// The team that is being split, and so that of the library's next collective.
+    splitting: Option<Team>,
+}
+
+impl Dump {
+    /// `event` is all but its kind.
+    pub(super) fn message(
+        &mut self,
+        node: u32,
+        event: Event,
+        letter: u8,
+        text: &[u8],
+    ) -> Parsed<()> {
+        if let b'L' | b'X' | b'C' = letter {
+            return Ok(());
+        }
+        let length = text.iter().position(|byte| !(byte.is_ascii_alphanumeric() || *byte == b'_'));
+        let (name, rest) = text.split_at(length.unwrap_or(text.len()));
+        let kind = match letter {
+            b'G' | b'P' => self.transfer(node, event, name, rest)?,
+            b'S' => self.sync(node, event, name, rest)?,
+            b'B' => self.barrier(name, rest)?,
+            b'W' | b'O' => self.collective(node, event, name, rest)?,
+            b'R' => Some(self.atomic(name, rest)?),
+            b'A' => self.active_message(node, event, name, rest)?,
+            b'D' => self.detail(node, event, name, rest).map(|()| None)?,
+            _ => self.remark(node, event, name, text)?,
+        };
+        let Some(kind) = kind else { return Ok(()) };
+        let node = &mut self.nodes[node as usize];
+        let state = &mut node.threads[event.thread as usize].reading;
+        if let (Some(used @ false), Kind::Remote { completion: Completion::Implicit, .. }) =
+            (&mut state.region, kind)
+        {
+            *used = true;
+            node.events.push(Event { kind: Kind::BeginRegion, ..event });
+        }
+        let is_incomplete =
+            matches!(kind, Kind::Collective { .. } | Kind::Remote { peer: None, .. });
+        state.incomplete = is_incomplete.then_some(node.events.len());
+        node.events.push(Event { kind, ..event });
+        Ok(())
+    }
+
+    fn state(&mut self, node: u32, event: Event) -> &mut State {
+        &mut self.nodes[node as usize].threads[event.thread as usize].reading
+    }
+
+    fn team(&mut self, name: &[u8]) -> Team {
+        if matches!(name, b"TM0" | b"JOB" | b"GASNET_TEAM_ALL") || name.starts_with(b"TM_PAIR") {
+            return Team(0);
+        }
+        let next = Team(self.team_numbers.len() as u32 + 1);
+        self.team_numbers
+            .get(name)
+            .copied()
+            .unwrap_or_else(|| *self.team_numbers.entry(name.into()).or_insert(next))
+    }
+
+    /// The team whose name `text` begins with.
+    fn team_at(&mut self, text: &[u8]) -> Team {
+        self.team(text.split(|byte| b",: \t".contains(byte)).next().unwrap_or_default())
+    }
+
+    /// `2` or `TM3001:2`.
+    #[inline]
+    fn peer(&mut self, text: &[u8]) -> Parsed<Peer> {
+        if let Ok((_, member)) = u32::<_, Miss>(text) {
+            return Ok(Peer { team: Team(0), member });
+        }
+        let team =
+            terminated(take_till1(|byte| byte == b':' || byte == b' '), char::<_, Miss>(':'));
+        let (_, (team, member)) =
+            (team, u32).parse_complete(text).map_err(|_| Fields(text).expected("a peer"))?;
+        Ok(Peer { team: self.team(team), member })
+    }
+
+    fn transfer(
+        &mut self,
+        node: u32,
+        event: Event,
+        name: &[u8],
+        rest: &[u8],
+    ) -> Parsed<Option<Kind>> {
+        let mut parts = name.split(|&byte| byte == b'_');
+        let (mut access, is_strided) = match parts.next().unwrap_or_default() {
+            [b'P', b'U', b'T', shape @ ..] if shape.len() <= 1 => (Access::Put, !shape.is_empty()),
+            [b'G', b'E', b'T', shape @ ..] if shape.len() <= 1 => (Access::Get, !shape.is_empty()),
+            b"MEMSET" => (Access::Atomic, false),
+            _ => return Ok(self.unmodelled(name)),
+        };
+        let (mut completion, mut local) = (Completion::Blocking, false);
+        for part in parts {
+            match part {
+                b"NB" => completion = Completion::Handle,
+                b"NBI" => completion = Completion::Implicit,
+                b"LOCAL" => local = true,
+                b"BULK" | b"VAL" => {}
+                // The statistics of the strided algorithms, whose transfer has its own line.
+                _ => return Ok(None),
+            }
+        }
+        let rest = assigned(rest);
+        let mut bytes = size(rest)?;
+        let peer = if is_strided { None } else { Some(self.peer(assigned(rest))?) };
+        if name.starts_with(b"MEMSET") {
+            self.job
+                .assume("a memset is a small request and its reply, counted among the atomics", 1);
+            (access, bytes) = (Access::Atomic, Bytes(8));
+        }
+        if let Some(at) = self.state(node, event).incomplete
+            && let process = &mut self.nodes[node as usize]
+            && let Event {
+                time,
+                kind: Kind::Remote { access: outer, bytes: whole, peer: target, .. },
+                ..
+            } = &mut process.events[at]
+            && process.is_ex
+            && peer.is_some()
+            && (*outer, *whole, target.or(peer)) == (access, bytes, peer)
+            && event.time - *time <= NESTED
+        {
+            *target = peer;
+            self.state(node, event).incomplete = None;
+            self.job.assume(
+                "a plain transfer that repeats the strided one just before it is counted once",
+                1,
+            );
+            return Ok(None);
+        }
+        Ok(Some(Kind::Remote { access, completion, local, peer, bytes }))
+    }
+
+    fn sync(&mut self, node: u32, event: Event, name: &[u8], rest: &[u8]) -> Parsed<Option<Kind>> {
+        let region = &mut self.state(node, event).region;
+        match name {
+            b"BEGIN_NBI_ACCESSREGION" => drop(region.get_or_insert(false)),
+            b"END_NBI_ACCESSREGION" => {
+                return Ok((region.take() == Some(true)).then_some(Kind::EndRegion));
+            }
+            _ => {}
+        }
+        // Only the library itself waits inside a region.
+        if region.is_some() {
+            return Ok(None);
+        }
+        let mut parts = name.split(|&byte| byte == b'_');
+        let verb = parts.next().unwrap_or_default();
+        let awaited = match (parts.next().unwrap_or_default(), parts.next().unwrap_or_default()) {
+            (b"SYNCNB", b"ALL") => Awaited::AllHandles,
+            (b"SYNCNB", _) => Awaited::OneHandle,
+            (b"SYNCNBI", b"PUTS") => Awaited::ImplicitPuts,
+            (b"SYNCNBI", b"GETS") => Awaited::ImplicitGets,
+            (b"SYNCNBI", _) => Awaited::AllImplicit,
+            _ => return Ok(self.unmodelled(name)),
+        };
+        if verb == b"WAIT" { wait(awaited, rest) } else { poll(awaited, rest) }.map(Some)
+    }
+
+    fn barrier(&mut self, name: &[u8], rest: &[u8]) -> Parsed<Option<Kind>> {
+        Ok(Some(match name {
+            b"BARRIER_NOTIFY" | b"BARRIER" if rest.starts_with(b"(") => {
+                if after(rest, "team=").is_some_and(|team| self.team_at(team) != Team(0)) {
+                    return Err(
+                        "the barrier is on a team whose members the dump does not name".into()
+                    );
+                }
+                Kind::Notify
+            }
+            b"BARRIER_WAIT" | b"BARRIER" => wait(Awaited::Barrier, rest)?,
+            b"BARRIER_TRY" => poll(Awaited::Barrier, rest)?,
+            b"COLL_BARRIER" | b"COLL_BARRIER_NB" | b"Blocking" | b"Non" => Kind::Collective {
+                kind: CollectiveKind::Barrier,
+                blocking: matches!(name, b"COLL_BARRIER" | b"Blocking"),
+                root: Peer { team: self.team_at(assigned(rest)), member: 0 },
+                bytes: Bytes(0),
+            },
+            b"BARRIER_NOTIFYWAIT" | b"BARRIER_ASYNC_COMPLETION" => return Ok(None),
+            _ => return Ok(self.unmodelled(name)),
+        }))
+    }
+
+    fn collective(
+        &mut self,
+        node: u32,
+        event: Event,
+        name: &[u8],
+        rest: &[u8],
+    ) -> Parsed<Option<Kind>> {
+        let Some(name) = name.strip_prefix(b"COLL_") else {
+            let seat = match name {
+                b"Team" => Some(rest.trim_ascii_start()),
+                b"gex_TM_Split" | b"gex_TM_Create" => after(rest, "result="),
+                _ => return Ok(None),
+            };
+            let parent = after(rest, "parent=").filter(|_| seat.is_none());
+            self.state(node, event).splitting = parent.map(|parent| self.team_at(parent));
+            if let Some(Ok(seat)) = seat.map(|seat| self.peer(seat)) {
+                self.seats.push((seat, node));
+            }
+            return Ok(None);
+        };
+        let plain = name.strip_suffix(b"_NB").unwrap_or(name);
+        let kind = match plain.strip_suffix(b"_M").unwrap_or(plain) {
+            b"BROADCAST" => CollectiveKind::Broadcast,
+            b"SCATTER" => CollectiveKind::Scatter,
+            b"GATHER" => CollectiveKind::Gather,
+            b"GATHER_ALL" => CollectiveKind::Allgather,
+            b"EXCHANGE" => CollectiveKind::Alltoall,
+            b"REDUCE" => CollectiveKind::Reduce,
+            b"REDUCE_ALL" => CollectiveKind::Allreduce,
+            b"SCAN" => CollectiveKind::Scan,
+            _ => return Ok(self.unmodelled(name)),
+        };
+        // GASNet-1 does not log the wait for a collective.
+        let blocking = plain == name || !self.nodes[node as usize].is_ex;
+        let team = self.state(node, event).splitting.unwrap_or_default();
+        let root = Peer { team, member: Peer::UNKNOWN };
+        Ok(Some(Kind::Collective { kind, blocking, root, bytes: size(assigned(rest))? }))
+    }
+
+    fn atomic(&mut self, name: &[u8], rest: &[u8]) -> Parsed<Kind> {
+        let completion = if name.starts_with(b"RATOMIC_NBI") {
+            Completion::Implicit
+        } else {
+            Completion::Handle
+        };
+        let bytes = Bytes(if name.ends_with(b"32") || name.ends_with(b"FLT") { 4 } else { 8 });
+        let peer = Some(self.peer(after(rest, "(").unwrap_or_default())?);
+        let local = after(rest, " CPU ").is_some();
+        Ok(Kind::Remote { access: Access::Atomic, completion, local, peer, bytes })
+    }
+
+    fn active_message(
+        &mut self,
+        node: u32,
+        event: Event,
+        name: &[u8],
+        rest: &[u8],
+    ) -> Parsed<Option<Kind>> {
+        let is_commit = name.starts_with(b"COMMIT_");
+        if let (true, Some(peer)) = (name.starts_with(b"PREP_"), after(rest, "dest=")) {
+            self.state(node, event).prepared = Some(self.peer(peer)?);
+        }
+        let is_send = is_commit || (name.starts_with(b"AMRE") && !name.ends_with(b"_HANDLER"));
+        let Some(handler) = is_send.then(|| after(rest, "handler=")).flatten() else {
+            return Ok(None);
+        };
+        if natural(handler, "a handler")? < FIRST_CLIENT_HANDLER {
+            return Ok(None);
+        }
+        let peer = match after(rest, "dest=") {
+            Some(peer) => self.peer(peer)?,
+            None => self
+                .state(node, event)
+                .prepared
+                .take()
+                .ok_or("the active message has no destination")?,
+        };
+        let arguments =
+            after(rest, "args:").unwrap_or_default().iter().filter(|&&byte| byte == b'x').count();
+        let payload = after(rest, "nbytes=").map_or(Ok(Bytes(0)), size)?;
+        let bytes = Bytes(payload.0 + 4 * arguments as u64);
+        Ok(Some(if after(name, "REPLY").is_some() {
+            Kind::Reply { peer, bytes }
+        } else {
+            let (access, completion) = (Access::ActiveMessage, Completion::Blocking);
+            Kind::Remote { access, completion, local: false, peer: Some(peer), bytes }
+        }))
+    }
+
+    /// Only detail lines have a strided transfer's peer, and a collective's team and root.
+    fn detail(&mut self, node: u32, event: Event, name: &[u8], rest: &[u8]) -> Parsed<()> {
+        let Some(at) = self.state(node, event).incomplete else { return Ok(()) };
+        let mut kind = self.nodes[node as usize].events[at].kind;
+        match &mut kind {
+            Kind::Remote { peer: peer @ None, .. } if name.ends_with(b"_BULK") => {
+                let text = after(rest, "node=").or(after(rest, "peer="));
+                *peer = text.map(|text| self.peer(text)).transpose()?;
+            }
+            Kind::Collective { root, .. } if name.starts_with(b"COLL_") => {
+                let pair = rest
+                    .split(|&byte| byte == b'(')
+                    .skip(1)
+                    .find(|text| !text.starts_with(b"nbytes"));
+                if let Some(Ok(named)) = after(rest, "root =").or(pair).map(|text| self.peer(text))
+                {
+                    *root = named;
+                } else if let Some(team) = after(rest, "team =") {
+                    root.team = self.team_at(team);
+                }
+            }
+            _ => {}
+        }
+        self.nodes[node as usize].events[at].kind = kind;
+        Ok(())
+    }
+
+    fn remark(
+        &mut self,
+        node: u32,
+        event: Event,
+        name: &[u8],
+        text: &[u8],
+    ) -> Parsed<Option<Kind>> {
+        if let b"GET_LOCAL" | b"PUT_LOCAL" = name {
+            self.job.ignore("UPC accesses by load and store, which name no peer", 1);
+        } else if let Some(mask) = word_after(text, "Setting GASNET_TRACEMASK to:") {
+            let what =
+                "GASNET_TRACEMASK was narrowed during the run; what it hid counts as computation";
+            self.job.assume(what, (!b"GPSB".iter().all(|letter| mask.contains(letter))).into());
+        } else if let Some(identity) = after(text, "GASNET_TRACE_MAGIC") {
+            let numbers = after(identity, "I am thread").unwrap_or_default();
+            let (_, (rank, _, threads)) =
+                (u32::<_, Miss>, opt(take_till1(|byte: u8| byte.is_ascii_digit())), u32)
+                    .parse_complete(numbers)
+                    .map_err(|_| "expected `I am thread T of N`")?;
+            if rank >= threads || threads > Rank::LIMIT {
+                return Err(format!(
+                    "there is no thread {rank} of {threads}; the limit is {}",
+                    Rank::LIMIT
+                ));
+            }
+            self.threads = self.threads.max(threads);
+            let thread = &mut self.nodes[node as usize].threads[event.thread as usize];
+            return Ok(thread.rank.replace(Rank(rank)).is_none().then_some(Kind::Start));
+        }
+        Ok(None)
+    }
+
+    fn unmodelled(&mut self, name: &[u8]) -> Option<Kind> {
+        self.job.ignore(&excerpt(name), 1);
+        None
+    }
+}
+
+impl Peer {
+    /// The root of a collective whose detail line is missing.
+    pub(super) const UNKNOWN: u32 = u32::MAX;
+}
+
+#[inline]
+fn size(text: &[u8]) -> Parsed<Bytes> {
+    match Bytes(natural(text, "a size")?) {
+        bytes if bytes > Bytes::LIMIT => {
+            Err(format!("{} bytes pass the limit of {}", bytes.0, Bytes::LIMIT))
+        }
+        bytes => Ok(bytes),
+    }
+}
+
+fn wait(awaited: Awaited, rest: &[u8]) -> Parsed<Kind> {
+    let text = assigned(rest);
+    let length = duration(text).ok_or_else(|| Fields(text).expected("a time such as 52.337us"))?;
+    Ok(Kind::Wait { awaited, length })
+}
+
+fn poll(awaited: Awaited, rest: &[u8]) -> Parsed<Kind> {
+    Ok(Kind::Poll { awaited, success: natural(assigned(rest), "0 or 1")? != 0 })
+}

@@ -1,0 +1,298 @@
+//! MPI's bookkeeping, for every format that records calls with their handles.
+//!
+//! A reader writes each rank's calls into a [`Log`], which knows the rank's clock and requests.
+//! A [`Recording`] of all logs then works out the communicators and lowers the calls.
+
+mod groups;
+mod lower;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use tracewind_workload::{Access, Bytes, Call, SendMode, Time};
+
+pub(crate) use groups::GroupOp;
+pub(crate) use lower::{Recording, creation};
+
+/// Polls closer together than this are a spin, with no work between them.
+const SPIN: Time = Time::from_ns(50_000);
+
+/// A request or a group, by the number that the trace gives it. Numbers may be reused.
+pub(crate) type Handle = u64;
+
+/// What ranks in a call are relative to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    World,
+    /// `MPI_COMM_SELF`.
+    Own,
+    Comm(Handle),
+    Window(Handle),
+}
+
+/// What a call does. Peers and roots are members of the scope.
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Send {
+        scope: Scope,
+        to: u32,
+        tag: u32,
+        bytes: Bytes,
+        mode: SendMode,
+    },
+    /// `None` is the wildcard.
+    Recv {
+        scope: Scope,
+        from: Option<u32>,
+        tag: Option<u32>,
+    },
+    Remote {
+        scope: Scope,
+        access: Access,
+        target: u32,
+        bytes: Bytes,
+    },
+    Collective(Scope, Box<Call>),
+    /// Any creation of a communicator: those with one colour join, ordered by key. `None` joins none.
+    Create {
+        parent: Scope,
+        new: Option<Handle>,
+        how: Box<Creation>,
+    },
+    /// Makes `window` address the members of `comm`.
+    Expose {
+        comm: Scope,
+        window: Handle,
+    },
+    Group(Handle, Box<GroupOp>),
+    /// Tells each rank of a group that an epoch of a window opens or closes.
+    Signal {
+        window: Handle,
+        group: Handle,
+        opens: bool,
+    },
+    /// Waits for that from each rank of a group.
+    Await {
+        window: Handle,
+        group: Handle,
+        opens: bool,
+    },
+    /// Ends the request made by this earlier entry of the log.
+    Wait(usize),
+    /// A request that only its completion describes.
+    Undescribed,
+    /// A message to or from the null process, or a request that is not communication.
+    Nothing,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Creation {
+    Split {
+        colour: i64,
+        key: i64,
+    },
+    /// Keeps the order, and any Cartesian shape.
+    Duplicate,
+    Group(Handle),
+    Cartesian(Vec<u32>),
+    /// Keeps these dimensions of a Cartesian communicator.
+    Slice(Vec<bool>),
+}
+
+/// What MPI said of a completed request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Status {
+    pub(crate) source: Option<u32>,
+    pub(crate) tag: Option<u32>,
+    pub(crate) cancelled: bool,
+}
+
+#[derive(Debug)]
+struct Entry {
+    /// The computation before it.
+    compute: Time,
+    position: u32,
+    blocking: bool,
+    cancelled: bool,
+    action: Action,
+}
+
+/// One rank's calls.
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    file: Arc<str>,
+    entries: Vec<Entry>,
+    position: u32,
+    /// When the latest call returned.
+    clock: Option<Time>,
+    /// Computation that no entry holds yet.
+    compute: Time,
+    /// After a failed poll, the time since.
+    since_poll: Option<Time>,
+    spins: u64,
+    /// An MPI library may hand out one handle for several requests that are complete at birth.
+    pending: AHashMap<Handle, VecDeque<usize>>,
+    persistent: AHashMap<Handle, Action>,
+    /// Per window, the one-sided operations that nothing has waited for, by target and entry.
+    unflushed: AHashMap<Scope, AHashMap<u32, Vec<usize>>>,
+}
+
+impl Log {
+    pub(crate) fn new(file: Arc<str>) -> Self {
+        Self { file, ..Self::default() }
+    }
+
+    /// Forgets all time so far: the program begins at `time`, or else with its next call.
+    pub(crate) fn start(&mut self, time: Option<Time>) {
+        (self.clock, self.compute) = (time, Time::ZERO);
+    }
+
+    /// A call begins. The time since the last one returned is computation.
+    pub(crate) fn enter(&mut self, position: u32, time: Time) {
+        self.position = position;
+        let gap = self.clock.map_or(Time::ZERO, |clock| time - clock);
+        *self.since_poll.as_mut().unwrap_or(&mut self.compute) += gap;
+        self.leave(time);
+    }
+
+    /// The call returns. The time inside it is not replayed.
+    pub(crate) fn leave(&mut self, time: Time) {
+        self.clock = self.clock.max(Some(time));
+    }
+
+    /// The current call is a test or a probe. Say so before what it completes.
+    pub(crate) fn poll(&mut self, success: bool) {
+        match self.since_poll.take() {
+            Some(gap) if gap < SPIN => self.spins += 1,
+            gap => self.compute += gap.unwrap_or_default(),
+        }
+        self.since_poll = (!success).then_some(Time::ZERO);
+    }
+
+    /// A blocking call.
+    pub(crate) fn call(&mut self, action: Action) {
+        self.push(action, true);
+    }
+
+    /// A non-blocking call.
+    pub(crate) fn post(&mut self, request: Handle, action: Action) {
+        let at = self.push(action, false);
+        self.pending.entry(request).or_default().push_back(at);
+    }
+
+    /// A send and a receive that run side by side, and end together.
+    pub(crate) fn exchange(&mut self, send: Action, recv: Action) {
+        for at in [self.push(recv, false), self.push(send, false)] {
+            self.call(Action::Wait(at));
+        }
+    }
+
+    /// Makes a persistent request.
+    pub(crate) fn prepare(&mut self, request: Handle, action: Action) {
+        self.persistent.insert(request, action);
+    }
+
+    /// Starts a persistent request. Returns whether there is one.
+    pub(crate) fn activate(&mut self, request: Handle) -> bool {
+        self.persistent.get(&request).cloned().map(|action| self.post(request, action)).is_some()
+    }
+
+    /// Says what an [`Action::Undescribed`] request was. Returns whether there is one.
+    pub(crate) fn describe(&mut self, request: Handle, action: Action) -> bool {
+        self.oldest(request).map(|entry| entry.action = action).is_some()
+    }
+
+    /// Asks to cancel a request, which is taken to succeed unless its status denies it.
+    pub(crate) fn cancel(&mut self, request: Handle) {
+        self.oldest(request).into_iter().for_each(|entry| entry.cancelled = true);
+    }
+
+    /// A wait or a test ends a request. A null or inactive one is no error.
+    pub(crate) fn complete(&mut self, request: Handle, status: Option<Status>) {
+        let Some(at) = self.take(request) else { return };
+        let entry = &mut self.entries[at];
+        if let Some(status) = status {
+            entry.cancelled &= status.cancelled;
+            entry.action.pin(status);
+        }
+        self.call(Action::Wait(at));
+    }
+
+    /// Gives up a request, which goes on unawaited.
+    pub(crate) fn free(&mut self, request: Handle) {
+        self.take(request);
+        self.persistent.remove(&request);
+    }
+
+    /// A one-sided operation that only a flush of its window ends. With a `request`, that can too.
+    pub(crate) fn access(&mut self, request: Option<Handle>, action: Action) {
+        let Action::Remote { scope, target, .. } = action else { return };
+        let at = self.push(action, false);
+        self.unflushed.entry(scope).or_default().entry(target).or_default().push(at);
+        request
+            .into_iter()
+            .for_each(|request| self.pending.entry(request).or_default().push_back(at));
+    }
+
+    /// Waits for the one-sided operations on one window or all, to one target or all.
+    pub(crate) fn flush(&mut self, window: Option<Scope>, target: Option<u32>) {
+        let mut ended: Vec<usize> = match (window, target) {
+            (Some(window), Some(target)) => self
+                .unflushed
+                .get_mut(&window)
+                .and_then(|targets| targets.remove(&target))
+                .unwrap_or_default(),
+            (Some(window), None) => self
+                .unflushed
+                .remove(&window)
+                .into_iter()
+                .flatten()
+                .flat_map(|(_, all)| all)
+                .collect(),
+            (None, _) => self
+                .unflushed
+                .drain()
+                .flat_map(|(_, targets)| targets)
+                .flat_map(|(_, all)| all)
+                .collect(),
+        };
+        ended.sort_unstable();
+        ended.into_iter().for_each(|at| self.call(Action::Wait(at)));
+    }
+
+    fn oldest(&mut self, request: Handle) -> Option<&mut Entry> {
+        self.entries.get_mut(*self.pending.get(&request)?.front()?)
+    }
+
+    fn take(&mut self, request: Handle) -> Option<usize> {
+        let queue = self.pending.get_mut(&request)?;
+        let at = queue.pop_front();
+        if queue.is_empty() {
+            self.pending.remove(&request);
+        }
+        at
+    }
+
+    fn push(&mut self, action: Action, blocking: bool) -> usize {
+        let compute =
+            std::mem::take(&mut self.compute) + self.since_poll.take().unwrap_or_default();
+        self.entries.push(Entry {
+            compute,
+            position: self.position,
+            blocking,
+            cancelled: false,
+            action,
+        });
+        self.entries.len() - 1
+    }
+}
+
+impl Action {
+    /// Replaces a receive's wildcards by what it really received.
+    pub(crate) fn pin(&mut self, status: Status) {
+        if let Self::Recv { from, tag, .. } = self {
+            (*from, *tag) = (from.or(status.source), tag.or(status.tag));
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The anchor, and the global and local definitions.
+
+use std::rc::Rc;
+
+use ahash::{AHashMap, AHashSet};
+use tracewind_workload::{CommId, Rank, Time};
+
+use super::stream::{Fields, records};
+use crate::error::Parsed;
+use crate::mpi::{Recording, Scope};
+
+pub(super) struct Anchor {
+    pub(super) event_chunk: usize,
+    definition_chunk: usize,
+    /// Score-P counts a collective's bytes once per member; EZTrace, which has no name here, does not.
+    pub(super) counts_per_member: bool,
+}
+
+impl Anchor {
+    pub(super) fn parse(bytes: &[u8]) -> Parsed<Self> {
+        if !super::recognises(bytes) {
+            return Err("it is not the anchor file (`.otf2`) of an OTF2 archive".into());
+        }
+        let mut fields = Fields::open(bytes)?;
+        fields.take(10)?;
+        let mut chunk = || {
+            let size = usize::try_from(fields.fixed()?).ok().filter(|&size| size > 18);
+            size.ok_or_else(|| String::from("the size of a chunk is impossible"))
+        };
+        let (event_chunk, definition_chunk) = (chunk()?, chunk()?);
+        if (fields.byte()?, fields.byte()?) != (1, 1) {
+            return Err("SION containers and OTF2's own compression are not read; record with SCOREP_TRACING_USE_SION=false".into());
+        }
+        fields.take(16)?;
+        let (_machine, creator) = (fields.text()?, fields.text()?);
+        Ok(Self { event_chunk, definition_chunk, counts_per_member: !creator.is_empty() })
+    }
+}
+
+/// The kinds of group.
+const LOCATIONS: u8 = 4;
+const MEMBERS: u8 = 5;
+const SELF: u8 = 6;
+/// MPI, SHMEM and UPC, the first of which to be present numbers the ranks.
+const PARADIGMS: [u8; 3] = [4, 13, 12];
+
+struct Group {
+    kind: u8,
+    paradigm: u8,
+    /// Events name peers by their place in the world, not in this group.
+    has_global_peers: bool,
+    members: Vec<u64>,
+}
+
+/// What events need to know of a communicator or a window.
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    pub(super) scope: Scope,
+    /// `None` for a rank's own.
+    pub(super) comm: Option<CommId>,
+    pub(super) has_global_peers: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Global {
+    /// The location of each rank.
+    pub(super) ranks: Vec<u64>,
+    /// The other locations, such as threads.
+    pub(super) others: Vec<u64>,
+    pub(super) regions: AHashMap<u64, Rc<str>>,
+    pub(super) contexts: AHashMap<Scope, Context>,
+    pub(super) ticks_per_second: u64,
+    hosts: Vec<Option<u64>>,
+    groups: AHashMap<u64, Group>,
+    /// Per paradigm, its locations in order.
+    worlds: AHashMap<u8, Vec<u64>>,
+    comms: Vec<(u64, u64)>,
+    windows: Vec<(u64, u64)>,
+}
+
+impl Global {
+    pub(super) fn parse(bytes: &[u8], anchor: &Anchor) -> Parsed<Self> {
+        let mut global = Self::default();
+        let mut strings: AHashMap<u64, Rc<str>> = AHashMap::new();
+        let (mut regions, mut processes, mut hosts) =
+            (Vec::new(), AHashMap::new(), AHashMap::new());
+        records(bytes, anchor.definition_chunk, false, |kind, mut fields| {
+            match kind {
+                5 => global.ticks_per_second = fields.packed()?,
+                10 => drop(
+                    strings
+                        .insert(fields.packed()?, String::from_utf8_lossy(fields.text()?).into()),
+                ),
+                13 => {
+                    let ([id, _name], _kind, parent) =
+                        (fields.several()?, fields.byte()?, fields.packed()?);
+                    hosts.insert(id, parent);
+                }
+                14 => {
+                    let ([id, _name], _kind, [_events, process]) =
+                        (fields.several()?, fields.byte()?, fields.several()?);
+                    processes.insert(id, process);
+                    global.others.push(id);
+                }
+                15 => regions.push(fields.several::<2>()?),
+                18 => global.group(fields)?,
+                22 | 24 => {
+                    let [id, _name, parent] = fields.several()?;
+                    if kind == 22 { &mut global.comms } else { &mut global.windows }
+                        .push((id, parent));
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        if global.ticks_per_second == 0 {
+            return Err("it does not define the clock".into());
+        }
+        let world = PARADIGMS.iter().find_map(|paradigm| global.worlds.get(paradigm));
+        global.ranks = world.ok_or("it defines no MPI, SHMEM or UPC ranks")?.clone();
+        let ranks: AHashSet<_> = global.ranks.iter().collect();
+        if ranks.len() < global.ranks.len() {
+            return Err("two ranks share a location".into());
+        }
+        global.others.retain(|location| !ranks.contains(location));
+        global.others.sort_unstable();
+        global.others.dedup();
+        global.hosts =
+            global.ranks.iter().map(|rank| hosts.get(processes.get(rank)?).copied()).collect();
+        global.regions = regions
+            .iter()
+            .filter_map(|&[id, name]| Some((id, strings.get(&name)?.clone())))
+            .collect();
+        Ok(global)
+    }
+
+    fn group(&mut self, mut fields: Fields) -> Parsed<()> {
+        let ([id, _name], legacy_kind, count) =
+            (fields.several()?, fields.byte()?, fields.packed()?);
+        let members = (0..count).map(|_| fields.packed()).collect::<Parsed<Vec<_>>>()?;
+        let (kind, paradigm, flags) = match legacy_kind {
+            _ if !fields.is_empty() => (fields.byte()?, fields.byte()?, fields.packed()?),
+            // Before OTF2 1.2 there was only MPI, and the kinds had another order.
+            4 => (MEMBERS, PARADIGMS[0], 0),
+            5 => (SELF, PARADIGMS[0], 0),
+            6 => (LOCATIONS, PARADIGMS[0], 0),
+            _ => return Ok(()),
+        };
+        match kind {
+            LOCATIONS => drop(self.worlds.entry(paradigm).or_insert(members)),
+            MEMBERS | SELF => {
+                drop(self.groups.insert(
+                    id,
+                    Group { kind, paradigm, has_global_peers: flags & 1 != 0, members },
+                ))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Gives the recording its hosts, communicators and windows.
+    pub(super) fn define(&mut self, recording: &mut Recording) -> Parsed<()> {
+        if !self.hosts.contains(&None) {
+            recording.job.hosts(&self.hosts);
+        }
+        let ranks: AHashMap<u64, Rank> = self.ranks.iter().copied().zip((0..).map(Rank)).collect();
+        let mut has_world = false;
+        for &(id, group) in &self.comms {
+            let Some(group) = self.groups.get(&group) else { continue };
+            let mut context =
+                Context { scope: Scope::Own, comm: None, has_global_peers: group.has_global_peers };
+            if group.kind == MEMBERS {
+                let locations = self.worlds.get(&group.paradigm).map_or(&[][..], |world| world);
+                let rank = |&member: &u64| ranks.get(locations.get(member as usize)?).copied();
+                // A group of threads is no communicator of ours.
+                let Some(members) = group.members.iter().map(rank).collect::<Option<Vec<_>>>()
+                else {
+                    continue;
+                };
+                let is_world =
+                    !has_world && members.iter().copied().eq((0..ranks.len() as u32).map(Rank));
+                has_world |= is_world;
+                let comm =
+                    if is_world { CommId::WORLD } else { recording.job.communicator(members) };
+                (context.scope, context.comm) = (Scope::Comm(id), Some(comm));
+                recording.define(context.scope, comm);
+            }
+            self.contexts.insert(Scope::Comm(id), context);
+        }
+        for &(id, comm) in &self.windows {
+            let Some(mut context) = self.contexts.get(&Scope::Comm(comm)).copied() else {
+                continue;
+            };
+            if let Some(comm) = context.comm {
+                context.scope = Scope::Window(id);
+                recording.define(context.scope, comm);
+            }
+            self.contexts.insert(Scope::Window(id), context);
+        }
+        Ok(())
+    }
+}
+
+/// The kinds of id that a location may number in its own way.
+#[derive(Clone, Copy)]
+pub(super) enum Mapped {
+    Region = 3,
+    Comm = 6,
+    Window = 8,
+}
+
+#[derive(Default)]
+pub(super) struct Local {
+    ids: AHashMap<(u8, u64), u64>,
+    /// Times in order, each with the correction that holds there.
+    offsets: Vec<(u64, i64)>,
+}
+
+impl Local {
+    pub(super) fn parse(bytes: &[u8], anchor: &Anchor) -> Parsed<Self> {
+        let mut local = Self::default();
+        records(bytes, anchor.definition_chunk, false, |kind, mut fields| {
+            match kind {
+                5 => {
+                    let (mapped, count, has_pairs) =
+                        (fields.byte()?, fields.packed()?, fields.byte()? != 0);
+                    for position in 0..count {
+                        let own = if has_pairs { fields.packed()? } else { position };
+                        local.ids.insert((mapped, own), fields.packed()?);
+                    }
+                }
+                6 => local.offsets.push((fields.fixed()?, fields.packed()? as i64)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        local.offsets.sort_unstable();
+        local.offsets.dedup_by_key(|(time, _)| *time);
+        Ok(local)
+    }
+
+    pub(super) fn global(&self, mapped: Mapped, id: u64) -> u64 {
+        self.ids.get(&(mapped as u8, id)).copied().unwrap_or(id)
+    }
+
+    /// The corrected time from `origin` to `ticks`. Only differences within a rank are replayed, so
+    /// of the clock's offsets only their drift counts.
+    pub(super) fn elapsed(&self, origin: u64, ticks: u64, ticks_per_second: u64) -> Time {
+        let drift = |ticks: u64| {
+            let next = self
+                .offsets
+                .partition_point(|&(time, _)| time < ticks)
+                .min(self.offsets.len().checked_sub(1)?)
+                .max(1);
+            let ((start, before), &(end, after)) =
+                (self.offsets[next - 1], self.offsets.get(next)?);
+            let part = (i128::from(ticks) - i128::from(start)) as f64 / (end - start) as f64;
+            Some(
+                before.wrapping_sub(self.offsets[0].1) as f64
+                    + part * after.wrapping_sub(before) as f64,
+            )
+        };
+        let correction = drift(ticks).zip(drift(origin)).map_or(0.0, |(now, then)| now - then);
+        let ticks = ticks.saturating_sub(origin).saturating_add_signed(correction.round() as i64);
+        Time(
+            (u128::from(ticks) * 1_000_000_000_000 / u128::from(ticks_per_second))
+                .try_into()
+                .unwrap_or(u64::MAX),
+        )
+    }
+}
