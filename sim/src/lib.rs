@@ -1,1 +1,39 @@
-//! x
+//! Replays workloads on a simulated interconnect, packet by packet.
+//!
+//! [`Settings`] describe a machine and its policies, a [`Simulation`] replays jobs on it, and a [`Sweep`]
+//! loads it with open-loop traffic. This crate does no I/O.
+
+mod congestion;
+mod engine;
+mod error;
+mod ids;
+mod latency;
+mod machine;
+mod network;
+mod node;
+mod placement;
+mod queueing;
+mod random;
+mod records;
+mod replay;
+mod routing;
+mod settings;
+mod setup;
+mod simulation;
+mod slab;
+mod sweep;
+mod topology;
+
+pub use error::{RunError, SetupError};
+pub use ids::{JobId, NodeId, RouterId};
+pub use machine::{Facts, Machine};
+pub use placement::{Placement, PlacementPolicy};
+pub use records::*;
+pub use routing::{RoutingInfo, routings};
+pub use settings::{
+    Arbitration, Arrangement, Binding, Congestion, Family, Model, Preset, Queueing, SettingError,
+    Settings,
+};
+pub use simulation::{Estimate, Job, Simulation};
+pub use sweep::Sweep;
+pub use topology::{LinkClass, Shape};

@@ -1,5 +1,12 @@
 //! Collective calls, and the algorithms that turn them into messages.
 
+mod algorithm;
+mod phase;
+mod schedule;
+
+pub use algorithm::Algorithms;
+pub use schedule::{Round, Schedule, Transfer};
+
 use crate::{Bytes, CommId, named_enum};
 
 named_enum! {

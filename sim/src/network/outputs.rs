@@ -1,0 +1,399 @@
+//! Output ports, of routers and NICs alike: their links, credits and counters.
+
+use ahash::AHashMap;
+use tracewind_workload::{Bandwidth, Bytes, Time, id};
+
+use super::arbiter::{Arbiter, Ring, Turn};
+use super::{Key, Packet, Plan, Series, Waiting};
+use crate::LinkClass;
+use crate::queueing::Lane;
+use crate::slab::NONE;
+
+id! {
+    /// A port's position among those of one [`Outputs`].
+    pub(crate) PortId
+}
+
+impl PortId {
+    /// A later port of the same router or node.
+    #[inline]
+    pub(crate) fn plus(self, ports: u32) -> Self {
+        Self(self.0 + ports)
+    }
+}
+
+/// A link's picoseconds per byte, with 32 bits of fraction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pace(u64);
+
+impl Pace {
+    pub(crate) fn new(bandwidth: Bandwidth) -> Self {
+        Self(bandwidth.time_for(Bytes(1 << 32)).0)
+    }
+
+    #[inline]
+    pub(crate) fn time_for(self, bytes: u32) -> Time {
+        Time(((u128::from(self.0) * u128::from(bytes) + (1 << 31)) >> 32) as u64)
+    }
+}
+
+/// What a hop touches of a port, in one cache line.
+#[repr(align(64))]
+pub(crate) struct Port {
+    /// When the last packet that was granted will have left.
+    pub(crate) busy_until: Time,
+    pub(crate) pace: Pace,
+    /// From a packet's start to its arrival at the far end, and likewise for a credit.
+    pub(crate) delay: Time,
+    /// The far end: a port of a router, or a NIC of a node.
+    pub(crate) peer: Key,
+    pub(crate) bytes: u64,
+    pub(crate) busy: Time,
+    /// Packets that wait for the port.
+    pub(crate) waiting: u32,
+    ring: Ring,
+    /// The bytes under way while the link is busy and nothing queues behind it.
+    pub(crate) in_flight: u32,
+    pub(crate) peer_shard: u8,
+    pub(crate) class: LinkClass,
+    /// Whether an event will serve the port when it falls idle.
+    pub(crate) will_wake: bool,
+    stalling: bool,
+}
+
+const _: () = assert!(size_of::<Port>() == 64);
+
+impl Port {
+    pub(crate) fn new(
+        class: LinkClass,
+        bandwidth: Bandwidth,
+        delay: Time,
+        peer: (u8, Key),
+    ) -> Self {
+        Self {
+            busy_until: Time::ZERO,
+            pace: Pace::new(bandwidth),
+            delay,
+            peer: peer.1,
+            bytes: 0,
+            busy: Time::ZERO,
+            waiting: 0,
+            ring: Ring::EMPTY,
+            in_flight: 0,
+            peer_shard: peer.0,
+            class,
+            will_wake: false,
+            stalling: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct LaneState {
+    /// Free bytes in the queue at the far end.
+    credits: u32,
+    backlog: u32,
+}
+
+/// What a port needs only when it stalls or opens a lane.
+#[derive(Clone, Copy, Default)]
+struct Cold {
+    capacity: u32,
+    stalled_since: Time,
+    stalled: Time,
+}
+
+/// A packet that has won its port.
+pub(crate) struct Grant {
+    pub(crate) waiting: Waiting,
+    pub(crate) lane: Lane,
+    /// The bytes that still wait for the same lane.
+    pub(crate) behind: u64,
+    /// The credits that the lane has left.
+    pub(crate) credits: u32,
+}
+
+pub(crate) struct Outputs {
+    pub(crate) ports: Vec<Port>,
+    /// Per port, the bytes that wait for it or hold its credits. Adaptive routings scan this.
+    pub(crate) used: Vec<u64>,
+    /// Per unit, its first port.
+    first_ports: Vec<u32>,
+    cold: Vec<Cold>,
+    lanes: Vec<LaneState>,
+    /// Lanes per port, or 0 where they are opened as needed and found in `open_lanes`.
+    stride: usize,
+    open_lanes: AHashMap<(PortId, u32), u32>,
+    closed_lanes: Vec<u32>,
+    arbiter: Arbiter,
+    /// Load over time, in a row per port or per class.
+    pub(crate) series: Option<Series>,
+    per_port_series: bool,
+}
+
+impl Outputs {
+    /// The capacity of a port that needs no credits. Each packet's are handed back at once.
+    pub(crate) const UNLIMITED: u32 = u32::MAX;
+
+    /// `units` gives the ports of each router or node, with the capacity of their lanes.
+    pub(crate) fn new<P: Iterator<Item = (Port, u32)>>(
+        plan: &Plan,
+        classes: u32,
+        units: impl Iterator<Item = P>,
+    ) -> Self {
+        let stride = plan.queues.per_class().map_or(0, |queues| queues * classes) as usize;
+        let (mut ports, mut first_ports, mut cold, mut lanes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for unit in units {
+            first_ports.push(ports.len() as u32);
+            for (port, capacity) in unit {
+                ports.push(port);
+                cold.push(Cold { capacity, ..Cold::default() });
+                lanes.extend(std::iter::repeat_n(
+                    LaneState { credits: capacity, backlog: NONE },
+                    stride,
+                ));
+            }
+        }
+        let settings = &plan.machine.settings;
+        let rows = if settings.link_series { ports.len() } else { LinkClass::ALL.len() };
+        Self {
+            used: vec![0; ports.len()],
+            ports,
+            first_ports,
+            cold,
+            lanes,
+            stride,
+            open_lanes: AHashMap::new(),
+            closed_lanes: Vec::new(),
+            arbiter: Arbiter::default(),
+            series: (settings.load_statistics || settings.link_series).then(|| Series::new(rows)),
+            per_port_series: settings.link_series,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn port_id(&self, unit: u32, port: u32) -> PortId {
+        PortId(self.first_ports[unit as usize] + port)
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, port: PortId, lane: Lane) -> usize {
+        if self.stride == 0 {
+            self.open_lane(port, lane)
+        } else {
+            port.index() * self.stride + lane.0 as usize
+        }
+    }
+
+    fn open_lane(&mut self, port: PortId, lane: Lane) -> usize {
+        *self.open_lanes.entry((port, lane.0)).or_insert_with(|| {
+            let fresh = LaneState { credits: self.cold[port.index()].capacity, backlog: NONE };
+            let slot = self.closed_lanes.pop().unwrap_or_else(|| {
+                self.lanes.push(fresh);
+                self.lanes.len() as u32 - 1
+            });
+            self.lanes[slot as usize] = fresh;
+            slot
+        }) as usize
+    }
+
+    #[inline]
+    fn lane(&self, port: PortId, lane: Lane) -> LaneState {
+        if self.stride > 0 {
+            return self.lanes[port.index() * self.stride + lane.0 as usize];
+        }
+        let closed = LaneState { credits: self.cold[port.index()].capacity, backlog: NONE };
+        self.open_lanes.get(&(port, lane.0)).map_or(closed, |&slot| self.lanes[slot as usize])
+    }
+
+    #[inline]
+    pub(crate) fn credits(&self, port: PortId, lane: Lane) -> u32 {
+        self.lane(port, lane).credits
+    }
+
+    /// The bytes that wait for a lane.
+    pub(crate) fn queued(&self, port: PortId, lane: Lane) -> u64 {
+        match self.lane(port, lane).backlog {
+            NONE => 0,
+            backlog => self.arbiter.backlogs[backlog].bytes,
+        }
+    }
+
+    /// The bytes in use beyond those that a busy link has under way.
+    #[inline]
+    pub(crate) fn load(&self, port: PortId) -> u64 {
+        self.used[port.index()].saturating_sub(self.ports[port.index()].in_flight.into())
+    }
+
+    /// Takes the credits for a packet if nothing waits for the port and it falls idle by `deadline`.
+    #[inline(always)]
+    pub(crate) fn claim(&mut self, port: PortId, lane: Lane, bytes: u32, deadline: Time) -> bool {
+        let slot = self.slot(port, lane);
+        let (state, credits) = (&self.ports[port.index()], &mut self.lanes[slot].credits);
+        let free = (state.waiting == 0) & (state.busy_until <= deadline) & (*credits >= bytes);
+        if free {
+            *credits -= bytes;
+            self.used[port.index()] += u64::from(bytes);
+        }
+        free
+    }
+
+    #[inline]
+    pub(crate) fn enqueue(&mut self, port: PortId, lane: Lane, waiting: Waiting) {
+        let slot = self.slot(port, lane);
+        let (state, backlog) = (&mut self.ports[port.index()], &mut self.lanes[slot].backlog);
+        let new = *backlog == NONE;
+        if new {
+            *backlog = self.arbiter.open(lane, slot as u32);
+        }
+        self.arbiter.push(*backlog, waiting);
+        // A control packet may fit where the data before it does not.
+        if new || waiting.input == super::URGENT {
+            self.arbiter.join(&mut state.ring, *backlog);
+        }
+        state.waiting += 1;
+        self.used[port.index()] += u64::from(waiting.packet.bytes);
+    }
+
+    /// Takes the next packet that has credit, and its credits. Round-robin order holds unless `score`
+    /// is given, and then among the inputs that it rates highest.
+    #[inline(always)]
+    pub(super) fn grant(
+        &mut self,
+        port: PortId,
+        now: Time,
+        mut score: Option<impl FnMut(&mut Turn) -> Option<u32>>,
+    ) -> Option<Grant> {
+        let state = &mut self.ports[port.index()];
+        while !state.ring.is_empty() {
+            if score.as_mut().is_some_and(|score| !self.arbiter.prefer(&mut state.ring, score)) {
+                return None;
+            }
+            let (backlog, bytes) = self.arbiter.peek(state.ring);
+            let (lane, lane_state) = (backlog.lane, &mut self.lanes[backlog.slot as usize]);
+            let Some(credits) = lane_state.credits.checked_sub(bytes) else {
+                self.arbiter.leave(&mut state.ring);
+                continue;
+            };
+            lane_state.credits = credits;
+            let (waiting, behind) = self.arbiter.pop(&mut state.ring);
+            if behind.is_none() {
+                lane_state.backlog = NONE;
+            }
+            state.waiting -= 1;
+            if state.stalling {
+                self.end_stall(port, now);
+            }
+            return Some(Grant { waiting, lane, behind: behind.unwrap_or(0), credits });
+        }
+        if state.waiting > 0 && !state.stalling {
+            state.stalling = true;
+            self.cold[port.index()].stalled_since = state.busy_until.max(now);
+        }
+        None
+    }
+
+    /// [`grant`](Self::grant) for a NIC, where control packets go first if there are any.
+    #[inline]
+    pub(crate) fn grant_urgent_first(
+        &mut self,
+        port: PortId,
+        now: Time,
+        any_urgent: bool,
+    ) -> Option<Grant> {
+        self.grant(
+            port,
+            now,
+            any_urgent.then_some(|turn: &mut Turn| Some(u32::from(turn.input == super::URGENT))),
+        )
+    }
+
+    fn end_stall(&mut self, port: PortId, now: Time) {
+        let row = self.row(port);
+        let cold = &mut self.cold[port.index()];
+        self.ports[port.index()].stalling = false;
+        if now > cold.stalled_since {
+            cold.stalled += now - cold.stalled_since;
+            if let Some(series) = &mut self.series {
+                series.add(row, cold.stalled_since, now, |load| &mut load.stalled);
+            }
+        }
+    }
+
+    /// The row of [`series`](Self::series) that counts a port.
+    #[inline]
+    pub(crate) fn row(&self, port: PortId) -> usize {
+        if self.per_port_series { port.index() } else { self.ports[port.index()].class as usize }
+    }
+
+    /// Puts a granted packet on the link, and returns when it starts. Its last byte was due in at `tail`.
+    #[inline(always)]
+    pub(crate) fn transmit(
+        &mut self,
+        port: PortId,
+        now: Time,
+        tail: Time,
+        packet: &mut Packet,
+    ) -> Time {
+        let row = self.row(port);
+        let state = &mut self.ports[port.index()];
+        let (start, length) = (state.busy_until.max(now), state.pace.time_for(packet.bytes));
+        let end = Time(start.0 + length.0);
+        state.busy_until = end;
+        state.busy.0 += length.0;
+        state.bytes += u64::from(packet.bytes);
+        packet.lag = (end.max(tail).0 - start.0) as u32;
+        if let Some(series) = &mut self.series {
+            series.add(row, start, end, |load| &mut load.busy);
+        }
+        start
+    }
+
+    /// Returns credits ahead of their time within the window, if the lane has `plenty` and so cannot
+    /// miss them before then. That spares most credits an event.
+    #[inline(always)]
+    pub(crate) fn refund_early(
+        &mut self,
+        port: PortId,
+        lane: Lane,
+        bytes: u32,
+        plenty: u32,
+    ) -> bool {
+        let Some(state) = self.lanes.get_mut(port.index() * self.stride + lane.0 as usize) else {
+            return false;
+        };
+        let early = (self.stride > 0) & (state.credits >= plenty);
+        if early {
+            state.credits += bytes;
+            self.used[port.index()] -= u64::from(bytes);
+        }
+        early
+    }
+
+    #[inline]
+    pub(crate) fn refund(&mut self, port: PortId, lane: Lane, bytes: u32) {
+        let slot = self.slot(port, lane);
+        let state = &mut self.lanes[slot];
+        state.credits += bytes;
+        self.used[port.index()] -= u64::from(bytes);
+        if state.backlog != NONE {
+            self.arbiter.join(&mut self.ports[port.index()].ring, state.backlog);
+        } else if self.stride == 0 && state.credits == self.cold[port.index()].capacity {
+            self.closed_lanes.extend(self.open_lanes.remove(&(port, lane.0)));
+        }
+    }
+
+    /// Ends the stalls that are still going on when the run stops.
+    pub(crate) fn stop(&mut self, end: Time) {
+        for port in (0..self.ports.len() as u32).map(PortId) {
+            if self.ports[port.index()].stalling {
+                self.end_stall(port, end);
+            }
+        }
+    }
+
+    pub(crate) fn stalled(&self, port: PortId) -> Time {
+        self.cold[port.index()].stalled
+    }
+}

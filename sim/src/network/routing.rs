@@ -1,0 +1,128 @@
+//! What a switch asks of a routing, and what it lets it see.
+
+use tracewind_workload::Time;
+
+use super::{Channels, Outputs, PortId, Post, Route, Switches, Window};
+use crate::queueing::{Lane, Queues};
+use crate::random::Stream;
+use crate::{RouterId, RoutingSwitch};
+
+/// An output port and the deadlock class on its link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Move {
+    pub(crate) port: u32,
+    pub(crate) class: u8,
+}
+
+/// One router's congestion, read-only, and its random stream.
+pub(crate) struct View<'a> {
+    pub(crate) router: RouterId,
+    pub(crate) now: Time,
+    pub(crate) random: &'a mut Stream,
+    pub(super) outputs: &'a Outputs,
+    pub(super) queues: &'a Queues,
+    pub(super) neighbours: &'a [RouterId],
+    pub(super) first_port: PortId,
+    /// The packet's size.
+    pub(super) bytes: u32,
+    /// An output that falls idle by then grants at once. `None` while the packet's input is busy.
+    pub(super) deadline: Option<Time>,
+}
+
+impl View<'_> {
+    #[inline]
+    fn id(&self, port: u32) -> PortId {
+        self.first_port.plus(port)
+    }
+
+    /// The bytes that wait for `port` or hold its credits.
+    #[inline]
+    pub(crate) fn occupancy(&self, port: u32) -> u64 {
+        self.outputs.used[self.id(port).index()]
+    }
+
+    /// The occupancy less what a busy link has on the wire, so that a long link does not look congested.
+    #[inline]
+    pub(crate) fn load(&self, port: u32) -> u64 {
+        self.outputs.load(self.id(port))
+    }
+
+    #[inline]
+    pub(crate) fn any(&mut self, ports: std::ops::Range<u32>) -> u32 {
+        ports.start + self.random.below(ports.end - ports.start)
+    }
+
+    /// The port with the least occupancy, and that occupancy. Ties go to a random one.
+    #[inline]
+    pub(crate) fn emptiest(&mut self, ports: std::ops::Range<u32>) -> (u32, u64) {
+        let used = &self.outputs.used[self.id(ports.start).index()..self.id(ports.end).index()];
+        if let [only] = used {
+            return (ports.start, *only);
+        }
+        // Ranking by occupancy, then by distance from a random port, needs no branch.
+        let (count, first) = (used.len() as u32, self.random.below(used.len() as u32));
+        let distance =
+            |index: u32| if index < first { index + count - first } else { index - first };
+        let best = used
+            .iter()
+            .zip(0..)
+            .map(|(used, index)| used << 16 | u64::from(distance(index)))
+            .min()
+            .unwrap_or(0);
+        let index = first + (best & 0xffff) as u32;
+        (ports.start + if index >= count { index - count } else { index }, best >> 16)
+    }
+
+    /// Whether the packet would be granted this move without waiting.
+    #[inline]
+    pub(crate) fn is_free(&self, route: &Route, step: Move) -> bool {
+        let (id, port) = (self.id(step.port), &self.outputs.ports[self.id(step.port).index()]);
+        port.waiting == 0
+            && self.deadline.is_some_and(|deadline| port.busy_until <= deadline)
+            && self.outputs.credits(id, self.lane(route, step)) >= self.bytes
+    }
+
+    #[inline]
+    pub(super) fn lane(&self, route: &Route, step: Move) -> Lane {
+        let next = || self.neighbours[self.id(step.port).index()];
+        self.queues.lane(step.class, route.from, route.to, self.router, next)
+    }
+}
+
+/// A routing algorithm. There is one instance for each shard.
+pub(crate) trait Routing: Send {
+    fn channels(&self) -> Channels;
+
+    /// The most links between routers that a packet crosses.
+    fn hop_bound(&self) -> u32;
+
+    /// The next move of a packet that is not yet at its destination's router.
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move;
+
+    /// Whether a packet ever waits for this move. Only such moves count for deadlock.
+    #[cfg(test)]
+    fn is_escape(&self, _route: &Route) -> bool {
+        true
+    }
+
+    /// Notes a packet that has reached its destination's router.
+    #[inline]
+    fn arrived(&mut self, _route: &Route, _bytes: u32) {}
+
+    /// Looks at the shard once a window has been simulated, and returns the bit that it sends to all shards.
+    fn end_window(&mut self, _switches: &Switches, _end: Time) -> bool {
+        false
+    }
+
+    /// Learns that the OR of all shards' bits has changed, at the end of a window.
+    fn signal(&mut self, _raised: bool, _at: Time) {}
+
+    fn switches(&self) -> &[RoutingSwitch] {
+        &[]
+    }
+
+    /// Simulates a window. As a provided method it is compiled anew for each routing, with `route` inlined.
+    fn forward(&mut self, switches: &mut Switches, post: &mut Post, window: Window) -> usize {
+        switches.step::<Self, false>(self, post, window)
+    }
+}

@@ -1,0 +1,316 @@
+//! NICs, and the nodes' event loop.
+//!
+//! A node has a port for each NIC, and one more for its shared memory. All take turns in the same way.
+
+mod transmit;
+
+use tracewind_workload::{Bytes, Time};
+
+use super::flow::Flows;
+use crate::congestion::Rates;
+use crate::ids::Address;
+use crate::network::{
+    Agenda, Calendar, Credit, Delivery, Key, Layout, Outputs, Plan, Port, PortId, Post, Route,
+    Window,
+};
+use crate::queueing::Lane;
+use crate::{Congestion, LinkClass, Model};
+
+/// A NIC, or with the next number a node's shared memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Source {
+    /// The node, numbered within its shard.
+    pub(crate) node: u32,
+    pub(crate) nic: u32,
+}
+
+/// A message's place in its NIC.
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    /// A control packet, which goes before data.
+    Urgent,
+    /// Behind the earlier messages of the flow with this key.
+    Flow(u64),
+    /// One packet, created at this stamp, behind all earlier ones in its queue. Its departure is not reported.
+    Fifo(u32),
+}
+
+pub(crate) struct Transmission {
+    pub(crate) source: Source,
+    /// Senders take turns.
+    pub(crate) sender: u32,
+    pub(crate) to: Address,
+    pub(crate) bytes: Bytes,
+    pub(crate) order: Order,
+    /// Its packets' label.
+    pub(crate) label: u32,
+}
+
+/// A message's last packet has been granted the link.
+#[derive(Clone, Copy)]
+pub(crate) struct Departure {
+    pub(crate) label: u32,
+    /// When the last byte will have left.
+    pub(crate) at: Time,
+    /// The time that the message lost to other messages, per-message work and rate control.
+    pub(crate) nic_wait: Time,
+}
+
+/// What the nodes' user has to attend to.
+pub(crate) enum Happening<E> {
+    Event(E),
+    Departure(Departure),
+}
+
+#[derive(Clone, Copy)]
+enum Event<E> {
+    Credit(Lane, u32),
+    /// The port has fallen idle.
+    Wake,
+    /// A paced flow may go on.
+    Resume(u32),
+    /// A marked packet has come from there.
+    Marked(Address),
+    /// A notification has come from there.
+    Notified(Address),
+    User(E),
+}
+
+#[derive(Clone, Copy)]
+struct Nic {
+    address: Address,
+    flows: u32,
+    urgent: u32,
+    /// The earliest start of the next message, by the message rate.
+    next_message: Time,
+    /// The time that the NIC was busy without sending.
+    extra: Time,
+    /// The overload model's factor.
+    slowdown: f64,
+}
+
+/// `E` is the user's own kind of event.
+pub(crate) struct Nics<'a, E> {
+    pub(crate) post: Post,
+    pub(crate) outputs: Outputs,
+    pub(crate) now: Time,
+    /// The time that rate control held messages back.
+    pub(crate) paced: Time,
+    /// The time that the overload model added.
+    pub(crate) overloaded: Time,
+    plan: &'a Plan,
+    nics: Vec<Nic>,
+    flows: Flows,
+    rates: Option<Rates>,
+    departures: Vec<Departure>,
+    /// The least time between the starts of two messages.
+    message_gap: Time,
+    ideal: bool,
+    /// Where a message can take no time at all, all nodes are simulated as one.
+    as_one: bool,
+    plenty: u32,
+    calendar: Calendar<(Key, Event<E>)>,
+    agenda: Agenda<Event<E>>,
+    credits: Vec<Credit>,
+    /// The window being simulated, if any.
+    open: Window,
+    start: Time,
+}
+
+impl<'a, E: Copy> Nics<'a, E> {
+    /// The first kind that is left to the user. At one instant, lower kinds happen first.
+    pub(crate) const USER_KIND: u8 = 2;
+
+    pub(crate) fn new(plan: &'a Plan, layout: &Layout, shard: u8) -> Self {
+        let (machine, settings) = (&plan.machine, &plan.machine.settings);
+        let leaves =
+            layout.routers(shard).iter().take_while(|router| router.0 < machine.wiring().leaves());
+        let nodes: Vec<_> = (leaves.zip(0..))
+            .flat_map(|(&router, unit)| {
+                (0..machine.nodes_per_router())
+                    .map(move |node| (router, unit, node * settings.nics))
+            })
+            .collect();
+        let capacity = plan.capacity(LinkClass::Node);
+        let units = nodes.iter().map(|&(_, unit, first)| {
+            let nics = (first..first + settings.nics).map(move |port| {
+                let peer = (shard, Key::new(unit, port));
+                (
+                    Port::new(
+                        LinkClass::Node,
+                        settings.node_bandwidth,
+                        settings.node_latency,
+                        peer,
+                    ),
+                    capacity,
+                )
+            });
+            // Its class keeps it out of the node links' statistics.
+            let memory = Port::new(
+                LinkClass::Local,
+                settings.memory_bandwidth,
+                Time::ZERO,
+                (shard, Key::default()),
+            );
+            nics.chain([(memory, Outputs::UNLIMITED)])
+        });
+        let idle = |address| Nic {
+            address,
+            flows: 0,
+            urgent: 0,
+            next_message: Time::ZERO,
+            extra: Time::ZERO,
+            slowdown: 1.0,
+        };
+        Self {
+            post: Post::new(plan.clock, shard, layout.shards()),
+            outputs: Outputs::new(plan, 1, units),
+            now: Time::ZERO,
+            paced: Time::ZERO,
+            overloaded: Time::ZERO,
+            plan,
+            nics: (nodes.iter())
+                .flat_map(|&(router, _, first)| {
+                    (0..=settings.nics)
+                        .map(move |nic| idle(Address::new(router, first + nic % settings.nics)))
+                })
+                .collect(),
+            flows: Flows::default(),
+            rates: (settings.congestion == Congestion::Ecn).then(|| Rates::new(settings)),
+            departures: Vec::new(),
+            message_gap: settings
+                .message_rate
+                .map_or(Time::ZERO, |rate| Time((1e12 / rate).round() as u64)),
+            ideal: settings.model == Model::Ideal,
+            as_one: settings.ideal_latency.is_some(),
+            plenty: plan.plenty(Time::ZERO),
+            calendar: Calendar::default(),
+            agenda: Agenda::new(
+                if settings.ideal_latency.is_some() { 1 } else { nodes.len() },
+                plan.clock,
+            ),
+            credits: Vec::new(),
+            open: Window::NEVER,
+            start: Time::ZERO,
+        }
+    }
+
+    pub(crate) fn nodes(&self) -> usize {
+        self.nics.len() / (self.plan.machine.settings.nics as usize + 1)
+    }
+
+    #[inline]
+    pub(crate) fn port(&self, source: Source) -> PortId {
+        self.outputs.port_id(source.node, source.nic)
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, source: Source) -> Address {
+        self.nics[self.port(source).index()].address
+    }
+
+    pub(crate) fn slow_down(&mut self, port: PortId, factor: f64) {
+        self.nics[port.index()].slowdown = factor;
+    }
+
+    /// Makes `event` happen at a node. Only the node itself may ask for a time within the open window.
+    #[inline]
+    pub(crate) fn schedule(&mut self, at: Time, place: Source, kind: u8, event: E) {
+        let node = if self.as_one { 0 } else { place.node };
+        // A time past the limit ends the run, and must not overflow on the way.
+        self.plan_event(
+            at.min(Time::LIMIT * 2),
+            Key::new(node, place.nic).of_kind(kind),
+            Event::User(event),
+        );
+    }
+
+    #[inline(always)]
+    fn plan_event(&mut self, at: Time, key: Key, event: Event<E>) {
+        let (window, key) = self.post.clock.locate(at, key);
+        if window == self.open {
+            self.agenda.add(key, event)
+        } else {
+            self.calendar.push(window, (key, event))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn next_window(&self) -> Window {
+        self.calendar.next().min(self.post.next())
+    }
+
+    /// Begins a window. [`next`](Self::next) then works through it.
+    #[inline]
+    pub(crate) fn open(&mut self, window: Window) {
+        self.post.advance(window);
+        self.calendar.advance(window);
+        self.post.nic_credits.take(&mut self.credits);
+        for &Credit { key, lane, bytes } in &self.credits {
+            if !self.outputs.refund_early(
+                self.outputs.port_id(key.unit(), key.port()),
+                lane,
+                bytes,
+                self.plenty,
+            ) {
+                self.calendar.push(window, (key, Event::Credit(lane, bytes)));
+            }
+        }
+        self.agenda.open(&mut self.calendar);
+        (self.open, self.start) = (window, self.post.clock.start(window));
+        if let Some(rates) = &mut self.rates {
+            rates.forget(self.start);
+        }
+    }
+
+    /// The next thing for the user in the open window. `None` closes it.
+    #[inline(always)]
+    pub(crate) fn next(&mut self) -> Option<Happening<E>> {
+        loop {
+            if let Some(departure) = self.departures.pop() {
+                return Some(Happening::Departure(departure));
+            }
+            let Some((key, event)) = self.agenda.pop() else {
+                self.open = Window::NEVER;
+                return None;
+            };
+            self.now = Time(self.start.0 + key.offset());
+            let source = Source { node: key.unit(), nic: key.port() };
+            match event {
+                Event::User(event) => return Some(Happening::Event(event)),
+                Event::Credit(lane, bytes) => self.outputs.refund(self.port(source), lane, bytes),
+                Event::Wake => {
+                    let port = self.port(source);
+                    self.outputs.ports[port.index()].will_wake = false;
+                }
+                Event::Resume(flow) => self.enqueue_next(flow),
+                Event::Marked(from) => self.notify(source, from),
+                Event::Notified(to) => {
+                    let from = self.address(source);
+                    self.rates.iter_mut().for_each(|rates| rates.notify(from, to, self.now));
+                }
+            }
+            self.serve(source);
+        }
+    }
+
+    /// The events of the last window.
+    pub(crate) fn events(&self) -> usize {
+        self.agenda.len()
+    }
+
+    /// Takes in a packet from the fabric, and returns whether it is the user's.
+    #[inline]
+    pub(crate) fn receive(&mut self, delivery: &Delivery) -> bool {
+        let route = &delivery.packet.route;
+        if route.has(Route::MARKED | Route::NOTIFICATION) {
+            let event = if route.has(Route::MARKED) {
+                Event::Marked(route.from)
+            } else {
+                Event::Notified(route.from)
+            };
+            self.plan_event(delivery.at, delivery.nic.of_kind(1), event);
+        }
+        !route.has(Route::NOTIFICATION)
+    }
+}

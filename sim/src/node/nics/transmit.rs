@@ -1,0 +1,335 @@
+//! How a message gets from a NIC's queues onto its link.
+
+use tracewind_workload::{Bytes, Time};
+
+use super::{Departure, Event, Nics, Order, Source, Transmission};
+use crate::RouterId;
+use crate::ids::Address;
+use crate::network::{Key, Packet, PortId, Route, URGENT, Waiting};
+use crate::node::flow::Sending;
+use crate::node::shortcut::Shortcut;
+use crate::queueing::Lane;
+
+/// Within a NIC a packet's `via` is its flow, or one of these for a packet that is a whole message.
+const REPORTED: RouterId = Route::DIRECT;
+const UNREPORTED: RouterId = RouterId(Route::DIRECT.0 - 1);
+
+/// The bytes that a rank copies through shared memory in one turn.
+const MEMORY_CHUNK: u64 = 16 << 10;
+
+impl<E: Copy> Nics<'_, E> {
+    /// Queues a message, and sends what can go at once.
+    #[inline(always)]
+    pub(crate) fn send(&mut self, transmission: Transmission) {
+        let Transmission { source, sender, to, bytes, order, label } = transmission;
+        let port = self.port(source);
+        let (nic, (payload, header)) = (&self.nics[port.index()], self.packet_sizes(source));
+        let slowed =
+            self.rates.as_ref().is_some_and(|rates| rates.holds(nic.address, to, self.now));
+        let mut packet = Packet {
+            route: Route::new(nic.address, to),
+            bytes: (bytes.0.min(payload) + header) as u32,
+            lag: 0,
+            born: Packet::stamp(self.now),
+            label,
+        };
+        match order {
+            Order::Urgent => self.send_alone(source, URGENT, packet),
+            // Rate control works on flows, so a packet that may be held back needs one.
+            Order::Fifo(born) if slowed => {
+                self.join_flow(nic.address.pair(to), Some(born), &transmission);
+            }
+            Order::Fifo(born) => {
+                (packet.born, packet.route.via) = (born, UNREPORTED);
+                self.send_alone(source, sender, packet);
+            }
+            Order::Flow(key) => {
+                let lane = self.lane(source, &packet.route);
+                let lone = nic.flows == 0 && bytes.0 <= payload && !slowed;
+                if lone && self.outputs.claim(port, lane, packet.bytes, self.now) {
+                    self.emit_alone(
+                        source,
+                        lane,
+                        Waiting { packet, input: sender, held: lane, tail: self.now },
+                    );
+                } else {
+                    self.join_flow(key, None, &transmission);
+                }
+            }
+        }
+    }
+
+    /// The bytes that wait in the queue that a packet for `to` would join.
+    #[inline]
+    pub(crate) fn queued(&self, source: Source, to: Address) -> u64 {
+        let port = self.port(source);
+        if self.outputs.ports[port.index()].waiting == 0 {
+            return 0;
+        }
+        self.outputs.queued(port, self.lane(source, &Route::new(self.address(source), to)))
+    }
+
+    /// Answers a marked packet.
+    pub(super) fn notify(&mut self, source: Source, to: Address) {
+        let route = Route {
+            via: UNREPORTED,
+            flags: Route::NOTIFICATION,
+            ..Route::new(self.address(source), to)
+        };
+        let bytes = self.packet_sizes(source).1 as u32;
+        self.send_alone(
+            source,
+            URGENT,
+            Packet { route, bytes, born: Packet::stamp(self.now), ..Packet::default() },
+        );
+    }
+
+    #[inline]
+    fn is_memory(&self, source: Source) -> bool {
+        source.nic == self.plan.machine.settings.nics
+    }
+
+    /// The payload and the header.
+    #[inline]
+    fn packet_sizes(&self, source: Source) -> (u64, u64) {
+        let settings = &self.plan.machine.settings;
+        if self.is_memory(source) {
+            (MEMORY_CHUNK, 0)
+        } else {
+            (settings.payload.0, settings.header.0)
+        }
+    }
+
+    #[inline]
+    fn lane(&self, source: Source, route: &Route) -> Lane {
+        let router = route.from.router();
+        if self.is_memory(source) {
+            Lane(0)
+        } else {
+            self.plan.queues.lane(0, route.from, route.to, router, || router)
+        }
+    }
+
+    /// All the time that the port has been, or is booked to be, at work.
+    #[inline]
+    fn work(&self, port: PortId) -> Time {
+        self.outputs.ports[port.index()].busy + self.nics[port.index()].extra
+    }
+
+    #[inline(always)]
+    fn send_alone(&mut self, source: Source, input: u32, packet: Packet) {
+        let (port, lane) = (self.port(source), self.lane(source, &packet.route));
+        // `tail` has no other use in a NIC, and keeps the time of issue.
+        let waiting = Waiting { packet, input, held: lane, tail: self.now };
+        if self.outputs.claim(port, lane, packet.bytes, self.now) {
+            self.emit_alone(source, lane, waiting);
+        } else {
+            self.nics[port.index()].urgent += u32::from(input == URGENT);
+            self.outputs.enqueue(port, lane, waiting);
+            self.serve(source);
+        }
+    }
+
+    fn join_flow(&mut self, key: u64, born: Option<u32>, transmission: &Transmission) {
+        let &Transmission { source, sender, to, bytes, label, .. } = transmission;
+        let (port, id) = (self.port(source), self.flows.find(key));
+        let work = self.work(port) - (self.outputs.ports[port.index()].busy_until - self.now);
+        let shortcut = self.shortcut(source, to);
+        let flow = &mut self.flows.slab[id];
+        flow.messages.push_back(Sending {
+            label,
+            born,
+            left: bytes,
+            begun: false,
+            work,
+            paced: Time::ZERO,
+        });
+        if flow.messages.len() == 1 {
+            (flow.key, flow.source, flow.sender, flow.to, flow.shortcut) =
+                (key, source, sender, to, shortcut);
+            self.nics[port.index()].flows += 1;
+            self.offer_next(id, self.now);
+            self.serve(source);
+        }
+    }
+
+    #[inline]
+    fn shortcut(&self, source: Source, to: Address) -> Option<Shortcut> {
+        (self.ideal && !self.is_memory(source))
+            .then(|| Shortcut::new(self.plan, self.address(source), to))
+    }
+
+    /// The size of a flow's next packet on the wire.
+    #[inline]
+    fn next_size(&self, id: u32) -> u32 {
+        let flow = &self.flows.slab[id];
+        let (payload, header) = self.packet_sizes(flow.source);
+        (flow.messages[0].left.0.min(payload) + header) as u32
+    }
+
+    /// Lets a flow's next packet compete for the port from `earliest` on, or when rate control allows.
+    #[inline]
+    fn offer_next(&mut self, id: u32, mut earliest: Time) {
+        let (source, to) = (self.flows.slab[id].source, self.flows.slab[id].to);
+        if self.rates.is_some() && !self.is_memory(source) {
+            let (port, from) =
+                (&self.outputs.ports[self.port(source).index()], self.address(source));
+            let (length, idle) =
+                (port.pace.time_for(self.next_size(id)), port.busy_until.max(self.now));
+            earliest = self
+                .rates
+                .as_mut()
+                .map_or(earliest, |rates| rates.reserve(from, to, self.now, length));
+            self.flows.slab[id].messages[0].paced += earliest - idle;
+            self.paced += earliest - idle;
+        }
+        if earliest > self.now {
+            self.plan_event(earliest, Key::new(source.node, source.nic), Event::Resume(id));
+        } else {
+            self.enqueue_next(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn enqueue_next(&mut self, id: u32) {
+        let flow = &self.flows.slab[id];
+        let route = Route { via: RouterId(id), ..Route::new(self.address(flow.source), flow.to) };
+        let packet = Packet { route, bytes: self.next_size(id), ..Packet::default() };
+        let lane = self.lane(flow.source, &route);
+        self.outputs.enqueue(
+            self.port(flow.source),
+            lane,
+            Waiting { packet, input: flow.sender, held: lane, tail: self.now },
+        );
+    }
+
+    /// Sends what a port can take now, and arranges to come back for the rest.
+    pub(super) fn serve(&mut self, source: Source) {
+        let port = self.port(source);
+        if self.outputs.ports[port.index()].will_wake {
+            return;
+        }
+        while self.outputs.ports[port.index()].busy_until <= self.now {
+            let nic = &mut self.nics[port.index()];
+            let Some(grant) = self.outputs.grant_urgent_first(port, self.now, nic.urgent > 0)
+            else {
+                return;
+            };
+            nic.urgent -= u32::from(grant.waiting.input == URGENT);
+            match grant.waiting.packet.route.via {
+                REPORTED | UNREPORTED => self.emit_alone(source, grant.lane, grant.waiting),
+                RouterId(flow) => self.emit_from_flow(flow, grant.lane, grant.waiting.packet),
+            }
+        }
+        let state = &mut self.outputs.ports[port.index()];
+        if state.waiting > 0 {
+            state.will_wake = true;
+            let idle = state.busy_until;
+            self.plan_event(idle, Key::new(source.node, source.nic).of_kind(1), Event::Wake);
+        }
+    }
+
+    #[inline(always)]
+    fn emit_alone(
+        &mut self,
+        source: Source,
+        lane: Lane,
+        Waiting { packet, input, tail: issued, .. }: Waiting,
+    ) {
+        let (at, length) = self.emit(
+            source,
+            lane,
+            packet,
+            input != URGENT,
+            self.shortcut(source, packet.route.to),
+        );
+        if packet.route.via == REPORTED {
+            self.departures.push(Departure {
+                label: packet.label,
+                at,
+                nic_wait: at - issued - length,
+            });
+        }
+    }
+
+    #[inline]
+    fn emit_from_flow(&mut self, id: u32, lane: Lane, mut packet: Packet) {
+        let flow = &mut self.flows.slab[id];
+        let (source, shortcut, message) = (flow.source, flow.shortcut, &mut flow.messages[0]);
+        let first = !std::mem::replace(&mut message.begun, true);
+        (packet.label, packet.born) =
+            (message.label, message.born.unwrap_or(Packet::stamp(self.now)));
+        let (at, length) = self.emit(source, lane, packet, first, shortcut);
+
+        let (port, payload) = (self.port(source), self.packet_sizes(source).0);
+        let (work, messages) = (self.work(port), &mut self.flows.slab[id].messages);
+        let message = &mut messages[0];
+        message.left = Bytes(message.left.0.saturating_sub(payload));
+        message.work += length;
+        if message.left == Bytes(0) {
+            if message.born.is_none() {
+                self.departures.push(Departure {
+                    label: message.label,
+                    at,
+                    nic_wait: work - message.work + message.paced,
+                });
+            }
+            messages.pop_front();
+        }
+        if messages.is_empty() {
+            self.nics[port.index()].flows -= 1;
+            self.flows.close(id);
+        } else {
+            // In the ideal model a flow keeps to the rate of its path's slowest link.
+            let slowest = shortcut
+                .map(|shortcut| shortcut.pace.time_for(packet.bytes))
+                .filter(|&slowest| slowest > length);
+            self.offer_next(id, slowest.map_or(self.now, |slowest| at - length + slowest));
+        }
+    }
+
+    /// Puts a packet that has its credits on the link. Returns when its last byte leaves, and its time at link rate.
+    #[inline(always)]
+    fn emit(
+        &mut self,
+        source: Source,
+        lane: Lane,
+        mut packet: Packet,
+        starts_message: bool,
+        shortcut: Option<Shortcut>,
+    ) -> (Time, Time) {
+        let port = self.port(source);
+        if self.is_memory(source) {
+            self.outputs.transmit(port, self.now, self.now, &mut packet);
+            self.outputs.refund(port, lane, packet.bytes);
+            let state = &self.outputs.ports[port.index()];
+            return (state.busy_until, state.pace.time_for(packet.bytes));
+        }
+
+        let (nic, cost) = (&mut self.nics[port.index()], self.plan.machine.settings.message_cost);
+        let mut start = self.now;
+        if starts_message && cost + self.message_gap > Time::ZERO {
+            start = start.max(nic.next_message);
+            nic.next_message = start + self.message_gap.scaled(nic.slowdown);
+            start += cost.scaled(nic.slowdown);
+            self.overloaded += cost.scaled(nic.slowdown - 1.0);
+            nic.extra += start - self.now;
+        }
+        self.outputs.transmit(port, start, start, &mut packet);
+        let (state, length) = (&mut self.outputs.ports[port.index()], Time(packet.lag.into()));
+        if nic.slowdown > 1.0 {
+            let extra = length.scaled(nic.slowdown - 1.0);
+            state.busy_until += extra;
+            packet.lag = (length + extra).0.min(u32::MAX.into()) as u32;
+            nic.extra += extra;
+            self.overloaded += extra;
+        }
+
+        packet.route.via = Route::DIRECT;
+        let (peer, delay) = shortcut.map_or((state.peer, state.delay), |shortcut| {
+            (shortcut.take(&mut packet), shortcut.delay)
+        });
+        self.post.send(state.peer_shard, peer, Time(start.0 + delay.0), lane, packet);
+        (state.busy_until, length)
+    }
+}

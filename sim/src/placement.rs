@@ -1,0 +1,133 @@
+//! Which node each rank runs on.
+
+use rand::seq::SliceRandom;
+use tracewind_workload::{Workload, named_enum};
+
+use crate::random::{Purpose, Stream};
+use crate::{Machine, NodeId, SetupError};
+
+named_enum! {
+    /// A rule for placing a job. Each takes whole nodes that no earlier job has, and fills them in rank order.
+    pub enum PlacementPolicy as "placement" {
+        /// The lowest nodes, in order.
+        Linear = "linear",
+        /// Nodes drawn from the whole machine.
+        Random = "random",
+        /// Routers drawn from the whole machine, each filled in order.
+        RandomRouters = "random-routers",
+        /// Groups (pods of a fat-tree, lines of a HyperX) drawn at random, each filled in order.
+        RandomGroups = "random-groups",
+        /// One node from each group in turn.
+        RoundRobin = "round-robin",
+        /// The lowest nodes, with ranks together that shared a host when the trace was recorded.
+        Recorded = "recorded",
+    }
+}
+
+/// Where a job's ranks run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// By a rule.
+    Policy(PlacementPolicy),
+    /// On these nodes, one for each rank. Jobs placed so may share a node, within `node.ranks`.
+    Nodes(Vec<NodeId>),
+}
+
+/// The nodes that a machine must have for these jobs.
+pub(crate) fn nodes_needed(jobs: &[(&Workload, Placement)], node_ranks: u32) -> u32 {
+    let (mut named, mut drawn) = (Vec::new(), 0u32);
+    for (workload, placement) in jobs {
+        match (placement, workload.hosts()) {
+            (Placement::Nodes(nodes), _) => named.extend(nodes.iter().map(|node| node.0)),
+            (Placement::Policy(PlacementPolicy::Recorded), Some(hosts)) => {
+                drawn = drawn.saturating_add(hosts.iter().max().map_or(0, |last| last + 1));
+            }
+            _ => drawn = drawn.saturating_add(workload.ranks().div_ceil(node_ranks)),
+        }
+    }
+    named.sort_unstable();
+    named.dedup();
+    drawn
+        .saturating_add(named.len() as u32)
+        .max(named.last().map_or(0, |last| last.saturating_add(1)))
+}
+
+/// The node of every rank of every job.
+pub(crate) fn place(
+    machine: &Machine,
+    jobs: &[(&Workload, Placement)],
+) -> Result<Vec<Vec<NodeId>>, SetupError> {
+    let node_ranks = machine.settings.node_ranks;
+    let needed = nodes_needed(jobs, node_ranks);
+    if needed > machine.nodes() {
+        let ranks: u64 = jobs.iter().map(|(workload, _)| u64::from(workload.ranks())).sum();
+        return Err(SetupError::Traffic(format!(
+            "{ranks} ranks as placed need {needed} nodes at node.ranks = {node_ranks}, and the machine is a {machine}; \
+             enlarge the topology, leave its sizes at `auto`, or raise node.ranks"
+        )));
+    }
+
+    // Named nodes are set aside first, so that no rule takes them.
+    let mut ranks_on = vec![0u32; machine.nodes() as usize];
+    let mut placed = vec![Vec::new(); jobs.len()];
+    for (job, (workload, placement)) in jobs.iter().enumerate() {
+        let Placement::Nodes(nodes) = placement else { continue };
+        if nodes.len() != workload.ranks() as usize {
+            return Err(SetupError::Traffic(format!(
+                "the placement of job {job} names {} nodes, and the job has {} ranks; give one node for each rank",
+                nodes.len(),
+                workload.ranks()
+            )));
+        }
+        nodes.iter().for_each(|node| ranks_on[node.index()] += 1);
+        placed[job].clone_from(nodes);
+    }
+    for (job, (workload, placement)) in jobs.iter().enumerate() {
+        let Placement::Policy(policy) = *placement else { continue };
+        let mut free = order(machine, policy, job as u32);
+        free.retain(|node| ranks_on[node.index()] == 0);
+        placed[job] = match (policy, workload.hosts()) {
+            (PlacementPolicy::Recorded, Some(hosts)) => {
+                hosts.iter().map(|&host| free[host as usize]).collect()
+            }
+            (PlacementPolicy::Recorded, None) => {
+                return Err(SetupError::Mismatch(format!(
+                    "placement `recorded` needs the ranks' hosts, which the workload of job {job} does not hold; use `linear`"
+                )));
+            }
+            _ => (0..workload.ranks()).map(|rank| free[(rank / node_ranks) as usize]).collect(),
+        };
+        placed[job].iter().for_each(|node| ranks_on[node.index()] += 1);
+    }
+    match ranks_on.iter().enumerate().max_by_key(|&(_, ranks)| ranks) {
+        Some((node, &ranks)) if ranks > node_ranks => Err(SetupError::Traffic(format!(
+            "the placement puts {ranks} ranks on node {node}, and node.ranks is {node_ranks}; set node.ranks = {ranks}"
+        ))),
+        _ => Ok(placed),
+    }
+}
+
+/// Every node, in the order in which `policy` takes them.
+fn order(machine: &Machine, policy: PlacementPolicy, job: u32) -> Vec<NodeId> {
+    let (nodes, per_router) = (machine.nodes(), machine.nodes_per_router());
+    let per_group = per_router * machine.wiring().leaves_per_group();
+    let shuffled = |block: u32| {
+        let mut blocks: Vec<u32> = (0..nodes / block).collect();
+        blocks.shuffle(Stream::new(machine.settings.seed, Purpose::Placement, job).generator());
+        blocks
+            .into_iter()
+            .flat_map(|index| index * block..(index + 1) * block)
+            .map(NodeId)
+            .collect()
+    };
+    match policy {
+        PlacementPolicy::Linear | PlacementPolicy::Recorded => (0..nodes).map(NodeId).collect(),
+        PlacementPolicy::Random => shuffled(1),
+        PlacementPolicy::RandomRouters => shuffled(per_router),
+        PlacementPolicy::RandomGroups => shuffled(per_group),
+        PlacementPolicy::RoundRobin => (0..per_group)
+            .flat_map(|first| (first..nodes).step_by(per_group as usize))
+            .map(NodeId)
+            .collect(),
+    }
+}

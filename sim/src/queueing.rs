@@ -1,0 +1,93 @@
+//! Queueing schemes: which of a port's queues a packet goes to.
+
+use strength_reduce::{StrengthReducedU32, StrengthReducedU64};
+
+use crate::ids::Address;
+use crate::topology::Topology;
+use crate::{Machine, Model, Queueing, RouterId, SetupError};
+
+/// A queue of one deadlock class at one port, with its own credits: a virtual channel.
+///
+/// Where lanes are per NIC this is the class and that NIC; otherwise it counts a port's lanes from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Lane(pub(crate) u32);
+
+#[derive(Clone)]
+pub(crate) struct Queues {
+    scheme: Queueing,
+    /// Queues per class.
+    count: u32,
+    topology: Topology,
+    terminals: u32,
+    by_count: StrengthReducedU32,
+    by_nics: StrengthReducedU64,
+}
+
+impl Queues {
+    pub(crate) fn new(machine: &Machine) -> Result<Self, SetupError> {
+        let settings = &machine.settings;
+        if settings.queueing == Queueing::H2lq
+            && !matches!(machine.topology, Topology::Dragonfly(_))
+        {
+            return Err(SetupError::Mismatch(format!(
+                "queueing `h2lq` sorts packets by Dragonfly group, and this is a {}; use `bbq` or `dbbm`",
+                settings.family
+            )));
+        }
+        let scheme =
+            if settings.model == Model::Ideal { Queueing::VoqNet } else { settings.queueing };
+        let count =
+            if matches!(scheme, Queueing::Single | Queueing::VoqNet) { 1 } else { settings.queues };
+        let wiring = machine.wiring();
+        Ok(Self {
+            scheme,
+            count,
+            topology: machine.topology.clone(),
+            terminals: wiring.terminals(),
+            by_count: StrengthReducedU32::new(count),
+            by_nics: StrengthReducedU64::new((wiring.leaves() * wiring.terminals()).into()),
+        })
+    }
+
+    /// Queues per class, or `None` if there is one for every NIC.
+    pub(crate) fn per_class(&self) -> Option<u32> {
+        (self.scheme != Queueing::VoqNet).then_some(self.count)
+    }
+
+    /// The lane of a packet on the link from `here` to `next`. For a NIC's link both are its router.
+    #[inline]
+    pub(crate) fn lane(
+        &self,
+        class: u8,
+        from: Address,
+        to: Address,
+        here: RouterId,
+        next: impl FnOnce() -> RouterId,
+    ) -> Lane {
+        if self.scheme == Queueing::Single {
+            return Lane(class.into());
+        }
+        let number = |nic: Address| nic.number(self.terminals);
+        let band = |nic| (u64::from(number(nic)) * u64::from(self.count) / self.by_nics) as u32;
+        let key = match (self.scheme, &self.topology) {
+            (Queueing::VoqNet, _) => return Lane(u32::from(class) << 24 | number(to)),
+            (Queueing::Bbq, _) => band(to),
+            (Queueing::Flow2Sl, _) => self.count + band(to) - band(from),
+            (Queueing::Vftree, _) => from.router().0 + to.router().0,
+            (Queueing::Obqa, topology) => match next() {
+                last if last == to.router() => to.port(),
+                next => topology.wiring().direct_port(next, to),
+            },
+            (Queueing::H2lq, Topology::Dragonfly(dragonfly)) => {
+                match dragonfly.group(to.router()) {
+                    group if group == dragonfly.group(here) => {
+                        dragonfly.member(to.router()) * self.terminals + to.port()
+                    }
+                    group => group.0,
+                }
+            }
+            _ => number(to),
+        };
+        Lane(u32::from(class) * self.count + key % self.by_count)
+    }
+}

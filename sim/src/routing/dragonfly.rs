@@ -1,0 +1,99 @@
+//! The Dragonfly's routings, and the legs that their paths are made of.
+
+mod minimal;
+mod olm;
+mod piggyback;
+mod ugal;
+mod valiant;
+
+pub(super) use minimal::minimal;
+pub(super) use olm::olm;
+pub(super) use piggyback::piggyback;
+pub(super) use ugal::{par, ugal};
+pub(super) use valiant::{valiant, valiant_group};
+
+use std::hint::select_unpredictable;
+
+use crate::RouterId;
+use crate::network::{Channels, Move, Route, View};
+use crate::topology::{Dragonfly, GroupId, unskip};
+
+/// The classes of one minimal leg, in the order in which it takes them.
+#[derive(Clone, Copy)]
+struct Leg {
+    /// The local hop before the global one.
+    near: u8,
+    global: u8,
+    /// The local hop in the target's group.
+    far: u8,
+}
+
+impl Leg {
+    /// The next move towards `target`, which is another router.
+    #[inline(always)]
+    fn step(self, wiring: &Dragonfly, view: &mut View, target: RouterId) -> Move {
+        // Where a packet is on its path cannot be predicted, so both answers are worked out.
+        let (here, group) = (view.router, wiring.group(target));
+        let exit = wiring.exit(here, group, |copies| view.random.below(copies));
+        let (port, global) = wiring.port_to_exit(here, exit);
+        let leaving = Move { port, class: select_unpredictable(global, self.global, self.near) };
+        let within = Move { port: wiring.local_port(here, wiring.member(target)), class: self.far };
+        select_unpredictable(group == wiring.group(here), within, leaving)
+    }
+}
+
+/// A path by way of an intermediate. A packet that has none takes the second leg alone.
+#[derive(Clone, Copy)]
+struct Detour {
+    /// Whether the first leg ends on entering the intermediate's group, rather than at its router.
+    to_group: bool,
+    first: Leg,
+    second: Leg,
+}
+
+impl Detour {
+    /// l0 g0 l1 g1 l2
+    const GROUP: Self = Self {
+        to_group: true,
+        first: Leg { near: 0, global: 0, far: 0 },
+        second: Leg { near: 1, global: 1, far: 2 },
+    };
+    /// l0 g0 l1 l2 g1 l3
+    const ROUTER: Self = Self {
+        to_group: false,
+        first: Leg { near: 0, global: 0, far: 1 },
+        second: Leg { near: 2, global: 1, far: 3 },
+    };
+
+    fn channels(self) -> Channels {
+        Channels { local: u32::from(self.second.far) + 1, global: 2 }
+    }
+
+    /// Each class is taken at most once.
+    fn hop_bound(self) -> u32 {
+        self.channels().local + self.channels().global
+    }
+
+    #[inline(always)]
+    fn step(self, wiring: &Dragonfly, view: &mut View, route: &mut Route) -> Move {
+        let reached = if self.to_group { route.globals > 0 } else { route.via == view.router };
+        route.via = select_unpredictable(reached, Route::DIRECT, route.via);
+        let (leg, target) = select_unpredictable(
+            route.via == Route::DIRECT,
+            (self.second, route.to.router()),
+            (self.first, route.via),
+        );
+        leg.step(wiring, view, target)
+    }
+}
+
+/// A random router outside this group and the destination's. Traffic within a group gets none.
+#[inline]
+fn intermediate(wiring: &Dragonfly, view: &mut View, route: &Route) -> Option<RouterId> {
+    let (own, target) = (wiring.group(view.router).0, wiring.group(route.to.router()).0);
+    (own != target && wiring.groups > 2).then(|| {
+        let group =
+            unskip(own.max(target), unskip(own.min(target), view.random.below(wiring.groups - 2)));
+        wiring.router(GroupId(group), view.random.below(wiring.members))
+    })
+}

@@ -1,0 +1,84 @@
+//! The fat-tree's routings. All climb to a common ancestor and come down, in one class; they differ in the way up.
+
+mod pattern_aware;
+
+use std::sync::Arc;
+
+pub(super) use pattern_aware::pattern_aware;
+
+use crate::Settings;
+use crate::ids::Address;
+use crate::network::{Channels, Move, Route, Routing, View};
+use crate::topology::{FatTree, Wiring};
+
+/// A routing that is no more than its choice of the port up.
+struct Climb<F> {
+    wiring: Arc<FatTree>,
+    select: F,
+}
+
+fn climb<F>(wiring: Arc<FatTree>, select: F) -> Box<dyn Routing>
+where
+    F: Fn(&FatTree, &mut View, &Route) -> u32 + Send + 'static,
+{
+    Box::new(Climb { wiring, select })
+}
+
+impl<F: Fn(&FatTree, &mut View, &Route) -> u32 + Send> Routing for Climb<F> {
+    fn channels(&self) -> Channels {
+        Channels::local(1)
+    }
+
+    fn hop_bound(&self) -> u32 {
+        self.wiring.diameter()
+    }
+
+    #[inline(always)]
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
+        down_or(&self.wiring, view, route, &self.select)
+    }
+}
+
+#[inline(always)]
+fn down_or(
+    wiring: &FatTree,
+    view: &mut View,
+    route: &Route,
+    up: impl Fn(&FatTree, &mut View, &Route) -> u32,
+) -> Move {
+    let port =
+        wiring.down_port(view.router, route.to.router()).unwrap_or_else(|| up(wiring, view, route));
+    Move { port, class: 0 }
+}
+
+/// The port that this level's digit of `nic` names if it is free, else the next free one, else that port after all.
+#[inline]
+fn first_free(wiring: &FatTree, view: &View, route: &Route, nic: Address) -> u32 {
+    let (ports, preferred) = (wiring.up_ports(view.router), wiring.up_port(view.router, nic));
+    let mut rotation = (preferred..ports.end).chain(ports.start..preferred);
+    rotation.find(|&port| view.is_free(route, Move { port, class: 0 })).unwrap_or(preferred)
+}
+
+pub(super) fn d_mod_k(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
+    climb(wiring, |wiring, view, route| wiring.up_port(view.router, route.to))
+}
+
+pub(super) fn s_mod_k(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
+    climb(wiring, |wiring, view, route| wiring.up_port(view.router, route.from))
+}
+
+pub(super) fn random(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
+    climb(wiring, |wiring, view, _| view.any(wiring.up_ports(view.router)))
+}
+
+pub(super) fn most_credits(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
+    climb(wiring, |wiring, view, _| view.emptiest(wiring.up_ports(view.router)).0)
+}
+
+pub(super) fn sadp(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
+    climb(wiring, |wiring, view, route| first_free(wiring, view, route, route.to))
+}
+
+pub(super) fn saop(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
+    climb(wiring, |wiring, view, route| first_free(wiring, view, route, route.from))
+}

@@ -1,0 +1,156 @@
+//! SADP, with a switch to SAOP while any leaf reports a hot spot.
+
+use std::sync::Arc;
+
+use tracewind_workload::Time;
+
+use super::{down_or, first_free};
+use crate::network::{Channels, Move, Route, Routing, Switches, View};
+use crate::topology::{FatTree, Wiring};
+use crate::{RouterId, RoutingSwitch, Settings};
+
+/// What a leaf counts for one NIC during a period.
+#[derive(Clone, Copy, Default)]
+struct Count {
+    bytes: u64,
+    /// A bit for each sender, modulo 64.
+    senders: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Leaf {
+    raised: bool,
+    /// Periods in a row that speak for changing the bit.
+    streak: u32,
+    /// Whether it is among the `active`.
+    listed: bool,
+}
+
+struct PatternAware {
+    wiring: Arc<FatTree>,
+    period: Time,
+    ratio: f64,
+    senders: u32,
+    periods: u32,
+    /// The time for a bit to go up the tree and come down.
+    delay: Time,
+    counts: Vec<Count>,
+    leaves: Vec<Leaf>,
+    /// The leaves that have counted something in this period, or have a streak or their bit up.
+    active: Vec<RouterId>,
+    period_end: Time,
+    raised: bool,
+    switches: Vec<RoutingSwitch>,
+}
+
+pub(crate) fn pattern_aware(wiring: Arc<FatTree>, settings: &Settings) -> Box<dyn Routing> {
+    let nics = wiring.leaves() * wiring.terminals();
+    Box::new(PatternAware {
+        period: settings.detector_period,
+        ratio: settings.detector_ratio,
+        senders: settings.detector_senders.min(nics / 2),
+        periods: settings.detector_periods,
+        delay: (settings.local_latency + settings.switch_latency) * wiring.diameter().into(),
+        counts: vec![Count::default(); nics as usize],
+        leaves: vec![Leaf::default(); wiring.leaves() as usize],
+        active: Vec::new(),
+        period_end: settings.detector_period,
+        raised: false,
+        switches: Vec::new(),
+        wiring,
+    })
+}
+
+impl PatternAware {
+    /// Whether one of the leaf's NICs was hot in the period that has ended. Starts the next count.
+    fn is_hot(&mut self, switches: &Switches, leaf: RouterId) -> bool {
+        let terminals = self.wiring.terminals() as usize;
+        let counts = &mut self.counts[leaf.index() * terminals..][..terminals];
+        let total: u64 = counts.iter().map(|count| count.bytes).sum();
+        // Less keeps the bit up than raises it, so that it does not flutter.
+        let raised = self.leaves[leaf.index()].raised;
+        let (ratio, senders) = if raised {
+            ((1.0 + self.ratio) / 2.0, self.senders / 2)
+        } else {
+            (self.ratio, self.senders)
+        };
+        let hot = counts.iter().zip(0..).any(|(count, port)| {
+            let siblings = (total - count.bytes) as f64 / (terminals - 1).max(1) as f64;
+            count.senders.count_ones() >= senders
+                && count.bytes as f64 > ratio * siblings
+                && switches.outputs.ports[switches.port(leaf, port).index()].waiting > 0
+        });
+        counts.fill(Count::default());
+        hot
+    }
+}
+
+impl Routing for PatternAware {
+    fn channels(&self) -> Channels {
+        Channels::local(1)
+    }
+
+    fn hop_bound(&self) -> u32 {
+        self.wiring.diameter()
+    }
+
+    #[inline(always)]
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
+        let hot_spot = self
+            .switches
+            .iter()
+            .rev()
+            .find(|switch| switch.at <= view.now)
+            .is_some_and(|switch| switch.hot_spot);
+        let key = if hot_spot { route.from } else { route.to };
+        down_or(&self.wiring, view, route, |wiring, view, route| {
+            first_free(wiring, view, route, key)
+        })
+    }
+
+    #[inline]
+    fn arrived(&mut self, route: &Route, bytes: u32) {
+        let terminals = self.wiring.terminals();
+        let count = &mut self.counts[route.to.number(terminals) as usize];
+        count.bytes += u64::from(bytes);
+        count.senders |= 1 << (route.from.number(terminals).wrapping_mul(0x9e37_79b9) >> 26);
+        if !std::mem::replace(&mut self.leaves[route.to.router().index()].listed, true) {
+            self.active.push(route.to.router());
+        }
+    }
+
+    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
+        if end < self.period_end {
+            return self.raised;
+        }
+        // Periods in which nothing at all was simulated were quiet.
+        let quiet = (end - self.period_end).0 / self.period.0;
+        self.period_end += self.period * (quiet + 1);
+        let mut active = std::mem::take(&mut self.active);
+        active.retain(|&id| {
+            let hot = self.is_hot(switches, id) && quiet == 0;
+            let leaf = &mut self.leaves[id.index()];
+            leaf.streak = if hot == leaf.raised {
+                0
+            } else {
+                leaf.streak + 1 + quiet.min(self.periods.into()) as u32
+            };
+            if leaf.streak >= self.periods {
+                (leaf.raised, leaf.streak) = (hot, 0);
+            }
+            leaf.listed = leaf.raised || leaf.streak > 0;
+            leaf.listed
+        });
+        self.raised = active.iter().any(|leaf| self.leaves[leaf.index()].raised);
+        self.active = active;
+        self.raised
+    }
+
+    fn signal(&mut self, raised: bool, at: Time) {
+        self.switches.push(RoutingSwitch { at: at + self.delay, hot_spot: raised });
+    }
+
+    fn switches(&self) -> &[RoutingSwitch] {
+        &self.switches
+    }
+}

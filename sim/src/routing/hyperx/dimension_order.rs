@@ -1,0 +1,125 @@
+//! Routings that go in dimension order, and decide only at the source whether by way of an intermediate.
+//!
+//! The leg to the intermediate takes class 0, and the leg to the destination the last class.
+
+use std::sync::Arc;
+
+use crate::network::{Channels, Move, Route, Routing, View};
+use crate::topology::{HyperX, Wiring};
+use crate::{RouterId, Settings};
+
+struct InOrder<F> {
+    wiring: Arc<HyperX>,
+    legs: u8,
+    /// Sets the packet's intermediate, if it is to have one.
+    choose: F,
+}
+
+fn in_order<F>(wiring: Arc<HyperX>, legs: u8, choose: F) -> Box<dyn Routing>
+where
+    F: Fn(&HyperX, &mut View, &mut Route) + Send + 'static,
+{
+    Box::new(InOrder { wiring, legs, choose })
+}
+
+impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
+    fn channels(&self) -> Channels {
+        Channels::local(self.legs.into())
+    }
+
+    fn hop_bound(&self) -> u32 {
+        u32::from(self.legs) * self.wiring.diameter()
+    }
+
+    #[inline(always)]
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
+        if route.hops == 0 {
+            (self.choose)(&self.wiring, view, route);
+        }
+        route.via = if route.via == view.router { Route::DIRECT } else { route.via };
+        let (target, class) = if route.via == Route::DIRECT {
+            (route.to.router(), self.legs - 1)
+        } else {
+            (route.via, 0)
+        };
+        Move { port: view.emptiest(self.wiring.next_in_order(view.router, target)).0, class }
+    }
+}
+
+/// The hops from here to the destination by way of `via`.
+#[inline]
+fn hops_via(wiring: &HyperX, view: &View, route: &Route, via: RouterId) -> u32 {
+    wiring.unaligned(view.router, via).hops() + wiring.unaligned(via, route.to.router()).hops()
+}
+
+/// Sends the packet by way of `via`, which may lie on a shortest path.
+#[inline]
+fn visit(wiring: &HyperX, view: &View, route: &mut Route, via: RouterId) {
+    route.via = via;
+    if hops_via(wiring, view, route, via) > wiring.unaligned(view.router, route.to.router()).hops()
+    {
+        route.detour(via);
+    }
+}
+
+pub(crate) fn dor(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
+    in_order(wiring, 1, |_, _, _| {})
+}
+
+pub(crate) fn valiant(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
+    in_order(wiring, 2, |wiring, view, route| {
+        let via = RouterId(view.random.below(wiring.routers()));
+        visit(wiring, view, route, via);
+    })
+}
+
+pub(crate) fn ugal(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing> {
+    let bias = settings.packets(settings.ugal_bias);
+    in_order(wiring, 2, move |wiring, view, route| {
+        let (here, target) = (view.router, route.to.router());
+        let load_towards = |view: &mut View, to| {
+            let (port, _) = view.emptiest(wiring.next_in_order(here, to));
+            view.load(port)
+        };
+        let direct = load_towards(view, target) * u64::from(wiring.unaligned(here, target).hops());
+        if direct > bias {
+            let via = RouterId(view.random.below(wiring.routers()));
+            if via != here
+                && direct
+                    > load_towards(view, via) * u64::from(hops_via(wiring, view, route, via)) + bias
+            {
+                visit(wiring, view, route, via);
+            }
+        }
+    })
+}
+
+pub(crate) fn clos_ad(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing> {
+    let bias = settings.packets(settings.ugal_bias);
+    in_order(wiring, 2, move |wiring, view, route| {
+        let (here, target) = (view.router, route.to.router());
+        let unaligned = wiring.unaligned(here, target);
+        let hops = u64::from(unaligned.hops());
+        let (dimension, _, score) = super::weighted::best_minimal(wiring, view, target, unaligned);
+        let mut best = (score * hops, dimension, None);
+        if best.0 > bias {
+            // A deroute's path also visits a random coordinate in each later unaligned dimension.
+            for (dimension, extra) in unaligned.zip((1..=hops).rev()) {
+                let (port, occupancy) = view.emptiest(wiring.dimensions[dimension].all_ports());
+                best = best.min((occupancy * (hops + extra) + bias, dimension, Some(port)));
+            }
+        }
+        let via = match best {
+            (_, dimension, None) => {
+                wiring.moved(here, dimension, wiring.coordinate(target, dimension))
+            }
+            (_, dimension, Some(port)) => unaligned.filter(|&later| later > dimension).fold(
+                wiring.neighbour(here, dimension, port),
+                |via, later| {
+                    wiring.moved(via, later, view.random.below(wiring.dimensions[later].width))
+                },
+            ),
+        };
+        visit(wiring, view, route, via);
+    })
+}

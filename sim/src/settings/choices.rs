@@ -1,0 +1,93 @@
+//! The settings that take one of a few names.
+
+use tracewind_workload::named_enum;
+
+named_enum! {
+    /// A family of topologies.
+    pub enum Family as "topology" {
+        /// Fully connected groups of routers, with a global link between any two groups.
+        Dragonfly = "dragonfly",
+        /// Levels of switches, with the nodes at the leaves.
+        FatTree = "fat-tree",
+        /// A grid of routers, fully connected along each dimension.
+        HyperX = "hyperx",
+    }
+}
+
+named_enum! {
+    /// Which group each of a Dragonfly group's global ports leads to.
+    pub enum Arrangement as "arrangement" {
+        /// Port j of group i leads to group i - j - 1. `relative` is its mirror image, and an alias.
+        Palmtree = "palmtree" | "relative",
+        /// Port j leads to group j, skipping the group itself.
+        Absolute = "absolute" | "consecutive",
+        /// Ports lead to groups i + 1, i - 1, i + 2, i - 2 and so on.
+        Circulant = "circulant",
+    }
+}
+
+named_enum! {
+    /// How much of the network is simulated.
+    pub enum Model as "model" {
+        /// Packets, buffers, credits and arbitration.
+        Packet = "packet",
+        /// A fabric without contention: a message shares only its two NICs.
+        Ideal = "ideal",
+    }
+}
+
+named_enum! {
+    /// How an output chooses among the packets that wait for it.
+    pub enum Arbitration as "arbitration" {
+        /// Queues take turns, and within a queue the inputs do.
+        RoundRobin = "round-robin",
+        /// The packet that entered the network first goes first.
+        OldestFirst = "oldest-first",
+    }
+}
+
+named_enum! {
+    /// How packets are spread over a port's queues, against head-of-line blocking.
+    pub enum Queueing as "queueing scheme" {
+        /// One queue per deadlock class.
+        Single = "single",
+        /// Destination modulo the number of queues.
+        Dbbm = "dbbm",
+        /// Consecutive bands of destinations.
+        Bbq = "bbq",
+        /// The output port of the shortest path at the next switch, modulo the number of queues.
+        Obqa = "obqa",
+        /// Source router plus destination router, modulo the number of queues.
+        Vftree = "vftree",
+        /// The distance between the source's and the destination's bands.
+        Flow2Sl = "flow2sl",
+        /// By destination group up to the global link, then by destination (Dragonfly).
+        H2lq = "h2lq",
+        /// The ideal: a queue per destination, each with one round trip of buffer.
+        VoqNet = "voq-net",
+    }
+}
+
+named_enum! {
+    /// How injection is held back.
+    pub enum Congestion as "congestion policy" {
+        /// Only credits hold a sender back.
+        None = "none",
+        /// Congestion roots mark packets, and notified senders slow the flow.
+        Ecn = "ecn",
+        /// A rank over its limit of messages in flight stops and waits.
+        Throttle = "throttle",
+        /// A server issues the node's messages within the limits, and the ranks go on.
+        Proxy = "proxy",
+    }
+}
+
+named_enum! {
+    /// Which of a node's NICs a rank uses.
+    pub enum Binding as "binding" {
+        /// Consecutive ranks share a NIC.
+        Block = "block",
+        /// Consecutive ranks take the NICs in turn.
+        RoundRobin = "round-robin",
+    }
+}

@@ -1,0 +1,215 @@
+//! Every setting, with its type, default, range and description. This is the one home of defaults.
+
+use tracewind_workload::{Algorithms, Bandwidth, Bytes, Time};
+
+use super::Key;
+use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
+use super::value::{Limited, Value};
+use crate::{PlacementPolicy, RouterId};
+
+macro_rules! settings {
+    ($($(#[doc = $about:literal])+ $key:literal $field:ident: $type:ty = $default:literal $(, $low:expr => $high:expr)?;)+) => {
+        /// A machine and its policies. Every value is set and read as text, by the key that users write.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            $(pub(crate) $field: $type,)+
+            pub(crate) algorithms: Algorithms,
+            /// The link classes' keys that the user has named, and that `link.latency` and `link.bandwidth` leave alone.
+            pub(super) named: Vec<&'static str>,
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self {
+                    $($field: Value::read($default).expect("a default is valid"),)+
+                    algorithms: Algorithms::default(),
+                    named: Vec::new(),
+                }
+            }
+        }
+
+        pub(super) const KEYS: &[Key] = &[$(Key {
+            name: $key,
+            description: concat!($($about),+).trim_ascii(),
+            read: |settings, text| {
+                let value: $type = Value::read(text)?;
+                $(Limited::check(&value, &$low, &$high)?;)?
+                settings.$field = value;
+                Ok(())
+            },
+            print: |settings| settings.$field.print(),
+        }),+];
+    };
+}
+
+const PS: Time = Time(1);
+const MS: Time = Time::from_ns(1_000_000);
+const SECOND: Time = Time::from_ns(1_000_000_000);
+const SLOWEST: Bandwidth = Bandwidth::from_bytes_per_second(1.25e6);
+const FASTEST: Bandwidth = Bandwidth::from_bytes_per_second(1.25e14);
+const GIB: Bytes = Bytes(1 << 30);
+
+settings! {
+    /// The routing; `auto` is the topology's default.
+    "routing" routing: Option<String> = "auto";
+    /// The queueing scheme.
+    "queueing.scheme" queueing: Queueing = "single";
+    /// Queues per deadlock class, for schemes other than `single` and `voq-net`.
+    "queueing.queues" queues: u32 = "4", 1 => 64;
+    /// The congestion policy.
+    "congestion" congestion: Congestion = "none";
+    /// The placement of jobs that have none of their own.
+    "placement" placement: PlacementPolicy = "linear";
+    /// The network model.
+    "model" model: Model = "packet";
+    /// The seed of every random choice: routing, placement and slow links.
+    "seed" seed: u64 = "1";
+
+    /// The family: dragonfly, fat-tree or hyperx. Sizes left at `auto` are fitted to the job.
+    "topology.kind" family: Family = "dragonfly";
+    /// Dragonfly and HyperX: nodes on each router.
+    "topology.nodes_per_router" nodes_per_router: Option<u32> = "auto", 1 => 4096;
+    /// Dragonfly: routers in each group.
+    "topology.routers_per_group" routers_per_group: Option<u32> = "auto", 1 => 4096;
+    /// Dragonfly: global ports on each router.
+    "topology.global_links_per_router" global_links_per_router: Option<u32> = "auto", 0 => 4096;
+    /// Dragonfly: groups; `auto` is the most that the ports allow. Fewer groups get parallel links.
+    "topology.groups" groups: Option<u32> = "auto", 1 => 4096;
+    /// Dragonfly: palmtree (or relative), absolute or circulant global links.
+    "topology.arrangement" arrangement: Arrangement = "palmtree";
+    /// Fat-tree: children of a switch at each level, from the leaves up.
+    "topology.down" down: Option<Vec<u32>> = "auto", 1 => 4096;
+    /// Fat-tree: parents of a node (always 1), then of a switch at each level but the top; `auto` does not taper.
+    "topology.up" up: Option<Vec<u32>> = "auto", 1 => 4096;
+    /// HyperX: routers along each dimension.
+    "topology.widths" widths: Option<Vec<u32>> = "auto", 1 => 4096;
+    /// HyperX: links between two neighbours, as one number or one per dimension.
+    "topology.parallel_links" parallel_links: Option<Vec<u32>> = "auto", 1 => 4096;
+
+    /// The rate of every link class that is not named.
+    "link.bandwidth" link_bandwidth: Bandwidth = "100 Gb/s", SLOWEST => FASTEST;
+    /// The latency of every link class that is not named.
+    "link.latency" link_latency: Time = "30 ns", PS => SECOND;
+    /// The rate between a NIC and its router.
+    "link.node.bandwidth" node_bandwidth: Bandwidth = "100 Gb/s", SLOWEST => FASTEST;
+    /// The latency between a NIC and its router.
+    "link.node.latency" node_latency: Time = "30 ns", PS => SECOND;
+    /// The rate between routers, other than between Dragonfly groups.
+    "link.local.bandwidth" local_bandwidth: Bandwidth = "100 Gb/s", SLOWEST => FASTEST;
+    /// The latency between routers, other than between Dragonfly groups.
+    "link.local.latency" local_latency: Time = "30 ns", PS => SECOND;
+    /// The rate between Dragonfly groups.
+    "link.global.bandwidth" global_bandwidth: Bandwidth = "100 Gb/s", SLOWEST => FASTEST;
+    /// The latency between Dragonfly groups.
+    "link.global.latency" global_latency: Time = "300 ns", PS => SECOND;
+    /// Pairs of routers, such as ["0-1", "3-17"], whose links are slow in both directions.
+    "link.slow.between" slow_between: Vec<(RouterId, RouterId)> = "[]";
+    /// The share of cables between routers, drawn by the seed, that are slow.
+    "link.slow.share" slow_share: f64 = "0", 0.0 => 1.0;
+    /// The fraction of its rate at which a slow link runs.
+    "link.slow.rate" slow_rate: f64 = "0.25", 0.001 => 1.0;
+
+    /// The time from a packet's grant to its first byte on the output link.
+    "switch.latency" switch_latency: Time = "100 ns", Time::ZERO => SECOND;
+    /// The buffer of an input port, divided among its queues.
+    "switch.buffer" buffer: Bytes = "256 KiB", Bytes(1) => GIB;
+    /// `true`: a queue's packets wait by output port. `false`: each queue is a FIFO.
+    "switch.voq" voq: bool = "true";
+    /// round-robin or oldest-first.
+    "switch.arbitration" arbitration: Arbitration = "round-robin";
+    /// The ports that a switch has; a topology that needs more is refused. `auto` is as many as needed.
+    "switch.ports" switch_ports: Option<u32> = "auto", 1 => 16_384;
+
+    /// The most data in one packet.
+    "packet.payload" payload: Bytes = "4 KiB", Bytes(1) => Bytes(1 << 20);
+    /// The bytes that each packet adds on the wire.
+    "packet.header" header: Bytes = "32 B", Bytes(0) => Bytes(1 << 16);
+
+    /// Ranks on each node.
+    "node.ranks" node_ranks: u32 = "1", 1 => 8192;
+    /// NICs on each node, each with its own port on the node's router.
+    "node.nics" nics: u32 = "1", 1 => 64;
+    /// block or round-robin: which NIC each of a node's ranks uses.
+    "node.binding" binding: Binding = "block";
+    /// The CPU time to send or to receive a message, or to issue a one-sided operation.
+    "node.overhead" overhead: Time = "400 ns", Time::ZERO => SECOND;
+    /// The speed of a rank, for traces that count flops.
+    "node.speed" speed: super::Speed = "1 Gflop/s";
+    /// The latency of a message within a node.
+    "node.memory.latency" memory_latency: Time = "100 ns", Time::ZERO => SECOND;
+    /// The rate that all messages within a node share.
+    "node.memory.bandwidth" memory_bandwidth: Bandwidth = "400 Gb/s", SLOWEST => Bandwidth::INFINITE;
+    /// The most messages that a NIC starts in a second; `auto` is no limit.
+    "nic.message_rate" message_rate: Option<f64> = "auto", 1.0 => 1e12;
+    /// The time that a NIC is busy before each message that it sends.
+    "nic.message_cost" message_cost: Time = "0 ns", Time::ZERO => MS;
+    /// Overload model: messages in flight beyond which a NIC slows down; `auto` is off.
+    "nic.overload.messages" overload_messages: Option<u32> = "auto", 1 => u32::MAX;
+    /// Overload model: the slowdown for each further multiple of `nic.overload.messages`.
+    "nic.overload.alpha" overload_alpha: f64 = "1", 0.0 => 1e3;
+    /// Overload model: ranks with messages in flight beyond which a NIC slows down; `auto` is off.
+    "nic.overload.ranks" overload_ranks: Option<u32> = "auto", 1 => u32::MAX;
+    /// Overload model: the slowdown for each further multiple of `nic.overload.ranks`.
+    "nic.overload.beta" overload_beta: f64 = "1", 0.0 => 1e3;
+
+    /// A factor on all computation; 0 leaves only the communication.
+    "compute.scale" compute_scale: f64 = "1", 0.0 => 1e9;
+    /// The largest message that is sent without a handshake.
+    "mpi.eager_limit" eager_limit: Bytes = "64 KiB";
+    /// In VEF, whether a send above the eager limit holds its sender until the last byte has left.
+    "mpi.hold_large_sends" hold_large_sends: bool = "true";
+    /// With `ideal.bandwidth`, makes the ideal model latency + bytes / bandwidth, with nothing shared.
+    "ideal.latency" ideal_latency: Option<Time> = "auto", Time::ZERO => SECOND;
+    /// See `ideal.latency`; `inf` is allowed.
+    "ideal.bandwidth" ideal_bandwidth: Option<Bandwidth> = "auto";
+
+    /// How many packets lighter a detour must be for `ugal`, `par`, `piggyback` and `clos-ad` to take it.
+    "ugal.bias" ugal_bias: f64 = "8", 0.0 => 1e6;
+    /// A global link is flagged above this multiple of the mean load of its router's global links...
+    "piggyback.factor" piggyback_factor: f64 = "2", 0.0 => 1e3;
+    /// ...plus this many packets.
+    "piggyback.bias" piggyback_bias: f64 = "5", 0.0 => 1e6;
+    /// `olm` looks for a detour when the minimal output's load is at least this many packets.
+    "olm.threshold" olm_threshold: f64 = "4", 0.0 => 1e6;
+    /// An `olm` detour's load must be below this fraction of the minimal output's.
+    "olm.fraction" olm_fraction: f64 = "0.5", 0.0 => 1.0;
+    /// The packets added to the load of a deroute in `dimwar` and `omniwar`.
+    "war.bias" war_bias: f64 = "2", 0.0 => 1e6;
+    /// The most deroutes of an `omniwar` packet; `auto` is one per dimension.
+    "omniwar.deroutes" omniwar_deroutes: Option<u32> = "auto", 0 => 16;
+    /// The period over which the leaves of `pattern-aware` look for a hot spot.
+    "detector.period" detector_period: Time = "10 us", Time::from_ns(1) => SECOND;
+    /// A backlogged node is hot when it receives this multiple of its siblings' mean.
+    "detector.ratio" detector_ratio: f64 = "2", 1.0 => 1e6;
+    /// A hot node also hears from at least this many senders in a period.
+    "detector.senders" detector_senders: u32 = "8", 1 => 32;
+    /// The periods in a row that raise or clear a leaf's bit.
+    "detector.periods" detector_periods: u32 = "3", 1 => 1000;
+
+    /// A congestion root marks packets while more than this many, or half a queue's buffer, wait behind them.
+    "ecn.threshold" ecn_threshold: f64 = "8", 0.0 => 1e6;
+    /// The share of such packets that are marked.
+    "ecn.marking" ecn_marking: f64 = "1", 0.0 => 1.0;
+    /// Each notification widens the gap after a flow's packets by this many packet times.
+    "ecn.step" ecn_step: f64 = "0.125", 0.001 => 1e3;
+    /// The most steps by which a flow is slowed.
+    "ecn.limit" ecn_limit: u32 = "1024", 1 => 1_000_000;
+    /// A flow recovers one step in this time.
+    "ecn.recovery" ecn_recovery: Time = "10 us", Time::from_ns(1) => SECOND;
+
+    /// `throttle` and `proxy`: messages in flight from one rank; `auto` is no limit.
+    "throttle.per_rank" per_rank: Option<u32> = "4", 1 => u32::MAX;
+    /// `throttle` and `proxy`: messages in flight from one node; `auto` is no limit.
+    "throttle.per_node" per_node: Option<u32> = "64", 1 => u32::MAX;
+    /// `throttle` and `proxy`: ranks of one node with messages in flight; `auto` is no limit.
+    "throttle.active_ranks" active_ranks: Option<u32> = "auto", 1 => u32::MAX;
+    /// The time to hand a message to the proxy.
+    "proxy.handoff" proxy_handoff: Time = "200 ns", Time::ZERO => SECOND;
+
+    /// Whether to keep link load over time by class, and message latencies.
+    "statistics.load" load_statistics: bool = "true";
+    /// Whether to keep load over time for every link, at 1 KiB of memory each.
+    "statistics.link_series" link_series: bool = "false";
+    /// Whether to break down the critical path.
+    "statistics.critical_path" critical_path: bool = "true";
+}

@@ -1,0 +1,33 @@
+//! Checks that a machine and its policies make sense together.
+
+use crate::network::Plan;
+use crate::{Congestion, Machine, Model, Queueing, SetupError, routing};
+
+/// The fabric's plan, and warnings for the user.
+pub(crate) fn plan(mut machine: Machine) -> Result<(Plan, Vec<String>), SetupError> {
+    let channels = routing::resolve(&mut machine)?.channels();
+    let settings = &mut machine.settings;
+    if settings.model == Model::Packet {
+        // One machine file can serve both models.
+        (settings.ideal_latency, settings.ideal_bandwidth) = (None, None);
+    } else if settings.ideal_latency.is_some() != settings.ideal_bandwidth.is_some() {
+        return Err(SetupError::Machine(
+            "ideal.latency and ideal.bandwidth go together; set both, or neither".into(),
+        ));
+    } else if settings.congestion == Congestion::Ecn || settings.queueing != Queueing::Single {
+        return Err(SetupError::Mismatch(
+            "the ideal model has no queues in its fabric, so a queueing scheme or `ecn` has nothing to act on; use model `packet`".into(),
+        ));
+    } else if settings.ideal_latency.is_some() {
+        if settings.congestion != Congestion::None {
+            return Err(SetupError::Mismatch(format!(
+                "with ideal.latency nothing is shared, so congestion `{}` has nothing to protect; use `none`",
+                settings.congestion
+            )));
+        }
+        (settings.overload_messages, settings.overload_ranks) = (None, None);
+    }
+    let plan = Plan::new(machine, channels)?;
+    let warnings = plan.warning().into_iter().collect();
+    Ok((plan, warnings))
+}

@@ -1,0 +1,143 @@
+//! A replay that has been checked and is ready to run.
+
+mod estimate;
+mod run;
+
+use std::sync::OnceLock;
+
+use tracewind_workload::{Time, Workload};
+
+pub use estimate::Estimate;
+
+use crate::ids::Address;
+use crate::network::Plan;
+use crate::{
+    Binding, JobId, Machine, NodeId, Observer, Outcome, Placement, RunError, Settings, SetupError,
+    placement, setup,
+};
+
+/// The most ranks in one run.
+const MAX_RANKS: u64 = 1 << 26;
+
+/// A workload with its place and time in a run.
+#[derive(Clone, Debug)]
+pub struct Job<'a> {
+    /// What it does.
+    pub workload: &'a Workload,
+    /// Where it runs; `None` follows the `placement` setting.
+    pub placement: Option<Placement>,
+    /// When it starts.
+    pub start: Time,
+    /// Whether it repeats until the other jobs have ended.
+    pub background: bool,
+}
+
+impl<'a> Job<'a> {
+    /// A job that starts at time zero and runs once.
+    pub fn new(workload: &'a Workload) -> Self {
+        Self { workload, placement: None, start: Time::ZERO, background: false }
+    }
+}
+
+/// A job whose ranks have their nodes and NICs.
+#[derive(Clone)]
+struct Placed<'a> {
+    workload: &'a Workload,
+    start: Time,
+    background: bool,
+    seats: Vec<(NodeId, Address)>,
+}
+
+/// Jobs on a machine under given policies.
+#[derive(Clone)]
+pub struct Simulation<'a> {
+    plan: Plan,
+    jobs: Vec<Placed<'a>>,
+    warnings: Vec<String>,
+    packets: OnceLock<u64>,
+}
+
+impl<'a> Simulation<'a> {
+    /// Sizes the machine, places the jobs, and refuses whatever could not run.
+    pub fn new(settings: &Settings, jobs: &[Job<'a>]) -> Result<Self, SetupError> {
+        if jobs.iter().all(|job| job.background) {
+            return Err(SetupError::Traffic(
+                "a run needs a job that is not a background job, or it would never end".into(),
+            ));
+        }
+        let ranks: u64 = jobs.iter().map(|job| u64::from(job.workload.ranks())).sum();
+        if ranks > MAX_RANKS {
+            return Err(SetupError::Traffic(format!(
+                "the jobs have {ranks} ranks in all, and the limit is {MAX_RANKS}"
+            )));
+        }
+        let by_setting = Placement::Policy(settings.placement);
+        let wishes: Vec<_> = jobs
+            .iter()
+            .map(|job| (job.workload, job.placement.clone().unwrap_or(by_setting.clone())))
+            .collect();
+        let machine =
+            Machine::with_nodes(settings, placement::nodes_needed(&wishes, settings.node_ranks))?;
+        let nodes = placement::place(&machine, &wishes)?;
+
+        let mut sharers = vec![(0, 0); machine.nodes() as usize];
+        nodes.iter().flatten().for_each(|node| sharers[node.index()].1 += 1);
+        let mut seat = |node: NodeId| {
+            let (slot, ranks): &mut (u32, u32) = &mut sharers[node.index()];
+            let nic = match settings.binding {
+                Binding::Block => *slot * settings.nics / *ranks,
+                Binding::RoundRobin => *slot % settings.nics,
+            };
+            *slot += 1;
+            (node, machine.address(node, nic))
+        };
+        let placed = jobs.iter().zip(nodes).map(|(job, nodes)| Placed {
+            workload: job.workload,
+            start: job.start,
+            background: job.background,
+            seats: nodes.into_iter().map(&mut seat).collect(),
+        });
+        let jobs = placed.collect();
+        let (plan, warnings) = setup::plan(machine)?;
+        Ok(Self { plan, jobs, warnings, packets: OnceLock::new() })
+    }
+
+    /// The settings, with the machine's sizes and the routing filled in.
+    pub fn settings(&self) -> &Settings {
+        self.plan.machine.settings()
+    }
+
+    /// The machine.
+    pub fn machine(&self) -> &Machine {
+        &self.plan.machine
+    }
+
+    /// What the user should know before trusting the result.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// One job by itself and once, on the same nodes and with the same start.
+    ///
+    /// # Panics
+    /// If there is no such job.
+    pub fn alone(&self, job: JobId) -> Self {
+        let jobs = vec![Placed { background: false, ..self.jobs[job.index()].clone() }];
+        Self {
+            plan: self.plan.clone(),
+            jobs,
+            warnings: self.warnings.clone(),
+            packets: OnceLock::new(),
+        }
+    }
+
+    /// Replays the jobs. Up to `threads` threads are used while that pays; the outcome does not depend on them.
+    pub fn run(&self, threads: usize, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
+        let nodes = self.jobs.iter().map(|job| job.seats.len() as u64).sum::<u64>()
+            / u64::from(self.settings().node_ranks);
+        self.run_in_shards(
+            crate::engine::shards_for(&self.plan, threads, nodes, || self.packets()),
+            observer,
+        )
+    }
+}

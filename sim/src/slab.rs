@@ -1,0 +1,51 @@
+//! A pool whose released entries are kept whole, so that the buffers in them serve again.
+
+use std::ops::{Index, IndexMut};
+
+/// No entry.
+pub(crate) const NONE: u32 = u32::MAX;
+
+#[derive(Default)]
+pub(crate) struct Slab<T> {
+    entries: Vec<T>,
+    free: Vec<u32>,
+}
+
+impl<T: Default> Slab<T> {
+    /// An entry as it was last left.
+    #[inline]
+    pub(crate) fn reuse(&mut self) -> u32 {
+        self.free.pop().unwrap_or_else(|| {
+            self.entries.push(T::default());
+            self.entries.len() as u32 - 1
+        })
+    }
+
+    #[inline]
+    pub(crate) fn insert(&mut self, entry: T) -> u32 {
+        let id = self.reuse();
+        self[id] = entry;
+        id
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, id: u32) {
+        self.free.push(id);
+    }
+}
+
+impl<T> Index<u32> for Slab<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: u32) -> &T {
+        &self.entries[id as usize]
+    }
+}
+
+impl<T> IndexMut<u32> for Slab<T> {
+    #[inline]
+    fn index_mut(&mut self, id: u32) -> &mut T {
+        &mut self.entries[id as usize]
+    }
+}

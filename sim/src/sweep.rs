@@ -1,0 +1,147 @@
+//! Open-loop traffic: latency and throughput against offered load.
+
+mod sources;
+
+use tracewind_workload::{Geometry, Pattern, Time};
+
+use crate::engine::{Engine, shards_for};
+use crate::latency::LatencyLog;
+use crate::network::{Layout, Pace, Plan};
+use crate::{
+    Congestion, LinkClass, LoadPoint, Machine, Model, RunError, Settings, SetupError, Shape, setup,
+};
+use sources::Sources;
+
+/// A traffic pattern on a machine, to be run at any load.
+///
+/// Every NIC has a slot for each full packet that its link could carry, and fills each with a probability
+/// that is the load.
+#[derive(Clone)]
+pub struct Sweep {
+    plan: Plan,
+    pattern: Pattern,
+    warnings: Vec<String>,
+    warm_up: Option<Time>,
+    measure: Option<Time>,
+}
+
+impl Sweep {
+    /// Builds the machine, with at least `nodes` nodes if it sizes itself, and fits the pattern to it.
+    pub fn new(settings: &Settings, pattern: &str, nodes: u32) -> Result<Self, SetupError> {
+        if settings.model == Model::Ideal
+            || matches!(settings.congestion, Congestion::Throttle | Congestion::Proxy)
+        {
+            return Err(SetupError::Mismatch(
+                "open-loop traffic is packets, not messages, so it needs model `packet`, and congestion `none` or `ecn`".into(),
+            ));
+        }
+        let machine = Machine::with_nodes(settings, nodes)?;
+        let per_router = machine.nodes_per_router();
+        let geometry = Geometry {
+            nodes: machine.nodes(),
+            group: per_router * machine.wiring().leaves_per_group(),
+            grid: if let Shape::HyperX { widths, .. } = machine.shape() {
+                Some(widths)
+            } else {
+                None
+            },
+        };
+        let pattern = Pattern::new(pattern, &geometry)
+            .map_err(|error| SetupError::Traffic(error.to_string()))?;
+        let (plan, warnings) = setup::plan(machine)?;
+        Ok(Self { plan, pattern, warnings, warm_up: None, measure: None })
+    }
+
+    /// The machine.
+    pub fn machine(&self) -> &Machine {
+        &self.plan.machine
+    }
+
+    /// The settings, with the machine's sizes and the routing filled in.
+    pub fn settings(&self) -> &Settings {
+        self.plan.machine.settings()
+    }
+
+    /// What the user should know before trusting the result.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Sets how long each point runs. By default it is measured for 1,000 slots, 20 crossings of the
+    /// machine or 200,000 packets, whichever is longest, after a warm-up of half that.
+    pub fn lasting(self, warm_up: Option<Time>, measure: Option<Time>) -> Self {
+        Self { warm_up, measure, ..self }
+    }
+
+    /// Runs one point. A load is a fraction of a NIC's link rate, and is taken to lie between 10⁻⁶ and 1.
+    pub fn at(&self, load: f64, threads: usize) -> Result<LoadPoint, RunError> {
+        let (machine, load) = (&self.plan.machine, if load >= 1e-6 { load.min(1.0) } else { 1e-6 });
+        let slot = Pace::new(machine.bandwidth(LinkClass::Node))
+            .time_for(self.plan.full_packet)
+            .max(Time(1));
+        let senders = f64::from(self.pattern.senders() * machine.settings.nics);
+        let crossing = machine.classes().map(|class| self.plan.hop_delay(class) * 2).sum::<Time>();
+        let measure = self
+            .measure
+            .unwrap_or(slot.scaled((2e5 / (senders * load)).max(1e3)).max(crossing * 20))
+            .max(slot);
+        let begin = self.warm_up.unwrap_or(measure.scaled(0.5));
+        let period = begin..begin + measure;
+        if period.end >= Time::LIMIT {
+            return Err(RunError::TooLong);
+        }
+
+        let slots = |time: Time| senders * time.0 as f64 / slot.0 as f64;
+        let shards = shards_for(&self.plan, threads, machine.nodes().into(), || {
+            (slots(period.end) * load) as u64
+        });
+        let layout = Layout::new(machine, shards);
+        let mut engine = Engine::new(&self.plan, &layout, |shard| {
+            Sources::new(&self.plan, &layout, shard, &self.pattern, (slot, load), period.clone())
+        });
+        while engine.next_time().is_some_and(|next| next <= period.end) {
+            engine.advance(period.end);
+        }
+
+        let sources = || engine.shards.iter().map(|shard| &shard.hosts);
+        let count = |counts: fn(&Sources) -> [u64; 2], phase: usize| {
+            sources().map(|own| counts(own)[phase]).sum::<u64>() as f64
+        };
+        let [created, delivered] = [|own: &Sources| own.created, |own: &Sources| own.delivered]
+            .map(|counts| count(counts, 1));
+        // The packets in the network vary by chance, by about the root of their number.
+        let chance =
+            3.0 * (count(|own| own.created, 0) - count(|own| own.delivered, 0) + 1.0).sqrt();
+        let tally = engine.tally();
+        Ok(LoadPoint {
+            offered: load,
+            accepted: delivered / slots(measure),
+            saturated: created - delivered > 0.01 * created + chance,
+            latency: LatencyLog::summarise(sources().map(|own| &own.latency)),
+            packets: tally.packets,
+            packet_hops: tally.hops,
+            nonminimal_packets: tally.nonminimal,
+        })
+    }
+
+    /// The highest load that the network keeps up with, found by bisection to within 1% of itself.
+    pub fn saturation(&self, threads: usize) -> Result<f64, RunError> {
+        let (mut low, mut high, mut next) = (0.0, 1.0, 1.0);
+        let mut carried = 0.0;
+        while high - low > 0.01 * high && high > 1e-5 {
+            let point = self.at(next, threads)?;
+            if point.saturated {
+                high = next;
+            } else {
+                (low, carried) = (next, point.accepted.min(next));
+            }
+            // What an overloaded network still carries is a good first guess.
+            next = if low == 0.0 {
+                (0.9 * point.accepted).clamp(high / 64.0, 0.9 * high)
+            } else {
+                ((low + high) / 2.0).min(1.25 * low)
+            };
+        }
+        Ok(carried)
+    }
+}

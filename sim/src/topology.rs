@@ -1,0 +1,190 @@
+//! Wiring: which port leads where. A topology knows nothing of time, buffers or policies.
+//!
+//! In every family the routers with nodes come first, and their first ports lead to NICs.
+
+mod dragonfly;
+mod fat_tree;
+mod hyperx;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tracewind_workload::named_enum;
+
+pub(crate) use dragonfly::{Dragonfly, GroupId};
+pub(crate) use fat_tree::FatTree;
+pub(crate) use hyperx::{HyperX, Unaligned};
+
+use crate::ids::Address;
+use crate::{Family, RouterId, Settings, SetupError};
+
+named_enum! {
+    /// A kind of link, which has its own rate and latency.
+    pub enum LinkClass as "link class" {
+        /// Between a NIC and its router.
+        Node = "node",
+        /// Between routers, other than between Dragonfly groups.
+        Local = "local",
+        /// Between Dragonfly groups.
+        Global = "global",
+    }
+}
+
+/// A machine's outline, enough to draw it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the fields are the settings of the same names")]
+pub enum Shape {
+    /// Router r is in group r / `routers_per_group`.
+    Dragonfly { groups: u32, routers_per_group: u32, nodes_per_router: u32 },
+    /// Routers are numbered level by level from the leaves.
+    FatTree { routers_per_level: Vec<u32>, nodes_per_leaf: u32 },
+    /// Routers are numbered with the first dimension fastest.
+    HyperX { widths: Vec<u32>, nodes_per_router: u32 },
+}
+
+/// The far end of a cable between routers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FarEnd {
+    pub(crate) router: RouterId,
+    pub(crate) port: u32,
+    pub(crate) class: LinkClass,
+}
+
+/// What every family tells.
+pub(crate) trait Wiring: Send + Sync {
+    fn routers(&self) -> u32;
+
+    /// The routers that have nodes.
+    fn leaves(&self) -> u32 {
+        self.routers()
+    }
+
+    /// The NICs on each of those.
+    fn terminals(&self) -> u32;
+
+    /// The leaves that placement treats as one group: a Dragonfly group, a pod, or a line of a HyperX.
+    fn leaves_per_group(&self) -> u32;
+
+    fn ports(&self, router: RouterId) -> u32;
+
+    /// Where a port that has no NIC leads, unless it is unused.
+    fn far_end(&self, router: RouterId, port: u32) -> Option<FarEnd>;
+
+    /// The next port of one fixed shortest route to a NIC on another router.
+    fn direct_port(&self, router: RouterId, to: Address) -> u32;
+
+    /// The most router-to-router links on such a route.
+    fn diameter(&self) -> u32;
+
+    /// The cables that cross the narrowest even cut that follows the structure.
+    fn bisection(&self) -> (u64, LinkClass);
+
+    /// Routers of one block are closely tied, and are simulated by the same thread.
+    fn block(&self, router: RouterId) -> u32;
+
+    fn shape(&self, nodes_per_router: u32) -> Shape;
+}
+
+#[derive(Clone)]
+pub(crate) enum Topology {
+    Dragonfly(Arc<Dragonfly>),
+    FatTree(Arc<FatTree>),
+    HyperX(Arc<HyperX>),
+}
+
+impl Topology {
+    /// Builds the topology, first filling in the sizes that `settings` leaves open so that it has `nodes` nodes.
+    pub(crate) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
+        use Family::*;
+        let sizes: [(&str, &[Family]); 8] = [
+            ("topology.nodes_per_router", &[Dragonfly, HyperX]),
+            ("topology.routers_per_group", &[Dragonfly]),
+            ("topology.global_links_per_router", &[Dragonfly]),
+            ("topology.groups", &[Dragonfly]),
+            ("topology.down", &[FatTree]),
+            ("topology.up", &[FatTree]),
+            ("topology.widths", &[HyperX]),
+            ("topology.parallel_links", &[HyperX]),
+        ];
+        for (key, families) in sizes {
+            if !families.contains(&settings.family)
+                && settings.get(key).is_ok_and(|value| value != "auto")
+            {
+                return Err(SetupError::Machine(format!(
+                    "{key} has no meaning for a {}; remove it, or set topology.kind = {}",
+                    settings.family, families[0]
+                )));
+            }
+        }
+        Ok(match settings.family {
+            Dragonfly => Self::Dragonfly(Arc::new(dragonfly::Dragonfly::new(settings, nodes)?)),
+            FatTree => Self::FatTree(Arc::new(fat_tree::FatTree::new(settings, nodes)?)),
+            HyperX => Self::HyperX(Arc::new(hyperx::HyperX::new(settings, nodes)?)),
+        })
+    }
+
+    pub(crate) fn wiring(&self) -> &dyn Wiring {
+        match self {
+            Self::Dragonfly(wiring) => &**wiring,
+            Self::FatTree(wiring) => &**wiring,
+            Self::HyperX(wiring) => &**wiring,
+        }
+    }
+}
+
+/// The product of `factors`, which cannot overflow.
+fn product(factors: impl IntoIterator<Item = u32>) -> u64 {
+    factors.into_iter().fold(1, |product, factor| product.saturating_mul(factor.into()))
+}
+
+/// The smallest size from `least` on that `holds` the job, or a huge one for [`check_size`] to refuse.
+fn smallest(least: u32, holds: impl Fn(u32) -> bool) -> u32 {
+    (least..4096).find(|&size| holds(size)).unwrap_or(4096)
+}
+
+/// Refuses a machine past the limits before anything of its size is allocated.
+fn check_size(
+    settings: &Settings,
+    nodes: u64,
+    routers: u64,
+    terminals: u64,
+    radix: u64,
+) -> Result<(), SetupError> {
+    let limits = [
+        ("nodes", nodes, 1 << 22),
+        ("routers", routers, Address::MAX_ROUTERS),
+        ("NICs on a router", terminals, Address::MAX_PORTS),
+        ("ports on a router", radix, 1 << 14),
+        ("router ports", routers.saturating_mul(radix), 1 << 24),
+    ];
+    if let Some((what, count, limit)) = limits.into_iter().find(|&(_, count, limit)| count > limit)
+    {
+        return Err(SetupError::Machine(format!(
+            "the machine would have {count} {what}, and the limit is {limit}; make the topology smaller"
+        )));
+    }
+    match settings.switch_ports {
+        Some(ports) if radix > u64::from(ports) => Err(SetupError::Machine(format!(
+            "this topology needs {radix} ports on a switch, and switch.ports is {ports}; \
+             raise that to {radix}, or put fewer nodes or links on a switch"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The position of `other` among everybody but `own`.
+#[inline]
+fn skip(own: u32, other: u32) -> u32 {
+    other - u32::from(other > own)
+}
+
+/// The inverse of [`skip`].
+#[inline]
+pub(crate) fn unskip(own: u32, position: u32) -> u32 {
+    position + u32::from(position >= own)
+}
+
+/// The links between the two halves of `count` fully connected things.
+fn across_halves(count: u32) -> u64 {
+    product([count / 2, count.div_ceil(2)])
+}

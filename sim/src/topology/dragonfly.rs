@@ -1,0 +1,252 @@
+//! The Dragonfly. A router's ports lead to its NICs, then to the rest of its group, then to other groups.
+
+use tracewind_workload::id;
+
+use super::{
+    FarEnd, LinkClass, Shape, Wiring, across_halves, check_size, product, skip, smallest, unskip,
+};
+use crate::ids::Address;
+use crate::{Arrangement, RouterId, Settings, SetupError};
+
+id! {
+    /// A Dragonfly group.
+    pub(crate) GroupId
+}
+
+/// A global link, as the group that it leaves sees it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Exit {
+    /// The router's position in the group.
+    pub(crate) member: u16,
+    /// The link's position among that router's global links.
+    pub(crate) link: u16,
+}
+
+pub(crate) struct Dragonfly {
+    terminals: u32,
+    pub(crate) members: u32,
+    pub(crate) global_links: u32,
+    pub(crate) groups: u32,
+    /// Links between any two groups.
+    parallel: u32,
+    arrangement: Arrangement,
+    /// Per router, its group and its position there.
+    places: Vec<(u16, u16)>,
+    /// Per pair of groups, the first link from the one to the other.
+    exits: Vec<Exit>,
+}
+
+impl Dragonfly {
+    pub(super) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
+        // Balanced means as many global links as NICs on a router, and twice as many routers in a group.
+        let sizes = |scale: u32| {
+            let by_group = settings.routers_per_group.map(|members| members.div_ceil(2));
+            let global_links = settings.global_links_per_router.or(by_group).unwrap_or(scale);
+            let members = settings.routers_per_group.unwrap_or((2 * global_links).max(1));
+            let per_router =
+                settings.nodes_per_router.unwrap_or((global_links / settings.nics).max(1));
+            [
+                per_router,
+                members,
+                global_links,
+                settings.groups.unwrap_or(members * global_links + 1),
+            ]
+        };
+        let least = settings.nodes_per_router.map_or(1, |per_router| per_router * settings.nics);
+        let [per_router, members, global_links, groups] = sizes(smallest(least, |scale| {
+            let [per_router, members, global_links, groups] = sizes(scale);
+            product([per_router, members, groups]) >= u64::from(nodes)
+                && groups <= members * global_links + 1
+        }));
+        if groups > members * global_links + 1 {
+            return Err(SetupError::Machine(format!(
+                "a group has {} global ports, too few to reach {} other groups; set topology.groups \
+                 to at most {}, or topology.global_links_per_router to at least {}",
+                members * global_links,
+                groups - 1,
+                members * global_links + 1,
+                (groups - 1).div_ceil(members),
+            )));
+        }
+        let terminals = per_router * settings.nics;
+        let radix = terminals + members - 1 + global_links;
+        let nodes = product([per_router, members, groups]);
+        check_size(settings, nodes, product([members, groups]), terminals.into(), radix.into())?;
+        settings.nodes_per_router = Some(per_router);
+        settings.routers_per_group = Some(members);
+        settings.global_links_per_router = Some(global_links);
+        settings.groups = Some(groups);
+
+        let mut dragonfly = Self {
+            terminals,
+            members,
+            global_links,
+            groups,
+            parallel: (members * global_links).checked_div(groups - 1).unwrap_or(0),
+            arrangement: settings.arrangement,
+            places: (0..members * groups)
+                .map(|router| ((router / members) as u16, (router % members) as u16))
+                .collect(),
+            exits: vec![Exit::default(); (groups * groups) as usize],
+        };
+        for group in 0..groups {
+            for slot in 0..groups - 1 {
+                let (target, _) = dragonfly.arranged(group, slot);
+                dragonfly.exits[(group * groups + target) as usize] = dragonfly.exit_at(slot);
+            }
+        }
+        Ok(dragonfly)
+    }
+
+    /// Where the `slot`th of a group's links to each other group leads: the group, and the slot there.
+    fn arranged(&self, group: u32, slot: u32) -> (u32, u32) {
+        let groups = self.groups;
+        match self.arrangement {
+            Arrangement::Absolute => (unskip(group, slot), skip(unskip(group, slot), group)),
+            Arrangement::Palmtree => ((group + groups - slot - 1) % groups, groups - 2 - slot),
+            Arrangement::Circulant => {
+                let distance =
+                    if slot.is_multiple_of(2) { slot / 2 + 1 } else { groups - (slot / 2 + 1) };
+                // With an even number of groups, the last slot leads to the opposite group and has no twin.
+                ((group + distance) % groups, (slot ^ 1).min(groups - 2))
+            }
+        }
+    }
+
+    fn exit_at(&self, slot: u32) -> Exit {
+        Exit { member: (slot / self.global_links) as u16, link: (slot % self.global_links) as u16 }
+    }
+
+    #[inline]
+    pub(crate) fn group(&self, router: RouterId) -> GroupId {
+        GroupId(self.places[router.index()].0.into())
+    }
+
+    #[inline]
+    pub(crate) fn member(&self, router: RouterId) -> u32 {
+        self.places[router.index()].1.into()
+    }
+
+    #[inline]
+    pub(crate) fn router(&self, group: GroupId, member: u32) -> RouterId {
+        RouterId(group.0 * self.members + member)
+    }
+
+    #[inline]
+    pub(crate) fn local_port(&self, from: RouterId, member: u32) -> u32 {
+        self.terminals + skip(self.member(from), member)
+    }
+
+    #[inline]
+    pub(crate) fn global_port(&self, link: u32) -> u32 {
+        self.terminals + self.members - 1 + link
+    }
+
+    /// How many of a router's global ports have a cable.
+    pub(crate) fn wired_global_links(&self, router: RouterId) -> u32 {
+        let wired = self.parallel * (self.groups - 1);
+        wired.saturating_sub(self.member(router) * self.global_links).min(self.global_links)
+    }
+
+    /// A link from `from`'s group to another. Among parallel links, `choose` picks one of the router's
+    /// own, or one of all if it has none.
+    #[inline]
+    pub(crate) fn exit(
+        &self,
+        from: RouterId,
+        to: GroupId,
+        choose: impl FnOnce(u32) -> u32,
+    ) -> Exit {
+        let first = self.exits[(self.group(from).0 * self.groups + to.0) as usize];
+        if self.parallel <= 1 || to == self.group(from) {
+            return first;
+        }
+        let (slot, period) =
+            (u32::from(first.member) * self.global_links + u32::from(first.link), self.groups - 1);
+        let copies_before = |member: u32| {
+            (member * self.global_links).saturating_sub(slot).div_ceil(period).min(self.parallel)
+        };
+        let own = copies_before(self.member(from))..copies_before(self.member(from) + 1);
+        let copies = if own.is_empty() { 0..self.parallel } else { own };
+        self.exit_at(slot + (copies.start + choose(copies.len() as u32)) * period)
+    }
+
+    /// The next port towards `exit`, and whether it is the global link itself.
+    #[inline]
+    pub(crate) fn port_to_exit(&self, from: RouterId, exit: Exit) -> (u32, bool) {
+        let global = self.member(from) == u32::from(exit.member);
+        let (across, within) =
+            (self.global_port(exit.link.into()), self.local_port(from, exit.member.into()));
+        (std::hint::select_unpredictable(global, across, within), global)
+    }
+}
+
+impl Wiring for Dragonfly {
+    fn routers(&self) -> u32 {
+        self.members * self.groups
+    }
+
+    fn terminals(&self) -> u32 {
+        self.terminals
+    }
+
+    fn leaves_per_group(&self) -> u32 {
+        self.members
+    }
+
+    fn ports(&self, _: RouterId) -> u32 {
+        self.global_port(self.global_links)
+    }
+
+    fn far_end(&self, router: RouterId, port: u32) -> Option<FarEnd> {
+        let (group, member) = (self.group(router), self.member(router));
+        let Some(link) = port.checked_sub(self.global_port(0)) else {
+            let other = self.router(group, unskip(member, port - self.terminals));
+            return Some(FarEnd {
+                router: other,
+                port: self.local_port(other, member),
+                class: LinkClass::Local,
+            });
+        };
+        (link < self.wired_global_links(router)).then(|| {
+            let (slot, period) = (member * self.global_links + link, self.groups - 1);
+            let (target, far_slot) = self.arranged(group.0, slot % period);
+            let entry = self.exit_at(slot / period * period + far_slot);
+            FarEnd {
+                router: self.router(GroupId(target), entry.member.into()),
+                port: self.global_port(entry.link.into()),
+                class: LinkClass::Global,
+            }
+        })
+    }
+
+    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
+        let target = to.router();
+        if self.group(router) == self.group(target) {
+            return self.local_port(router, self.member(target));
+        }
+        self.port_to_exit(router, self.exit(router, self.group(target), |copies| target.0 % copies))
+            .0
+    }
+
+    fn diameter(&self) -> u32 {
+        let local = u32::from(self.members > 1);
+        let reaches_all = self.wired_global_links(RouterId(self.members - 1)) >= self.groups - 1;
+        if self.groups == 1 { local } else { 1 + local + u32::from(!reaches_all) }
+    }
+
+    fn bisection(&self) -> (u64, LinkClass) {
+        match self.groups {
+            1 => (across_halves(self.members), LinkClass::Local),
+            groups => (across_halves(groups) * u64::from(self.parallel), LinkClass::Global),
+        }
+    }
+
+    fn block(&self, router: RouterId) -> u32 {
+        self.group(router).0
+    }
+
+    fn shape(&self, nodes_per_router: u32) -> Shape {
+        Shape::Dragonfly { groups: self.groups, routers_per_group: self.members, nodes_per_router }
+    }
+}

@@ -1,0 +1,177 @@
+//! The generalised fat-tree. A switch's ports lead down, then up.
+
+use strength_reduce::StrengthReducedU32;
+
+use super::{FarEnd, LinkClass, Shape, Wiring, check_size, product, smallest};
+use crate::ids::Address;
+use crate::{RouterId, Settings, SetupError};
+
+struct Level {
+    first_router: u32,
+    routers: u32,
+    down: u32,
+    up: u32,
+    /// The leaves below one switch.
+    span: u32,
+    /// The switches above the same leaves.
+    peers: u32,
+    // The same, ready to divide by.
+    by_child_span: StrengthReducedU32,
+    by_peers: StrengthReducedU32,
+    by_up: StrengthReducedU32,
+}
+
+pub(crate) struct FatTree {
+    levels: Vec<Level>,
+    /// Per switch, its level and the first leaf below it.
+    places: Vec<(u32, u32)>,
+}
+
+impl FatTree {
+    pub(super) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
+        let nics = settings.nics;
+        let full = |half: u32| vec![(half / nics).max(1), half, 2 * half];
+        let nodes_down = settings
+            .down
+            .clone()
+            .unwrap_or_else(|| full(smallest(2, |half| product(full(half)) >= u64::from(nodes))));
+        let mut down = nodes_down.clone();
+        down[0] *= nics;
+        let height = down.len();
+        let up = settings.up.clone().unwrap_or_else(|| [&[1], &down[..height - 1]].concat());
+        if up.len() != height || up[0] != 1 {
+            return Err(SetupError::Machine(format!(
+                "topology.up needs {height} entries, as topology.down = {nodes_down:?} has, and the first must be 1 \
+                 (for more links from a node, set node.nics); without taper it is {:?}",
+                [&[1], &down[..height - 1]].concat()
+            )));
+        }
+
+        let count = |level: usize| product(down[level + 1..].iter().chain(&up[..=level]).copied());
+        let parents = |level: usize| up.get(level + 1).copied().unwrap_or(0);
+        let routers = (0..height).map(count).fold(0, u64::saturating_add);
+        let radix = (0..height).map(|level| down[level] + parents(level)).max().unwrap_or(0);
+        check_size(settings, product(nodes_down.clone()), routers, down[0].into(), radix.into())?;
+
+        let mut tree = Self { levels: Vec::new(), places: Vec::new() };
+        for level in 0..height {
+            let span = product(down[1..=level].iter().copied()) as u32;
+            let peers = product(up[..=level].iter().copied()) as u32;
+            let routers = count(level) as u32;
+            tree.levels.push(Level {
+                first_router: tree.places.len() as u32,
+                routers,
+                down: down[level],
+                up: parents(level),
+                span,
+                peers,
+                by_child_span: StrengthReducedU32::new((span / down[level]).max(1)),
+                by_peers: StrengthReducedU32::new(peers),
+                by_up: StrengthReducedU32::new(parents(level).max(1)),
+            });
+            tree.places.extend((0..routers).map(|switch| (level as u32, switch / peers * span)));
+        }
+        (settings.down, settings.up) = (Some(nodes_down), Some(up));
+        Ok(tree)
+    }
+
+    #[inline]
+    fn level(&self, router: RouterId) -> &Level {
+        &self.levels[self.places[router.index()].0 as usize]
+    }
+
+    /// The port down towards `leaf`, if that lies below `router`.
+    #[inline]
+    pub(crate) fn down_port(&self, router: RouterId, leaf: RouterId) -> Option<u32> {
+        let (level, offset) =
+            (self.level(router), leaf.0.wrapping_sub(self.places[router.index()].1));
+        (offset < level.span).then(|| offset / level.by_child_span)
+    }
+
+    #[inline]
+    pub(crate) fn up_ports(&self, router: RouterId) -> std::ops::Range<u32> {
+        let level = self.level(router);
+        level.down..level.down + level.up
+    }
+
+    /// The port up that this level's digit of `nic` names.
+    #[inline]
+    pub(crate) fn up_port(&self, router: RouterId, nic: Address) -> u32 {
+        let level = self.level(router);
+        level.down + nic.number(self.terminals()) / level.by_peers % level.by_up
+    }
+}
+
+impl Wiring for FatTree {
+    fn routers(&self) -> u32 {
+        self.places.len() as u32
+    }
+
+    fn leaves(&self) -> u32 {
+        self.levels[0].routers
+    }
+
+    #[inline]
+    fn terminals(&self) -> u32 {
+        self.levels[0].down
+    }
+
+    fn leaves_per_group(&self) -> u32 {
+        self.levels[self.levels.len().saturating_sub(2)].span
+    }
+
+    fn ports(&self, router: RouterId) -> u32 {
+        self.up_ports(router).end
+    }
+
+    fn far_end(&self, router: RouterId, port: u32) -> Option<FarEnd> {
+        let (height, level) = (self.places[router.index()].0 as usize, self.level(router));
+        let switch = router.0 - level.first_router;
+        let (subtree, peer) = (switch / level.peers, switch % level.peers);
+        let (far, subtree, peer, port) = match port.checked_sub(level.down) {
+            Some(parent) => {
+                let above = &self.levels[height + 1];
+                (above, subtree / above.down, peer + parent * level.peers, subtree % above.down)
+            }
+            None => {
+                let below = &self.levels[height - 1];
+                (
+                    below,
+                    subtree * level.down + port,
+                    peer % below.peers,
+                    below.down + peer / below.peers,
+                )
+            }
+        };
+        let router = RouterId(far.first_router + subtree * far.peers + peer);
+        Some(FarEnd { router, port, class: LinkClass::Local })
+    }
+
+    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
+        self.down_port(router, to.router()).unwrap_or_else(|| self.up_port(router, to))
+    }
+
+    fn diameter(&self) -> u32 {
+        2 * self.levels.iter().take_while(|level| level.span < self.leaves()).count() as u32
+    }
+
+    fn bisection(&self) -> (u64, LinkClass) {
+        let below_top = self.levels.iter().take_while(|level| level.span < self.leaves());
+        (
+            below_top.map(|level| product([level.routers, level.up]) / 2).min().unwrap_or(0),
+            LinkClass::Local,
+        )
+    }
+
+    fn block(&self, router: RouterId) -> u32 {
+        let is_root = self.level(router).up == 0;
+        if is_root { router.0 } else { self.places[router.index()].1 / self.leaves_per_group() }
+    }
+
+    fn shape(&self, nodes_per_leaf: u32) -> Shape {
+        Shape::FatTree {
+            routers_per_level: self.levels.iter().map(|level| level.routers).collect(),
+            nodes_per_leaf,
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The HyperX. A router's ports lead to its NICs, then along each dimension in turn.
+
+use std::ops::Range;
+
+use super::{
+    FarEnd, LinkClass, Shape, Wiring, across_halves, check_size, product, skip, smallest, unskip,
+};
+use crate::ids::Address;
+use crate::{RouterId, Settings, SetupError};
+
+const MAX_DIMENSIONS: usize = 8;
+
+pub(crate) struct Dimension {
+    pub(crate) width: u32,
+    parallel: u32,
+    /// The difference between the numbers of neighbours.
+    stride: u32,
+    first_port: u32,
+}
+
+impl Dimension {
+    /// Every port along the dimension.
+    #[inline]
+    pub(crate) fn all_ports(&self) -> Range<u32> {
+        self.first_port..self.first_port + (self.width - 1) * self.parallel
+    }
+}
+
+pub(crate) struct HyperX {
+    terminals: u32,
+    pub(crate) dimensions: Vec<Dimension>,
+    coordinates: Vec<[u16; MAX_DIMENSIONS]>,
+}
+
+impl HyperX {
+    pub(super) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
+        // Balanced means as many NICs on a router as routers along a dimension.
+        let per_router =
+            |width: u32| settings.nodes_per_router.unwrap_or((width / settings.nics).max(1));
+        let widths = settings.widths.clone().unwrap_or_else(|| {
+            vec![
+                smallest(2, |width| product([width, width, width, per_router(width)])
+                    >= u64::from(nodes));
+                3
+            ]
+        });
+        let per_router = per_router(widths.iter().copied().min().unwrap_or(1));
+        let parallel = match settings.parallel_links.as_deref() {
+            None => vec![1; widths.len()],
+            Some(&[all]) => vec![all; widths.len()],
+            Some(each) if each.len() == widths.len() => each.to_vec(),
+            Some(each) => {
+                return Err(SetupError::Machine(format!(
+                    "topology.parallel_links has {} entries; give one, or one for each of the {} dimensions",
+                    each.len(),
+                    widths.len()
+                )));
+            }
+        };
+        let terminals = per_router * settings.nics;
+        let routers = product(widths.clone());
+        let radix = terminals
+            + widths.iter().zip(&parallel).map(|(width, links)| (width - 1) * links).sum::<u32>();
+        check_size(
+            settings,
+            routers.saturating_mul(per_router.into()),
+            routers,
+            terminals.into(),
+            radix.into(),
+        )?;
+
+        let mut dimensions: Vec<Dimension> = Vec::new();
+        for (&width, &parallel) in widths.iter().zip(&parallel) {
+            let (stride, first_port) = dimensions
+                .last()
+                .map_or((1, terminals), |last| (last.stride * last.width, last.all_ports().end));
+            dimensions.push(Dimension { width, parallel, stride, first_port });
+        }
+        let coordinates = (0..routers as u32)
+            .map(|router| {
+                std::array::from_fn(|index| {
+                    dimensions
+                        .get(index)
+                        .map_or(0, |dimension| (router / dimension.stride % dimension.width) as u16)
+                })
+            })
+            .collect();
+        settings.nodes_per_router = Some(per_router);
+        (settings.widths, settings.parallel_links) = (Some(widths), Some(parallel));
+        Ok(Self { terminals, dimensions, coordinates })
+    }
+
+    #[inline]
+    pub(crate) fn coordinate(&self, router: RouterId, dimension: usize) -> u32 {
+        self.coordinates[router.index()][dimension].into()
+    }
+
+    /// The dimensions in which two routers differ, lowest first.
+    #[inline]
+    pub(crate) fn unaligned(&self, a: RouterId, b: RouterId) -> Unaligned {
+        let (a, b) = (&self.coordinates[a.index()], &self.coordinates[b.index()]);
+        Unaligned((0..MAX_DIMENSIONS).map(|index| u32::from(a[index] != b[index]) << index).sum())
+    }
+
+    /// The parallel ports from `router` to the router that has `coordinate` in `dimension` instead.
+    #[inline]
+    pub(crate) fn ports_to(
+        &self,
+        router: RouterId,
+        dimension: usize,
+        coordinate: u32,
+    ) -> Range<u32> {
+        let along = &self.dimensions[dimension];
+        let first = along.first_port
+            + skip(self.coordinate(router, dimension), coordinate) * along.parallel;
+        first..first + along.parallel
+    }
+
+    /// The parallel ports of the next hop in dimension order, between two different routers.
+    #[inline]
+    pub(crate) fn next_in_order(&self, from: RouterId, to: RouterId) -> Range<u32> {
+        let dimension = self.unaligned(from, to).first();
+        self.ports_to(from, dimension, self.coordinate(to, dimension))
+    }
+
+    /// The router that has `coordinate` in `dimension`, and otherwise those of `router`.
+    #[inline]
+    pub(crate) fn moved(&self, router: RouterId, dimension: usize, coordinate: u32) -> RouterId {
+        let stride = self.dimensions[dimension].stride;
+        RouterId(router.0 - self.coordinate(router, dimension) * stride + coordinate * stride)
+    }
+
+    /// The router at the far end of `port`, which runs along `dimension`.
+    pub(crate) fn neighbour(&self, router: RouterId, dimension: usize, port: u32) -> RouterId {
+        let along = &self.dimensions[dimension];
+        let position = (port - along.first_port) / along.parallel;
+        self.moved(router, dimension, unskip(self.coordinate(router, dimension), position))
+    }
+}
+
+/// A set of dimensions.
+#[derive(Clone, Copy)]
+pub(crate) struct Unaligned(u32);
+
+impl Unaligned {
+    #[inline]
+    pub(crate) fn first(self) -> usize {
+        self.0.trailing_zeros() as usize
+    }
+
+    #[inline]
+    pub(crate) fn only_first(self) -> Self {
+        Self(self.0 & self.0.wrapping_neg())
+    }
+
+    /// The hops of a shortest route.
+    #[inline]
+    pub(crate) fn hops(self) -> u32 {
+        self.0.count_ones()
+    }
+}
+
+impl Iterator for Unaligned {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let first = (self.0 != 0).then(|| self.first());
+        self.0 &= self.0.wrapping_sub(1);
+        first
+    }
+}
+
+impl Wiring for HyperX {
+    fn routers(&self) -> u32 {
+        self.coordinates.len() as u32
+    }
+
+    fn terminals(&self) -> u32 {
+        self.terminals
+    }
+
+    fn leaves_per_group(&self) -> u32 {
+        self.dimensions[0].width
+    }
+
+    fn ports(&self, _: RouterId) -> u32 {
+        self.dimensions.last().map_or(self.terminals, |last| last.all_ports().end)
+    }
+
+    fn far_end(&self, router: RouterId, port: u32) -> Option<FarEnd> {
+        let dimension =
+            self.dimensions.iter().position(|along| along.all_ports().contains(&port))?;
+        let along = &self.dimensions[dimension];
+        let far = self.neighbour(router, dimension, port);
+        let back = self.ports_to(far, dimension, self.coordinate(router, dimension));
+        Some(FarEnd {
+            router: far,
+            port: back.start + (port - along.first_port) % along.parallel,
+            class: LinkClass::Local,
+        })
+    }
+
+    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
+        self.next_in_order(router, to.router()).start
+    }
+
+    fn diameter(&self) -> u32 {
+        self.dimensions.iter().filter(|along| along.width > 1).count() as u32
+    }
+
+    fn bisection(&self) -> (u64, LinkClass) {
+        let cut = |along: &Dimension| {
+            product([self.routers() / along.width, along.parallel]) * across_halves(along.width)
+        };
+        (
+            self.dimensions.iter().filter(|along| along.width > 1).map(cut).min().unwrap_or(0),
+            LinkClass::Local,
+        )
+    }
+
+    fn block(&self, router: RouterId) -> u32 {
+        self.coordinate(router, self.dimensions.len() - 1)
+    }
+
+    fn shape(&self, nodes_per_router: u32) -> Shape {
+        Shape::HyperX {
+            widths: self.dimensions.iter().map(|along| along.width).collect(),
+            nodes_per_router,
+        }
+    }
+}
