@@ -1,2 +1,7 @@
-//! x
-fn main(){}
+//! The `tracewind` command: a thin layer over the library.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

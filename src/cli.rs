@@ -1,0 +1,89 @@
+//! The subcommands, one in each file, and the exit code.
+
+mod compare;
+mod completions;
+mod convert;
+mod curve;
+mod example;
+mod inspect;
+mod list;
+mod machine;
+mod options;
+mod print;
+mod progress;
+mod ranking;
+mod replay;
+mod report;
+mod run;
+mod study;
+mod task;
+mod timeline;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracewind::Error;
+
+/// Replays MPI and PGAS traces on simulated supercomputer networks, and compares policies.
+#[derive(Parser)]
+#[command(
+    name = "tracewind",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Examples:
+  tracewind example demo
+  tracewind compare demo/ft-A-64.tar.zst --routing all --out results --report
+  tracewind run gen:alltoall,ranks=256 --machine fat-tree --json
+
+Exit codes: 0 done, 1 a failure of the computer, 2 bad usage or input, 3 the workload cannot complete."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Compare(compare::Args),
+    Study(study::Args),
+    Curve(curve::Args),
+    Inspect(inspect::Args),
+    Convert(convert::Args),
+    Report(report::Args),
+    Timeline(timeline::Args),
+    Machine(machine::Args),
+    List(list::Args),
+    Example(example::Args),
+    Completions(completions::Args),
+    Task(task::Args),
+}
+
+pub(crate) fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => args.run(),
+        Command::Compare(args) => args.run(),
+        Command::Study(args) => args.run(),
+        Command::Curve(args) => args.run(),
+        Command::Inspect(args) => args.run(),
+        Command::Convert(args) => args.run(),
+        Command::Report(args) => args.run(),
+        Command::Timeline(args) => args.run(),
+        Command::Machine(args) => args.run(),
+        Command::List(args) => args.run(),
+        Command::Example(args) => args.run(),
+        Command::Completions(args) => args.run::<Cli>(),
+        Command::Task(args) => args.run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has all that it wants.
+        Err(Error::Write(_, error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            print::note(format_args!("error: {error}"));
+            ExitCode::from(error.fault() as u8)
+        }
+    }
+}

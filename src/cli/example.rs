@@ -1,0 +1,50 @@
+//! `tracewind example`
+
+use std::fs;
+use std::path::PathBuf;
+
+use tracewind::{Error, Output, Result};
+
+use super::print;
+
+const TRACE: &str = "ft-A-64.tar.zst";
+const STUDY: &str = "study.toml";
+const FILES: [(&str, &[u8]); 3] = [
+    (TRACE, include_bytes!("../../traces/ft-A-64.tar.zst")),
+    ("machine.toml", include_bytes!("example/machine.toml")),
+    (STUDY, include_bytes!("example/study.toml")),
+];
+
+/// Write a trace of NAS FT, a machine file and a study to a new folder
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tracewind example demo")]
+pub(super) struct Args {
+    /// The folder
+    #[arg(default_value = "example")]
+    dir: PathBuf,
+    /// Replace these files if the folder has them
+    #[arg(long)]
+    force: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        Output { folder: self.dir.clone(), force: self.force }.check()?;
+        fs::create_dir_all(&self.dir)
+            .and_then(|()| {
+                FILES.iter().try_for_each(|(name, bytes)| fs::write(self.dir.join(name), bytes))
+            })
+            .map_err(|error| Error::Write(self.dir.clone(), error))?;
+        let [trace, study] = [TRACE, STUDY].map(|name| {
+            shlex::try_quote(&self.dir.join(name).to_string_lossy())
+                .unwrap_or_default()
+                .into_owned()
+        });
+        print::out(format_args!(
+            "Wrote a trace, a machine file and a study to {}. Try:\n\n  \
+             tracewind compare {trace} --routing all --out results --report\n  \
+             tracewind study {study} --out study-results --report",
+            self.dir.display()
+        ))
+    }
+}

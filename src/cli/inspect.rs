@@ -1,0 +1,99 @@
+//! `tracewind inspect`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tracewind::{Event, Failure, Fault, Output, Result, Source, save_inspection};
+
+use super::options::Overrides;
+use super::print::{self, count, decimal, size, text, time};
+use super::progress;
+
+/// Say what a workload holds, and whether it can complete
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tracewind inspect trace.tar.zst
+  tracewind inspect dumps/ --set trace.lenient=true --json --out matrix")]
+pub(super) struct Args {
+    /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
+    workload: String,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Write the traffic matrix to DIR/traffic.parquet, and the counts to DIR/inspect.json
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace the results that the folder holds
+    #[arg(long, requires = "out")]
+    force: bool,
+    /// Print JSON in place of text
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let (_, options) = self.overrides.after(&[])?.only()?;
+        let output = self.out.map(|folder| Output { folder, force: self.force });
+        output.iter().try_for_each(Output::check)?;
+        let workload = progress::shown(|listener| {
+            listener(Event::Loading(&self.workload));
+            Source::new(&self.workload, Path::new("")).load(&options)
+        })?;
+        let stall = workload.check().err();
+        let mut summary =
+            serde_json::to_value(workload.summary()).expect("a summary is plain data");
+        summary["can_complete"] = stall.is_none().into();
+        if let Some(output) = output {
+            save_inspection(&self.workload, &workload, &format!("{summary:#}\n"), &output)?;
+            print::note(format_args!("Wrote the traffic matrix to {}", output.folder.display()));
+        }
+        if self.json { print::json(summary) } else { describe(&summary) }?;
+        stall.map_or(Ok(()), |stall| {
+            Err(Failure { fault: Fault::Stall, cause: stall.to_string() }.into())
+        })
+    }
+}
+
+fn describe(summary: &Value) -> Result<()> {
+    let with_bytes = |number: &str, bytes: &str| {
+        format!("{} ({})", count(&summary[number]), size(&summary[bytes]))
+    };
+    let compute = &summary["compute"];
+    let [least, mean, most] = ["min_ns", "mean_ns", "max_ns"].map(|name| time(&compute[name]));
+    let facts = [
+        ("format", text(&summary["format"])),
+        ("ranks", count(&summary["ranks"])),
+        ("messages", with_bytes("p2p_messages", "p2p_bytes")),
+        ("puts", with_bytes("puts", "put_bytes")),
+        ("gets", with_bytes("gets", "get_bytes")),
+        ("collectives", count(&summary["collectives"])),
+        ("compute per rank", format!("least {least}, mean {mean}, most {most}")),
+        ("imbalance", format!("{} (most over mean)", decimal(&compute["imbalance"]))),
+        ("can complete", if summary["can_complete"] == true { "yes" } else { "no" }.to_owned()),
+    ];
+    print::out(print::columns(2, facts.map(|(name, value)| vec![name.to_owned(), value])))?;
+
+    let counts = |key: &str| -> Vec<_> {
+        summary[key]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, number)| vec![name.clone(), count(number)])
+            .collect()
+    };
+    let sizes = summary["message_sizes"].as_array().into_iter().flatten().map(|class| {
+        let range = format!("{} to {} B", count(&class["min_bytes"]), count(&class["max_bytes"]));
+        vec![range, count(&class["messages"]), size(&class["bytes"])]
+    });
+    let sections = [
+        ("Operations", counts("operation_mix")),
+        ("Messages by size", sizes.collect()),
+        ("Assumed", counts("assumed")),
+        ("Ignored", counts("ignored")),
+    ];
+    let mut sections = sections.into_iter().filter(|(_, rows)| !rows.is_empty());
+    sections.try_for_each(|(heading, rows)| {
+        print::out(format_args!("\n{heading}\n{}", print::columns(1, rows)))
+    })
+}

@@ -1,0 +1,61 @@
+//! `tracewind machine`
+
+use serde_json::json;
+use tracewind::sim::Machine;
+use tracewind::{Result, machine_file};
+
+use super::options::Overrides;
+use super::print;
+
+/// Print a machine in full, as a file to edit
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tracewind machine dragonfly --ranks 1000 > machine.toml
+  tracewind machine hyperx --set topology.widths=8x8x8 --json")]
+pub(super) struct Args {
+    /// A preset or a machine file
+    #[arg(value_name = "NAME|FILE", default_value = "dragonfly")]
+    machine: String,
+    /// The ranks that it must hold [default: 64 for a machine that sizes itself]
+    #[arg(long, value_name = "N")]
+    ranks: Option<u32>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Print its size and shape as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let (settings, _) = self.overrides.after(&[("machine", &vec![self.machine])])?.only()?;
+        let machine = match self.ranks {
+            Some(ranks) => Machine::new(&settings, ranks)?,
+            // A machine of a given size may hold fewer.
+            None => Machine::new(&settings, 64).or_else(|_| Machine::new(&settings, 1))?,
+        };
+        let facts = machine.facts();
+        let mut json = json!({
+            "nodes": facts.nodes,
+            "routers": facts.routers,
+            "radix": facts.radix,
+            "links": facts.links,
+            "diameter": facts.diameter,
+        });
+        if self.json {
+            json["bisection_bytes_per_second"] = facts.bisection.bytes_per_second().into();
+            json["topology"] = machine.to_string().into();
+            json["shape"] = json!(machine.shape());
+            return print::json(json);
+        }
+        json["bisection"] = facts.bisection.to_string().into();
+        let lines = json
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, it)| format!("#   {name:<10} {}\n", print::text(it)));
+        let file = machine_file(&machine, &settings);
+        print::out(format_args!("# {machine}\n{}{}", lines.collect::<String>(), file.trim_end()))
+    }
+}

@@ -1,0 +1,186 @@
+//! Options that several subcommands share.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use tracewind::sim::Settings;
+use tracewind::{Error, Grid, JobSpec, Output, Result, Study, write_report};
+
+use super::print;
+
+/// The workloads of one run.
+#[derive(clap::Args)]
+pub(super) struct Jobs {
+    /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
+    ///
+    /// Any job may end in @start=TIME, @placement=NAME|FILE and @name=TEXT.
+    workload: String,
+    /// Another job on the same machine; repeatable
+    #[arg(long, value_name = "WORKLOAD")]
+    job: Vec<String>,
+    /// A job that repeats until the others have ended; repeatable
+    #[arg(long, value_name = "WORKLOAD")]
+    background: Vec<String>,
+}
+
+impl Jobs {
+    pub(super) fn study(&self, choices: &Choices) -> Result<Study> {
+        let foreground = std::iter::once(&self.workload).chain(&self.job).map(|job| job.parse());
+        let background = self.background.iter().map(|job| job.parse().map(JobSpec::in_background));
+        let mut study = Study::of_jobs(foreground.chain(background).collect::<Result<_>>()?);
+        study.grid = choices.grid()?;
+        Ok(study)
+    }
+}
+
+/// The machine and its policies.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Machine and policies (see `tracewind list`)")]
+pub(super) struct Choices {
+    /// A preset or a machine file [default: dragonfly]
+    #[arg(long, value_name = "NAME|FILE")]
+    machine: Vec<String>,
+    /// The routing [default: the topology's own]
+    #[arg(long, value_name = "NAME")]
+    routing: Vec<String>,
+    /// The queueing scheme [default: single]
+    #[arg(long, value_name = "NAME")]
+    queueing: Vec<String>,
+    /// The congestion policy [default: none]
+    #[arg(long, value_name = "NAME")]
+    congestion: Vec<String>,
+    /// A placement, or a file of one node per rank [default: linear]
+    #[arg(long, value_name = "NAME|FILE")]
+    placement: Vec<String>,
+    /// packet or ideal [default: packet]
+    #[arg(long, value_name = "NAME")]
+    model: Vec<String>,
+    /// The seed of every random choice [default: 1]
+    #[arg(long, value_name = "N")]
+    seed: Vec<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Choices {
+    pub(super) fn grid(&self) -> Result<Grid> {
+        let options = [
+            ("machine", &self.machine),
+            ("routing", &self.routing),
+            ("queueing", &self.queueing),
+            ("congestion", &self.congestion),
+            ("placement", &self.placement),
+            ("model", &self.model),
+            ("seed", &self.seed),
+        ];
+        self.overrides.after(&options)
+    }
+}
+
+/// Settings by their keys.
+#[derive(clap::Args)]
+pub(super) struct Overrides {
+    /// Any setting, as in --set "link.latency=50 ns"; repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// The format of the traces, if it is not to be recognised
+    #[arg(long, value_name = "NAME")]
+    format: Option<String>,
+}
+
+impl Overrides {
+    /// The grid of some options of their own, and these.
+    pub(super) fn after(&self, options: &[(&str, &Vec<String>)]) -> Result<Grid> {
+        let mut grid = Grid::default();
+        let given: Vec<_> = options.iter().filter(|(_, lists)| !lists.is_empty()).collect();
+        for (key, lists) in &given {
+            grid.vary(key, lists.iter().flat_map(|list| split(key, list)))?;
+        }
+        for pair in &self.set {
+            let refuse = |cause: &str| Error::Invalid(format!("--set {pair}: {cause}"));
+            let (key, list) =
+                pair.split_once('=').ok_or_else(|| refuse("write it as KEY=VALUE"))?;
+            if given.iter().any(|(option, _)| *option == key.trim().trim_end_matches(".scheme")) {
+                return Err(refuse("an option gives the same setting"));
+            }
+            grid.vary(key, split(key, list))?;
+        }
+        self.format.iter().try_for_each(|format| grid.vary("trace.format", [format]))?;
+        Ok(grid)
+    }
+}
+
+/// The values in a list: commas part them, unless they stand within brackets or within a file's name.
+/// For a setting that is a list itself, `4,4,4` is one value, and `4x4,8x8` or `[4,4],[8,8]` are two.
+fn split<'a>(key: &str, list: &'a str) -> Vec<&'a str> {
+    let printed = || Settings::default().with(key, list).and_then(|settings| settings.get(key));
+    let one_list =
+        !list.contains(['[', 'x']) && printed().is_ok_and(|value| value.starts_with('['));
+    if one_list || Path::new(list).is_file() {
+        return vec![list];
+    }
+    let mut depth = 0;
+    let parts = list.split(|letter| {
+        depth += i32::from(letter == '[') - i32::from(letter == ']');
+        letter == ',' && depth == 0
+    });
+    parts.collect()
+}
+
+/// Where results go.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Results")]
+pub(super) struct Destination {
+    /// Write Parquet tables and the resolved settings to this folder
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace the results that the folder holds
+    #[arg(long, requires = "out")]
+    force: bool,
+    /// Write DIR/report.html too
+    #[arg(long, requires = "out")]
+    report: bool,
+    /// Print JSON in place of text
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+impl Destination {
+    pub(super) fn output(&self) -> Option<Output> {
+        self.out.clone().map(|folder| Output { folder, force: self.force })
+    }
+
+    /// Adds the report, if asked, to a folder that has just been written.
+    pub(super) fn finish(&self) -> Result<()> {
+        let Some(folder) = &self.out else { return Ok(()) };
+        print::note(format_args!("Wrote the tables to {}", folder.display()));
+        if self.report {
+            print::note(format_args!("Wrote {}", write_report(folder)?.display()));
+        }
+        Ok(())
+    }
+}
+
+/// The cores to use.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Resources")]
+pub(super) struct Threads {
+    /// The most threads to use; results do not depend on it [default: one per core]
+    #[arg(long, value_name = "N")]
+    pub(super) threads: Option<NonZeroUsize>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split;
+
+    #[test]
+    fn commas_part_values_but_not_a_value_that_is_a_list() {
+        assert_eq!(split("link.latency", "10 ns,20 ns"), ["10 ns", "20 ns"]);
+        assert_eq!(split("queueing.queues", "2,4"), ["2", "4"]);
+        assert_eq!(split("topology.widths", "4,4,4"), ["4,4,4"]);
+        assert_eq!(split("topology.widths", "4x4,8x8"), ["4x4", "8x8"]);
+        assert_eq!(split("topology.widths", "[4, 4],[16]"), ["[4, 4]", "[16]"]);
+        assert_eq!(split("link.slow.between", "0-1,3-17"), ["0-1,3-17"]);
+    }
+}

@@ -1,0 +1,117 @@
+//! What `run`, `compare` and `study` have in common: plan, execute, print.
+
+use std::time::Instant;
+
+use serde_json::Value;
+use tracewind::workload::Bytes;
+use tracewind::{Execution, Failure, Plan, Result, Results, Study};
+
+use super::options::{Destination, Threads};
+use super::print::{self, count, size, text};
+use super::progress;
+
+/// The failed runs that are spelt out. The `runs` table has them all.
+const FAILURES_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub(super) struct Replays {
+    #[command(flatten)]
+    pub(super) destination: Destination,
+    /// Write messages.parquet too, with a row for every message
+    #[arg(long, requires = "out")]
+    messages: bool,
+    /// Check and list the runs, with estimates of their packets and memory, and start none
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    threads: Threads,
+    /// The memory that runs in progress may take together, such as "16 GiB" [default: most of what is free]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Bytes>,
+}
+
+impl Replays {
+    /// Carries out the study, and lets `show` print its results and the machines' descriptions.
+    pub(super) fn carry_out(
+        &self,
+        study: &Study,
+        on_slurm: bool,
+        show: impl FnOnce(&Results, &[String]) -> Result<()>,
+    ) -> Result<()> {
+        let output = self.destination.output().filter(|_| !self.dry_run);
+        output.iter().try_for_each(|output| study.check_output(output))?;
+        let start = Instant::now();
+        let plan = progress::shown(|listener| study.plan(listener))?;
+        plan.notes().iter().for_each(print::note);
+        if self.dry_run {
+            return self.list(&plan);
+        }
+        let machines = plan.machines();
+        if self.destination.json {
+            machines.iter().for_each(|machine| print::note(format_args!("Machine: {machine}")));
+        }
+        if output.is_some() {
+            // Every file appears whole or not at all, so there is nothing to wind down.
+            let _ = ctrlc::set_handler(|| {
+                print::note(
+                    "\nInterrupted. Finished runs are saved, and the same command goes on from them.",
+                );
+                std::process::exit(130);
+            });
+        }
+
+        let (threads, memory, messages) = (self.threads.threads, self.memory, self.messages);
+        let execution = Execution { threads, memory, output, messages, on_slurm };
+        let results = progress::shown(|listener| plan.execute(&execution, listener))?;
+        let (runs, failed) = (results.runs.height(), results.failures.len());
+        print::note(format_args!(
+            "Finished {} of {runs} runs in {:.1?}",
+            runs - failed,
+            start.elapsed()
+        ));
+        if self.destination.json {
+            results.remarks.iter().flatten().for_each(print::note);
+        }
+        self.destination.finish()?;
+        show(&results, &machines)?;
+
+        let Some((_, first)) = results.failures.first() else { return Ok(()) };
+        let lines = results
+            .failures
+            .iter()
+            .take(FAILURES_SHOWN)
+            .map(|(run, failure)| format!("\nrun {run}: {failure}"));
+        let cause = format!("{failed} of {runs} runs failed{}", lines.collect::<String>());
+        Err(Failure { fault: first.fault, cause }.into())
+    }
+
+    fn list(&self, plan: &Plan) -> Result<()> {
+        let rows = plan.estimates().to_json();
+        if self.destination.json {
+            return print::json(rows);
+        }
+        print::out(print::table(
+            3,
+            &rows,
+            &[
+                ("run", &|row| text(&row["run"])),
+                ("workload", &|row| text(&row["workload"])),
+                ("under", &|row| text(&row["label"])),
+                ("seed", &|row| text(&row["seed"])),
+                ("nodes", &|row| count(&row["nodes"])),
+                ("packets", &|row| count(&row["estimated_packets"])),
+                ("memory", &|row| size(&row["estimated_memory_bytes"])),
+            ],
+        ))?;
+        let column = |name| {
+            rows.iter()
+                .filter_map(move |row: &print::Row| row.get::<str>(name).and_then(Value::as_u64))
+        };
+        let packets = count(&column("estimated_packets").fold(0, u64::saturating_add).into());
+        let memory = size(&column("estimated_memory_bytes").max().unwrap_or_default().into());
+        print::out(format_args!(
+            "\n{} runs, about {packets} packets in all, and about {memory} for the largest run",
+            rows.len()
+        ))
+    }
+}

@@ -1,0 +1,97 @@
+//! `tracewind run`
+
+use tracewind::{Result, Results};
+
+use super::options::{Choices, Jobs};
+use super::print::{self, Row, count, decimal, percent, text, time};
+use super::replay::Replays;
+
+/// Replay a workload once
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tracewind run trace.tar.zst --routing minimal --out results
+  tracewind run gen:stencil,dims=8x8x8 --machine hyperx --set \"link.latency=50 ns\" --json
+  tracewind run trace.tar.zst@placement=random --background gen:incast,ranks=32@placement=random")]
+pub(super) struct Args {
+    #[command(flatten)]
+    jobs: Jobs,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    replays: Replays,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let study = self.jobs.study(&self.choices)?;
+        study.grid.check_single()?;
+        self.replays.carry_out(&study, false, |results, _| {
+            let row = results.runs.to_json().swap_remove(0);
+            if self.replays.destination.json { print::json(row) } else { describe(&row, results) }
+        })
+    }
+}
+
+fn describe(row: &Row, results: &Results) -> Result<()> {
+    let list = |parts: Vec<String>| parts.join(", ");
+    let unless_zero = |name: &str, show: fn(&serde_json::Value) -> String| {
+        if row[name].as_f64() > Some(0.0) { show(&row[name]) } else { String::new() }
+    };
+    let parts = |parts: &[(&str, &str)]| {
+        let known = parts.iter().filter(|(column, _)| !row[*column].is_null());
+        list(known.map(|(column, name)| format!("{name} {}", time(&row[*column]))).collect())
+    };
+    let switch = |&(at, hot): &(f64, bool)| {
+        format!("to {} at {}", if hot { "saop" } else { "sadp" }, time(&at.into()))
+    };
+    let policies = ["routing", "queueing", "congestion", "placement", "model", "seed"];
+    let lines = [
+        ("workload", format!("{} ({} ranks)", text(&row["workload"]), count(&row["ranks"]))),
+        ("machine", text(&row["topology"])),
+        ("policies", list(policies.map(|key| format!("{key} {}", text(&row[key]))).to_vec())),
+        ("completion time", time(&row["completion_time_ns"])),
+        ("communication", percent(&row["communication_share"])),
+        (
+            "critical path",
+            parts(&[
+                ("critical_compute_ns", "compute"),
+                ("critical_overhead_ns", "overhead"),
+                ("critical_nic_wait_ns", "NIC wait"),
+                ("critical_wire_ns", "wire"),
+                ("critical_queueing_ns", "queueing"),
+            ]),
+        ),
+        ("messages", count(&row["messages"])),
+        ("latency", parts(&[("latency_mean_ns", "mean"), ("latency_p99_ns", "99th percentile")])),
+        ("packets", count(&row["packets"])),
+        ("non-minimal", percent(&row["nonminimal_share"])),
+        ("busiest link", percent(&row["max_link_utilisation"])),
+        ("stalled for credit", unless_zero("stalled_ns", time)),
+        ("congestion marks", unless_zero("marks", count)),
+        ("throttled", unless_zero("throttled_ns", time)),
+        ("routing switched", list(results.switches[0].iter().map(switch).collect())),
+    ];
+    let lines = lines.into_iter().filter(|(_, value)| !value.is_empty());
+    print::out(print::columns(2, lines.map(|(name, value)| vec![name.to_owned(), value])))?;
+
+    if results.jobs.height() > 1 {
+        let jobs = print::table(
+            2,
+            &results.jobs.to_json(),
+            &[
+                ("job", &|job| {
+                    text(&job["name"])
+                        + if job["background"] == true { " (background)" } else { "" }
+                }),
+                ("placement", &|job| text(&job["placement"])),
+                ("start", &|job| time(&job["start_ns"])),
+                ("time", &|job| time(&job["completion_time_ns"])),
+                ("alone", &|job| time(&job["alone_time_ns"])),
+                ("slowdown", &|job| decimal(&job["slowdown"])),
+            ],
+        );
+        print::out(format_args!("\n{jobs}"))?;
+    }
+    results.remarks.iter().flatten().try_for_each(|remark| print::out(format_args!("\n{remark}")))
+}

@@ -1,0 +1,165 @@
+//! Open-loop sweeps: latency and throughput against offered load.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tracewind_sim::{LoadPoint, Sweep};
+use tracewind_workload::Time;
+
+use crate::error::refuse;
+use crate::input::{Config, label, settings_file};
+use crate::results::{Kind, Manifest, Table, latency_columns, table};
+use crate::study::{distinct, setting_columns};
+use crate::work::{in_parallel, threads};
+use crate::{Event, Grid, Listener, Output, Result};
+
+/// A traffic pattern, offered at several loads to each combination of machine and settings.
+#[derive(Clone, Debug)]
+pub struct Curve {
+    /// The pattern with its parameters, such as `uniform`.
+    pub pattern: String,
+    /// The machines and settings. Each combination gives one curve.
+    pub grid: Grid,
+    /// Offered loads, as fractions of a NIC's link rate.
+    pub loads: Vec<f64>,
+    /// The least number of nodes of a machine that sizes itself.
+    pub nodes: u32,
+    /// How long traffic flows before it is measured; by default the engine chooses.
+    pub warm_up: Option<Time>,
+    /// How long it is measured; by default the engine chooses.
+    pub measure: Option<Time>,
+}
+
+/// What a [`Curve`] measured.
+#[derive(Clone, Debug)]
+pub struct Curves {
+    /// One row per curve and load.
+    pub points: Table,
+    /// The machines that were picked, each in a line.
+    pub machines: Vec<String>,
+    /// Warnings, and combinations that were left out.
+    pub notes: Vec<String>,
+}
+
+struct Series {
+    picks: Vec<usize>,
+    config: Config,
+    sweep: Sweep,
+}
+
+impl Curve {
+    /// The most points of all curves together.
+    const LIMIT: usize = 10_000;
+
+    /// Measures every point and each curve's saturation, and writes them to `output` if there is one.
+    pub fn run(
+        &self,
+        most_threads: Option<NonZeroUsize>,
+        output: Option<&Output>,
+        listener: Listener,
+    ) -> Result<Curves> {
+        if let Some(load) = self.loads.iter().find(|&&load| !(load > 0.0 && load <= 1.0)) {
+            refuse!("the load {load} is not a fraction of the link rate, above 0 and at most 1");
+        }
+        if !(1..=Self::LIMIT).contains(&self.grid.size().saturating_mul(self.loads.len())) {
+            refuse!("curves need from 1 to {} points in all", Self::LIMIT);
+        }
+        output.map(Output::check).transpose()?;
+        let mut left_out = Vec::new();
+        let series = self.grid.expand(&mut left_out, |point| {
+            let sweep = Sweep::new(&point.config.settings, &self.pattern, self.nodes)?
+                .lasting(self.warm_up, self.measure);
+            let config = Config { settings: sweep.settings().clone(), ..point.config };
+            Ok(Series { picks: point.picks, config, sweep })
+        })?;
+        if series.iter().any(|it| it.config.placement_file.is_some()) {
+            refuse!("a curve loads every node, so it takes no placement file");
+        }
+
+        let rows: Vec<_> = (0..series.len())
+            .flat_map(|it| self.loads.iter().map(move |&load| (it, load)))
+            .collect();
+        let (finished, runs) = (AtomicUsize::new(0), rows.len() + series.len());
+        let count = || {
+            let finished = finished.fetch_add(1, Ordering::Relaxed) + 1;
+            listener(Event::Progress {
+                finished,
+                runs,
+                done: finished as f64 / runs as f64,
+                now: None,
+            });
+        };
+        let threads = threads(most_threads);
+        let points = in_parallel(&rows, threads, |&(index, load), threads| {
+            Ok((index, series[index].sweep.at(load, threads).inspect(|_| count())?))
+        })?;
+        let saturations = in_parallel(&series, threads, |it, threads| {
+            Ok(it.sweep.saturation(threads).inspect(|_| count())?)
+        })?;
+
+        let warnings =
+            series.iter().flat_map(|it| it.sweep.warnings()).map(|text| format!("warning: {text}"));
+        let curves = Curves {
+            points: self.table(&series, &points, &saturations),
+            machines: distinct(series.iter().map(|it| it.sweep.machine().to_string())),
+            notes: distinct(left_out.into_iter().chain(warnings)),
+        };
+        if let Some(output) = output {
+            let written = self.write(&curves, &series, output);
+            output.discard_work();
+            written?;
+        }
+        Ok(curves)
+    }
+
+    fn table(
+        &self,
+        series: &[Series],
+        points: &[(usize, LoadPoint)],
+        saturations: &[f64],
+    ) -> Table {
+        let name = |it: &Series| match label(self.grid.values(&it.picks)) {
+            label if label.is_empty() => it.config.get("routing"),
+            label => label,
+        };
+        let settings = points.iter().map(|&(index, _)| &series[index]);
+        let settings: Vec<_> =
+            settings.map(|it| (&*it.picks, &it.config, it.config.get("placement"))).collect();
+        let names = table!(&(index, _) in points =>
+            "run": index as u32,
+            "label": name(&series[index]),
+            "pattern": self.pattern.clone(),
+        );
+        let figures = table!(&(index, ref point) in points =>
+            "seed": series[index].config.seed(),
+            "topology": series[index].sweep.machine().to_string(),
+            "offered_load": point.offered,
+            "accepted_load": point.accepted,
+            "saturated": point.saturated,
+            "saturation_load": saturations[index],
+            "packets": point.packets,
+            "packet_hops": point.packet_hops,
+            "nonminimal_share": point.nonminimal_packets as f64 / point.packets.max(1) as f64,
+        );
+        let latencies = latency_columns(points.iter().map(|(_, point)| &point.latency));
+        names.beside(setting_columns(&self.grid, &settings)).beside(figures).beside(latencies)
+    }
+
+    fn write(&self, curves: &Curves, series: &[Series], output: &Output) -> Result<()> {
+        let mut draft = output.draft()?;
+        draft.table("curve", &curves.points)?;
+        let loads = self.loads.iter().map(f64::to_string).collect::<Vec<_>>().join(",");
+        let mut command =
+            ["tracewind", "curve", &self.pattern, "--loads", &loads].map(str::to_owned).to_vec();
+        for (option, time) in [("--warm-up", self.warm_up), ("--measure", self.measure)] {
+            command.extend(time.map(|time| format!("{option}={}ps", time.0)));
+        }
+        command.push(format!("--nodes={}", self.nodes));
+        for (run, series) in series.iter().enumerate() {
+            draft.settings(run, &command, &settings_file(&series.config.values()))?;
+        }
+        let mut manifest = Manifest::new(Kind::Curve, &self.pattern);
+        manifest.notes.clone_from(&curves.notes);
+        draft.publish(&manifest)
+    }
+}

@@ -1,0 +1,279 @@
+//! Lists of machines and settings, and their product.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use tracewind_parsers::LoadOptions;
+use tracewind_sim::{Congestion, Model, PlacementPolicy, Preset, Queueing, Settings, routings};
+use tracewind_workload::{Algorithms, CollectiveKind};
+
+use super::config::{Change, Config};
+use super::machine_file::read_machine;
+use crate::error::refuse;
+use crate::{Error, Place, Result};
+
+/// The settings that have an option and a column of their own.
+pub(crate) const POLICIES: [&str; 5] = ["routing", "queueing", "congestion", "placement", "model"];
+
+/// One value of an [`Axis`].
+#[derive(Clone, Debug)]
+pub(crate) struct Choice {
+    pub(crate) name: String,
+    pub(crate) place: Option<Place>,
+    changes: Vec<Change>,
+    /// It came from `all`, so the user will not miss it where it makes no sense.
+    optional: bool,
+}
+
+impl Choice {
+    /// A choice that changes nothing yet.
+    pub(crate) fn named(name: &str, place: Option<&Place>) -> Self {
+        Self { name: name.to_owned(), place: place.cloned(), changes: Vec::new(), optional: false }
+    }
+
+    /// Makes the choice set `key` too. A path in `value` is relative to `folder`.
+    pub(crate) fn set(&mut self, key: &str, value: &str, folder: &Path) -> Result<()> {
+        self.changes.push(match Axis::key(key) {
+            "machine" => Change::Machine(Box::new(read_machine(value, folder)?)),
+            key => Change::new(key, value, folder)?,
+        });
+        Ok(())
+    }
+}
+
+/// A key and the values that it takes in turn.
+#[derive(Clone, Debug)]
+pub(crate) struct Axis {
+    pub(crate) key: String,
+    pub(crate) choices: Vec<Choice>,
+}
+
+impl Axis {
+    pub(crate) fn new(key: &str) -> Self {
+        Self { key: Self::key(key).to_owned(), choices: Vec::new() }
+    }
+
+    /// The one name of a key that has two.
+    pub(crate) fn key(key: &str) -> &str {
+        if key.trim() == "queueing.scheme" { "queueing" } else { key.trim() }
+    }
+
+    /// Adds a value, or for `all` every name that the key takes.
+    pub(crate) fn add(&mut self, value: &str, folder: &Path, place: Option<&Place>) -> Result<()> {
+        let all = self.names().filter(|_| value.trim() == "all");
+        let optional = all.is_some();
+        for name in all.unwrap_or_else(|| vec![value.trim()]) {
+            if self.choices.iter().all(|choice| choice.name != name) {
+                let mut choice = Choice { optional, ..Choice::named(name, place) };
+                choice.set(&self.key, name, folder).map_err(|error| error.at(place))?;
+                self.choices.push(choice);
+            }
+        }
+        if self.choices.len() > Self::LIMIT {
+            let cause = format!("`{}` has more than {} values", self.key, Self::LIMIT);
+            return Err(Error::Invalid(cause).at(place));
+        }
+        Ok(())
+    }
+
+    const LIMIT: usize = 10_000;
+
+    fn names(&self) -> Option<Vec<&'static str>> {
+        macro_rules! names {
+            ($type:ty) => {
+                <$type>::ALL.iter().map(|choice| choice.name()).collect()
+            };
+        }
+        Some(match &*self.key {
+            "machine" => names!(Preset),
+            "routing" => routings().map(|routing| routing.name).collect(),
+            "queueing" => names!(Queueing),
+            "congestion" => names!(Congestion),
+            "placement" => names!(PlacementPolicy),
+            "model" => names!(Model),
+            key => {
+                let kind: CollectiveKind = key.strip_prefix("collective.")?.parse().ok()?;
+                Algorithms::names(kind).collect()
+            }
+        })
+    }
+}
+
+/// Machines and settings, each with one value or several. It stands for every combination of them.
+#[derive(Clone, Debug)]
+pub struct Grid {
+    /// The machine comes first, and the others are laid over it in order.
+    pub(crate) axes: Vec<Axis>,
+}
+
+/// One combination of a [`Grid`].
+#[derive(Clone, Debug)]
+pub(crate) struct Point {
+    /// For each axis, which of its choices.
+    pub(crate) picks: Vec<usize>,
+    pub(crate) config: Config,
+}
+
+impl Default for Grid {
+    /// The self-sizing Dragonfly, with every setting at its default.
+    fn default() -> Self {
+        let choices = vec![Choice::named(Preset::Dragonfly.name(), None)];
+        Self { axes: vec![Axis { key: "machine".to_owned(), choices }] }
+    }
+}
+
+impl Grid {
+    /// The most runs of one study.
+    pub(crate) const LIMIT: usize = 100_000;
+
+    /// Gives `key` these values in place of any that it had. The key is `machine` or any setting,
+    /// and `all` stands for every name that it takes.
+    pub fn vary(
+        &mut self,
+        key: &str,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        let mut axis = Axis::new(key);
+        values.into_iter().try_for_each(|value| axis.add(value.as_ref(), Path::new(""), None))?;
+        self.insert(axis)
+    }
+
+    /// The settings of a grid that has only one combination.
+    pub fn only(&self) -> Result<(Settings, LoadOptions)> {
+        self.check_single()?;
+        let config = self.config(&vec![0; self.axes.len()])?;
+        Ok((config.settings, config.trace))
+    }
+
+    /// Refuses a grid that has more than one combination.
+    pub fn check_single(&self) -> Result<()> {
+        match self.varied().next() {
+            Some((_, axis)) => {
+                refuse!("`{}` takes one value here; `compare` takes lists", axis.key)
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn insert(&mut self, axis: Axis) -> Result<()> {
+        if axis.choices.is_empty() {
+            refuse!("`{}` has no value", axis.key);
+        }
+        match self.axes.iter_mut().find(|known| known.key == axis.key) {
+            Some(known) => *known = axis,
+            None => self.axes.push(axis),
+        }
+        Ok(())
+    }
+
+    /// The axes that have more than one value, with their positions.
+    pub(crate) fn varied(&self) -> impl Iterator<Item = (usize, &Axis)> {
+        self.axes.iter().enumerate().filter(|(_, axis)| axis.choices.len() > 1)
+    }
+
+    /// The key and value of each varied axis at `picks`.
+    pub(crate) fn values<'a>(
+        &'a self,
+        picks: &'a [usize],
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.varied().map(|(index, axis)| (&*axis.key, &*axis.choices[picks[index]].name))
+    }
+
+    pub(crate) fn machine(&self, picks: &[usize]) -> &str {
+        &self.axes[0].choices[picks[0]].name
+    }
+
+    fn picked<'a>(&'a self, picks: &'a [usize]) -> impl Iterator<Item = &'a Choice> {
+        self.axes.iter().zip(picks).map(|(axis, &pick)| &axis.choices[pick])
+    }
+
+    fn config(&self, picks: &[usize]) -> Result<Config> {
+        let mut config = Config::default();
+        self.picked(picks)
+            .flat_map(|choice| &choice.changes)
+            .try_for_each(|it| config.apply(it))?;
+        Ok(config)
+    }
+
+    /// How many combinations there are at most.
+    pub(crate) fn size(&self) -> usize {
+        self.axes.iter().fold(1, |size, axis| size.saturating_mul(axis.choices.len()))
+    }
+
+    /// Calls `set_up` on every combination, the last axis changing fastest. One that makes no sense
+    /// is noted in `left_out`, unless that would leave a value that the user named without any use.
+    pub(crate) fn expand<T>(
+        &self,
+        left_out: &mut Vec<String>,
+        mut set_up: impl FnMut(Point) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let (mut ready, mut refused, mut used) = (Vec::new(), Vec::new(), HashSet::new());
+        for mut number in 0..self.size() {
+            let mut picks = vec![0; self.axes.len()];
+            for (pick, axis) in picks.iter_mut().zip(&self.axes).rev() {
+                (*pick, number) = (number % axis.choices.len(), number / axis.choices.len());
+            }
+            let config = self.config(&picks)?;
+            if self.is_foreign_routing(&picks, &config) {
+                continue;
+            }
+            let optional = self.picked(&picks).any(|choice| choice.optional);
+            match set_up(Point { picks: picks.clone(), config }) {
+                Ok(item) => {
+                    ready.push(item);
+                    used.extend(picks.into_iter().enumerate());
+                }
+                Err(Error::Setup(error)) if optional || error.is_mismatch() => {
+                    refused.push((picks, error))
+                }
+                Err(error @ Error::Setup(_)) => return Err(self.blame(&picks, error, &used)),
+                Err(error) => return Err(error),
+            }
+        }
+        for (picks, error) in refused {
+            let missed = |(axis, choice): (usize, &Choice)| {
+                !choice.optional && !used.contains(&(axis, picks[axis]))
+            };
+            if ready.is_empty() || self.picked(&picks).enumerate().any(missed) {
+                return Err(self.blame(&picks, error.into(), &used));
+            }
+            left_out.push(format!("left out {}: {error}", label(self.values(&picks))));
+        }
+        Ok(ready)
+    }
+
+    /// `all` routings means those of the machine's own family.
+    fn is_foreign_routing(&self, picks: &[usize], config: &Config) -> bool {
+        self.axes.iter().zip(self.picked(picks)).any(|(axis, choice)| {
+            let own = || {
+                routings().any(|it| it.name == choice.name && it.family == config.settings.family())
+            };
+            axis.key == "routing" && choice.optional && !own()
+        })
+    }
+
+    /// Points to a value that has not worked in any combination, by choice one that the error names.
+    fn blame(&self, picks: &[usize], error: Error, used: &HashSet<(usize, usize)>) -> Error {
+        let text = error.to_string();
+        let suspects = self.picked(picks).enumerate().filter(|(_, choice)| choice.place.is_some());
+        let suspect = suspects.min_by_key(|&(axis, choice)| {
+            let named =
+                text.contains(&format!("`{}`", choice.name)) || text.contains(&self.axes[axis].key);
+            (used.contains(&(axis, picks[axis])), !named)
+        });
+        error
+            .within(&label(self.values(picks)))
+            .at(suspect.and_then(|(_, choice)| choice.place.as_ref()))
+    }
+}
+
+/// A short name for a combination of values, such as `ugal, link.latency=50 ns`.
+pub(crate) fn label<'a>(values: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let parts = values.into_iter().map(|(key, value)| match key {
+        "placement" => format!("{value} placement"),
+        "workload" | "machine" | "variant" => value.to_owned(),
+        key if POLICIES.contains(&key) => value.to_owned(),
+        key => format!("{key}={value}"),
+    });
+    parts.collect::<Vec<_>>().join(", ")
+}

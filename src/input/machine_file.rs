@@ -1,0 +1,87 @@
+//! Machine files: settings as TOML, read and written.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use tracewind_sim::{Machine, Preset, Settings};
+
+use super::config::{Change, Config};
+use super::read_document;
+use crate::Result;
+
+/// The sections that describe hardware.
+const HARDWARE: [&str; 6] = ["topology.", "link.", "switch.", "packet.", "node.", "nic."];
+
+/// The preset called `name`, or else the machine file of that name in `folder`.
+pub(super) fn read_machine(name: &str, folder: &Path) -> Result<Config> {
+    let from = |preset: Preset| Config { settings: preset.settings(), ..Config::default() };
+    let path = folder.join(name);
+    match name.parse() {
+        Ok(preset) => return Ok(from(preset)),
+        Err(unknown) if !path.exists() && !name.contains(['.', '/']) => return Err(unknown.into()),
+        Err(_) => {}
+    }
+
+    let (presets, items): (Vec<_>, Vec<_>) =
+        read_document(&path)?.flattened()?.into_iter().partition(|item| item.key == "preset");
+    let mut config = match presets.first() {
+        Some(item) => from(item.blame(item.text()?.parse())?),
+        None => Config::default(),
+    };
+    for item in items {
+        let change = Change::new(&item.key, &item.setting()?, item.folder());
+        item.blame(change.and_then(|change| config.apply(&change)))?;
+    }
+    Ok(config)
+}
+
+/// A machine file for `machine`: all of its hardware, each key explained, and those of the other
+/// `given` settings that are not at their default.
+pub fn machine_file(machine: &Machine, given: &Settings) -> String {
+    let (resolved, defaults) = (machine.settings(), Settings::default());
+    let get = |settings: &Settings, key: &str| settings.get(key).unwrap_or_default();
+    // A class that is named would not follow a later change of `link.latency` or `link.bandwidth`.
+    let common = |key: &str| {
+        let quantity = ["latency", "bandwidth"].into_iter().find(|name| key.ends_with(name));
+        quantity
+            .filter(|_| key.starts_with("link."))
+            .map(|name| get(resolved, &format!("link.local.{name}")))
+    };
+    let lines = Settings::keys().filter_map(|(key, description)| {
+        let hardware = HARDWARE.iter().any(|section| key.starts_with(section));
+        let value = get(if hardware { resolved } else { given }, key);
+        let value = match common(key) {
+            Some(common) if key.matches('.').count() == 1 => Some(common),
+            Some(common) => (value != common).then_some(value),
+            None if key.starts_with("topology.") => (value != "auto").then_some(value),
+            None => (hardware || value != get(&defaults, key)).then_some(value),
+        };
+        Some((key, value?, description))
+    });
+    write_toml(lines.collect())
+}
+
+/// A machine file that holds these values and no others.
+pub(crate) fn settings_file(values: &[(&'static str, String)]) -> String {
+    write_toml(values.iter().map(|(key, value)| (*key, value.clone(), "")).collect())
+}
+
+fn write_toml(lines: Vec<(&str, String, &str)>) -> String {
+    let mut sections = vec![("", String::new())];
+    for (key, value, comment) in lines {
+        let (section, key) = key.split_once('.').unwrap_or(("", key));
+        let index = sections.iter().position(|&(name, _)| name == section).unwrap_or_else(|| {
+            sections.push((section, format!("\n[{section}]\n")));
+            sections.len() - 1
+        });
+        let number = value.parse::<f64>().is_ok_and(|number| number.abs() < 1e18);
+        let bare = number || value.starts_with('[') || matches!(&*value, "true" | "false");
+        let value = if bare { value } else { toml::Value::from(value).to_string() };
+        let text = &mut sections[index].1;
+        let _ = match comment {
+            "" => writeln!(text, "{key} = {value}"),
+            _ => writeln!(text, "{:<32} # {comment}", format!("{key} = {value}")),
+        };
+    }
+    sections.into_iter().map(|(_, text)| text).collect()
+}

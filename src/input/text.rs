@@ -1,0 +1,29 @@
+//! Reads the small text files that users write by hand.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::refuse;
+use crate::{Error, Result};
+
+/// Room for a placement file of several million ranks.
+const LIMIT_MIB: u64 = 64;
+
+/// The text of a file in UTF-8, or in UTF-16 with a byte-order mark.
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let file = File::open(path).map_err(Error::reading(path))?;
+    let mut text = String::new();
+    DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(file)
+        .take(LIMIT_MIB << 20)
+        .read_to_string(&mut text)
+        .map_err(Error::reading(path))?;
+    if text.len() as u64 == LIMIT_MIB << 20 {
+        refuse!("{} is too long: the limit is {LIMIT_MIB} MiB", path.display());
+    }
+    Ok(text)
+}

@@ -1,0 +1,43 @@
+//! Replays MPI and PGAS traces on simulated supercomputer networks, and compares policies.
+//!
+//! A [`Study`] is a workload with lists of machines and settings. Running it gives [`Results`],
+//! whose tables turn into Polars dataframes:
+//!
+//! ```
+//! use tracewind::Study;
+//!
+//! // Every group of a 72-node Dragonfly sends to the next, over the one link between them.
+//! let results = Study::new("gen:shift,ranks=72,by=8,bytes=256KiB")?
+//!     .vary("routing", ["minimal", "valiant"])?
+//!     .vary("link.global.latency", ["500 ns"])?
+//!     .run()?;
+//!
+//! let ranking = results.summary.to_frame();
+//! assert_eq!(ranking.column("routing")?.str()?.get(0), Some("valiant"));
+//! println!("{}", ranking.select(["routing", "completion_time_ns", "speedup"])?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Study::plan`] and [`Plan::execute`] add progress, Parquet files and resuming. To build a
+//! workload in code, or to drive the engine without tables, use [`workload`] and [`sim`].
+
+mod curve;
+mod error;
+mod input;
+mod report;
+mod results;
+mod study;
+mod timeline;
+mod work;
+
+pub use curve::{Curve, Curves};
+pub use error::{Error, Failure, Fault, Place, Result};
+pub use input::{Grid, JobSpec, Source, machine_file};
+pub use report::write_report;
+pub use results::{Output, SCHEMA_VERSION, Table, save_inspection, write_file};
+pub use study::{Execution, Plan, Results, Slurm, Study, run_task};
+pub use timeline::Timeline;
+pub use work::{Event, Listener};
+pub use {
+    polars, tracewind_parsers as parsers, tracewind_sim as sim, tracewind_workload as workload,
+};

@@ -1,0 +1,217 @@
+"use strict";
+// The figures, each a function from data to the options of a chart.
+
+// Okabe and Ito's colours, and a scale that only darkens: both hold up under colour blindness.
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442", "#777777"];
+const HEAT = ["#e3e8ef", "#f9cb6b", "#e8743b", "#b12a5b", "#420a68"];
+const MEASURES = ["busy", "stalled"];
+
+const TIME_UNITS = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
+const SIZE_UNITS = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10], ["B", 1]];
+const unitOf = (value, units = TIME_UNITS) => units.find(([, size]) => value >= size) ?? units.at(-1);
+const largest = (values) => values.reduce((a, b) => Math.max(a, b ?? 0), 0);
+
+// Each of these gives an empty text for a missing value.
+const given = (format) => (value) => (value == null ? "" : format(value));
+const time = given((ns) => `${(ns / unitOf(ns)[1]).toFixed(3)} ${unitOf(ns)[0]}`);
+const size = given((bytes) => `${+(bytes / unitOf(bytes, SIZE_UNITS)[1]).toFixed(1)} ${unitOf(bytes, SIZE_UNITS)[0]}`);
+const percent = given((share) => `${(share * 100).toFixed(1)}%`);
+const decimal = given((number) => number.toFixed(3));
+
+// Tooltips are drawn as text and never parsed as HTML, since they hold users' names.
+const tooltip = (more) => ({ renderMode: "richText", confine: true, ...more });
+const axis = (name, more) => ({ type: "value", name, nameLocation: "middle", nameGap: 28, ...more });
+const names = (data) => ({
+  type: "category", data, inverse: true, axisTick: { show: false },
+  axisLabel: { interval: 0, width: 260, overflow: "truncate" },
+});
+const frame = (more) => ({
+  animation: false, color: COLOURS, backgroundColor: "#fff",
+  grid: { left: 8, right: 24, top: more.legend ? 40 : 14, bottom: 8, outerBounds: { left: 4, right: 4, top: 4, bottom: 4 } },
+  ...more,
+  legend: more.legend && { top: 4, type: "scroll", itemHeight: 10, ...more.legend },
+});
+const heatScale = (more) => ({
+  type: "continuous", min: 0, max: 100, right: 0, top: "middle", itemWidth: 12, text: ["100%", "0%"],
+  inRange: { color: HEAT }, ...more,
+});
+const lineStyle = (index) => ({ type: ["solid", "dashed", "dotted"][Math.floor(index / COLOURS.length) % 3] });
+
+function rankingFigure(rows) {
+  const [unit, scale] = unitOf(largest(rows.map((row) => row.completion_time_ns)));
+  const interval = (row) => [row.completion_time_low_ns, row.completion_time_high_ns];
+  const whisker = (_, api) => {
+    const [[left, y], [right]] = [1, 2].map((end) => api.coord([api.value(end), api.value(0)]));
+    const points = [[left, y - 4], [left, y + 4], [left, y], [right, y], [right, y - 4], [right, y + 4]];
+    return { type: "polyline", shape: { points }, style: { stroke: "#1c2430", lineWidth: 1.5, fill: null } };
+  };
+  const describe = ({ name }) => {
+    const row = rows.find((it) => it.label === name);
+    const ends = row.seeds > 1 ? `\n95% interval ${interval(row).map(time).join(" to ")}` : "";
+    return `${row.label}\n${time(row.completion_time_ns)}${ends}`;
+  };
+  return frame({
+    tooltip: tooltip({ trigger: "axis", axisPointer: { type: "shadow" }, formatter: ([bar]) => describe(bar) }),
+    xAxis: axis(`completion time (${unit})`, { min: 0 }),
+    yAxis: names(rows.map((row) => row.label)),
+    series: [
+      { type: "bar", barMaxWidth: 22, color: "#56b4e9", data: rows.map((row) => row.completion_time_ns / scale) },
+      {
+        type: "custom", z: 3, renderItem: whisker, encode: { y: 0, x: [1, 2] },
+        data: rows.flatMap((row, at) => (row.seeds > 1 ? [[at, ...interval(row).map((ns) => Math.max(0, ns) / scale)]] : [])),
+      },
+    ],
+  });
+}
+
+function pathFigure(rows, parts) {
+  const [unit, scale] = unitOf(largest(rows.map((row) => row.completion_time_ns)));
+  return frame({
+    legend: {},
+    tooltip: tooltip({ trigger: "axis", axisPointer: { type: "shadow" }, valueFormatter: (value) => time(value * scale) }),
+    xAxis: axis(`critical path (${unit})`),
+    yAxis: names(rows.map((row) => row.label)),
+    series: parts.map(([column, name]) => ({
+      name, type: "bar", stack: "path", barMaxWidth: 22, data: rows.map((row) => row[column] / scale),
+    })),
+  });
+}
+
+// `longest` gives the figures that stand side by side one scale.
+function activityFigure({ activity, jobs }, longest) {
+  const [unit, scale] = unitOf(longest);
+  const span = ([job, first, last]) => `${jobs.length > 1 ? `job ${job}: ` : ""}${first}${last > first ? `–${last}` : ""}`;
+  const series = activity.series.map(({ name, ns }, at) => ({
+    name, type: "bar", stack: "time", barCategoryGap: "8%", color: COLOURS[at], data: ns.map((it) => it / scale),
+  }));
+  return frame({
+    legend: {},
+    tooltip: tooltip({ trigger: "axis", valueFormatter: (value) => time(value * scale) }),
+    xAxis: axis("rank", { type: "category", data: activity.spans.map(span) }),
+    yAxis: axis(`time (${unit})`, { max: longest / scale, nameGap: 40, axisLabel: { showMaxLabel: false } }),
+    series: series.filter(({ data }) => data.some(Boolean)),
+  });
+}
+
+// Colours run up to `top`, in thousandths of the run.
+function topologyFigure(picture, measure, top) {
+  const share = (heat) => `${MEASURES[measure]} ${percent(heat[measure] / 1000)} of the time`;
+  const visualMap = heatScale({ max: top, text: [`${percent(top / 1000)}\n${MEASURES[measure]}`, "0%"] });
+  return (picture.kind === "graph" ? graphFigure : mapFigure)(picture, measure, share, visualMap);
+}
+
+function graphFigure({ routers, cables, round }, measure, share, visualMap) {
+  const colour = (heat) => (heat[measure] < 0 ? "#fff" : echarts.color.lerp(heat[measure] / visualMap.max, HEAT));
+  const describe = ({ dataType, data }) =>
+    dataType === "edge"
+      ? `${routers[data.source].name}\n${routers[data.target].name}\n${share(data.heat)}`
+      : `${data.name}${data.heat[measure] < 0 ? "" : `\nits nodes' links: ${share(data.heat)}`}`;
+  return frame({
+    tooltip: tooltip({ formatter: describe }),
+    visualMap: { ...visualMap, seriesIndex: [] },
+    series: {
+      type: "graph", layout: "none", left: 24, right: 84, top: 28, bottom: 28, preserveAspect: round,
+      symbolSize: routers.length > 48 ? 9 : 13,
+      data: routers.map(({ name, at: [x, y], heat }) => ({
+        name, x, y, heat, itemStyle: { color: colour(heat), borderColor: "#566070", borderWidth: 1 },
+      })),
+      // The hottest are drawn last, on top.
+      links: cables.toSorted((a, b) => a.heat[measure] - b.heat[measure]).map(({ ends: [source, target], bend, heat }) => ({
+        source, target, heat,
+        lineStyle: { color: colour(heat), opacity: 1, curveness: bend, width: 1.2 + (2 * heat[measure]) / visualMap.max },
+      })),
+    },
+  });
+}
+
+function heatmap(across, down, data, describe, visualMap) {
+  const side = ({ name, labels }, more) =>
+    axis(name, { type: "category", data: labels, axisTick: { show: false }, axisLine: { show: false }, ...more });
+  const figure = frame({
+    tooltip: tooltip({ formatter: ({ data: [x, y, value] }) => describe(across.labels[x], down.labels[y], value) }),
+    xAxis: side(across),
+    yAxis: side(down, { inverse: true, nameGap: 40 }),
+    visualMap,
+    series: { type: "heatmap", progressive: 0, data },
+  });
+  return { ...figure, grid: { ...figure.grid, right: 76 } };
+}
+
+function mapFigure({ across, down, cells }, measure, share, visualMap) {
+  const width = across.labels.length;
+  const data = cells.map((heat, at) => [at % width, Math.floor(at / width), heat[measure]]).filter((cell) => cell[2] >= 0);
+  const describe = (x, y, value) => `${`${down.name} ${y}`.trim()}\n${across.name} ${x}\n${share([value, value])}`;
+  return heatmap(across, down, data, describe, visualMap);
+}
+
+function trafficFigure({ block, cells }, ranks) {
+  const span = (at) => (block > 1 ? `${at * block}–${Math.min(ranks, (at + 1) * block) - 1}` : `${at}`);
+  const labels = Array.from({ length: Math.ceil(ranks / block) }, (_, at) => span(at));
+  const max = largest(cells.map((cell) => cell[2])) || 1;
+  const describe = (to, from, bytes) => `from ${from} to ${to}\n${size(bytes)}`;
+  return heatmap({ name: "to rank", labels }, { name: "from rank", labels }, cells, describe, heatScale({ max, text: [size(max), "0 B"] }));
+}
+
+function loadFigure({ load, switches }, measure, longest, top) {
+  const [unit, scale] = unitOf(longest);
+  const column = ["utilisation", "stalled_share"][measure];
+  const steps = (rows) => [...rows.map((row) => [row.start_ns / scale, row[column]]), [rows.at(-1).end_ns / scale, rows.at(-1)[column]]];
+  const marks = switches.map((it) => ({ xAxis: it.time_ns / scale, label: { formatter: it.hot_spot ? "to saop" : "to sadp" } }));
+  const classes = ["node", "local", "global"].map((name, at) => [name, at, load.filter((row) => row.class === name)]);
+  return frame({
+    legend: {},
+    tooltip: tooltip({ trigger: "axis", valueFormatter: percent, axisPointer: { label: { formatter: (it) => time(it.value * scale) } } }),
+    xAxis: axis(`time (${unit})`, { max: longest / scale, axisLabel: { showMaxLabel: false } }),
+    yAxis: axis(`mean time ${MEASURES[measure]} (%)`, {
+      max: top, nameGap: 40, axisLabel: { showMaxLabel: false, formatter: (share) => +(share * 100).toPrecision(3) },
+    }),
+    series: classes.filter(([, , rows]) => rows.length).map(([name, at, rows]) => ({
+      name: `${name} links`, type: "line", step: "end", showSymbol: false, color: COLOURS[at], data: steps(rows),
+      markLine: { symbol: "none", silent: true, lineStyle: { color: "#566070" }, data: at ? [] : marks },
+    })),
+  });
+}
+
+function latencyFigure(runs) {
+  const all = runs.flatMap(({ latency }) => latency.map((row) => row.latency_ns));
+  const [unit, scale] = unitOf(largest(all) / 100);
+  const points = (latency) => latency.filter((row) => row.latency_ns > 0).map((row) => [row.latency_ns / scale, row.quantile * 100]);
+  return frame({
+    legend: {},
+    tooltip: tooltip({ formatter: ({ seriesName, data: [x, y] }) => `${seriesName}\n${+y.toFixed(2)}% within ${time(x * scale)}` }),
+    xAxis: axis(`message latency (${unit}, logarithmic)`, { type: "log" }),
+    yAxis: axis("messages delivered (%)", { max: 100, nameGap: 40 }),
+    series: runs.map(({ name, latency }, at) => ({ name, type: "line", symbolSize: 4, lineStyle: lineStyle(at), data: points(latency) })),
+  });
+}
+
+function slowdownFigure(runs) {
+  return frame({
+    legend: {},
+    tooltip: tooltip({ trigger: "axis", axisPointer: { type: "shadow" }, valueFormatter: decimal }),
+    xAxis: axis("slowdown (time shared / time alone)"),
+    yAxis: names(runs[0].jobs.map((job) => `job ${job.job}: ${job.name}${job.background ? " (background)" : ""}`)),
+    series: runs.map(({ name, jobs }) => ({
+      name, type: "bar", barMaxWidth: 18, data: jobs.map((job) => job.slowdown),
+      label: { show: true, position: "right", formatter: ({ value }) => decimal(value) },
+    })),
+  });
+}
+
+// `column` is a latency, or else the accepted load. Beyond saturation a latency says only how long the run was.
+function curveFigure(curves, column) {
+  const latency = column.endsWith("_ns");
+  const shown = (rows) => rows.filter((row) => row[column] != null && !(latency && row.saturated));
+  const [unit, scale] = latency ? unitOf(largest(curves.flatMap(shown).map((row) => row[column]))) : ["share of the link rate", 1];
+  const describe = ({ seriesName, data: [x, y] }) => `${seriesName}\noffered ${decimal(x)}\n${latency ? time(y * scale) : `accepted ${decimal(y)}`}`;
+  return frame({
+    legend: {},
+    tooltip: tooltip({ formatter: describe }),
+    xAxis: axis("offered load (share of the link rate)", { min: 0, max: largest(curves.flat().map((row) => row.offered_load)) }),
+    yAxis: axis(`${latency ? "latency" : "accepted load"} (${unit})`, { nameGap: 40 }),
+    series: curves.map((rows, at) => ({
+      name: rows[0].label, type: "line", symbol: ["circle", "rect", "triangle", "diamond"][at % 4], symbolSize: 8, lineStyle: lineStyle(at),
+      data: shown(rows).map((row) => [row.offered_load, row[column] / scale]).sort((a, b) => a[0] - b[0]),
+    })),
+  });
+}

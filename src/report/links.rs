@@ -1,0 +1,75 @@
+//! One run's links, read back from their table.
+
+use std::io;
+
+use serde_json::{Value, json};
+
+use crate::Table;
+
+pub(super) const COLUMNS: [&str; 9] = [
+    "from_node",
+    "from_router",
+    "port",
+    "to_node",
+    "to_router",
+    "class",
+    "slow",
+    "stalled_ns",
+    "utilisation",
+];
+const HOTTEST: usize = 12;
+
+/// One direction of a link.
+pub(super) struct Link {
+    /// The sending router, unless a node sends.
+    pub(super) from: Option<u32>,
+    /// The receiving router, unless a node receives.
+    pub(super) to: Option<u32>,
+    node: u32,
+    port: u32,
+    global: bool,
+    slow: bool,
+    /// The shares of the run for which it was busy, and stalled.
+    pub(super) load: [f64; 2],
+}
+
+/// `end` is the run's completion time in nanoseconds.
+pub(super) fn read(table: &Table, end: f64) -> io::Result<Vec<Link>> {
+    let (from, to) = (table.ids("from_router")?, table.ids("to_router")?);
+    let (from_node, to_node, port) =
+        (table.ids("from_node")?, table.ids("to_node")?, table.ids("port")?);
+    let (class, slow) = (table.texts("class")?, table.flags("slow")?);
+    let (busy, stalled) = (table.reals("utilisation")?, table.reals("stalled_ns")?);
+    let link = |row: usize| Link {
+        from: from[row],
+        to: to[row],
+        node: from_node[row].or(to_node[row]).unwrap_or_default(),
+        port: port[row].unwrap_or_default(),
+        global: class[row].as_deref() == Some("global"),
+        slow: slow[row] == Some(true),
+        load: [busy[row], stalled[row].map(|ns| (ns / end.max(1e-3)).min(1.0))]
+            .map(Option::unwrap_or_default),
+    };
+    Ok((0..table.height()).map(link).collect())
+}
+
+/// The busiest links, and those that stalled most.
+pub(super) fn hottest(links: &[Link]) -> Value {
+    let describe = |link: &Link| {
+        let end = |router: Option<u32>| {
+            router.map_or_else(|| format!("node {}", link.node), |it| format!("router {it}"))
+        };
+        let class = match (link.from.and(link.to), link.global) {
+            (None, _) => "node",
+            (_, true) => "global",
+            (_, false) => "local",
+        };
+        json!({"from": end(link.from), "to": end(link.to), "port": link.port, "class": class, "slow": link.slow, "load": link.load})
+    };
+    let top = |measure: usize| {
+        let mut used: Vec<_> = links.iter().filter(|link| link.load[measure] > 0.0).collect();
+        used.sort_by(|a, b| b.load[measure].total_cmp(&a.load[measure]));
+        used.into_iter().take(HOTTEST).map(describe).collect::<Vec<_>>()
+    };
+    json!([top(0), top(1)])
+}

@@ -1,0 +1,259 @@
+//! Turns the engine's records into figures and tables.
+
+use serde::{Deserialize, Serialize};
+use tracewind_sim::{Activity, Latencies, LinkEnd, LinkRecord, Load, MessageRecord, Outcome};
+use tracewind_workload::Time;
+
+use super::{Table, table};
+
+/// The parts of a critical path: the column of each, and what users call it.
+pub(crate) const PATH_PARTS: [(&str, &str); 5] = [
+    ("critical_compute_ns", "compute"),
+    ("critical_overhead_ns", "software overhead"),
+    ("critical_nic_wait_ns", "NIC wait"),
+    ("critical_wire_ns", "wire time"),
+    ("critical_queueing_ns", "queueing in the network"),
+];
+
+/// What one run measured as a whole. Times are in nanoseconds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Figures {
+    pub(crate) completion: f64,
+    pub(crate) path: Option<[f64; PATH_PARTS.len()]>,
+    pub(crate) overloaded: f64,
+    /// When `pattern-aware` switched, and whether to the selection for a hot spot.
+    pub(crate) switches: Vec<(f64, bool)>,
+    pub(crate) jobs: Vec<JobFigures>,
+    messages: u64,
+    packets: u64,
+    packet_hops: u64,
+    nonminimal_packets: u64,
+    marks: u64,
+    throttled: f64,
+    stalled: f64,
+    hottest_link: Option<f64>,
+    latency: Option<Percentiles>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct JobFigures {
+    pub(crate) completion: Option<f64>,
+    pub(crate) alone: Option<f64>,
+    pub(crate) passes: u32,
+    pub(crate) last_rank: u32,
+}
+
+impl JobFigures {
+    pub(crate) fn slowdown(&self) -> Option<f64> {
+        let (shared, alone) = (self.completion?, self.alone?);
+        if shared == alone { Some(1.0) } else { (alone > 0.0).then(|| shared / alone) }
+    }
+}
+
+/// The mean and the percentiles of [`LATENCIES`].
+type Percentiles = [f64; LATENCIES.len()];
+
+const LATENCIES: [(&str, Option<f64>); 6] = [
+    ("latency_mean_ns", None),
+    ("latency_p50_ns", Some(0.5)),
+    ("latency_p90_ns", Some(0.9)),
+    ("latency_p99_ns", Some(0.99)),
+    ("latency_p999_ns", Some(0.999)),
+    ("latency_max_ns", Some(1.0)),
+];
+
+fn percentiles(latencies: &Latencies) -> Option<Percentiles> {
+    let at =
+        |quantile: Option<f64>| quantile.and_then(|it| latencies.at(it)).unwrap_or(latencies.mean);
+    (!latencies.quantiles.is_empty()).then(|| LATENCIES.map(|(_, quantile)| at(quantile).as_ns()))
+}
+
+fn percentile_columns(rows: &[Option<Percentiles>]) -> Table {
+    let mut table = Table::default();
+    for (index, (name, _)) in LATENCIES.into_iter().enumerate() {
+        table.push(name, rows.iter().map(|row| row.map(|times| times[index])));
+    }
+    table
+}
+
+/// The mean and the percentiles of each distribution.
+pub(crate) fn latency_columns<'a>(rows: impl Iterator<Item = &'a Latencies>) -> Table {
+    percentile_columns(&rows.map(percentiles).collect::<Vec<_>>())
+}
+
+/// When the engine stopped. Background jobs go on until a window's edge, just past the completion time.
+fn end(outcome: &Outcome) -> Time {
+    let links = outcome.links.iter().map(|link| link.busy);
+    outcome
+        .ranks
+        .iter()
+        .map(|rank| rank.finish)
+        .chain(links)
+        .fold(outcome.completion_time, Time::max)
+}
+
+fn share(part: Time, whole: Time) -> f64 {
+    part.0 as f64 / whole.0.max(1) as f64
+}
+
+impl Figures {
+    /// `alone` is the time of each job without the others.
+    pub(crate) fn new(outcome: &Outcome, alone: &[Option<Time>]) -> Self {
+        let jobs = outcome.jobs.iter().zip(alone).map(|(job, alone)| JobFigures {
+            completion: job.completion_time.map(Time::as_ns),
+            alone: alone.map(Time::as_ns),
+            passes: job.passes,
+            last_rank: job.last_rank.0,
+        });
+        let busiest = outcome.links.iter().map(|link| link.busy).max();
+        Self {
+            completion: outcome.completion_time.as_ns(),
+            path: outcome.critical_path.map(|path| {
+                [path.compute, path.overhead, path.nic_wait, path.wire, path.queueing]
+                    .map(Time::as_ns)
+            }),
+            overloaded: outcome.overloaded.as_ns(),
+            switches: outcome.switches.iter().map(|it| (it.at.as_ns(), it.hot_spot)).collect(),
+            jobs: jobs.collect(),
+            messages: outcome.messages,
+            packets: outcome.packets,
+            packet_hops: outcome.packet_hops,
+            nonminimal_packets: outcome.nonminimal_packets,
+            marks: outcome.marks,
+            throttled: outcome.throttled.as_ns(),
+            stalled: outcome.links.iter().map(|link| link.stalled).sum::<Time>().as_ns(),
+            hottest_link: busiest.map(|busy| share(busy, end(outcome))),
+            latency: percentiles(&outcome.latency),
+        }
+    }
+
+    /// The share of the critical path that is not computation.
+    pub(crate) fn communication_share(&self) -> Option<f64> {
+        let [compute, ..] = self.path?;
+        Some(if self.completion > 0.0 { 1.0 - compute / self.completion } else { 0.0 })
+    }
+
+    pub(crate) fn nonminimal_share(&self) -> f64 {
+        self.nonminimal_packets as f64 / self.packets.max(1) as f64
+    }
+
+    /// The measured columns of the `runs` table. A run that failed has nulls.
+    pub(crate) fn columns(runs: &[Option<&Self>]) -> Table {
+        let mut table = table!(run in runs =>
+            "completion_time_ns": run.map(|it| it.completion),
+            "communication_share": run.and_then(Self::communication_share),
+            "messages": run.map(|it| it.messages),
+            "packets": run.map(|it| it.packets),
+            "packet_hops": run.map(|it| it.packet_hops),
+            "nonminimal_share": run.map(Self::nonminimal_share),
+            "max_link_utilisation": run.and_then(|it| it.hottest_link),
+            "stalled_ns": run.map(|it| it.stalled),
+            "marks": run.map(|it| it.marks),
+            "throttled_ns": run.map(|it| it.throttled),
+            "overloaded_ns": run.map(|it| it.overloaded),
+            "routing_switches": run.map(|it| it.switches.len() as u32),
+        );
+        for (index, (name, _)) in PATH_PARTS.into_iter().enumerate() {
+            table.push(name, runs.iter().map(|run| Some((*run)?.path?[index])));
+        }
+        table
+            .beside(percentile_columns(&runs.iter().map(|run| (*run)?.latency).collect::<Vec<_>>()))
+    }
+}
+
+/// One run's rows of the tables in [`Details::NAMES`], without the `run` column.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Details(pub(crate) [Table; Details::NAMES.len()]);
+
+impl Details {
+    pub(crate) const NAMES: [&str; 6] =
+        ["ranks", "links", "load", "latency", "switches", "link_load"];
+
+    pub(crate) fn new(outcome: &Outcome) -> Self {
+        let end = end(outcome);
+        let mut ranks = table!(rank in outcome.ranks =>
+            "job": rank.job.0, "rank": rank.rank.0, "node": rank.node.0, "finish_ns": rank.finish,
+        );
+        for &activity in Activity::ALL {
+            let times = outcome.ranks.iter().map(|rank| rank.activities[activity as usize]);
+            ranks.push(format!("{activity}_ns"), times);
+        }
+        let latency = table!(&(quantile, time) in outcome.latency.quantiles =>
+            "quantile": quantile, "latency_ns": time,
+        );
+        let switches =
+            table!(switch in outcome.switches => "time_ns": switch.at, "hot_spot": switch.hot_spot);
+
+        let count = |class| outcome.links.iter().filter(|link| link.class == class).count() as u32;
+        let classes = outcome
+            .load
+            .classes
+            .iter()
+            .map(|(class, series)| (class.name(), count(*class), &**series));
+        let links = (0u32..).zip(&outcome.load.links).map(|(link, series)| (link, 1, &**series));
+        let interval = outcome.load.interval;
+        let (load, link_load) =
+            (load("class", classes, interval, end), load("link", links, interval, end));
+        Self([ranks, links_table(&outcome.links, end), load, latency, switches, link_load])
+    }
+}
+
+fn links_table(links: &[LinkRecord], end: Time) -> Table {
+    let node = |end| if let LinkEnd::Node(node) = end { Some(node.0) } else { None };
+    let router = |end| if let LinkEnd::Router(router) = end { Some(router.0) } else { None };
+    let mut numbers = Table::default();
+    numbers.push("link", 0..links.len() as u32);
+    numbers.beside(table!(link in links =>
+        "from_node": node(link.from),
+        "from_router": router(link.from),
+        "port": link.port,
+        "to_node": node(link.to),
+        "to_router": router(link.to),
+        "class": link.class.name(),
+        "slow": link.slow,
+        "bytes": link.bytes.0,
+        "busy_ns": link.busy,
+        "stalled_ns": link.stalled,
+        "utilisation": share(link.busy, end),
+    ))
+}
+
+/// A row for each interval of each series. A series has a key, and is the sum over some links.
+fn load<'a, Key: table::Cell + Copy>(
+    key: &'static str,
+    series: impl Iterator<Item = (Key, u32, &'a [Load])>,
+    interval: Time,
+    end: Time,
+) -> Table {
+    let mut rows = Vec::new();
+    for (key, links, loads) in series {
+        for (index, load) in (0..).zip(loads).take_while(|&(index, _)| interval * index < end) {
+            let (start, end) = (interval * index, end.min(interval * (index + 1)));
+            rows.push((key, start, end, (end - start) * u64::from(links), load));
+        }
+    }
+    let mut keys = Table::default();
+    keys.push(key, rows.iter().map(|row| row.0));
+    keys.beside(table!(&(_, start, end, whole, load) in rows =>
+        "start_ns": start,
+        "end_ns": end,
+        "utilisation": share(load.busy, whole),
+        "stalled_share": share(load.stalled, whole),
+    ))
+}
+
+/// Rows of the `messages` table, without the `run` column.
+pub(crate) fn messages_table(messages: &[MessageRecord]) -> Table {
+    table!(message in messages =>
+        "message": message.id.0,
+        "cause": message.cause.map(|cause| cause.0),
+        "job": message.job.0,
+        "from_rank": message.from.0,
+        "to_rank": message.to.0,
+        "kind": message.kind.name(),
+        "bytes": message.bytes.0,
+        "issued_ns": message.issued,
+        "sent_ns": message.sent,
+        "delivered_ns": message.delivered,
+    )
+}

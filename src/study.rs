@@ -1,0 +1,105 @@
+//! A study: job mixes times machines times settings times seeds. One replay is the smallest study.
+
+mod execute;
+mod file;
+mod plan;
+mod remarks;
+mod replay;
+mod results;
+mod slurm;
+mod store;
+mod summary;
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+pub use execute::Execution;
+pub use plan::Plan;
+pub(crate) use plan::{distinct, setting_columns};
+pub(crate) use replay::Replay;
+pub use results::Results;
+pub use slurm::{Slurm, run_task};
+
+use crate::{Grid, JobSpec, Place, Result};
+
+/// What to replay, on which machines and under which settings.
+#[derive(Clone, Debug)]
+pub struct Study {
+    /// The machines and settings.
+    pub grid: Grid,
+    /// How often each combination runs, with seeds that count up from its `seed` setting.
+    pub seeds: NonZeroU32,
+    /// The options with which the study goes to Slurm, if it does.
+    pub slurm: Slurm,
+    title: String,
+    mixes: Vec<Mix>,
+    baseline: Vec<Reference>,
+    /// The study file. Only the study that began a folder may go on with it.
+    origin: Option<PathBuf>,
+}
+
+/// Jobs that share the machine.
+#[derive(Clone, Debug)]
+struct Mix {
+    name: String,
+    jobs: Vec<JobSpec>,
+}
+
+impl Mix {
+    fn new(jobs: Vec<JobSpec>) -> Self {
+        Self { name: jobs.iter().map(JobSpec::name).collect::<Vec<_>>().join(" + "), jobs }
+    }
+}
+
+/// Values that the baseline has, as the user wrote them.
+#[derive(Clone, Debug)]
+struct Reference {
+    text: String,
+    place: Option<Place>,
+}
+
+impl Study {
+    /// One job on the default machine. See [`JobSpec`] for how it is written.
+    pub fn new(job: &str) -> Result<Self> {
+        Ok(Self::of_jobs(vec![job.parse()?]))
+    }
+
+    /// Jobs that share the default machine.
+    pub fn of_jobs(jobs: Vec<JobSpec>) -> Self {
+        let mix = Mix::new(jobs);
+        Self::of_mixes(mix.name.clone(), vec![mix])
+    }
+
+    fn of_mixes(title: String, mixes: Vec<Mix>) -> Self {
+        Self {
+            grid: Grid::default(),
+            seeds: NonZeroU32::MIN,
+            slurm: Slurm::default(),
+            title,
+            mixes,
+            baseline: Vec::new(),
+            origin: None,
+        }
+    }
+
+    /// Gives `machine` or any setting these values; see [`Grid::vary`].
+    pub fn vary(
+        mut self,
+        key: &str,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        self.grid.vary(key, values)?;
+        Ok(self)
+    }
+
+    /// Names what speed-ups are measured against: one of the varied values, such as `minimal`, or
+    /// several, as in `routing=minimal,queueing=single`. By default it is the first combination.
+    pub fn against(self, baseline: &str) -> Self {
+        Self { baseline: vec![Reference { text: baseline.to_owned(), place: None }], ..self }
+    }
+
+    /// Runs the study on all cores, in silence, and writes nothing.
+    pub fn run(&self) -> Result<Results> {
+        self.plan(&|_| ())?.execute(&Execution::default(), &|_| ())
+    }
+}

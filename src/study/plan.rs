@@ -1,0 +1,230 @@
+//! The runs of a study, each checked before any starts.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tracewind_workload::UnknownName;
+
+use super::replay::{Loaded, Loader, Replay, Setup};
+use super::{Reference, Study};
+use crate::error::refuse;
+use crate::input::{Axis, Config, POLICIES, label};
+use crate::results::{Table, table};
+use crate::{Error, Grid, Listener, Result};
+
+/// A study with its workloads loaded and its runs listed.
+#[derive(Debug)]
+pub struct Plan<'a> {
+    pub(super) study: &'a Study,
+    pub(super) runs: Vec<Run>,
+    /// The baseline's choice on each axis that it names.
+    pub(super) baseline: Vec<(usize, usize)>,
+    left_out: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Run {
+    pub(super) mix: usize,
+    /// The choice on each axis, with 0 for a list of seeds: runs that differ only by seed are alike here.
+    pub(super) picks: Vec<usize>,
+    /// Which of the seeds it has. Runs pair up by this.
+    pub(super) repetition: usize,
+    pub(super) replay: Replay,
+}
+
+impl Study {
+    /// Loads the workloads and checks every combination.
+    pub fn plan(&self, listener: Listener) -> Result<Plan<'_>> {
+        let seeds = self.seeds.get();
+        let size = self.grid.size().saturating_mul(self.mixes.len()).saturating_mul(seeds as usize);
+        if size > Grid::LIMIT {
+            refuse!("the study has {size} runs, and the limit is {}; split it", Grid::LIMIT);
+        }
+        let seed_axis =
+            self.grid.varied().find(|(_, axis)| axis.key == "seed").map(|(index, _)| index);
+        if seed_axis.is_some() && seeds > 1 {
+            refuse!("give either a list for `seed` or a number of `seeds`, not both");
+        }
+        let baseline = self
+            .baseline
+            .iter()
+            .map(|it| it.resolve(&self.grid).map_err(|error| error.at(it.place.as_ref())));
+        let baseline = baseline.collect::<Result<Vec<_>>>()?.concat();
+
+        let (mut runs, mut left_out, mut loader) = (Vec::new(), Vec::new(), Loader::new(listener));
+        for (index, mix) in self.mixes.iter().enumerate() {
+            let ready = self.grid.expand(&mut left_out, |point| {
+                Ok((point.picks, Replay::new(&mix.jobs, point.config, &mut loader)?))
+            });
+            let ready = ready.map_err(|error| match error {
+                Error::At(..) => error,
+                _ => error.at(mix.jobs.first().and_then(|job| job.place.as_ref())),
+            });
+            for (mut picks, replay) in ready? {
+                let listed = seed_axis.map_or(0, |axis| std::mem::take(&mut picks[axis]));
+                for step in 0..seeds {
+                    let (repetition, replay) = (listed + step as usize, replay.reseeded(step)?);
+                    runs.push(Run { mix: index, picks: picks.clone(), repetition, replay });
+                }
+            }
+        }
+        Ok(Plan { study: self, runs, baseline, left_out })
+    }
+
+    /// The only replay of a study that has one.
+    pub(crate) fn only_replay(&self, listener: Listener) -> Result<Replay> {
+        self.grid.check_single()?;
+        Ok(self.plan(listener)?.runs.swap_remove(0).replay)
+    }
+}
+
+impl Reference {
+    /// The axes and choices that the text names. An axis of one value is no part of a comparison.
+    fn resolve(&self, grid: &Grid) -> Result<Vec<(usize, usize)>> {
+        let axes = || grid.axes.iter().enumerate().filter(|(_, axis)| axis.key != "seed");
+        let find = |text: &str| {
+            let pair = text.split_once('=').map(|(key, value)| (Axis::key(key), value.trim()));
+            let mut found = axes().filter_map(|(index, axis)| {
+                let named = |name: &str| name == text.trim() || pair == Some((&axis.key, name));
+                Some((index, axis.choices.iter().position(|choice| named(&choice.name))?))
+            });
+            match (found.next(), found.next()) {
+                (Some(only), None) => Ok(only),
+                (Some(_), Some(_)) => {
+                    refuse!("the baseline `{text}` is a value of two lists; write KEY={text}")
+                }
+                _ => {
+                    let of_key =
+                        axes().filter(|(_, axis)| pair.is_none_or(|(key, _)| key == axis.key));
+                    let names =
+                        of_key.flat_map(|(_, axis)| &axis.choices).map(|choice| &*choice.name);
+                    Err(UnknownName::new("baseline", text, names).into())
+                }
+            }
+        };
+        let mut found = match find(&self.text) {
+            Ok(only) => vec![only],
+            Err(_) => self.text.split(',').map(find).collect::<Result<_>>()?,
+        };
+        found.retain(|&(axis, _)| grid.axes[axis].choices.len() > 1);
+        Ok(found)
+    }
+}
+
+/// The items in order, each once.
+pub(crate) fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// The columns that say which combination of a grid each row is: the machine, the policies and what varies.
+pub(crate) fn setting_columns(grid: &Grid, rows: &[(&[usize], &Config, String)]) -> Table {
+    let mut table = table!((picks, ..) in rows => "machine": grid.machine(picks).to_owned());
+    for key in POLICIES {
+        let value = |config: &Config, placement: &String| {
+            if key == "placement" { placement.clone() } else { config.get(key) }
+        };
+        table.push(key, rows.iter().map(|(_, config, placement)| value(config, placement)));
+    }
+    let has_column = |key: &str| key == "machine" || key == "seed" || POLICIES.contains(&key);
+    for (index, axis) in grid.varied().filter(|(_, axis)| !has_column(&axis.key)) {
+        table.push(
+            axis.key.clone(),
+            rows.iter().map(|(picks, ..)| axis.choices[picks[index]].name.clone()),
+        );
+    }
+    table
+}
+
+impl Plan<'_> {
+    pub(super) fn setups(&self) -> impl Iterator<Item = &Setup> {
+        self.runs.iter().filter_map(|run| run.replay.setup.as_deref().ok())
+    }
+
+    /// Each workload that was loaded, with the name of its first use.
+    pub(super) fn workloads(&self) -> Vec<(&str, &Loaded)> {
+        let mut seen = HashSet::new();
+        let jobs = self.runs.iter().flat_map(|run| {
+            run.replay.jobs.iter().zip(run.replay.setup.iter().flat_map(|setup| &setup.workloads))
+        });
+        let first = jobs.filter(|(job, loaded)| seen.insert((&job.workload, Arc::as_ptr(loaded))));
+        first.map(|(job, loaded)| (&*job.workload, &**loaded)).collect()
+    }
+
+    /// The machines that were picked, each in a line.
+    pub fn machines(&self) -> Vec<String> {
+        distinct(self.setups().map(|setup| setup.topology.clone()))
+    }
+
+    /// What a reader of the results should know: what was left out, assumed or ignored, and the engine's warnings.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = self.left_out.clone();
+        for (name, Loaded { workload, .. }) in self.workloads() {
+            for (kind, remarks) in
+                [("assumed", workload.assumed()), ("ignored", workload.ignored())]
+            {
+                notes.extend(
+                    remarks
+                        .iter()
+                        .map(|(remark, count)| format!("{kind} in {name}: {remark} ({count})")),
+                );
+            }
+        }
+        notes.extend(
+            self.setups().flat_map(|setup| &setup.warnings).map(|text| format!("warning: {text}")),
+        );
+        distinct(notes)
+    }
+
+    /// The values of the varied axes that `keep` accepts, as a name.
+    pub(super) fn label(&self, run: &Run, keep: impl Fn(usize) -> bool) -> String {
+        let axes =
+            self.study.grid.varied().filter(|&(index, axis)| axis.key != "seed" && keep(index));
+        label(axes.map(|(index, axis)| (&*axis.key, &*axis.choices[run.picks[index]].name)))
+    }
+
+    /// What sets a run apart from the others of its workload; where nothing does, its routing.
+    pub(super) fn name(&self, run: &Run, keep: impl Fn(usize) -> bool) -> String {
+        Some(self.label(run, keep))
+            .filter(|label| !label.is_empty())
+            .unwrap_or_else(|| run.replay.config.get("routing"))
+    }
+
+    /// The columns that say what each of `runs` is, the seed aside.
+    pub(super) fn identity(&self, runs: &[&Run]) -> Table {
+        let rows: Vec<_> = runs
+            .iter()
+            .map(|run| (&*run.picks, &run.replay.config, run.replay.placement()))
+            .collect();
+        table!(run in runs => "workload": self.study.mixes[run.mix].name.clone())
+            .beside(setting_columns(&self.study.grid, &rows))
+    }
+
+    /// The columns of the `runs` table that are known before the runs.
+    pub(super) fn run_columns(&self) -> Table {
+        let mut numbers = Table::default();
+        numbers.push("run", 0..self.runs.len() as u32);
+        let runs: Vec<_> =
+            self.runs.iter().map(|run| (run, run.replay.setup.as_deref().ok())).collect();
+        numbers.beside(self.identity(&self.runs.iter().collect::<Vec<_>>())).beside(table!(&(run, setup) in runs =>
+            "seed": run.replay.config.seed(),
+            "label": self.name(run, |_| true),
+            "topology": setup.map(|setup| setup.topology.clone()),
+            "nodes": setup.map(|setup| setup.nodes),
+            "ranks": setup.map(|setup| setup.workloads.iter().map(|it| u64::from(it.workload.ranks())).sum::<u64>()),
+        ))
+    }
+
+    /// The runs, with estimates of the packets and the memory of each.
+    pub fn estimates(&self) -> Table {
+        let estimates: Vec<_> = self
+            .runs
+            .iter()
+            .map(|run| run.replay.setup.as_ref().ok().map(|it| &it.estimate))
+            .collect();
+        self.run_columns().beside(table!(estimate in estimates =>
+            "estimated_packets": estimate.map(|it| it.packets),
+            "estimated_memory_bytes": estimate.map(|it| it.memory.0),
+        ))
+    }
+}

@@ -1,0 +1,222 @@
+//! One replay, checked and ready: its jobs with their workloads, and its resolved settings.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use tracewind_parsers::LoadOptions;
+use tracewind_sim::{Estimate, Job, JobId, Observer, Outcome, Progress, Shape, Simulation};
+use tracewind_workload::Workload;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use crate::input::{Config, Placing};
+use crate::results::Figures;
+use crate::{Event, Failure, Fault, JobSpec, Listener, Result, Source};
+
+/// A workload in memory, which every run that replays it shares.
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    pub(crate) workload: Workload,
+    fingerprint: OnceLock<u128>,
+}
+
+impl Loaded {
+    /// A hash of all that the workload holds, wherever and in whatever format it is kept.
+    fn fingerprint(&self) -> u128 {
+        *self.fingerprint.get_or_init(|| {
+            let mut bytes = Vec::new();
+            tracewind_parsers::save(&self.workload, &mut bytes).expect("memory takes any bytes");
+            xxh3_128(&bytes)
+        })
+    }
+}
+
+/// Loads each workload once.
+pub(crate) struct Loader<'a> {
+    listener: Listener<'a>,
+    known: Vec<(Source, LoadOptions, Result<Arc<Loaded>, Failure>)>,
+}
+
+impl<'a> Loader<'a> {
+    pub(crate) fn new(listener: Listener<'a>) -> Self {
+        Self { listener, known: Vec::new() }
+    }
+
+    /// A workload that cannot complete fails only its own runs. Any other error is the user's to mend first.
+    fn load(
+        &mut self,
+        job: &JobSpec,
+        options: &LoadOptions,
+    ) -> Result<Result<Arc<Loaded>, Failure>> {
+        if let Some((.., loaded)) =
+            self.known.iter().find(|known| known.0 == job.source && known.1 == *options)
+        {
+            return Ok(loaded.clone());
+        }
+        (self.listener)(Event::Loading(&job.workload));
+        let loaded = match job.source.load(options) {
+            Ok(workload) => Ok(Arc::new(Loaded { workload, fingerprint: OnceLock::new() })),
+            Err(error) if error.fault() == Fault::Stall => Err(error.into()),
+            Err(error) => return Err(error.at(job.place.as_ref())),
+        };
+        self.known.push((job.source.clone(), options.clone(), loaded.clone()));
+        Ok(loaded)
+    }
+}
+
+/// What is known of a replay before it runs.
+#[derive(Debug)]
+pub(crate) struct Setup {
+    /// One for each job.
+    pub(crate) workloads: Vec<Arc<Loaded>>,
+    pub(crate) topology: String,
+    pub(crate) shape: Shape,
+    pub(crate) nodes: u64,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) estimate: Estimate,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Replay {
+    pub(crate) jobs: Vec<JobSpec>,
+    pub(crate) config: Config,
+    pub(crate) setup: Result<Arc<Setup>, Failure>,
+}
+
+impl Replay {
+    pub(crate) fn new(jobs: &[JobSpec], config: Config, loader: &mut Loader) -> Result<Self> {
+        let mut jobs = jobs.to_vec();
+        if let Some(job) = jobs.iter_mut().find(|job| job.placement.is_none()) {
+            job.placement.clone_from(&config.placement_file);
+        }
+        let loaded: Result<Vec<_>> =
+            jobs.iter().map(|job| loader.load(job, &config.trace)).collect();
+        let workloads: Vec<_> = match loaded?.into_iter().collect() {
+            Ok(workloads) => workloads,
+            Err(failure) => return Ok(Self { jobs, config, setup: Err(failure) }),
+        };
+        let simulation = simulation(&jobs, &workloads, &config)?;
+        let machine = simulation.machine();
+        let setup = Setup {
+            topology: machine.to_string(),
+            shape: machine.shape().clone(),
+            nodes: machine.facts().nodes.into(),
+            warnings: simulation.warnings().to_vec(),
+            estimate: simulation.estimate(),
+            workloads: workloads.clone(),
+        };
+        let config = Config { settings: simulation.settings().clone(), ..config };
+        Ok(Self { jobs, config, setup: Ok(Arc::new(setup)) })
+    }
+
+    /// The same replay with a seed that is `step` higher.
+    pub(crate) fn reseeded(&self, step: u32) -> Result<Self> {
+        let mut replay = self.clone();
+        replay.config.set("seed", &self.config.seed().wrapping_add(step.into()).to_string())?;
+        Ok(replay)
+    }
+
+    /// The placement of one job.
+    pub(crate) fn placement_of(&self, job: &JobSpec) -> String {
+        job.placement
+            .as_ref()
+            .map_or_else(|| self.config.get("placement"), |own| own.name().to_owned())
+    }
+
+    /// The placement of the jobs that have none of their own, or else those of all jobs.
+    pub(crate) fn placement(&self) -> String {
+        match &self.config.placement_file {
+            Some(file) => file.name().to_owned(),
+            None if self.jobs.iter().any(|job| job.placement.is_none()) => {
+                self.config.get("placement")
+            }
+            None => {
+                self.jobs.iter().map(|job| self.placement_of(job)).collect::<Vec<_>>().join(" + ")
+            }
+        }
+    }
+
+    /// A hash of everything that decides the result. Names and paths do not.
+    pub(crate) fn fingerprint(&self) -> Xxh3 {
+        let mut hasher = Xxh3::new();
+        for (_, value) in self.config.values() {
+            hasher.update(value.as_bytes());
+            hasher.update(b"\n");
+        }
+        for (job, loaded) in
+            self.jobs.iter().zip(self.setup.iter().flat_map(|setup| &setup.workloads))
+        {
+            let placement = job.placement.as_ref().map(Placing::placement);
+            let job = (loaded.fingerprint(), job.start, job.background, placement);
+            hasher.update(format!("{job:?}").as_bytes());
+        }
+        hasher
+    }
+
+    pub(crate) fn simulation(&self) -> Result<Simulation<'_>> {
+        simulation(&self.jobs, &self.setup.as_ref().map_err(Clone::clone)?.workloads, &self.config)
+    }
+
+    /// Replays the jobs together, and then each alone if there are several.
+    pub(crate) fn run(
+        &self,
+        threads: usize,
+        observer: &mut dyn Observer,
+    ) -> Result<(Figures, Outcome), Failure> {
+        let mut run = || {
+            let simulation = self.simulation()?;
+            let parts = if self.jobs.len() > 1 { 1 + self.jobs.len() } else { 1 };
+            let outcome = simulation.run(threads, &mut Part { observer, index: 0, parts })?;
+            let alone = (0..self.jobs.len()).map(|job| {
+                if parts == 1 {
+                    return Ok(outcome.jobs[0].completion_time);
+                }
+                let part = &mut Part { observer, index: 1 + job, parts };
+                Ok(simulation.alone(JobId(job as u32)).run(threads, part)?.jobs[0].completion_time)
+            });
+            let alone: Result<Vec<_>> = alone.collect();
+            Result::<_>::Ok((Figures::new(&outcome, &alone?), outcome))
+        };
+        // A broken invariant in one run must not cost a study all its others.
+        let broken = || Failure {
+            fault: Fault::System,
+            cause: "the engine stopped on a fault of its own".to_owned(),
+        };
+        catch_unwind(AssertUnwindSafe(&mut run)).map_err(|_| broken())?.map_err(Failure::from)
+    }
+}
+
+fn simulation<'a>(
+    jobs: &[JobSpec],
+    workloads: &'a [Arc<Loaded>],
+    config: &Config,
+) -> Result<Simulation<'a>> {
+    let jobs = jobs.iter().zip(workloads).map(|(job, loaded)| Job {
+        workload: &loaded.workload,
+        placement: job.placement.as_ref().map(Placing::placement),
+        start: job.start,
+        background: job.background,
+    });
+    Ok(Simulation::new(&config.settings, &jobs.collect::<Vec<_>>())?)
+}
+
+/// Shows an observer several replays as the parts of one. Only the first part has messages.
+struct Part<'a> {
+    observer: &'a mut dyn Observer,
+    index: usize,
+    parts: usize,
+}
+
+impl Observer for Part<'_> {
+    fn progress(&mut self, progress: Progress) -> bool {
+        let done = (self.index as f64 + progress.done) / self.parts as f64;
+        self.observer.progress(Progress { done, ..progress })
+    }
+
+    fn wants_messages(&self) -> bool {
+        self.index == 0 && self.observer.wants_messages()
+    }
+
+    fn messages(&mut self, messages: &[tracewind_sim::MessageRecord]) {
+        self.observer.messages(messages);
+    }
+}

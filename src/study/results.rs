@@ -1,0 +1,167 @@
+//! Gathers a study's runs into its tables, and writes them.
+
+use std::collections::HashSet;
+
+use super::store::{Ending, Slot};
+use super::summary::Case;
+use super::{Plan, Replay};
+use crate::input::settings_file;
+use crate::results::{
+    Details, Draft, Figures, Kind, Manifest, Table, messages_table, table, traffic_blocks,
+};
+use crate::{Error, Failure, Output, Result};
+
+/// The small tables of a study. The large ones are only ever on disk.
+#[derive(Clone, Debug)]
+pub struct Results {
+    /// One row per run.
+    pub runs: Table,
+    /// One row per job of each run that finished.
+    pub jobs: Table,
+    /// One row per combination, over its seeds: by case, and within a case fastest first.
+    pub summary: Table,
+    /// For each case of the summary, what explains its ranking.
+    pub remarks: Vec<Vec<String>>,
+    /// The runs that gave no result, by number.
+    pub failures: Vec<(usize, Failure)>,
+    /// For each run, when `pattern-aware` switched (in nanoseconds), and whether that was for a hot spot.
+    pub switches: Vec<Vec<(f64, bool)>>,
+}
+
+impl Replay {
+    /// The worst slowdown of a job that is not a background job.
+    pub(super) fn slowdown(&self, figures: &Figures) -> Option<f64> {
+        let foreground = self.jobs.iter().zip(&figures.jobs).filter(|(job, _)| !job.background);
+        foreground.filter_map(|(_, job)| job.slowdown()).reduce(f64::max)
+    }
+}
+
+impl Plan<'_> {
+    pub(super) fn results(&self, endings: Vec<Ending>) -> Result<Results> {
+        let failures = endings
+            .iter()
+            .enumerate()
+            .filter_map(|(run, ending)| Some((run, ending.as_ref().err()?.clone())));
+        let mut failures: Vec<_> = failures.collect();
+        if failures.len() == endings.len() {
+            return Err(Error::Failed(failures.swap_remove(0).1));
+        }
+        let figures: Vec<_> = endings.iter().map(|ending| ending.as_ref().ok()).collect();
+        let rows: Vec<_> = self.runs.iter().zip(&endings).collect();
+        let verdicts = table!(&(run, ending) in rows =>
+            "slowdown": ending.as_ref().ok().and_then(|figures| run.replay.slowdown(figures)),
+            "status": if ending.is_ok() { "ok" } else { "failed" },
+            "error": ending.as_ref().err().map(Failure::to_string),
+        );
+        let cases = self.cases(&endings);
+        Ok(Results {
+            runs: self.run_columns().beside(Figures::columns(&figures)).beside(verdicts),
+            jobs: self.jobs(&figures),
+            summary: self.summary(&cases),
+            remarks: cases.iter().map(Case::remarks).collect(),
+            switches: figures
+                .iter()
+                .map(|it| it.map(|it| it.switches.clone()).unwrap_or_default())
+                .collect(),
+            failures,
+        })
+    }
+
+    fn jobs(&self, figures: &[Option<&Figures>]) -> Table {
+        let mut rows = Vec::new();
+        for ((number, run), figures) in (0u32..).zip(&self.runs).zip(figures) {
+            let (Some(figures), Ok(setup)) = (figures, &run.replay.setup) else { continue };
+            for (index, job) in run.replay.jobs.iter().enumerate() {
+                rows.push((
+                    number,
+                    &run.replay,
+                    index,
+                    job,
+                    &setup.workloads[index],
+                    &figures.jobs[index],
+                ));
+            }
+        }
+        table!(&(run, replay, index, job, loaded, figures) in rows =>
+            "run": run,
+            "job": index as u32,
+            "name": job.name().to_owned(),
+            "workload": job.workload.clone(),
+            "ranks": loaded.workload.ranks(),
+            "placement": replay.placement_of(job),
+            "background": job.background,
+            "start_ns": job.start,
+            "completion_time_ns": figures.completion,
+            "alone_time_ns": figures.alone,
+            "slowdown": figures.slowdown(),
+            "passes": figures.passes,
+            "last_rank": figures.last_rank,
+        )
+    }
+
+    /// Writes every table, and the settings of every run.
+    pub(super) fn write(
+        &self,
+        results: &Results,
+        slots: &[Slot],
+        messages: bool,
+        output: &Output,
+    ) -> Result<()> {
+        let mut draft = output.draft()?;
+        draft.table("runs", &results.runs)?;
+        draft.table("jobs", &results.jobs)?;
+        draft.table("summary", &results.summary)?;
+        draft.csv("summary", &results.summary)?;
+
+        let failed: HashSet<_> = results.failures.iter().map(|&(run, _)| run as u32).collect();
+        let finished: Vec<_> =
+            (0u32..).zip(slots).filter(|(run, _)| !failed.contains(run)).collect();
+        write_details(&mut draft, &finished)?;
+        if messages {
+            let mut file =
+                draft.start_table("messages", &messages_table(&[]).keyed("run", 0u32))?;
+            for &(run, slot) in &finished {
+                slot.messages(|batch| file.append(batch.keyed("run", run)))?;
+            }
+            file.finish()?;
+        }
+
+        let (mut traffic, mut drawn) = (Table::default(), HashSet::new());
+        for (name, loaded) in self.workloads().into_iter().filter(|&(name, _)| drawn.insert(name)) {
+            traffic.append(traffic_blocks(&loaded.workload)?.keyed("workload", name.to_owned()));
+        }
+        draft.table("traffic", &traffic)?;
+
+        for (number, run) in self.runs.iter().enumerate() {
+            let mut command = vec!["tracewind".to_owned(), "run".to_owned()];
+            for (index, job) in run.replay.jobs.iter().enumerate() {
+                command.extend(
+                    (index > 0).then(|| "--job".to_owned()).into_iter().chain([job.absolute()]),
+                );
+            }
+            draft.settings(number, &command, &settings_file(&run.replay.config.values()))?;
+        }
+
+        let mut manifest = Manifest::new(Kind::Study, &self.study.title);
+        manifest.shapes =
+            self.setups().map(|setup| (setup.topology.clone(), setup.shape.clone())).collect();
+        (manifest.notes, manifest.remarks) = (self.notes(), results.remarks.clone());
+        draft.publish(&manifest)
+    }
+}
+
+/// Streams the large tables from the saved runs, one run in memory at a time.
+fn write_details(draft: &mut Draft, runs: &[(u32, &Slot)]) -> Result<()> {
+    let mut files = Vec::new();
+    for (name, columns) in Details::NAMES.into_iter().zip(Details::new(&Default::default()).0) {
+        files.push(draft.start_table(name, &columns.keyed("run", 0u32))?);
+    }
+    for &(run, slot) in runs {
+        let tables = slot.details()?.into_iter().flat_map(|details| details.0);
+        files
+            .iter_mut()
+            .zip(tables)
+            .try_for_each(|(file, rows)| file.append(rows.keyed("run", run)))?;
+    }
+    files.into_iter().try_for_each(|file| file.finish())
+}

@@ -1,0 +1,70 @@
+//! Spreads work over threads, and tells a listener how far it has come.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use tracewind_workload::Time;
+
+use crate::Result;
+
+/// Something that a user who waits would like to know.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Event<'a> {
+    /// This workload is being read or generated.
+    Loading(&'a str),
+    /// A fact about the work, such as how many runs were saved already.
+    Note(&'a str),
+    /// The runs have advanced.
+    Progress {
+        /// Runs that have ended.
+        finished: usize,
+        /// Runs in all.
+        runs: usize,
+        /// The share of all the work that is done, from 0 to 1.
+        done: f64,
+        /// The simulated time of the run that reports.
+        now: Option<Time>,
+    },
+}
+
+/// Hears [`Event`]s, from any thread. `&|_| ()` ignores them.
+pub type Listener<'a> = &'a (dyn Fn(Event<'_>) + Sync);
+
+/// The threads to use: as many as asked for, or else one per core.
+pub(crate) fn threads(asked: Option<NonZeroUsize>) -> usize {
+    asked.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+}
+
+/// Maps `items`, starting them in order. `work` is told how many of the threads it may use itself.
+/// After an error no further item is started.
+pub(crate) fn in_parallel<T: Sync, U: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T, usize) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let workers = threads.min(items.len()).max(1);
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let mut results = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(index) else { return results };
+            let result = work(item, threads / workers);
+            if result.is_err() {
+                next.store(items.len(), Ordering::Relaxed);
+            }
+            results.push((index, result));
+        }
+    };
+    let mut results = thread::scope(|scope| {
+        let others: Vec<_> = (1..workers).map(|_| scope.spawn(worker)).collect();
+        let mut results = worker();
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

@@ -1,0 +1,135 @@
+//! Lists on every axis, and the ranking.
+
+use std::collections::BTreeSet;
+
+use tracewind::sim::{Family, routings};
+
+use crate::support::{
+    Row, SHIFT, SMALL_SHIFT, Scratch, assert_close, assert_mentions, number, ping,
+};
+
+fn values<'a>(rows: &'a [Row], column: &str) -> Vec<&'a str> {
+    rows.iter().map(|row| row[column].as_str().unwrap()).collect()
+}
+
+#[test]
+fn an_adversarial_shift_ranks_minimal_last_and_says_why() {
+    let scratch = Scratch::new();
+    let text = scratch.ok(&format!("compare {SHIFT} --routing minimal,valiant --out out"));
+    assert_mentions(
+        &text,
+        &["dragonfly of 72 nodes", "valiant gains", "on minimal, most in queueing"],
+    );
+
+    let summary = scratch.table("out/summary");
+    assert_eq!(values(&summary, "label"), ["valiant", "minimal"]);
+    // Eight nodes' 64 packets of 4,128 bytes each take turns on one link of 80 ps a byte.
+    let bound = 8.0 * 64.0 * 4128.0 * 0.08;
+    assert!((bound..bound * 1.05).contains(&number(&summary[1]["completion_time_ns"])));
+    let ratio =
+        number(&summary[1]["completion_time_ns"]) / number(&summary[0]["completion_time_ns"]);
+    assert_close(&summary[1]["ratio_to_best"], ratio, 1e-9);
+    assert_close(&summary[0]["speedup"], ratio, 1e-9);
+    assert_eq!(summary[1]["nonminimal_share"], 0.0);
+}
+
+#[test]
+fn all_means_the_routings_of_each_machine_and_lists_what_makes_no_sense() {
+    let scratch = Scratch::new();
+    let rows = scratch.rows("compare gen:alltoall,ranks=16,bytes=1KiB --machine dragonfly,fat-tree,hyperx --routing all");
+    for family in Family::ALL {
+        let ran = rows
+            .iter()
+            .filter(|row| row["machine"] == family.name())
+            .map(|row| row["routing"].as_str().unwrap());
+        let own =
+            routings().filter(|routing| routing.family == *family).map(|routing| routing.name);
+        assert_eq!(ran.collect::<BTreeSet<_>>(), own.collect());
+    }
+
+    let ended = scratch.run(&format!("compare {SMALL_SHIFT} --routing minimal --queueing all"));
+    assert_eq!(ended.code, Some(0), "{}", ended.err);
+    assert_mentions(&ended.err, &["left out obqa", "left out vftree"]);
+    assert_mentions(&ended.out, &["h2lq", "voq-net"]);
+    scratch.refuses(
+        &format!("compare {SMALL_SHIFT} --queueing single,obqa"),
+        2,
+        &["obqa", "fat-tree"],
+    );
+    scratch.refuses(
+        &format!("compare {SMALL_SHIFT} --machine dragonfly,fat-tree --routing minimal"),
+        2,
+        &["minimal"],
+    );
+}
+
+#[test]
+fn any_setting_takes_a_list_and_gets_a_column() {
+    let scratch = Scratch::new();
+    scratch.write("ping.goal", ping(0));
+    let rows = scratch.rows(
+        "compare ping.goal --set topology.nodes_per_router=2 --set 'link.latency=10 ns,110 ns'",
+    );
+    assert_eq!(values(&rows, "link.latency"), ["10 ns", "110 ns"]);
+    assert_close(
+        &rows[1]["completion_time_ns"],
+        number(&rows[0]["completion_time_ns"]) + 2.0 * 100.0,
+        1e-6,
+    );
+
+    let rows = scratch.rows("compare ping.goal --machine hyperx --set topology.nodes_per_router=1 --set topology.widths=[2,3],4x5");
+    assert_eq!(rows.iter().map(|row| number(&row["nodes"])).collect::<Vec<_>>(), [6.0, 20.0]);
+    let rows = scratch.rows("compare gen:alltoall,ranks=8 --set collective.alltoall=all");
+    assert_eq!(values(&rows, "collective.alltoall"), ["bruck", "linear", "pairwise"]);
+    scratch.refuses("run ping.goal --routing minimal,ugal", 2, &["`compare` takes lists"]);
+}
+
+#[test]
+fn seeds_pair_up_and_differences_within_noise_are_marked() {
+    let scratch = Scratch::new();
+    // With minimal routing and fixed placement nothing is drawn, so every seed has the baseline's time.
+    let line = format!(
+        "compare {SHIFT} --routing valiant,minimal --set ugal.bias=1,2 --seeds 3 --baseline minimal,ugal.bias=1 --out out"
+    );
+    assert_mentions(&scratch.ok(&line), &["3 seeds", "within noise"]);
+    let (runs, summary) = (scratch.table("out/runs"), scratch.table("out/summary"));
+    assert_eq!(
+        runs.iter().map(|run| number(&run["seed"])).collect::<Vec<_>>(),
+        [1.0, 2.0, 3.0].repeat(4)
+    );
+    let noise: Vec<_> = summary.iter().map(|row| row["within_noise"].as_bool()).collect();
+    assert_eq!(noise, [Some(false), Some(false), None, Some(true)]);
+
+    let times: Vec<_> = runs[..3].iter().map(|run| number(&run["completion_time_ns"])).collect();
+    let mean = times.iter().sum::<f64>() / 3.0;
+    let deviation = (times.iter().map(|time| (time - mean).powi(2)).sum::<f64>() / 2.0).sqrt();
+    assert!(deviation > 0.0);
+    assert_close(&summary[0]["completion_time_ns"], mean, 1e-6);
+    // Tables give t = 4.303 for two degrees of freedom.
+    assert_close(
+        &summary[0]["completion_time_high_ns"],
+        mean + 4.303 * deviation / 3f64.sqrt(),
+        deviation * 1e-3,
+    );
+}
+
+#[test]
+fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "slow.goal",
+        ping(8)
+            .replace("rank 0 {\n", "rank 0 {\nc: calc 1000000\n")
+            .replace("0\n}\nrank", "0\na requires c\n}\nrank"),
+    );
+    assert_mentions(&scratch.ok("compare slow.goal --routing minimal,ugal"), &["compute-bound"]);
+    assert!(
+        !scratch
+            .ok("compare slow.goal --routing minimal,ugal --set compute.scale=0")
+            .contains("compute-bound")
+    );
+
+    let line = "compare gen:upc-alltoall,ranks=64 --congestion none,throttle,proxy";
+    assert_mentions(&scratch.ok(&format!("{line} --machine manycore")), &["overload model"]);
+    assert!(!scratch.ok(&format!("{line} --set node.ranks=32")).contains("overload model"));
+}

@@ -1,0 +1,117 @@
+//! Machine files, traces in and out, and text as people save it.
+
+use tracewind::sim::Preset;
+
+use crate::support::{SMALL_SHIFT, Scratch, assert_close, number, ping, repository};
+
+#[test]
+fn a_printed_machine_is_that_machine() {
+    let scratch = Scratch::new();
+    for preset in Preset::ALL {
+        scratch.write("printed.toml", scratch.ok(&format!("machine {preset} --ranks 72")));
+        assert_eq!(
+            scratch.json("machine printed.toml"),
+            scratch.json(&format!("machine {preset} --ranks 72"))
+        );
+        let time = |machine: &str| {
+            scratch.json(&format!("run {SMALL_SHIFT} --machine {machine}"))["completion_time_ns"]
+                .clone()
+        };
+        assert_eq!(time("printed.toml"), time(preset.name()), "{preset}");
+    }
+}
+
+#[test]
+fn a_machine_has_the_sizes_of_its_closed_forms() {
+    // 33 groups of 8 routers: 28 cables in each, and one between any two groups.
+    let facts = Scratch::new().json("machine dragonfly --ranks 1000");
+    let sizes = ["nodes", "routers", "radix", "links", "diameter"].map(|name| number(&facts[name]));
+    assert_eq!(sizes, [1056.0, 264.0, 15.0, 33.0 * 28.0 + 33.0 * 16.0, 3.0]);
+}
+
+#[test]
+fn an_edit_of_a_printed_machine_takes_effect() {
+    let scratch = Scratch::new();
+    let printed = scratch.ok("machine dragonfly --ranks 72");
+    scratch
+        .write("ping.goal", ping(1000))
+        .write("edited.toml", printed.replace("\nlatency = \"30 ns\"", "\nlatency = \"40 ns\""));
+    assert_close(
+        &scratch.json("run ping.goal --machine edited.toml")["completion_time_ns"],
+        1062.56,
+        1e-6,
+    );
+    let line = "run ping.goal --machine edited.toml --set link.latency=50ns";
+    assert_close(&scratch.json(line)["completion_time_ns"], 1082.56, 1e-6);
+}
+
+#[test]
+fn files_mean_the_same_however_they_were_saved() {
+    let files = [
+        (
+            "study.toml",
+            "workloads = [\"ping.goal\"]\nmachines = [\"parts/machine.toml\"]\n[set]\nnode.overhead = \"0 ns\"\n",
+        ),
+        (
+            "parts/machine.toml",
+            "placement = \"nodes.txt\"\npreset = \"hyperx\"\n[topology]\nwidths = [4]\nnodes_per_router = 2\n",
+        ),
+        ("parts/nodes.txt", "# rank 0, then 1\n0\n7\n"),
+    ];
+    let forms: [fn(&str) -> Vec<u8>; 6] = [
+        |text| text.into(),
+        |text| text.replace('\n', "\r\n").into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| text.replace(" = ", "\t=\t").replace('\n', " \t\n\n\t").into(),
+        |text| text.trim_end().into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ];
+    for form in forms {
+        let scratch = Scratch::new();
+        scratch.write("ping.goal", ping(1000));
+        for (name, text) in files {
+            scratch.write(name, form(text));
+        }
+        // Three links, two routers, and 1,032 bytes at 80 ps each.
+        assert_close(
+            &scratch.rows("study study.toml")[0]["completion_time_ns"],
+            3.0 * 30.0 + 2.0 * 100.0 + 82.56,
+            1e-6,
+        );
+    }
+}
+
+#[test]
+fn a_converted_trace_replays_to_the_same_picosecond() {
+    let scratch = Scratch::new();
+    scratch
+        .write("is.tar.zst", std::fs::read(repository().join("traces/is-A-64.tar.zst")).unwrap());
+    scratch.ok("convert is.tar.zst is.twd");
+    assert_eq!(
+        scratch.json("run is.twd")["completion_time_ns"],
+        scratch.json("run is.tar.zst")["completion_time_ns"]
+    );
+    scratch.refuses("convert gen:uniform is.twd", 2, &["exists", "--force"]);
+    scratch.refuses("convert missing.vef is.twd --force", 2, &["missing.vef"]);
+    assert_eq!(scratch.json("inspect is.twd")["p2p_messages"], 63);
+}
+
+#[test]
+fn inspect_writes_the_traffic_matrix_with_the_collectives_in_it() {
+    let scratch = Scratch::new();
+    let summary = scratch.json("inspect gen:shift,ranks=200,by=3,bytes=1kB --out shift");
+    assert_eq!((&summary["p2p_bytes"], &summary["can_complete"]), (&200_000.into(), &true.into()));
+    let pairs = scratch.table("shift/traffic");
+    assert_eq!(pairs.len(), 200);
+    assert!(
+        pairs.iter().all(|it| number(&it["to_rank"]) == (number(&it["from_rank"]) + 3.0) % 200.0
+            && it["bytes"] == 1000)
+    );
+
+    scratch.ok("inspect gen:alltoall,ranks=5,bytes=1kB --out all");
+    let pairs = scratch.table("all/traffic");
+    assert_eq!(pairs.len(), 5 * 4);
+    assert!(
+        pairs.iter().all(|it| number(&it["bytes"]) + number(&it["collective_bytes"]) == 1000.0)
+    );
+}

@@ -1,0 +1,15 @@
+//! End-to-end tests of the command, in one binary because linking Polars is slow.
+
+mod command;
+mod compare;
+mod curve;
+mod explain;
+mod files;
+mod jobs;
+mod manual;
+mod mistakes;
+mod run;
+mod slurm;
+mod study;
+mod support;
+mod truth;

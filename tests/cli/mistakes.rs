@@ -1,0 +1,108 @@
+//! Bad input ends with its exit code, and names file, place and cause.
+
+use crate::support::{DEADLOCK, SMALL_SHIFT, Scratch, assert_mentions, ping};
+
+#[test]
+fn mistakes_on_the_command_line_name_the_nearest_valid_word() {
+    let scratch = Scratch::new();
+    let mistakes = [
+        ("--routing valient", "`valiant`"),
+        ("--machine dragonfy", "`dragonfly`"),
+        ("--machine missing.toml", "missing.toml"),
+        ("--placement randum", "`random`"),
+        ("--set link.latncy=1ns", "`link.latency`"),
+        ("--set trace.lenint=true", "`trace.lenient`"),
+        ("--set link.latency=30", "unit"),
+        ("--set link.latency", "KEY=VALUE"),
+        ("--routing ugal --set routing=par", "same setting"),
+        ("--job gen:uniform@strat=1us", "`start`"),
+        ("--job gen:unifrm", "`uniform`"),
+        ("--machine fat-tree --routing ugal", "d-mod-k"),
+        ("--machine hyperx --set topology.widths=2x2 --set topology.nodes_per_router=1", "72"),
+        ("--seeds 1000000", "limit"),
+        ("--routing minimal,ugal --baseline par", "unknown baseline"),
+    ];
+    for (options, hint) in mistakes {
+        scratch.refuses(&format!("compare {SMALL_SHIFT} {options}"), 2, &[hint]);
+    }
+    scratch.refuses("run missing.vef", 2, &["missing.vef"]);
+}
+
+#[test]
+fn mistakes_in_machine_and_placement_files_have_their_line() {
+    let scratch = Scratch::new();
+    let machines = [
+        ("[link]\n\nlatncy = \"1 ns\"\n", "m.toml:3", "`link.latency`"),
+        ("[link]\nglobal.latency = 300\n", "m.toml:2", "unit"),
+        ("# mine\n[switch]\nbuffer = 256 KiB\n", "m.toml:3", "buffer = 256 KiB"),
+        ("[switch]\nvoq = true\nvoq = false\n", "m.toml:3", "duplicate"),
+        ("preset = \"manycor\"\n", "m.toml:1", "`manycore`"),
+    ];
+    for (text, place, cause) in machines {
+        scratch.write("m.toml", text).refuses(
+            &format!("run {SMALL_SHIFT} --machine m.toml"),
+            2,
+            &[place, cause],
+        );
+    }
+    scratch.write("ping.goal", ping(8));
+    scratch.write("nodes.txt", "0\n\n1 5\n").refuses(
+        "run ping.goal --placement nodes.txt",
+        2,
+        &["nodes.txt:3", "one number"],
+    );
+    scratch.write("nodes.txt", "0\n1\n2\n").refuses(
+        "run ping.goal --placement nodes.txt",
+        2,
+        &["nodes.txt", "2 ranks"],
+    );
+    scratch.write("bad.goal", ping(8).replace("recv", "rcv")).refuses(
+        "run bad.goal",
+        2,
+        &["bad.goal", "6"],
+    );
+}
+
+#[test]
+fn mistakes_in_a_study_have_their_line_and_no_run_starts() {
+    let scratch = Scratch::new();
+    let mistakes = [
+        ("\nruting = [\"ugal\"]", "`routing`"),
+        ("routing = [\"minimal\",\n\"valient\"]", "`valiant`"),
+        ("routing = [\"minimal\",\n\"d-mod-k\"]", "fat-tree"),
+        ("\nmachines = [\"missing.toml\"]", "missing.toml"),
+        ("\nseeds = 0", "from 1 up"),
+        ("[vary]\nlink.latency = [\"1 ns\", 2]", "unit"),
+        ("[vary]\nswitch.voq = []", "no value"),
+        ("routing = [\"minimal\", \"ugal\"]\nbaseline = \"par\"", "unknown baseline"),
+        ("[[mix]]\njobs = [\"missing.vef\"]", "missing.vef"),
+        ("[[mix]]\njobs = [{ workload = \"gen:uniform\", strat = \"1 us\" }]", "`start`"),
+        ("routing = \"ugal\"\nset.routing = \"par\"", "only once"),
+        ("routing = \"all\"\nvariant = [{ name = \"a\", routing = \"par\" }]", "has a list"),
+        ("[slurm]\nopts = []", "`options`"),
+    ];
+    for (rest, cause) in mistakes {
+        scratch.write("s.toml", format!("workloads = [\"{SMALL_SHIFT}\"]\n{rest}\n"));
+        scratch.refuses("study s.toml --out out", 2, &["s.toml:3", cause]);
+        assert!(!scratch.path("out").exists());
+    }
+}
+
+#[test]
+fn a_workload_that_cannot_complete_says_who_waits_for_whom() {
+    let scratch = Scratch::new();
+    scratch
+        .write("cycle.goal", DEADLOCK)
+        .write("lonely.goal", ping(8).replace("a: send 8b to 1 tag 0", "a: calc 5"));
+    for trace in ["cycle.goal", "lonely.goal"] {
+        for line in
+            [format!("run {trace} --json"), format!("compare {trace} --routing minimal,ugal")]
+        {
+            scratch.refuses(&line, 3, &["rank 1", "rank 0"]);
+        }
+        let ended = scratch.run(&format!("inspect {trace}"));
+        assert_eq!(ended.code, Some(3));
+        assert_mentions(&ended.err, &["cannot complete"]);
+    }
+    assert_eq!(scratch.json("inspect lonely.goal --set trace.lenient=true")["can_complete"], true);
+}
