@@ -5,16 +5,16 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use nom::Parser;
 use nom::branch::alt;
-use nom::bytes::complete::{tag, take_while};
-use nom::character::complete::{char, satisfy, space0, u32, u64};
-use nom::combinator::{all_consuming, recognize, value};
-use nom::sequence::{preceded, terminated};
+use nom::bytes::complete::tag;
+use nom::character::complete::{char, space0};
+use nom::combinator::{value, verify};
+use nom::sequence::terminated;
 use tracewind_workload::{Builder, Bytes, Message, OpId, Rank, Selector, Time, Workload};
 
 use crate::LoadError;
 use crate::error::Parsed;
 use crate::input::File;
-use crate::text::{Fields, Lines, Miss, excerpt};
+use crate::text::{Fields, Lines, Miss, excerpt, run, u32, u64};
 
 pub(crate) fn recognises(head: &[String]) -> bool {
     let mut in_comment = false;
@@ -82,8 +82,8 @@ struct Reader {
 }
 
 fn label<'a>() -> impl Parser<&'a [u8], Output = &'a [u8], Error = Miss> {
-    let rest = take_while(|byte: u8| byte.is_ascii_alphanumeric() || byte == b'_');
-    recognize((satisfy(|first| first.is_ascii_alphabetic()), rest))
+    let word = run(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    verify(word, |word: &[u8]| word[0].is_ascii_alphabetic())
 }
 
 /// A number, or `None` for the wildcard.
@@ -100,8 +100,8 @@ impl Reader {
         }
         let (rest, first) =
             label().parse_complete(fields.0).map_err(|_| fields.expected("a statement"))?;
-        if let Ok((rest, _)) = (space0::<_, Miss>, char(':'), space0).parse_complete(rest) {
-            let op = self.operation(rank, line, Fields(rest))?;
+        if let [b':', rest @ ..] = rest.trim_ascii_start() {
+            let op = self.operation(rank, line, Fields(rest.trim_ascii_start()))?;
             return self.labels.define(first, op);
         }
         let mut after = Fields(rest.trim_ascii_start());
@@ -144,7 +144,7 @@ impl Reader {
     fn operation(&mut self, rank: Rank, line: u32, mut fields: Fields) -> Parsed<OpId> {
         let verb = fields.take(
             "`send`, `recv`, `calc` or a dependency",
-            alt((tag("send"), tag("recv"), tag("calc"))),
+            verify(label(), |verb: &[u8]| matches!(verb, b"send" | b"recv" | b"calc")),
         )?;
         if verb == b"calc" {
             let time = Time::from_ns(fields.natural("a time in nanoseconds")?);
@@ -169,10 +169,13 @@ impl Reader {
 
     /// The tag and the CPU.
     fn options(&mut self, mut fields: Fields) -> Parsed<(Option<u32>, u8)> {
-        let (mut label, mut cpu) = (Some(0), 0);
+        let (mut number, mut cpu) = (Some(0), 0);
         while !fields.is_empty() {
-            match fields.take("`tag`, `cpu` or `nic`", alt((tag("tag"), tag("cpu"), tag("nic"))))? {
-                b"tag" => label = fields.take("a tag", wild())?,
+            match fields.take(
+                "`tag`, `cpu` or `nic`",
+                verify(label(), |key: &[u8]| matches!(key, b"tag" | b"cpu" | b"nic")),
+            )? {
+                b"tag" => number = fields.take("a tag", wild())?,
                 b"cpu" => cpu = fields.natural("a CPU from 0 to 255")?,
                 _ => {
                     let nic: u8 = fields.natural("a NIC from 0 to 255")?;
@@ -183,7 +186,7 @@ impl Reader {
                 }
             }
         }
-        Ok((label, cpu))
+        Ok((number, cpu))
     }
 }
 
@@ -196,9 +199,9 @@ struct Labels {
 
 impl Labels {
     fn number(label: &[u8]) -> Option<usize> {
-        let (_, number) =
-            all_consuming(preceded(char::<_, Miss>('l'), u32)).parse_complete(label).ok()?;
-        (label[1] != b'0').then_some(number as usize)
+        let [b'l', digits @ ..] = label else { return None };
+        let (rest, number) = u32(digits).ok()?;
+        (rest.is_empty() && digits[0] != b'0').then_some(number as usize)
     }
 
     fn get(&self, label: &[u8]) -> Option<OpId> {

@@ -5,11 +5,11 @@ mod requests;
 
 use std::sync::Arc;
 
-use tracewind_workload::{BuildError, Builder, Rank, Workload};
+use tracewind_workload::{BuildError, Builder, Rank, Time, Workload};
 
 use crate::error::Parsed;
 use crate::input::File;
-use crate::text::{Fields, Lines, excerpt};
+use crate::text::{Fields, Lines, excerpt, u32};
 use crate::{Cause, LoadError, LoadOptions, SimgridSyntax, format};
 use action::{Action, Verb};
 
@@ -173,6 +173,10 @@ impl Reader<'_> {
                 requests::lower(&mut self.job, rank, &mut process.actions);
                 self.spare = std::mem::take(&mut process.actions);
             }
+            // Half of all lines are whole numbers of flops.
+            Verb::Compute if let Ok(([], flops)) = u32(fields.0) => {
+                process.actions.push((line, Action::Flops(Time::from_ns(flops.into()))));
+            }
             Verb::Note => {}
             Verb::Unmodelled => self.job.ignore(&String::from_utf8_lossy(word).to_lowercase(), 1),
             _ => self.act(rank, line, verb, fields)?,
@@ -228,7 +232,7 @@ fn survey<T>(files: &[File], mut visit: impl FnMut(u32, Fields) -> Option<T>) ->
         let mut lines = Lines::open(file).ok()?;
         loop {
             let mut fields = Fields(lines.next().ok()??.1);
-            if let Some(rank) = fields.try_take(nom::character::complete::u32)
+            if let Some(rank) = fields.try_take(u32)
                 && let Some(found) = visit(rank, fields)
             {
                 return Some(found);

@@ -3,10 +3,8 @@
 use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use nom::Parser;
-use nom::bytes::complete::take_till1;
-use nom::character::complete::{i64, u64};
 use nom::number::complete::double;
+use nom::{IResult, Parser};
 
 use crate::LoadError;
 use crate::error::Parsed;
@@ -17,6 +15,37 @@ const LINE_LIMIT: usize = 32 << 20;
 
 /// The error type of our nom parsers. They say what they expected themselves.
 pub(crate) type Miss = ();
+
+/// A decimal number of up to 19 digits. With so few there is no overflow to check for at each one,
+/// which makes it twice as fast as nom's own.
+#[inline(always)]
+pub(crate) fn u64(text: &[u8]) -> IResult<&[u8], u64, Miss> {
+    let (mut rest, mut number) = (text, 0u64);
+    while let [digit @ b'0'..=b'9', tail @ ..] = rest {
+        (rest, number) = (tail, number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')));
+    }
+    if (1..=19).contains(&(text.len() - rest.len())) {
+        Ok((rest, number))
+    } else {
+        Err(nom::Err::Error(()))
+    }
+}
+
+/// The same, for a number that fits 32 bits.
+#[inline(always)]
+pub(crate) fn u32(text: &[u8]) -> IResult<&[u8], u32, Miss> {
+    let (rest, number) = u64(text)?;
+    Ok((rest, number.try_into().map_err(|_| nom::Err::Error(()))?))
+}
+
+/// One or more bytes that `accept` accepts. nom's `take_while1` is not inlined across crates.
+#[inline(always)]
+pub(crate) fn run(accept: impl Fn(u8) -> bool) -> impl Fn(&[u8]) -> IResult<&[u8], &[u8], Miss> {
+    move |text| match text.iter().position(|&byte| !accept(byte)).unwrap_or(text.len()) {
+        0 => Err(nom::Err::Error(())),
+        length => Ok((&text[length..], &text[..length])),
+    }
+}
 
 /// Bytes as UTF-8, whatever byte-order mark they began with.
 pub(crate) fn decode<'a>(bytes: impl Read + 'a) -> impl Read + 'a {
@@ -68,7 +97,7 @@ impl<'a> Lines<'a> {
             let ends_crlf = self.after_return && stop == start && ending == Some(b'\n');
             self.after_return = ending == Some(b'\r');
             self.number = self.number.saturating_add(u32::from(!ends_crlf));
-            if !self.buffer[start..stop].iter().all(u8::is_ascii_whitespace) {
+            if self.buffer[start..stop].iter().any(|byte| !byte.is_ascii_whitespace()) {
                 return Ok(Some((self.number, self.buffer[start..stop].trim_ascii())));
             }
         }
@@ -115,21 +144,23 @@ impl<'a> Fields<'a> {
     }
 
     /// The next field, if `parser` takes all of it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_take<T>(
         &mut self,
         mut parser: impl Parser<&'a [u8], Output = T, Error = Miss>,
     ) -> Option<T> {
         let (rest, value) = parser.parse_complete(self.0).ok()?;
-        if !rest.first().is_none_or(u8::is_ascii_whitespace) {
-            return None;
-        }
-        self.0 = rest.trim_ascii_start();
+        self.0 = match rest {
+            [] => rest,
+            [b' ', b'!'..=u8::MAX, ..] => &rest[1..],
+            [blank, ..] if blank.is_ascii_whitespace() => rest.trim_ascii_start(),
+            _ => return None,
+        };
         Some(value)
     }
 
     /// The same, or an error saying `what` was expected.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take<T>(
         &mut self,
         what: &str,
@@ -138,22 +169,22 @@ impl<'a> Fields<'a> {
         self.try_take(parser).ok_or_else(|| self.expected(what))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn word(&mut self, what: &str) -> Parsed<&'a [u8]> {
-        self.take(what, take_till1(|byte: u8| byte.is_ascii_whitespace()))
+        self.take(what, run(|byte| !byte.is_ascii_whitespace()))
     }
 
     /// A whole number that is not negative, and fits `T`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn natural<T: TryFrom<u64>>(&mut self, what: &str) -> Parsed<T> {
         self.take(what, u64.map_opt(|number| T::try_from(number).ok()))
     }
 
     /// A finite number in any notation.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn number(&mut self, what: &str) -> Parsed<f64> {
-        match self.try_take(i64) {
-            Some(whole) => Ok(whole as f64),
+        match self.try_take(u32) {
+            Some(whole) => Ok(whole.into()),
             None => self.take(what, double.map_opt(|real: f64| real.is_finite().then_some(real))),
         }
     }

@@ -6,7 +6,7 @@ use ahash::AHashMap;
 use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, tag_no_case};
-use nom::character::complete::{char, u64};
+use nom::character::complete::char;
 use nom::combinator::{opt, value};
 use nom::sequence::preceded;
 use tracewind_workload::{
@@ -17,7 +17,7 @@ use tracewind_workload::{
 use crate::LoadError;
 use crate::error::Parsed;
 use crate::input::File;
-use crate::text::{Fields, Lines};
+use crate::text::{Fields, Lines, u64};
 
 pub(crate) fn recognises(head: &[String]) -> bool {
     head.first().is_some_and(|line| Fields(line.as_bytes()).try_take(magic()).is_some())

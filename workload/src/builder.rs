@@ -1,5 +1,6 @@
 //! The one way to make a [`Workload`]: say what each rank does, and let matching do the rest.
 
+mod ancestry;
 mod calls;
 mod matching;
 mod race;
@@ -156,6 +157,15 @@ impl Builder {
         }
     }
 
+    /// The member number of `rank` in `comm`, if it has one.
+    #[inline]
+    pub fn seat(&self, comm: CommId, rank: Rank) -> Option<u32> {
+        match comm {
+            CommId::WORLD => (rank.0 < self.ranks()).then_some(rank.0),
+            _ => self.calls.seat(comm, rank),
+        }
+    }
+
     /// The number of members of `comm`.
     pub fn size(&self, comm: CommId) -> u32 {
         match comm {
@@ -246,9 +256,9 @@ impl Builder {
     }
 
     /// The first mistake so far, so that a reader can stop early.
-    #[inline]
+    #[inline(always)]
     pub fn status(&self) -> Result<(), BuildError> {
-        self.error.as_ref().map_or(Ok(()), |error| Err(error.clone()))
+        if let Some(error) = &self.error { Err(error.clone()) } else { Ok(()) }
     }
 
     /// Matches receives with sends and the members' parts of collectives with each other.

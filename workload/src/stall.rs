@@ -70,7 +70,8 @@ impl Stall {
         self.collective
     }
 
-    pub(crate) fn because(cause: &'static str, steps: Vec<String>) -> Self {
+    /// A stall that a reader found itself: the cause, and a line for each rank involved.
+    pub fn because(cause: &'static str, steps: Vec<String>) -> Self {
         Self { cause, steps, collective: false }
     }
 

@@ -236,7 +236,8 @@ impl<T: Instant> Walk<'_, T> {
             cursor.earliest[to] = cursor.earliest[to].max(time);
             cursor.missing[to] -= 1;
             if cursor.missing[to] == 0 {
-                self.ready.push_back((rank, edge.to));
+                // Staying with one rank keeps its graph in the cache.
+                self.ready.push_front((rank, edge.to));
             }
         }
     }

@@ -3,7 +3,7 @@
 use memchr::memmem;
 use nom::branch::alt;
 use nom::bytes::complete::tag;
-use nom::character::complete::{char, digit1, satisfy, space0, space1, u32, u64};
+use nom::character::complete::{char, digit1, satisfy, space0, space1};
 use nom::combinator::{opt, value};
 use nom::number::complete::hex_u32;
 use nom::sequence::{delimited, preceded};
@@ -11,7 +11,7 @@ use nom::{IResult, Parser};
 use tracewind_workload::Time;
 
 use crate::error::Parsed;
-use crate::text::{Fields, Miss, excerpt};
+use crate::text::{Fields, Miss, excerpt, u32, u64};
 
 const SECOND: u64 = 1_000_000_000_000;
 
@@ -27,7 +27,7 @@ pub(super) enum Line<'a> {
 impl<'a> Line<'a> {
     #[inline]
     pub(super) fn parse(line: &'a [u8]) -> Parsed<Self> {
-        let Ok((rest, node)) = u32::<_, Miss>(line) else { return Ok(Self::Continuation) };
+        let Ok((rest, node)) = u32(line) else { return Ok(Self::Continuation) };
         if let [b'>', text @ ..] = rest {
             return Ok(Self::Header { node, text: text.trim_ascii_start() });
         }
@@ -112,5 +112,5 @@ pub(super) fn assigned(text: &[u8]) -> &[u8] {
 #[inline]
 pub(super) fn natural(text: &[u8], what: &str) -> Parsed<u64> {
     let text = text.trim_ascii_start();
-    u64::<_, Miss>(text).map(|(_, number)| number).map_err(|_| Fields(text).expected(what))
+    u64(text).map(|(_, number)| number).map_err(|_| Fields(text).expected(what))
 }

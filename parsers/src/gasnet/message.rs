@@ -2,7 +2,7 @@
 
 use nom::Parser;
 use nom::bytes::complete::take_till1;
-use nom::character::complete::{char, u32};
+use nom::character::complete::char;
 use nom::combinator::opt;
 use nom::sequence::terminated;
 use tracewind_workload::{Access, Bytes, CollectiveKind, Rank, Time};
@@ -10,7 +10,7 @@ use tracewind_workload::{Access, Bytes, CollectiveKind, Rank, Time};
 use super::line::{after, assigned, duration, natural, word_after};
 use super::{Awaited, Completion, Dump, Event, Kind, Peer, Team};
 use crate::error::Parsed;
-use crate::text::{Fields, Miss, excerpt};
+use crate::text::{Fields, Miss, excerpt, u32};
 
 /// Lower numbers are GASNet's own handlers, which carry operations that have their own lines.
 const FIRST_CLIENT_HANDLER: u64 = 128;
@@ -93,7 +93,7 @@ impl Dump {
     /// `2` or `TM3001:2`.
     #[inline]
     fn peer(&mut self, text: &[u8]) -> Parsed<Peer> {
-        if let Ok((_, member)) = u32::<_, Miss>(text) {
+        if let Ok((_, member)) = u32(text) {
             return Ok(Peer { team: Team(0), member });
         }
         let team =
@@ -340,7 +340,7 @@ impl Dump {
         } else if let Some(identity) = after(text, "GASNET_TRACE_MAGIC") {
             let numbers = after(identity, "I am thread").unwrap_or_default();
             let (_, (rank, _, threads)) =
-                (u32::<_, Miss>, opt(take_till1(|byte: u8| byte.is_ascii_digit())), u32)
+                (u32, opt(take_till1(|byte: u8| byte.is_ascii_digit())), u32)
                     .parse_complete(numbers)
                     .map_err(|_| "expected `I am thread T of N`")?;
             if rank >= threads || threads > Rank::LIMIT {

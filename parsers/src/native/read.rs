@@ -152,59 +152,69 @@ impl Decoder<'_> {
     }
 
     #[inline(always)]
+    fn time(&mut self, first: u8) -> Option<Time> {
+        Some(Time(self.number()?) * if first & code::NANOSECONDS != 0 { 1000 } else { 1 })
+    }
+
+    #[inline(always)]
+    fn partner(&mut self, first: u8, at: u32) -> Option<Partner> {
+        Some(if first & code::PARTNER != 0 { OpId(self.near(at)?).into() } else { Partner::NONE })
+    }
+
+    #[inline(always)]
+    fn line(&mut self, latest: &mut u32) -> Option<u32> {
+        *latest = self.near(*latest)?;
+        Some(*latest)
+    }
+
+    #[inline(always)]
     fn op(&mut self, rank: u32, at: u32, latest_line: &mut u32) -> Option<Op> {
         let first = self.byte()?;
         let blocking = first & code::BLOCKING != 0;
         let variant = usize::from(first >> code::VARIANT_SHIFT);
-        let time = |d: &mut Self| {
-            Some(Time(d.number()?) * if first & code::NANOSECONDS != 0 { 1000 } else { 1 })
-        };
-        let partner = |d: &mut Self| match first & code::PARTNER {
-            0 => Some(Partner::NONE),
-            _ => Some(OpId(d.near(at)?).into()),
-        };
-        let mut line = |d: &mut Self| d.near(*latest_line).inspect(|&line| *latest_line = line);
         Some(match first & code::KIND {
-            code::COMPUTE => Op::Compute(time(self)?),
-            code::FLOPS => Op::Flops(time(self)?),
-            code::SLEEP => Op::Sleep(time(self)?),
-            code::UNTIL => Op::Until(time(self)?),
+            code::COMPUTE => Op::Compute(self.time(first)?),
+            code::FLOPS => Op::Flops(self.time(first)?),
+            code::SLEEP => Op::Sleep(self.time(first)?),
+            code::UNTIL => Op::Until(self.time(first)?),
             code::SEND => Op::Send {
                 to: Rank(self.near(rank)?),
-                recv: partner(self)?,
+                recv: self.partner(first, at)?,
                 bytes: Bytes(self.number()?),
                 mode: MODES[variant],
                 blocking,
-                line: line(self)?,
+                line: self.line(latest_line)?,
             },
             code::RECV => Op::Recv {
                 from: Rank(self.near(rank)?),
                 send: OpId(self.near(at)?),
                 blocking,
-                line: line(self)?,
+                line: self.line(latest_line)?,
             },
             code::REMOTE => Op::Remote {
                 access: ACCESSES[variant],
                 target: Rank(self.near(rank)?),
-                watcher: partner(self)?,
+                watcher: self.partner(first, at)?,
                 bytes: Bytes(self.number()?),
                 blocking,
-                line: line(self)?,
+                line: self.line(latest_line)?,
             },
             code::WATCH => Op::Watch {
                 from: Rank(self.near(rank)?),
                 write: OpId(self.near(at)?),
-                line: line(self)?,
+                line: self.line(latest_line)?,
             },
             code::COLLECTIVE => Op::Collective {
                 id: CollectiveId(self.small()?),
                 member: self.near(rank)?,
                 blocking,
-                line: line(self)?,
+                line: self.line(latest_line)?,
             },
-            code::WAIT => {
-                Op::Wait { first: OpId(self.near(at)?), count: self.small()?, line: line(self)? }
-            }
+            code::WAIT => Op::Wait {
+                first: OpId(self.near(at)?),
+                count: self.small()?,
+                line: self.line(latest_line)?,
+            },
             _ => return None,
         })
     }

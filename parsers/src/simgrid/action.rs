@@ -56,6 +56,7 @@ impl Verb {
         Self::in_lower_case(name).or_else(|| Self::in_lower_case(&name.to_ascii_lowercase()))
     }
 
+    #[inline(always)]
     fn in_lower_case(name: &[u8]) -> Option<Self> {
         use CollectiveKind::*;
         let send = |mode| Self::Send { mode, blocking: name[0] != b'i' };

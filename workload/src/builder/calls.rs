@@ -100,6 +100,10 @@ impl Calls {
         self.communicators.get(comm.index()).map_or(&[], Vec::as_slice)
     }
 
+    pub(super) fn seat(&self, comm: CommId, rank: Rank) -> Option<u32> {
+        self.seats.get(&(comm, rank)).map(|&(member, _)| member)
+    }
+
     fn add_world(&mut self) {
         if self.communicators.is_empty() {
             self.communicators.push(Vec::new());

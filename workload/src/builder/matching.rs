@@ -2,6 +2,7 @@
 
 use ahash::AHashMap;
 
+use super::ancestry::Ancestry;
 use super::race::Race;
 use super::{Request, UNBOUND, note};
 use crate::{CollectiveId, CommId, Op, OpId, Rank, SendMode, Stall, Workload};
@@ -55,18 +56,31 @@ pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Resu
         return Err(Stall::never_entered(workload, id));
     }
 
-    let graphs = workload.programs.iter().any(|program| program.graph.is_some());
+    let ancestries: Vec<_> =
+        workload.programs.iter().map(|program| program.graph.as_ref().map(Ancestry::of)).collect();
+    let has_graphs = ancestries.iter().any(Option::is_some);
+    let in_order = |rank: u32, earlier: OpId, later: OpId| {
+        ancestries[rank as usize].as_ref().is_none_or(|graph| graph.orders(earlier, later))
+    };
     let mut race = Race::default();
     let mut queues = Queues::default();
     for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter_mut().zip(&mut receives)) {
-        // A graph's order of issue, like the winner of a wildcard, shows only in a replay.
-        let repeats = queues.fill(sends);
-        if (graphs && repeats) || receives.iter().any(Envelope::is_wildcard) {
+        // A graph's order of issue, like the winner of a wildcard, may show only in a replay.
+        let mut is_race = receives.iter().any(Envelope::is_wildcard);
+        if has_graphs {
+            queues.fill(receives);
+            is_race |= !queues.neighbours(receives).all(|(a, b)| in_order(to.0, a.op, b.op));
+        }
+        queues.fill(sends);
+        is_race |=
+            has_graphs && !queues.neighbours(sends).all(|(a, b)| in_order(a.from, a.op, b.op));
+        if is_race {
             race.enter(to, sends, receives);
         } else {
             queues.drain(workload, to, sends, receives);
         }
     }
+    drop(ancestries);
     let mut absent = vec![false; workload.collectives.len()];
     collectives.iter().for_each(|id| absent[id.index()] = true);
     let stuck = race.run(workload, &dropped, &absent, lenient, &mut sends, &mut receives);
@@ -185,14 +199,14 @@ pub(super) fn pair(workload: &mut Workload, send: Request, recv: Request) {
 struct Queues {
     heads: AHashMap<(u64, CommId), u32>,
     next: Vec<u32>,
+    pairs: Vec<(Request, OpId)>,
 }
 
 impl Queues {
     const END: u32 = u32::MAX;
     const TAKEN: u32 = u32::MAX - 1;
 
-    /// Returns whether any channel has more than one message.
-    fn fill(&mut self, sends: &[Envelope]) -> bool {
+    fn fill(&mut self, sends: &[Envelope]) {
         self.heads.clear();
         // Clearing costs as much as the table is large, which one busy rank must not pass on to all.
         self.heads.shrink_to(4 * sends.len());
@@ -200,7 +214,16 @@ impl Queues {
         for (at, send) in sends.iter().enumerate().rev() {
             self.next[at] = self.heads.insert(send.channel(), at as u32).unwrap_or(Self::END);
         }
-        self.heads.len() < sends.len()
+    }
+
+    /// Each of the envelopes just filled in, with the next on its channel.
+    fn neighbours<'a>(
+        &self,
+        all: &'a [Envelope],
+    ) -> impl Iterator<Item = (&'a Envelope, &'a Envelope)> {
+        all.iter()
+            .zip(&self.next)
+            .filter_map(|(first, &next)| Some((first, all.get(next as usize)?)))
     }
 
     /// Pairs what it can, and leaves the rest in the two lists.
@@ -215,11 +238,15 @@ impl Queues {
             Some(head) if *head != Self::END => {
                 let at = *head as usize;
                 *head = std::mem::replace(&mut self.next[at], Self::TAKEN);
-                pair(workload, sends[at].sender(), Request { rank: to, op: recv.op });
+                self.pairs.push((sends[at].sender(), recv.op));
                 false
             }
             _ => true,
         });
+        // Each send is a cache miss, and in a loop of their own the misses overlap.
+        for (send, op) in self.pairs.drain(..) {
+            pair(workload, send, Request { rank: to, op });
+        }
         let mut next = self.next.iter();
         sends.retain(|_| next.next() != Some(&Self::TAKEN));
         sends.shrink_to_fit();

@@ -112,6 +112,11 @@ impl<'a> RankBuilder<'a> {
         Self { line, ..self }
     }
 
+    /// Makes room for about this many more operations.
+    pub fn reserve(&mut self, operations: usize) {
+        self.ops().reserve(operations);
+    }
+
     /// Computes for a recorded time.
     #[inline]
     pub fn compute(&mut self, time: Time) {
@@ -276,14 +281,14 @@ impl<'a> RankBuilder<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pause(&mut self, op: fn(Time) -> Op, time: Time) {
         if time > Time::ZERO {
             self.push(op(time));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, op: Op) -> Request {
         if let Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) = op
             && time > Time::LIMIT
