@@ -34,7 +34,7 @@ pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
 pub use input::{Grid, JobSpec, Source, machine_file};
 pub use report::write_report;
-pub use results::{Output, SCHEMA_VERSION, Table, save_inspection, write_file};
+pub use results::{Output, SCHEMA_VERSION, Table, check_file, save_inspection, write_file};
 pub use study::{Execution, Plan, Results, Slurm, Study, run_task};
 pub use timeline::Timeline;
 pub use work::{Event, Listener};

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use crate::error::refuse;
 use crate::results::{Kind, PATH_PARTS, Saved};
-use crate::{Error, Result, write_file};
+use crate::{Result, write_file};
 
 /// The most runs that the page can show in detail. The ranking has them all.
 const DETAILED: usize = 40;
@@ -47,13 +47,8 @@ pub fn write_report(folder: &Path) -> Result<PathBuf> {
     let data = data.to_string().replace('<', "\\u003c");
 
     let path = folder.join("report.html");
-    write_file(&path, true, |file| {
-        writeln!(
-            file,
-            "{PAGE}<script id=\"data\" type=\"application/json\">{data}</script>\n</html>"
-        )
-        .map_err(Error::writing(&path))
-    })?;
+    let data = format!("<script id=\"data\" type=\"application/json\">{data}</script>");
+    write_file(&path, |file| writeln!(file, "{PAGE}{data}\n</html>"))?;
     Ok(path)
 }
 

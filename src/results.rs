@@ -3,13 +3,14 @@
 mod file;
 mod folder;
 mod measured;
+mod parquet;
 mod table;
 mod traffic;
 
 pub(crate) use file::temporary_in;
-pub use file::write_file;
+pub use file::{check_file, write_file};
 pub use folder::Output;
-pub(crate) use folder::{Draft, Kind, Manifest, Saved};
+pub(crate) use folder::{DRAFTS, Draft, Kind, Manifest, Saved};
 pub(crate) use measured::{Details, Figures, PATH_PARTS, latency_columns, messages_table};
 pub use table::Table;
 pub(crate) use table::table;

@@ -11,7 +11,7 @@ use tracewind_workload::{Rank, Time};
 
 use crate::error::refuse;
 use crate::work::threads;
-use crate::{Error, Event, Listener, Result, Study, write_file};
+use crate::{Event, Listener, Result, Study, check_file, write_file};
 
 /// The most slices and arrows. Perfetto's page runs out of memory not far above.
 const LIMIT: usize = 3_000_000;
@@ -45,26 +45,22 @@ impl Timeline {
         }
         let mut recorder =
             Recorder { view: self, listener, spans: Vec::new(), messages: Vec::new(), arrows: 0 };
-        write_file(path, force, |out| {
-            let replay = study.only_replay(listener)?;
-            let outcome = replay.simulation()?.run(threads(self.threads), &mut recorder);
-            if recorder.is_full() {
-                refuse!(
-                    "the timeline has over {LIMIT} slices and messages; choose fewer ranks or a shorter span"
-                );
-            }
-            let outcome = outcome?;
-            if self.from > outcome.completion_time
-                || !outcome.ranks.iter().any(|it| self.has(it.rank))
-            {
-                let (ranks, end) = (outcome.ranks.len(), outcome.completion_time);
-                refuse!(
-                    "the timeline would be empty: the replay has {ranks} ranks, and ends at {end}"
-                );
-            }
-            let names: Vec<_> = replay.jobs.iter().map(|job| job.name()).collect();
-            recorder.write(&names, &outcome, out).map_err(Error::writing(path))
-        })?;
+        check_file(path, force)?;
+        let replay = study.only_replay(listener)?;
+        let outcome = replay.simulation()?.run(threads(self.threads), &mut recorder);
+        if recorder.is_full() {
+            refuse!(
+                "the timeline has over {LIMIT} slices and messages; choose fewer ranks or a shorter span"
+            );
+        }
+        let outcome = outcome?;
+        if self.from > outcome.completion_time || !outcome.ranks.iter().any(|it| self.has(it.rank))
+        {
+            let (ranks, end) = (outcome.ranks.len(), outcome.completion_time);
+            refuse!("the timeline would be empty: the replay has {ranks} ranks, and ends at {end}");
+        }
+        let names: Vec<_> = replay.jobs.iter().map(|job| job.name()).collect();
+        write_file(path, |out| recorder.write(&names, &outcome, out))?;
         Ok(recorder.arrows)
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tracewind::{Error, Result, Source, parsers, write_file};
+use tracewind::{Result, Source, check_file, parsers, write_file};
 
 use super::options::Overrides;
 use super::print;
@@ -28,10 +28,9 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let (_, options) = self.overrides.after(&[])?.only()?;
-        write_file(&self.out, self.force, |file| {
-            let workload = Source::new(&self.workload, Path::new("")).load(&options)?;
-            parsers::save(&workload, file).map_err(|error| Error::Write(self.out.clone(), error))
-        })?;
+        check_file(&self.out, self.force)?;
+        let workload = Source::new(&self.workload, Path::new("")).load(&options)?;
+        write_file(&self.out, |file| parsers::save(&workload, file))?;
         print::note(format_args!("Wrote {}", self.out.display()));
         Ok(())
     }

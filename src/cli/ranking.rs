@@ -34,6 +34,7 @@ pub(super) fn print(
             &[
                 ("#", &|row| text(&row["place"])),
                 ("", &|row| text(&row["label"])),
+                ("nodes", &|row| when(machines.len() > 1, text(&row["nodes"]))),
                 ("time", &|row| time(&row["completion_time_ns"])),
                 ("±", &half_interval),
                 ("vs best", &|row| decimal(&row["ratio_to_best"])),

@@ -96,11 +96,11 @@ function activityFigure({ activity, jobs }, longest) {
 // Colours run up to `top`, in thousandths of the run.
 function topologyFigure(picture, measure, top) {
   const share = (heat) => `${MEASURES[measure]} ${percent(heat[measure] / 1000)} of the time`;
-  const visualMap = heatScale({ max: top, text: [`${percent(top / 1000)}\n${MEASURES[measure]}`, "0%"] });
+  const visualMap = heatScale({ max: top, text: [percent(top / 1000), `0% ${MEASURES[measure]}`] });
   return (picture.kind === "graph" ? graphFigure : mapFigure)(picture, measure, share, visualMap);
 }
 
-function graphFigure({ routers, cables, round }, measure, share, visualMap) {
+function graphFigure({ routers, cables }, measure, share, visualMap) {
   const colour = (heat) => (heat[measure] < 0 ? "#fff" : echarts.color.lerp(heat[measure] / visualMap.max, HEAT));
   const describe = ({ dataType, data }) =>
     dataType === "edge"
@@ -110,10 +110,11 @@ function graphFigure({ routers, cables, round }, measure, share, visualMap) {
     tooltip: tooltip({ formatter: describe }),
     visualMap: { ...visualMap, seriesIndex: [] },
     series: {
-      type: "graph", layout: "none", left: 24, right: 84, top: 28, bottom: 28, preserveAspect: round,
+      type: "graph", layout: "none", left: 24, right: 92, top: 28, bottom: 28, preserveAspect: true,
       symbolSize: routers.length > 48 ? 9 : 13,
+      // The chart snaps lines to whole units, so a unit must be less than a pixel.
       data: routers.map(({ name, at: [x, y], heat }) => ({
-        name, x, y, heat, itemStyle: { color: colour(heat), borderColor: "#566070", borderWidth: 1 },
+        name, x: x * 1e4, y: y * 1e4, heat, itemStyle: { color: colour(heat), borderColor: "#566070", borderWidth: 1 },
       })),
       // The hottest are drawn last, on top.
       links: cables.toSorted((a, b) => a.heat[measure] - b.heat[measure]).map(({ ends: [source, target], bend, heat }) => ({
@@ -130,11 +131,11 @@ function heatmap(across, down, data, describe, visualMap) {
   const figure = frame({
     tooltip: tooltip({ formatter: ({ data: [x, y, value] }) => describe(across.labels[x], down.labels[y], value) }),
     xAxis: side(across),
-    yAxis: side(down, { inverse: true, nameGap: 40 }),
+    yAxis: side(down, { inverse: true, nameGap: 40, axisLabel: down.name ? { interval: Math.floor(down.labels.length / 18) } : {} }),
     visualMap,
     series: { type: "heatmap", progressive: 0, data },
   });
-  return { ...figure, grid: { ...figure.grid, right: 76 } };
+  return { ...figure, grid: { ...figure.grid, right: 92 } };
 }
 
 function mapFigure({ across, down, cells }, measure, share, visualMap) {
@@ -174,12 +175,13 @@ function loadFigure({ load, switches }, measure, longest, top) {
 
 function latencyFigure(runs) {
   const all = runs.flatMap(({ latency }) => latency.map((row) => row.latency_ns));
-  const [unit, scale] = unitOf(largest(all) / 100);
+  const wide = all.some((ns) => ns > 0 && ns < largest(all) / 30);
+  const [unit, scale] = unitOf(largest(all) / (wide ? 100 : 1));
   const points = (latency) => latency.filter((row) => row.latency_ns > 0).map((row) => [row.latency_ns / scale, row.quantile * 100]);
   return frame({
     legend: {},
     tooltip: tooltip({ formatter: ({ seriesName, data: [x, y] }) => `${seriesName}\n${+y.toFixed(2)}% within ${time(x * scale)}` }),
-    xAxis: axis(`message latency (${unit}, logarithmic)`, { type: "log" }),
+    xAxis: axis(`message latency (${unit}${wide ? ", logarithmic" : ""})`, { type: wide ? "log" : "value" }),
     yAxis: axis("messages delivered (%)", { max: 100, nameGap: 40 }),
     series: runs.map(({ name, latency }, at) => ({ name, type: "line", symbolSize: 4, lineStyle: lineStyle(at), data: points(latency) })),
   });

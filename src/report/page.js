@@ -149,7 +149,7 @@ function reasons(data, runs, view, update) {
     section("Job slowdowns", "Each job's time beside the others, over its time alone on the same nodes.",
       runs[0].jobs.length > 1 ? [figure("Slowdown", 110 + runs[0].jobs.length * (16 + 20 * runs.length), slowdownFigure(runs))] : []),
     section("Where the network was loaded", ["Show for each link its ", ...MEASURES.map(choice), "A link is stalled while it is idle for want of credit."],
-      drawn.map((run) => figure(`${run.name}: ${run.row.topology}`, 440, topologyFigure(run.picture, measure, hottest), run.picture.caption))),
+      drawn.map((run) => figure(run.name, 440, topologyFigure(run.picture, measure, hottest), `A ${run.row.topology}. ${run.picture.caption}`))),
     section("The hottest links", "Each direction of a cable is one link.", drawn.map((run) => card(run.name, links(run)))),
     section("Load over time", "The mean over all links of a class.",
       loaded.map((run) => figure(`${run.name}: load`, 280, loadFigure(run, measure, longest, heaviest)))),

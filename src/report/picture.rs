@@ -29,7 +29,7 @@ fn raise(heat: &mut Heat, link: &Link) {
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub(super) enum Picture {
     /// Routers, with the heat of their nodes' links, and the cables between them.
-    Graph { caption: &'static str, round: bool, routers: Vec<Router>, cables: Vec<Cable> },
+    Graph { caption: &'static str, routers: Vec<Router>, cables: Vec<Cable> },
     /// Cells, row by row.
     Map { caption: &'static str, across: Side, down: Side, cells: Vec<Heat> },
 }
@@ -98,7 +98,6 @@ impl Small<'_> {
     fn graph(
         self,
         caption: &'static str,
-        round: bool,
         place: impl Fn(u32) -> (String, [f64; 2]),
         bend: impl Fn([u32; 2]) -> f64,
     ) -> Picture {
@@ -113,7 +112,6 @@ impl Small<'_> {
             self.cables.iter().map(|(&ends, &heat)| Cable { ends, bend: bend(ends), heat });
         Picture::Graph {
             caption,
-            round,
             routers: (0..self.routers).map(router).collect(),
             cables: cables.collect(),
         }
@@ -127,24 +125,20 @@ impl Small<'_> {
             (format!("group {}", router / per_group), [0.5 + sin / 2.0, 0.5 - cos / 2.0])
         };
         let caption = "Groups stand clockwise from the top. Chords are global links, arcs are local ones, and dots have their nodes' links.";
-        self.graph(
-            caption,
-            true,
-            place,
-            |[a, b]| if a / per_group == b / per_group { 0.6 } else { 0.0 },
-        )
+        self.graph(caption, place, |[a, b]| if a / per_group == b / per_group { 0.6 } else { 0.0 })
     }
 
     fn fat_tree(self, levels: &[u32]) -> Picture {
         let place = |router| {
             let (level, index) = level_of(levels, router);
-            let at =
-                [middle(index, levels[level]), 1.0 - middle(level as u32, levels.len() as u32)];
+            let at = [
+                middle(index, levels[level]),
+                1.0 - level as f64 / (levels.len() - 1).max(1) as f64 * 0.75,
+            ];
             (format!("level {}", level + 1), at)
         };
         self.graph(
             "The leaves are at the bottom, and their dots have their nodes' links.",
-            false,
             place,
             |_| 0.0,
         )
@@ -158,12 +152,7 @@ impl Small<'_> {
         };
         let caption =
             "The first dimension runs across and the second down. Dots have their nodes' links.";
-        self.graph(
-            caption,
-            true,
-            place,
-            |[a, b]| if b - a == 1 || b - a == across { 0.0 } else { 0.18 },
-        )
+        self.graph(caption, place, |[a, b]| if b - a == 1 || b - a == across { 0.0 } else { 0.18 })
     }
 }
 
@@ -233,9 +222,9 @@ fn fat_tree_map(levels: &[u32], links: &[Link]) -> Picture {
     let columns = labels.len() as u64;
     let name =
         |level: usize| if level == 0 { "nodes".to_owned() } else { format!("level {level}") };
-    let rows = (0..levels.len())
-        .rev()
-        .flat_map(|lower| [format!("up from {}", name(lower)), format!("down to {}", name(lower))]);
+    let rows = (0..levels.len()).rev().flat_map(|lower| {
+        [format!("up from {}", name(lower)), format!("down to {}", name(lower)), String::new()]
+    });
     let caption = "Each row has one direction of the links between two levels, by the place of their lower end. A cell shows its busiest link.";
     map(
         caption,
@@ -250,7 +239,7 @@ fn fat_tree_map(levels: &[u32], links: &[Link]) -> Picture {
             // Levels differ in width, and each is stretched over the leaves'.
             let (level, index) = level_of(levels, router);
             let edge = |index: u32| (u64::from(index) * columns / u64::from(levels[level])) as u32;
-            let row = 2 * (levels.len() - 1).saturating_sub(level + tier) as u32 + u32::from(down);
+            let row = 3 * (levels.len() - 1).saturating_sub(level + tier) as u32 + u32::from(down);
             (edge(index)..edge(index + 1).max(edge(index) + 1), row)
         },
     )

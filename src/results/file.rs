@@ -14,28 +14,31 @@ pub(crate) fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
 }
 
-/// Makes the file `path` from what `write` writes. It is refused before `write` starts if it
-/// cannot be made, or exists and `force` is not set.
-pub fn write_file(
-    path: &Path,
-    force: bool,
-    write: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
+/// Refuses a file that cannot be made, or that exists unless `force` is set, before any time is spent on it.
+pub fn check_file(path: &Path, force: bool) -> Result<()> {
     if path.exists() && !path.is_file() {
         refuse!("{} is not a file", path.display());
     }
     if path.exists() && !force {
         refuse!("{} exists; choose another name, or add --force to replace it", path.display());
     }
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = temporary_in(folder);
-    let file = file.map_err(|error| {
-        Error::Invalid(format!("cannot make {}: {}", path.display(), error.kind()))
-    })?;
-    let mut buffer = BufWriter::new(file.as_file());
-    write(&mut buffer)?;
-    buffer.flush().map_err(Error::writing(path))?;
-    drop(buffer);
-    file.persist(path).map(drop).map_err(|error| Error::Write(path.to_owned(), error.error))
+    if let Err(error) = temporary_beside(path) {
+        refuse!("cannot make {}: {}", path.display(), error.kind());
+    }
+    Ok(())
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    temporary_in(std::path::absolute(path)?.parent().unwrap_or(path))
+}
+
+/// Makes or replaces the file `path`, once `write` has succeeded.
+pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let whole = || {
+        let mut file = BufWriter::new(temporary_beside(path)?);
+        write(&mut file)?;
+        file.into_inner()?.persist(path)?;
+        Ok(())
+    };
+    whole().map_err(Error::writing(path))
 }

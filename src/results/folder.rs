@@ -6,15 +6,12 @@ use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use polars::io::parquet::write::BatchedWriter;
-use polars::prelude::{
-    CsvWriter, KeyValueMetadata, ParquetCompression, ParquetReader, ParquetWriter, SerReader,
-    SerWriter,
-};
+use polars::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tracewind_sim::Shape;
 
+use super::parquet::TableWriter;
 use super::{Details, SCHEMA_VERSION, Table};
 use crate::error::refuse;
 use crate::{Error, Result};
@@ -22,6 +19,8 @@ use crate::{Error, Result};
 const MANIFEST: &str = "results.json";
 /// Holds work in progress: finished runs, and drafts.
 const WORK: &str = ".saved";
+/// Within that, files that are not whole yet.
+pub(crate) const DRAFTS: &str = "drafts";
 const SETTINGS: &str = "settings";
 /// With [`Details::NAMES`], every table that a folder can hold.
 const TABLES: [&str; 6] = ["runs", "jobs", "summary", "messages", "traffic", "curve"];
@@ -102,19 +101,18 @@ impl Output {
         Ok(())
     }
 
-    /// Removes the finished runs, and the folder itself if nothing else is in it.
+    /// Removes the finished runs.
     pub(crate) fn discard_work(&self) {
         // What stays behind costs only space.
         let _ = fs::remove_dir_all(self.work());
-        let _ = fs::remove_dir(&self.folder);
     }
 
     pub(crate) fn draft(&self) -> Result<Draft<'_>> {
         let work = self.work();
         // Drafts that a kill left behind.
-        let _ = fs::remove_dir_all(work.join("drafts"));
-        let folder = fs::create_dir_all(work.join("drafts"))
-            .and_then(|()| TempDir::new_in(work.join("drafts")));
+        let _ = fs::remove_dir_all(work.join(DRAFTS));
+        let folder =
+            fs::create_dir_all(work.join(DRAFTS)).and_then(|()| TempDir::new_in(work.join(DRAFTS)));
         Ok(Draft {
             output: self,
             folder: folder.map_err(Error::writing(&work))?,
@@ -168,14 +166,7 @@ impl Draft<'_> {
     /// Starts `NAME.parquet`, laid out like `columns`.
     pub(crate) fn start_table(&mut self, name: &str, columns: &Table) -> Result<TableWriter> {
         let (file, shown) = self.create(format!("{name}.parquet"))?;
-        let version = vec![("tracewind.schema_version".to_owned(), SCHEMA_VERSION.to_string())];
-        let writer = ParquetWriter::new(file)
-            .with_compression(ParquetCompression::Snappy)
-            .with_key_value_metadata(Some(KeyValueMetadata::from_static(version)))
-            .set_parallel(false)
-            .batched(columns.to_frame().schema())
-            .map_err(|error| Error::Write(shown.clone(), io::Error::other(error)))?;
-        Ok(TableWriter { writer, waiting: Table::default(), shown })
+        TableWriter::new(file, shown, columns)
     }
 
     pub(crate) fn table(&mut self, name: &str, table: &Table) -> Result<()> {
@@ -223,42 +214,6 @@ impl Draft<'_> {
                 .try_for_each(|name| fs::rename(self.folder.path().join(name), folder.join(name)))
         };
         replace().map_err(Error::writing(folder))
-    }
-}
-
-/// A Parquet file that takes rows a few at a time, and holds only one row group in memory.
-pub(crate) struct TableWriter {
-    writer: BatchedWriter<File>,
-    waiting: Table,
-    shown: PathBuf,
-}
-
-impl TableWriter {
-    const ROW_GROUP: usize = 1 << 16;
-
-    pub(crate) fn append(&mut self, rows: Table) -> Result<()> {
-        self.waiting.append(rows);
-        if self.waiting.height() >= Self::ROW_GROUP { self.flush() } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let rows = std::mem::take(&mut self.waiting);
-        if rows.height() == 0 {
-            return Ok(());
-        }
-        self.writer
-            .write_batch(&rows.to_frame())
-            .map_err(io::Error::other)
-            .map_err(Error::writing(&self.shown))
-    }
-
-    pub(crate) fn finish(mut self) -> Result<()> {
-        self.flush()?;
-        self.writer
-            .finish()
-            .map(drop)
-            .map_err(io::Error::other)
-            .map_err(Error::writing(&self.shown))
     }
 }
 

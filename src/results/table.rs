@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::io;
 
-use polars::prelude::{self as pl, IntoColumn, NewChunkedArray};
+use polars::prelude::{self as pl, IntoColumn};
+use polars_arrow::array::{ArrayFromIter, BooleanArray, PrimitiveArray, Utf8ViewArray};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -11,7 +12,7 @@ use serde_json::{Map, Value};
 type Text = Cow<'static, str>;
 
 macro_rules! columns {
-    ($($variant:ident($type:ty): $getter:ident, $chunked:ident, $view:ident, $own:expr;)+) => {
+    ($($variant:ident($type:ty): $getter:ident, $chunked:ident, $array:ty, $view:ident, $own:expr, $borrow:expr;)+) => {
         /// The cells of a column; `None` is null.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub(crate) enum Column {
@@ -47,7 +48,9 @@ macro_rules! columns {
             fn to_polars(&self, name: &str) -> pl::Column {
                 match self {
                     $(Self::$variant(cells) => {
-                        pl::$chunked::from_iter_options(name.into(), cells.iter().map(Option::clone)).into_column()
+                        // An Arrow array's builder is generic, and so is optimised with this crate. A column's is not.
+                        let cells = cells.iter().map(|cell| cell.as_ref().map($borrow));
+                        pl::$chunked::with_chunk(name.into(), <$array>::arr_from_iter(cells)).into_column()
                     })+
                 }
             }
@@ -72,11 +75,11 @@ macro_rules! columns {
 }
 
 columns! {
-    Id(u32): ids, UInt32Chunked, try_u32, u32::from;
-    Count(u64): counts, UInt64Chunked, try_u64, u64::from;
-    Real(f64): reals, Float64Chunked, try_f64, f64::from;
-    Flag(bool): flags, BooleanChunked, try_bool, bool::from;
-    Text(Text): texts, StringChunked, try_str, |text| Text::from(text.to_owned());
+    Id(u32): ids, UInt32Chunked, PrimitiveArray<u32>, try_u32, u32::from, u32::clone;
+    Count(u64): counts, UInt64Chunked, PrimitiveArray<u64>, try_u64, u64::from, u64::clone;
+    Real(f64): reals, Float64Chunked, PrimitiveArray<f64>, try_f64, f64::from, f64::clone;
+    Flag(bool): flags, BooleanChunked, BooleanArray, try_bool, bool::from, bool::clone;
+    Text(Text): texts, StringChunked, Utf8ViewArray, try_str, |text| Text::from(text.to_owned()), |text| &**text;
 }
 
 /// A type that a column can hold.

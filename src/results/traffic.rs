@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tracewind_workload::{Algorithms, Schedule, Workload};
+use tracewind_workload::{Algorithms, CollectiveKind, Schedule, Workload};
 
 use super::{Kind, Manifest, Output, Table, table};
 use crate::Result;
@@ -37,11 +37,15 @@ fn traffic(workload: &Workload, block: u32) -> Result<Table> {
         let members = workload.members(call.comm);
         let schedule = Schedule::new(call, members.len() as u32, &algorithms);
         for (member, from) in (0..).zip(members) {
+            let before = cells.len();
             for send in schedule.sends(member) {
                 let to = members[send.to as usize];
                 cells.entry([from.0 / block, to.0 / block]).or_default()[1].add(1, send.bytes.0);
             }
-            if cells.len() > MOST_PAIRS {
+            // In an all-to-all, the first member's row tells the size of the rest.
+            let foreseen = member == 0 && block == 1 && call.kind == CollectiveKind::Alltoall;
+            let rows = if foreseen { members.len() } else { 1 };
+            if before + (cells.len() - before) * rows > MOST_PAIRS {
                 refuse!(
                     "the traffic matrix has more than {MOST_PAIRS} pairs of ranks, too many to write"
                 );

@@ -64,6 +64,7 @@ impl Plan<'_> {
         };
         let output = self.study.claim(output);
         output.check()?;
+        let is_new = !output.folder.exists();
         let store = Store::new(output.work(), execution.messages);
         if let Some(origin) = &self.study.origin {
             let write =
@@ -79,9 +80,12 @@ impl Plan<'_> {
         if let Ok(results) = &results {
             self.write(results, &slots, execution.messages, &output)?;
         }
-        // A study file's runs are kept for when the study grows, and any runs while some are still missing.
+        // A study file's runs are kept for when the study grows.
         if self.study.origin.is_none() && !execution.on_slurm {
             output.discard_work();
+            if is_new && results.is_err() {
+                let _ = fs::remove_dir(&output.folder);
+            }
         }
         results
     }

@@ -196,23 +196,22 @@ impl Plan<'_> {
             .iter()
             .map(|run| (&*run.picks, &run.replay.config, run.replay.placement()))
             .collect();
+        let setups: Vec<_> = runs.iter().map(|run| run.replay.setup.as_deref().ok()).collect();
         table!(run in runs => "workload": self.study.mixes[run.mix].name.clone())
             .beside(setting_columns(&self.study.grid, &rows))
+            .beside(table!(setup in setups =>
+                "topology": setup.map(|setup| setup.topology.clone()),
+                "nodes": setup.map(|setup| setup.nodes),
+                "ranks": setup.map(|setup| setup.workloads.iter().map(|it| u64::from(it.workload.ranks())).sum::<u64>()),
+            ))
     }
 
     /// The columns of the `runs` table that are known before the runs.
     pub(super) fn run_columns(&self) -> Table {
         let mut numbers = Table::default();
         numbers.push("run", 0..self.runs.len() as u32);
-        let runs: Vec<_> =
-            self.runs.iter().map(|run| (run, run.replay.setup.as_deref().ok())).collect();
-        numbers.beside(self.identity(&self.runs.iter().collect::<Vec<_>>())).beside(table!(&(run, setup) in runs =>
-            "seed": run.replay.config.seed(),
-            "label": self.name(run, |_| true),
-            "topology": setup.map(|setup| setup.topology.clone()),
-            "nodes": setup.map(|setup| setup.nodes),
-            "ranks": setup.map(|setup| setup.workloads.iter().map(|it| u64::from(it.workload.ranks())).sum::<u64>()),
-        ))
+        let names = table!(run in self.runs => "seed": run.replay.config.seed(), "label": self.name(run, |_| true));
+        numbers.beside(self.identity(&self.runs.iter().collect::<Vec<_>>())).beside(names)
     }
 
     /// The runs, with estimates of the packets and the memory of each.

@@ -4,13 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use tracewind_parsers::LoadOptions;
-use tracewind_sim::{Estimate, Job, JobId, Observer, Outcome, Progress, Shape, Simulation};
+use tracewind_sim::{
+    Estimate, Job, JobId, Observer, Outcome, Progress, RunError, SetupError, Shape, Simulation,
+};
 use tracewind_workload::Workload;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::input::{Config, Placing};
 use crate::results::Figures;
-use crate::{Event, Failure, Fault, JobSpec, Listener, Result, Source};
+use crate::{Error, Event, Failure, Fault, JobSpec, Listener, Result, Source};
 
 /// A workload in memory, which every run that replays it shares.
 #[derive(Debug)]
@@ -94,7 +96,16 @@ impl Replay {
             Ok(workloads) => workloads,
             Err(failure) => return Ok(Self { jobs, config, setup: Err(failure) }),
         };
-        let simulation = simulation(&jobs, &workloads, &config)?;
+        let simulation = simulation(&jobs, &workloads, &config).map_err(|error| {
+            let files = jobs.iter().filter_map(|job| job.placement.as_ref());
+            let files: Vec<_> =
+                files.filter(|it| matches!(it, Placing::File { .. })).map(Placing::name).collect();
+            // The engine sees nodes, and not the files that they came from.
+            match error {
+                Error::Setup(SetupError::Traffic(_)) => error.within(&files.join(", ")),
+                _ => error,
+            }
+        })?;
         let machine = simulation.machine();
         let setup = Setup {
             topology: machine.to_string(),
@@ -165,7 +176,14 @@ impl Replay {
         let mut run = || {
             let simulation = self.simulation()?;
             let parts = if self.jobs.len() > 1 { 1 + self.jobs.len() } else { 1 };
-            let outcome = simulation.run(threads, &mut Part { observer, index: 0, parts })?;
+            let outcome = simulation
+                .run(threads, &mut Part { observer, index: 0, parts })
+                .map_err(|error| match error {
+                    RunError::Stall { job, .. } => {
+                        Error::from(error).within(self.jobs[job.index()].name())
+                    }
+                    _ => error.into(),
+                })?;
             let alone = (0..self.jobs.len()).map(|job| {
                 if parts == 1 {
                     return Ok(outcome.jobs[0].completion_time);

@@ -211,7 +211,8 @@ fn array_limit() -> Result<usize> {
 
 fn is_queued(job: &str) -> Result<bool> {
     // Asking for the job itself would be an error once Slurm has forgotten it.
-    let queued = output(Command::new("squeue").args(["--me", "--noheader", "--format=%F"]))?;
+    let queued =
+        output(Command::new("squeue").args(["--me", "--all", "--noheader", "--format=%F"]))?;
     Ok(queued.lines().any(|line| line.trim() == job))
 }
 

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Replay;
-use crate::results::{Details, Figures, Table, temporary_in};
+use crate::results::{DRAFTS, Details, Figures, Table, temporary_in};
 use crate::{Error, Failure, Result};
 
 /// How a run ended.
@@ -54,9 +54,10 @@ impl Store {
 
     /// A file that gets its name only when it is whole.
     pub(super) fn begin(&self) -> Result<Frames> {
-        let file = temporary_in(&self.folder).or_else(|_| {
-            fs::create_dir_all(&self.folder)?;
-            temporary_in(&self.folder)
+        let drafts = self.folder.join(DRAFTS);
+        let file = temporary_in(&drafts).or_else(|_| {
+            fs::create_dir_all(&drafts)?;
+            temporary_in(&drafts)
         });
         file.map(Frames).map_err(Error::writing(&self.folder))
     }

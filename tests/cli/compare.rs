@@ -47,14 +47,14 @@ fn all_means_the_routings_of_each_machine_and_lists_what_makes_no_sense() {
         assert_eq!(ran.collect::<BTreeSet<_>>(), own.collect());
     }
 
-    let ended = scratch.run(&format!("compare {SMALL_SHIFT} --routing minimal --queueing all"));
+    let ended = scratch.run(&format!("compare {SMALL_SHIFT} --machine fat-tree --queueing all"));
     assert_eq!(ended.code, Some(0), "{}", ended.err);
-    assert_mentions(&ended.err, &["left out obqa", "left out vftree"]);
-    assert_mentions(&ended.out, &["h2lq", "voq-net"]);
+    assert_mentions(&ended.err, &["left out h2lq", "Dragonfly"]);
+    assert_mentions(&ended.out, &["vftree", "voq-net"]);
     scratch.refuses(
-        &format!("compare {SMALL_SHIFT} --queueing single,obqa"),
+        &format!("compare {SMALL_SHIFT} --machine fat-tree --queueing single,h2lq"),
         2,
-        &["obqa", "fat-tree"],
+        &["h2lq"],
     );
     scratch.refuses(
         &format!("compare {SMALL_SHIFT} --machine dragonfly,fat-tree --routing minimal"),

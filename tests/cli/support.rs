@@ -139,7 +139,7 @@ impl Scratch {
             AnyValue::Null => Value::Null,
             AnyValue::Boolean(flag) => flag.into(),
             AnyValue::Float64(number) => number.into(),
-            AnyValue::String(text) => text.into(),
+            text if text.get_str().is_some() => text.get_str().into(),
             number => number.extract::<u64>().unwrap().into(),
         };
         let row = |row| {
