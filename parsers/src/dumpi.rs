@@ -39,6 +39,8 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
         recording.add(ranks.map_err(|cause| LoadError::at(file, cause))?);
     }
     recording.job.hosts(hosts);
+    // Under MPICH the null process is recorded as -1, like the wildcard.
+    recording.drop_surplus_wildcards();
     recording.finish()
 }
 

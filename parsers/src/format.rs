@@ -5,7 +5,7 @@ use std::io::Read;
 
 use tracewind_workload::named_enum;
 
-use crate::input::{File, Input};
+use crate::input::{File, Input, is_tar};
 use crate::text::{decode, excerpt};
 use crate::{LoadError, dumpi, gasnet, goal, native, otf2, simgrid, vef};
 
@@ -60,6 +60,12 @@ pub(crate) fn find(input: Input, wanted: Option<Format>) -> Result<(Format, Vec<
         }
     }
     let Some(&(format, ..)) = found.first() else {
+        let is_archive = |(file, _): &&(File, _)| file.head().is_ok_and(|head| is_tar(&head));
+        if let Some((archive, _)) = strays.iter().find(is_archive) {
+            return Err(
+                format!("it holds no trace but in archives, such as {archive}; name one").into()
+            );
+        }
         return Err(strays.into_iter().find_map(|(_, error)| error).unwrap_or_else(|| {
             let what =
                 wanted.map_or("any known format".into(), |format| format!("format {format}"));
@@ -96,7 +102,9 @@ fn pattern(file: &File) -> (std::path::PathBuf, String) {
 fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
     let head = file.head()?;
     let text = text(&head);
-    Ok(if native::recognises(&head) {
+    Ok(if is_tar(&head) {
+        None
+    } else if native::recognises(&head) {
         Some((Format::Native, Role::Whole))
     } else if otf2::recognises(&head) {
         Some((Format::Otf2, Role::Whole))
@@ -125,7 +133,7 @@ pub(crate) fn text(head: &[u8]) -> Vec<String> {
     let _cannot_fail_in_memory = decode(head).read_to_end(&mut bytes);
     let text = String::from_utf8_lossy(&bytes);
     let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-    lines.take(200).map(String::from).collect()
+    lines.take(200).map(|line| line.replace('\t', " ")).collect()
 }
 
 fn unknown(file: &File) -> LoadError {

@@ -291,8 +291,13 @@ impl Log {
 impl Action {
     /// Replaces a receive's wildcards by what it really received.
     pub(crate) fn pin(&mut self, status: Status) {
-        if let Self::Recv { from, tag, .. } = self {
-            (*from, *tag) = (from.or(status.source), tag.or(status.tag));
+        match self {
+            // MPICH's null process has the number of DUMPI's wildcard, and leaves no source.
+            Self::Recv { from: None, .. } if status.source.is_none() => *self = Self::Nothing,
+            Self::Recv { from, tag, .. } => {
+                (*from, *tag) = (from.or(status.source), tag.or(status.tag))
+            }
+            _ => {}
         }
     }
 }

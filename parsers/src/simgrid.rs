@@ -17,6 +17,9 @@ const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators
     sub-communicators look like the world's and cannot be replayed. Record such a program with \
     DUMPI or Score-P.";
 
+const LOST_HALVES: &str = "SimGrid records no tags for a sendRecv, and no line at all if one of its \
+    peers is the null process. `trace.lenient=true` drops the halves that are left over.";
+
 pub(crate) fn recognises(head: &[String]) -> bool {
     let mut lines = head.iter().filter(|line| !line.starts_with('#')).map(|line| {
         let mut fields = Fields(line.as_bytes());
@@ -45,7 +48,7 @@ pub(crate) fn read(
         }
         _ => files,
     };
-    let reader = Reader {
+    let mut reader = Reader {
         job,
         files,
         ranks: Vec::new(),
@@ -53,10 +56,13 @@ pub(crate) fn read(
         numbers: Vec::new(),
         size: None,
         syntax: options.simgrid_syntax,
+        stated: 0,
+        has_exchange: false,
     };
     reader.read(options.lenient).map_err(|error| match error.cause() {
         Cause::Build(BuildError::Mismatch(_)) => error.hint(LOST_COMMUNICATORS),
         Cause::Stall(stall) if stall.involves_collective() => error.hint(LOST_COMMUNICATORS),
+        Cause::Stall(_) if reader.has_exchange => error.hint(LOST_HALVES),
         _ => error,
     })
 }
@@ -88,6 +94,9 @@ struct Reader<'a> {
     /// The number of ranks, once a line has needed it.
     size: Option<usize>,
     syntax: SimgridSyntax,
+    /// The largest communicator that a line speaks of.
+    stated: usize,
+    has_exchange: bool,
 }
 
 #[derive(Default)]
@@ -96,14 +105,14 @@ struct Process {
     file: Option<usize>,
     /// Its actions wait here for its end, since later waits tell what earlier ones meant.
     actions: Vec<(u32, Action)>,
-    /// The size of an element whose type is not given.
+    /// Elements whose type is not given are doubles rather than bytes.
     doubles: bool,
     initialised: bool,
     finalised: bool,
 }
 
 impl Reader<'_> {
-    fn read(mut self, lenient: bool) -> Result<Workload, LoadError> {
+    fn read(&mut self, lenient: bool) -> Result<Workload, LoadError> {
         for (at, file) in self.files.iter().enumerate() {
             let (mut lines, name) = (Lines::open(file)?, file.name());
             let mut is_empty = true;
@@ -129,19 +138,28 @@ impl Reader<'_> {
                 format!("rank {rank} has `init` but no `finalize`: the trace is cut off"),
             )
         });
+        if self.stated > self.ranks.len() {
+            let (stated, found) = (self.stated, self.ranks.len());
+            return Err(format!(
+                "`comm_size` states {stated} ranks, but those from {found} on are missing"
+            )
+            .into());
+        }
         let some_finalise = self.ranks.iter().any(|process| process.finalised);
         if let (Some(rank), true) = (
             self.ranks.iter().position(|p| p.file.is_none()),
             some_finalise || self.files.len() > 1,
         ) {
-            return Err(
-                format!("rank {rank} of {} is missing: no line is its", self.ranks.len()).into()
-            );
+            return Err(format!(
+                "rank {rank} of {} is missing: no line begins with it",
+                self.ranks.len()
+            )
+            .into());
         }
         for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
             requests::lower(&mut self.job, rank, &mut process.actions);
         }
-        let workload = self.job.finish();
+        let workload = std::mem::take(&mut self.job).finish();
         let Some(cut) = cut else { return Ok(workload?) };
         // With no `finalize` anywhere it may be handwritten, and a stall says more.
         match workload.map(|workload| workload.check()) {
@@ -178,6 +196,7 @@ impl Reader<'_> {
                 process.actions.push((line, Action::Flops(Time::from_ns(flops.into()))));
             }
             Verb::Note => {}
+            Verb::Size => self.stated = self.stated.max(fields.natural("a number of ranks")?),
             Verb::Unmodelled => self.job.ignore(&String::from_utf8_lossy(word).to_lowercase(), 1),
             _ => self.act(rank, line, verb, fields)?,
         }

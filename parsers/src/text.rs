@@ -52,7 +52,7 @@ pub(crate) fn decode<'a>(bytes: impl Read + 'a) -> impl Read + 'a {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-/// Streams the lines of a file that are not blank, without the blanks around them.
+/// Streams the lines of a file that are not blank, trimmed, and with tabs as spaces.
 pub(crate) struct Lines<'a> {
     file: &'a File,
     reader: Box<dyn Read>,
@@ -120,6 +120,9 @@ impl<'a> Lines<'a> {
         while self.end < self.buffer.len() && !self.at_end {
             let count = self.reader.read(&mut self.buffer[self.end..]);
             let count = count.map_err(|error| LoadError::at(self.file, error))?;
+            for byte in &mut self.buffer[self.end..self.end + count] {
+                *byte = if *byte == b'\t' { b' ' } else { *byte };
+            }
             self.end += count;
             self.at_end = count == 0;
         }

@@ -5,6 +5,8 @@ mod calls;
 mod matching;
 mod race;
 mod rank;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

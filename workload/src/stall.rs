@@ -50,6 +50,16 @@ impl Stall {
         if skipped > 0 {
             steps.insert(0, format!("after {skipped} ranks that each wait for the next,"));
         }
+        if !is_cycle {
+            // The chain's end may wait for any rank, so the others are part of the picture.
+            let is_new = |rank: &Rank| chain.iter().all(|(other, _)| other != rank);
+            let others: Vec<Rank> =
+                waits.blocked.keys().copied().take(STEPS_SHOWN).filter(is_new).collect();
+            for rank in others.into_iter().take(3) {
+                let peer = waits.awaited(rank);
+                steps.push(format!("meanwhile {}", waits.describe(rank, peer)));
+            }
+        }
         if waits.blocked.len() > chain.len() {
             steps.push(format!("{} ranks in all are blocked", waits.blocked.len()));
         }
@@ -120,7 +130,8 @@ impl Waits<'_> {
 
     fn awaited(&mut self, rank: Rank) -> Option<Rank> {
         match self.workload.op(rank, self.blocked[&rank]) {
-            Op::Recv { send: UNBOUND, .. } | Op::Watch { write: UNBOUND, .. } => None,
+            Op::Recv { from, send: UNBOUND, .. } if from == rank => None,
+            Op::Watch { write: UNBOUND, .. } => None,
             Op::Recv { from, .. } | Op::Watch { from, .. } => Some(from),
             Op::Send { to, recv, .. } => recv.get().map(|_| to),
             Op::Collective { id, .. } => {
@@ -157,9 +168,10 @@ impl Waits<'_> {
             workload.tag(rank, send).map_or(String::new(), |tag| format!(" (tag {tag})"))
         };
         let what = match workload.op(rank, op) {
-            Op::Recv { send: UNBOUND, .. } => {
-                "waits to receive a message that is never sent".into()
-            }
+            Op::Recv { send: UNBOUND, .. } => match peer {
+                Some(peer) => format!("waits to receive from rank {peer}"),
+                None => "waits to receive a message that is never sent".into(),
+            },
             Op::Watch { write: UNBOUND, .. } => "waits for a write that is never made".into(),
             Op::Recv { from, send, .. } => {
                 format!("waits to receive from {}{}", workload.place(from, send), tag(from, send))

@@ -90,8 +90,7 @@ fn scope(comm: i64) -> Scope {
 
 fn recv(source: i64, tag: i64, comm: i64, record: &Record) -> Action {
     let status = record.statuses.first().copied();
-    // MPICH's null process has the number of Open MPI's wildcard; only a status tells them apart.
-    if source < ANY || (source == ANY && status.is_some_and(|status| status.source.is_none())) {
+    if source < ANY {
         return Action::Nothing;
     }
     let mut action =

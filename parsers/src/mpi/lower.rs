@@ -84,6 +84,22 @@ impl Recording {
         })
     }
 
+    /// Takes the receives from any source for ones from the null process, if without them there
+    /// are exactly as many receives as sends.
+    pub(crate) fn drop_surplus_wildcards(&mut self) {
+        let (_, excess) = self.losses();
+        let entries = self.processes.iter_mut().flat_map(|process| &mut process.log.entries);
+        let is_wild = |entry: &&mut Entry| {
+            !entry.cancelled && matches!(entry.action, Action::Recv { from: None, .. })
+        };
+        let wildcards: Vec<_> = entries.filter(is_wild).collect();
+        if excess + wildcards.len() as i64 == 0 {
+            let what = "receives from -1 that no send is left for are from the null process";
+            self.job.assume(what, wildcards.len() as u64);
+            wildcards.into_iter().for_each(|entry| entry.action = Action::Nothing);
+        }
+    }
+
     pub(crate) fn finish(mut self) -> Result<Workload, LoadError> {
         while let Some(rank) = self.ready.pop_front() {
             let mut process = std::mem::take(&mut self.processes[rank.index()]);

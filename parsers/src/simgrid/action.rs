@@ -28,6 +28,7 @@ pub(super) enum Verb {
     Finalize,
     /// A line that asks for nothing.
     Note,
+    Size,
     /// A call that is counted and left out.
     Unmodelled,
     Compute,
@@ -88,7 +89,8 @@ impl Verb {
             b"reducescatter" => Self::Varying(ReduceScatter),
             b"init" => Self::Init,
             b"finalize" => Self::Finalize,
-            b"comm_size" | b"location" => Self::Note,
+            b"comm_size" => Self::Size,
+            b"location" => Self::Note,
             b"comm_split" | b"comm_dup" | b"testall" | b"testany" | b"testsome" | b"waitsome"
             | b"probe" | b"iprobe" => Self::Unmodelled,
             _ => return None,
@@ -169,6 +171,7 @@ impl Reader<'_> {
                 self.message(rank, verb, &numbers)?
             }
             (Verb::SendRecv, &[count, to, _, from, ref types @ ..]) if types.len() <= 2 => {
+                self.has_exchange = true;
                 let bytes = self.bytes(rank, count, types.first())?.unwrap_or_default();
                 Action::SendRecv(destination(to)?.map(|to| Message::to(to, bytes)), source(from)?)
             }

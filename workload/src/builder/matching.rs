@@ -24,6 +24,12 @@ impl Envelope {
         self.from == ANY || self.tag == ANY
     }
 
+    fn accepts(&self, send: &Self) -> bool {
+        self.comm == send.comm
+            && [ANY, send.from].contains(&self.from)
+            && [ANY, send.tag].contains(&self.tag)
+    }
+
     fn channel(&self) -> (u64, CommId) {
         (u64::from(self.from) << 32 | u64::from(self.tag), self.comm)
     }
@@ -85,19 +91,12 @@ pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Resu
     collectives.iter().for_each(|id| absent[id.index()] = true);
     let stuck = race.run(workload, &dropped, &absent, lenient, &mut sends, &mut receives);
 
-    let mut orphans = Vec::new();
-    for (to, receives) in (0..).map(Rank).zip(&receives) {
-        orphans.extend(receives.iter().map(|recv| (Request { rank: to, op: recv.op }, *recv)));
-    }
-    if let (Some(&(recv, envelope)), false) = (orphans.first(), lenient) {
-        let others = &sends[recv.rank.index()];
-        let accepted = |send: &Envelope| {
-            send.comm == envelope.comm
-                && [ANY, send.from].contains(&envelope.from)
-                && [ANY, send.tag].contains(&envelope.tag)
-        };
-        if !others.iter().any(accepted) {
-            return Err(no_send(workload, recv, envelope, others, orphans.len()));
+    // A replay that got stuck also leaves receives whose sends exist, and those are not the cause.
+    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter().zip(&receives)) {
+        if let Some(&recv) = receives.first().filter(|_| !lenient)
+            && !sends.iter().any(|send| recv.accepts(send))
+        {
+            return Err(no_send(workload, to, recv, sends));
         }
     }
     if !stuck.is_empty() {
@@ -155,13 +154,7 @@ fn settle(
     Ok(())
 }
 
-fn no_send(
-    workload: &Workload,
-    recv: Request,
-    envelope: Envelope,
-    unreceived: &[Envelope],
-    count: usize,
-) -> Stall {
+fn no_send(workload: &Workload, to: Rank, envelope: Envelope, unreceived: &[Envelope]) -> Stall {
     let describe = |Envelope { from, comm, tag, .. }| {
         let from = if from == ANY { "any rank".into() } else { format!("rank {from}") };
         let tag = if tag == ANY { "any tag".into() } else { format!("tag {tag}") };
@@ -169,16 +162,13 @@ fn no_send(
             if comm == CommId::WORLD { String::new() } else { format!(", communicator {comm}") };
         format!("from {from} ({tag}{comm})")
     };
-    let place = workload.place(recv.rank, recv.op);
+    let place = workload.place(to, envelope.op);
     let mut steps =
         vec![format!("{place} waits to receive {}, which is never sent", describe(envelope))];
     let near = unreceived.iter().find(|send| send.from == envelope.from).or(unreceived.first());
     if let Some(&send) = near {
         let place = workload.place(Rank(send.from), send.op);
         steps.push(format!("it never receives the message {} of {place}", describe(send)));
-    }
-    if count > 1 {
-        steps.push(format!("{count} receives in all have no send"));
     }
     Stall::because("a receive has no send", steps)
 }

@@ -1,0 +1,29 @@
+#!/bin/sh
+# Fills corpus/ from the fixtures. Needs zstd, and the path of a built tracewind for the native seeds.
+set -eu
+tracewind=$(realpath "$1")
+cd "$(dirname "$0")"
+from=../fixtures
+for target in dumpi gasnet goal native otf2 simgrid vef; do mkdir -p "corpus/$target"; done
+
+join() {
+    for file; do
+        cat "$file"
+        printf '\n=next=\n'
+    done
+}
+
+cp $from/vef/* corpus/vef
+cp $from/goal/* corpus/goal
+cat $from/simgrid/calls-4/trace_files/* >corpus/simgrid/calls
+join $from/dumpi/calls-4/*.bin >corpus/dumpi/calls
+otf2=$from/otf2/calls/traces
+join $otf2.otf2 $otf2.def $otf2/*.evt $otf2/*.def >corpus/otf2/calls
+for archive in $from/gasnet/*.tar.zst; do
+    # Most lines are of no consequence, and would only slow the search.
+    tar --zstd -xOf "$archive" | grep -aE '\([GPSBWRU]\)|\(D\) COLL|Program|nodes\(|JobSize|run time' |
+        sed 's/\[[^]]*\] //' >"corpus/gasnet/$(basename "$archive" .tar.zst)"
+done
+rm -f corpus/native/otf2 corpus/native/goal
+"$tracewind" convert $otf2.otf2 corpus/native/otf2
+"$tracewind" convert $from/goal/irequires-overlap.goal corpus/native/goal

@@ -1,0 +1,7 @@
+#![no_main]
+
+use tracewind_parsers::Format;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    tracewind_fuzz::fuzz(Format::Simgrid, &["trace"], data);
+});
