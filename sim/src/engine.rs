@@ -6,7 +6,7 @@ mod parallel;
 
 use tracewind_workload::Time;
 
-use crate::network::{Freight, Layout, Plan, Routing, Switches, Tally, Window};
+use crate::network::{Clock, Freight, Layout, Plan, Routing, Switches, Tally, Window};
 use crate::node::Nics;
 use crate::{RoutingSwitch, routing};
 
@@ -52,16 +52,20 @@ pub(crate) struct Shard<H> {
 impl<'a, H: Hosts<'a>> Shard<H> {
     /// Simulates a window, nodes first. Returns the events, and the routing's bit.
     #[inline]
-    fn step(&mut self, window: Window) -> (usize, bool) {
-        self.hosts.nics_mut().open(window);
-        self.hosts.simulate();
-        let (node_events, post) = (self.hosts.nics().events(), &mut self.hosts.nics_mut().post);
-        let events = node_events + self.switches.simulate(&mut *self.routing, post, window);
-        let end = post.clock.start(Window(window.0 + 1));
+    fn step(&mut self, clock: Clock, window: Window) -> (usize, bool) {
+        let start = Time(clock.width.0 * window.0);
+        let mut events = 0;
+        if self.hosts.nics_mut().open(window, start) {
+            self.hosts.simulate();
+            events = self.hosts.nics().events();
+        }
+        let post = &mut self.hosts.nics_mut().post;
+        self.switches.outputs.open(start);
+        events += self.switches.simulate(&mut *self.routing, post);
         if !post.deliveries.is_empty() {
             self.hosts.absorb();
         }
-        (events, self.routing.end_window(&self.switches, end))
+        (events, self.routing.end_window(&self.switches, Time(start.0 + clock.width.0)))
     }
 
     fn freight_for<'s>(&'s mut self, shard: usize) -> &'s mut Freight
@@ -136,8 +140,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
 
     /// Simulates a stretch of the windows that begin by `until`. It ends early when a watched counter is zero.
     pub(crate) fn advance(&mut self, until: Time) {
-        let (last, shards) =
-            (self.plan.clock.locate(until, Default::default()).0, self.shards.len());
+        let (last, shards) = (self.plan.clock.window(until), self.shards.len());
         let threshold = if shards > 1 { DENSE * shards as f32 } else { f32::INFINITY };
         self.course.events_left = STRETCH * shards;
         if self.course.density >= threshold {
@@ -151,7 +154,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
             }
             let (mut events, mut raised) = (0, false);
             for shard in &mut self.shards {
-                let step = shard.step(window);
+                let step = shard.step(self.plan.clock, window);
                 (events, raised) = (events + step.0, raised | step.1);
             }
             if shards > 1 {

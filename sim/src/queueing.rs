@@ -55,7 +55,7 @@ impl Queues {
     }
 
     /// The lane of a packet on the link from `here` to `next`. For a NIC's link both are its router.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lane(
         &self,
         class: u8,
@@ -65,8 +65,21 @@ impl Queues {
         next: impl FnOnce() -> RouterId,
     ) -> Lane {
         if self.scheme == Queueing::Single {
-            return Lane(class.into());
+            Lane(class.into())
+        } else {
+            self.spread(class, from, to, here, next())
         }
+    }
+
+    #[inline(never)]
+    fn spread(
+        &self,
+        class: u8,
+        from: Address,
+        to: Address,
+        here: RouterId,
+        next: RouterId,
+    ) -> Lane {
         let number = |nic: Address| nic.number(self.terminals);
         let band = |nic| (u64::from(number(nic)) * u64::from(self.count) / self.by_nics) as u32;
         let key = match (self.scheme, &self.topology) {
@@ -74,7 +87,7 @@ impl Queues {
             (Queueing::Bbq, _) => band(to),
             (Queueing::Flow2Sl, _) => self.count + band(to) - band(from),
             (Queueing::Vftree, _) => from.router().0 + to.router().0,
-            (Queueing::Obqa, topology) => match next() {
+            (Queueing::Obqa, topology) => match next {
                 last if last == to.router() => to.port(),
                 next => topology.wiring().direct_port(next, to),
             },

@@ -2,6 +2,8 @@
 
 mod estimate;
 mod run;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 

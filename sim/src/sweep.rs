@@ -96,8 +96,11 @@ impl Sweep {
             (slots(period.end) * load) as u64
         });
         let layout = Layout::new(machine, shards);
-        let mut engine = Engine::new(&self.plan, &layout, |shard| {
-            Sources::new(&self.plan, &layout, shard, &self.pattern, (slot, load), period.clone())
+        // A point has no use for the links' load over time.
+        let mut plan = self.plan.clone();
+        (plan.machine.settings.load_statistics, plan.machine.settings.link_series) = (false, false);
+        let mut engine = Engine::new(&plan, &layout, |shard| {
+            Sources::new(&plan, &layout, shard, &self.pattern, (slot, load), period.clone())
         });
         while engine.next_time().is_some_and(|next| next <= period.end) {
             engine.advance(period.end);

@@ -24,7 +24,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
 
         let (machine, mut links, mut load) =
             (&self.plan.machine, Vec::new(), LoadSeries::default());
-        let interval = self.shards[0].switches.outputs.series.as_ref().map(Series::interval);
+        let interval = self.shards[0].switches.outputs.series.as_deref().map(Series::interval);
         load.interval = interval.unwrap_or_default();
         let intervals = interval.map_or(0, |interval| end.0.div_ceil(interval.0) as usize);
         let mut classes = vec![(0, vec![Load::default(); intervals]); LinkClass::ALL.len()];

@@ -4,7 +4,7 @@ use std::sync::{Mutex, RwLock};
 
 use super::barrier::Barrier;
 use super::{Course, Engine, Hosts, Shard, any_zero};
-use crate::network::{Freight, Window};
+use crate::network::{Clock, Freight, Window};
 
 const UNPOISONED: &str = "no thread panics while it holds a lock";
 
@@ -44,7 +44,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
                 if window > last || course.events_left == 0 || course.density < least_density {
                     break;
                 }
-                shard.step_and_publish(window, own, &desks[own]);
+                shard.step_and_publish(clock, window, own, &desks[own]);
                 if !place.wait() {
                     break;
                 }
@@ -84,14 +84,20 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
 }
 
 impl<'a, H: Hosts<'a>> Shard<H> {
-    fn step_and_publish(&mut self, window: Window, own: usize, desk: &Desk<H::Letter>) {
-        let (events, raised) = self.step(window);
+    fn step_and_publish(
+        &mut self,
+        clock: Clock,
+        window: Window,
+        own: usize,
+        desk: &Desk<H::Letter>,
+    ) {
+        let (events, raised) = self.step(clock, window);
         let mut next = self.hosts.nics().next_window();
         for (to, mail) in desk.mail.iter().enumerate().filter(|&(to, _)| to != own) {
             let (freight, letters) = &mut *mail.lock().expect(UNPOISONED);
             std::mem::swap(freight, self.freight_for(to));
             *letters = self.hosts.letters_for(to);
-            next = next.min(freight.first_window());
+            next = freight.first().map_or(next, |first| clock.window(first).min(next));
         }
         let bulletin = &mut *desk.bulletin.write().expect(UNPOISONED);
         (bulletin.next, bulletin.events, bulletin.raised) = (next, events, raised);

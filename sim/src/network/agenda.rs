@@ -3,126 +3,149 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Calendar, Clock, Key};
+use tracewind_workload::Time;
 
-const TIME_BUCKETS: usize = 64;
+use super::{Calendar, Key};
+
+/// An event's key, and where it is.
+type Entry = (Key, u32);
 
 /// Events with equal keys keep the order in which they were made. They always come from one router or
 /// node, so that order is the same however the machine is shared among threads.
 pub(crate) struct Agenda<T> {
+    units: u64,
     events: Vec<(Key, T)>,
-    order: Vec<(Key, u32)>,
+    order: Vec<Entry>,
     done: usize,
     /// Events that were made while the window was being worked through.
-    late: BinaryHeap<Reverse<(Key, u32)>>,
-    first_late: Key,
-    scratch: Vec<(Key, u32)>,
+    #[allow(
+        clippy::box_collection,
+        reason = "calls on the heap must not make the compiler reload the other fields"
+    )]
+    late: Box<BinaryHeap<Reverse<Entry>>>,
+    first_late: Entry,
     starts: Vec<u32>,
-    bucket_shift: u32,
 }
 
-impl<T: Copy> Agenda<T> {
-    pub(crate) fn new(units: usize, clock: Clock) -> Self {
+impl<T> Agenda<T> {
+    const NO_ENTRY: Entry = (Key::LAST, u32::MAX);
+
+    pub(crate) fn new(units: usize) -> Self {
         Self {
+            units: units.max(1) as u64,
             events: Vec::new(),
             order: Vec::new(),
             done: 0,
-            late: BinaryHeap::new(),
-            first_late: Key::LAST,
-            scratch: Vec::new(),
-            starts: vec![0; units],
-            bucket_shift: clock
-                .width()
-                .0
-                .next_power_of_two()
-                .ilog2()
-                .saturating_sub(TIME_BUCKETS.ilog2()),
+            late: Box::default(),
+            first_late: Self::NO_ENTRY,
+            starts: Vec::new(),
         }
     }
 
     /// Takes over the present window's events.
     #[inline]
-    pub(crate) fn open(&mut self, calendar: &mut Calendar<(Key, T)>) {
+    pub(crate) fn open(&mut self, calendar: &mut Calendar<T>) {
         calendar.take(&mut self.events);
         self.done = 0;
-        if self.events.len() < 24.max(self.starts.len() / 16) {
+        if self.events.len() < 12 {
             self.order.clear();
             self.order.extend(self.events.iter().zip(0..).map(|(event, index)| (event.0, index)));
-            self.order.sort_unstable();
         } else {
-            self.sort_many();
+            self.spread();
+        }
+        if self.order.len() > 1 {
+            insertion_sort(&mut self.order);
         }
     }
 
-    /// Two counting passes, by rough time and by unit, leave little for an insertion sort to move.
-    /// That is several times quicker than comparing, whose branches cannot be predicted.
-    fn sort_many(&mut self) {
-        let Self { events, order, scratch, starts, bucket_shift, .. } = self;
-        let bucket = |key: Key| (key.offset() >> *bucket_shift) as usize % TIME_BUCKETS;
-        let mut buckets = [0; TIME_BUCKETS];
-        starts.fill(0);
-        for (key, _) in events.iter() {
-            buckets[bucket(*key)] += 1;
-            starts[key.unit() as usize] += 1;
+    /// Sorts by the keys' top bits, into more buckets than there are events. That leaves little to
+    /// compare, and a comparison is a branch that cannot be predicted.
+    #[inline(never)]
+    fn spread(&mut self) {
+        let last_key = ((self.units - 1) << Key::UNIT) | ((1 << Key::UNIT) - 1);
+        let shift = (last_key / self.events.len() as u64).ilog2();
+        self.starts.clear();
+        self.starts.resize((last_key >> shift) as usize + 1, 0);
+        self.order.resize(self.events.len(), Self::NO_ENTRY);
+        let (starts, order) = (&mut self.starts[..], &mut self.order[..]);
+        for (key, _) in &self.events {
+            starts[(key.0 >> shift) as usize] += 1;
         }
-        for counts in [&mut buckets[..], &mut starts[..]] {
-            counts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
-        }
-        scratch.resize(events.len(), Default::default());
-        order.resize(events.len(), Default::default());
-        for ((key, _), index) in events.iter().zip(0..) {
-            let place = &mut buckets[bucket(*key)];
-            scratch[*place as usize] = (*key, index);
+        starts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+        for (index, (key, _)) in self.events.iter().enumerate() {
+            let place = &mut starts[(key.0 >> shift) as usize];
+            order[*place as usize] = (*key, index as u32);
             *place += 1;
         }
-        for &entry in scratch.iter() {
-            let place = &mut starts[entry.0.unit() as usize];
-            order[*place as usize] = entry;
-            *place += 1;
-        }
-
-        let mut moves_left = 8 * order.len();
-        for next in 1..order.len() {
-            let mut place = next;
-            while place > 0 && order[place - 1].0 > order[place].0 {
-                order.swap(place - 1, place);
-                place -= 1;
-            }
-            match moves_left.checked_sub(next - place) {
-                Some(left) => moves_left = left,
-                None => return order.sort_unstable(),
-            }
-        }
     }
 
-    /// Adds an event to the open window.
-    #[inline]
-    pub(crate) fn add(&mut self, key: Key, event: T) {
-        self.late.push(Reverse((key, self.events.len() as u32)));
-        self.events.push((key, event));
-        self.first_late = self.first_late.min(key);
-    }
-
+    /// Adds an event to the open window, or to the calendar if it is later.
     #[inline(always)]
-    pub(crate) fn pop(&mut self) -> Option<(Key, T)> {
-        let index = match self.order.get(self.done) {
-            Some(&(key, index)) if key <= self.first_late => {
-                self.done += 1;
-                index
-            }
-            _ => self.pop_late()?,
-        };
-        Some(self.events[index as usize])
+    pub(crate) fn schedule(&mut self, calendar: &mut Calendar<T>, at: Time, key: Key, event: T) {
+        let Some(key) = calendar.key_now(at, key) else { return calendar.push(at, key, event) };
+        let entry = (key, self.events.len() as u32);
+        self.late.push(Reverse(entry));
+        self.events.push((key, event));
+        self.first_late = self.first_late.min(entry);
     }
 
-    fn pop_late(&mut self) -> Option<u32> {
-        let Reverse((_, index)) = self.late.pop()?;
-        self.first_late = self.late.peek().map_or(Key::LAST, |next| next.0.0);
-        Some(index)
+    /// Takes the next event if its key is `wanted`.
+    #[inline(always)]
+    pub(crate) fn pop_if(&mut self, wanted: impl Fn(Key) -> bool) -> Option<(Key, &T)> {
+        let (key, index) = match self.order.get(self.done) {
+            Some(&next) if next.0 <= self.first_late.0 => {
+                if !wanted(next.0) {
+                    return None;
+                }
+                self.done += 1;
+                next
+            }
+            _ if self.first_late.0 == Key::LAST || !wanted(self.first_late.0) => return None,
+            _ => std::mem::replace(
+                &mut self.first_late,
+                drop_first(&mut self.late).unwrap_or(Self::NO_ENTRY),
+            ),
+        };
+        Some((key, &self.events[index as usize].1))
+    }
+
+    #[inline]
+    pub(crate) fn is_done(&self) -> bool {
+        self.done == self.order.len() && self.first_late.0 == Key::LAST
     }
 
     /// The events that the window has had.
     pub(crate) fn len(&self) -> usize {
         self.events.len()
+    }
+}
+
+/// Returns the new first.
+#[inline(never)]
+fn drop_first(heap: &mut BinaryHeap<Reverse<Entry>>) -> Option<Entry> {
+    heap.pop();
+    heap.peek().map(|first| first.0)
+}
+
+/// Quick on entries that are nearly in order. On others it gives way to a general sort.
+#[inline(never)]
+fn insertion_sort(entries: &mut [Entry]) {
+    let (mut greatest, mut moves_left) = (Key::default(), 6 * entries.len());
+    for next in 0..entries.len() {
+        let entry = entries[next];
+        if entry.0 >= greatest {
+            greatest = entry.0;
+            continue;
+        }
+        let mut place = next;
+        while place > 0 && entries[place - 1].0 > entry.0 {
+            entries[place] = entries[place - 1];
+            place -= 1;
+        }
+        entries[place] = entry;
+        match moves_left.checked_sub(next - place) {
+            Some(left) => moves_left = left,
+            None => return entries.sort_unstable(),
+        }
     }
 }

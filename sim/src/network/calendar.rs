@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use strength_reduce::StrengthReducedU64;
 use tracewind_workload::Time;
 
 /// A window's number. Windows lie on a fixed grid from time zero.
@@ -14,13 +13,15 @@ impl Window {
 }
 
 /// An event's place in its window: by router or node, then time, kind and port.
+///
+/// The time is shifted up against the unit, so that the keys of a window spread evenly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key(u64);
+pub(crate) struct Key(pub(super) u64);
 
 impl Key {
     const KIND: u32 = 16;
-    const OFFSET: u32 = 20;
-    const UNIT: u32 = 42;
+    const TIME: u32 = 20;
+    pub(super) const UNIT: u32 = 42;
     pub(crate) const LAST: Self = Self(u64::MAX);
 
     /// `unit` is a router or a node, numbered within its shard.
@@ -39,12 +40,6 @@ impl Key {
         (self.0 >> Self::UNIT) as u32
     }
 
-    /// The time since the window's start.
-    #[inline]
-    pub(crate) fn offset(self) -> u64 {
-        self.0 >> Self::OFFSET & (Clock::WIDEST.0 - 1)
-    }
-
     #[inline]
     pub(crate) fn kind(self) -> u8 {
         (self.0 >> Self::KIND & 0xf) as u8
@@ -58,113 +53,170 @@ impl Key {
 
 /// Maps times to windows.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Clock(StrengthReducedU64);
+pub(crate) struct Clock {
+    pub(crate) width: Time,
+}
 
 impl Clock {
-    pub(crate) const WIDEST: Time = Time(1 << (Key::UNIT - Key::OFFSET));
+    pub(crate) const WIDEST: Time = Time(1 << (Key::UNIT - Key::TIME));
 
     pub(crate) fn new(width: Time) -> Self {
-        Self(StrengthReducedU64::new(width.min(Self::WIDEST).0))
-    }
-
-    #[inline]
-    pub(crate) fn width(self) -> Time {
-        Time(self.0.get())
+        Self { width: width.min(Self::WIDEST) }
     }
 
     #[inline]
     pub(crate) fn start(self, window: Window) -> Time {
-        self.width() * window.0
+        self.width * window.0
     }
 
-    /// The window that holds `time`, and `key` completed with the place in it.
     #[inline]
-    pub(crate) fn locate(self, time: Time, key: Key) -> (Window, Key) {
-        let (window, offset) = StrengthReducedU64::div_rem(time.0, self.0);
-        (Window(window), Key(key.0 | offset << Key::OFFSET))
+    pub(crate) fn window(self, time: Time) -> Window {
+        Window(time.0 / self.width.0)
     }
 }
 
-const WHEEL: usize = u64::BITS as usize;
+const WHEEL: u64 = u64::BITS as u64;
+/// Enough for a multiplication to divide any time on the wheel exactly.
+const RECIPROCAL_BITS: u32 = 56;
 
 /// Unsorted events by window: a wheel for the near future, and a tree beyond.
 pub(crate) struct Calendar<T> {
+    clock: Clock,
     now: Window,
-    wheel: [Vec<T>; WHEEL],
-    occupied: u64,
-    far: BTreeMap<Window, Vec<T>>,
-    first_far: Window,
-    /// Emptied lists, the one most likely to be in cache last.
-    spare: Vec<Vec<T>>,
+    start: Time,
+    /// The time that the wheel spans.
+    horizon: u64,
+    reciprocal: u64,
+    /// Where in a key the time goes, as a shift and as a factor.
+    shift: u32,
+    factor: u64,
+    wheel: Box<Wheel<T>>,
 }
 
-impl<T> Default for Calendar<T> {
-    fn default() -> Self {
-        Self {
-            now: Window(0),
-            wheel: std::array::from_fn(|_| Vec::new()),
-            occupied: 0,
-            far: BTreeMap::new(),
-            first_far: Window::NEVER,
-            spare: Vec::new(),
+type List<T> = Vec<(Key, T)>;
+
+/// Boxed, so that the compiler knows that to fill it changes nothing else in the calendar.
+struct Wheel<T> {
+    slots: [List<T>; WHEEL as usize],
+    occupied: u64,
+    far: BTreeMap<Window, List<T>>,
+    first_far: Window,
+    /// Emptied lists, the one most likely to be in cache last.
+    spare: Vec<List<T>>,
+}
+
+impl<T> Wheel<T> {
+    /// The list of the window `ahead` of `now`.
+    #[cold]
+    fn open(&mut self, now: Window, ahead: u64) -> &mut List<T> {
+        let window = Window(now.0 + ahead);
+        if ahead >= WHEEL {
+            self.first_far = self.first_far.min(window);
+            return self.far.entry(window).or_insert_with(|| Vec::with_capacity(1));
         }
+        let index = (window.0 % WHEEL) as usize;
+        if self.occupied & 1 << index == 0 {
+            self.occupied |= 1 << index;
+            self.slots[index] = self.spare.pop().unwrap_or_default();
+        }
+        &mut self.slots[index]
     }
 }
 
 impl<T> Calendar<T> {
-    #[inline(always)]
-    pub(crate) fn push(&mut self, window: Window, event: T) {
-        debug_assert!(window >= self.now);
-        let slot = &mut self.wheel[window.0 as usize % WHEEL];
-        if window.0 - self.now.0 < WHEEL as u64 && slot.len() < slot.capacity() {
-            slot.push(event);
-        } else {
-            self.open(window).push(event);
+    pub(crate) fn new(clock: Clock) -> Self {
+        let shift = Key::UNIT - clock.width.0.next_power_of_two().ilog2();
+        let slots = std::array::from_fn(|_| Vec::new());
+        Self {
+            clock,
+            now: Window(0),
+            start: Time::ZERO,
+            horizon: clock.width.0 * WHEEL,
+            reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(clock.width.0),
+            shift,
+            factor: 1 << shift,
+            wheel: Box::new(Wheel {
+                slots,
+                occupied: 0,
+                far: BTreeMap::new(),
+                first_far: Window::NEVER,
+                spare: Vec::new(),
+            }),
         }
     }
 
-    #[cold]
-    fn open(&mut self, window: Window) -> &mut Vec<T> {
-        if window.0 - self.now.0 >= WHEEL as u64 {
-            self.first_far = self.first_far.min(window);
-            return self.far.entry(window).or_default();
+    /// Adds an event, at the start of the present window or later.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, at: Time, key: Key, event: T) {
+        let wait = at.0 - self.start.0;
+        let mut ahead = wait.wrapping_mul(self.reciprocal) >> RECIPROCAL_BITS;
+        let mut list = &mut self.wheel.slots[((self.now.0 + ahead) % WHEEL) as usize];
+        if wait >= self.horizon || list.len() == list.capacity() {
+            std::hint::cold_path();
+            ahead = wait / self.clock.width.0;
+            list = self.wheel.open(self.now, ahead);
         }
-        let index = window.0 as usize % WHEEL;
-        if self.occupied & 1 << index == 0 {
-            self.occupied |= 1 << index;
-            self.wheel[index] = self.spare.pop().unwrap_or_default();
+        list.push((Key(key.0 | ((wait - ahead * self.clock.width.0) * self.factor)), event));
+    }
+
+    /// Adds an event whose key already has its time in the present window.
+    #[inline]
+    pub(crate) fn push_now(&mut self, key: Key, event: T) {
+        match &mut self.wheel.slots[(self.now.0 % WHEEL) as usize] {
+            list if list.capacity() > 0 => list.push((key, event)),
+            _ => self.wheel.open(self.now, 0).push((key, event)),
         }
-        &mut self.wheel[index]
+    }
+
+    /// `key` with its time, if that lies in the present window.
+    #[inline]
+    pub(super) fn key_now(&self, at: Time, key: Key) -> Option<Key> {
+        let wait = at.0 - self.start.0;
+        (wait < self.clock.width.0).then(|| Key(key.0 | (wait * self.factor)))
+    }
+
+    /// The time of one of the present window's events.
+    #[inline]
+    pub(crate) fn time_of(&self, key: Key) -> Time {
+        Time(self.start.0 + ((key.0 & ((1 << Key::UNIT) - 1)) >> self.shift))
     }
 
     /// The first window that has an event.
     #[inline]
     pub(crate) fn next(&self) -> Window {
-        match self.occupied.rotate_right((self.now.0 % WHEEL as u64) as u32) {
-            0 => self.first_far,
-            ahead => Window(self.now.0 + u64::from(ahead.trailing_zeros())).min(self.first_far),
+        match self.wheel.occupied.rotate_right((self.now.0 % WHEEL) as u32) {
+            0 => self.wheel.first_far,
+            ahead => {
+                Window(self.now.0 + u64::from(ahead.trailing_zeros())).min(self.wheel.first_far)
+            }
         }
+    }
+
+    /// Whether the present window has an event.
+    #[inline]
+    pub(crate) fn is_due(&self) -> bool {
+        self.wheel.occupied & 1 << (self.now.0 % WHEEL) != 0 || self.wheel.first_far == self.now
     }
 
     /// Moves on to `window`, before which nothing may be due.
     #[inline]
     pub(crate) fn advance(&mut self, window: Window) {
-        self.now = window;
+        (self.now, self.start) = (window, Time(self.clock.width.0 * window.0));
     }
 
     /// Replaces `events` with those of the present window.
     #[inline]
-    pub(crate) fn take(&mut self, events: &mut Vec<T>) {
+    pub(crate) fn take(&mut self, events: &mut List<T>) {
         events.clear();
-        let index = self.now.0 as usize % WHEEL;
-        if self.occupied & 1 << index != 0 {
-            self.occupied &= !(1 << index);
-            self.spare.push(std::mem::replace(events, std::mem::take(&mut self.wheel[index])));
+        let (wheel, index) = (&mut *self.wheel, (self.now.0 % WHEEL) as usize);
+        if wheel.occupied & 1 << index != 0 {
+            wheel.occupied &= !(1 << index);
+            wheel.spare.push(std::mem::replace(events, std::mem::take(&mut wheel.slots[index])));
         }
-        if self.first_far == self.now {
-            events.extend(self.far.remove(&self.now).into_iter().flatten());
-            self.first_far =
-                self.far.first_key_value().map_or(Window::NEVER, |(&window, _)| window);
+        if wheel.first_far == self.now {
+            events.extend(wheel.far.pop_first().into_iter().flat_map(|(_, list)| list));
+            wheel.first_far =
+                wheel.far.first_key_value().map_or(Window::NEVER, |(&window, _)| window);
         }
     }
 }

@@ -4,7 +4,7 @@ use ahash::AHashMap;
 use tracewind_workload::{Bandwidth, Bytes, Time, id};
 
 use super::arbiter::{Arbiter, Ring, Turn};
-use super::{Key, Packet, Plan, Series, Waiting};
+use super::{Credit, Key, Packet, Plan, Series, Waiting};
 use crate::LinkClass;
 use crate::queueing::Lane;
 use crate::slab::NONE;
@@ -88,6 +88,12 @@ impl Port {
     }
 }
 
+/// Which is later cannot be predicted, so it must not become a branch.
+#[inline(always)]
+fn later(a: Time, b: Time) -> Time {
+    std::hint::select_unpredictable(a > b, a, b)
+}
+
 #[derive(Clone, Copy)]
 struct LaneState {
     /// Free bytes in the queue at the far end.
@@ -113,6 +119,17 @@ pub(crate) struct Grant {
     pub(crate) credits: u32,
 }
 
+/// What is known of the lanes when the code is compiled.
+pub(crate) trait Lanes {
+    /// Every port is known to have a fixed number of them.
+    const FIXED: bool = false;
+}
+
+/// Nothing is known.
+pub(crate) struct General;
+
+impl Lanes for General {}
+
 pub(crate) struct Outputs {
     pub(crate) ports: Vec<Port>,
     /// Per port, the bytes that wait for it or hold its credits. Adaptive routings scan this.
@@ -127,7 +144,10 @@ pub(crate) struct Outputs {
     closed_lanes: Vec<u32>,
     arbiter: Arbiter,
     /// Load over time, in a row per port or per class.
-    pub(crate) series: Option<Series>,
+    pub(crate) series: Option<Box<Series>>,
+    /// Time on links that ends by then lies in one interval of the series. It is summed by class, and added later.
+    settled_until: Time,
+    busy_so_far: [Time; 3],
     per_port_series: bool,
 }
 
@@ -167,7 +187,14 @@ impl Outputs {
             open_lanes: AHashMap::new(),
             closed_lanes: Vec::new(),
             arbiter: Arbiter::default(),
-            series: (settings.load_statistics || settings.link_series).then(|| Series::new(rows)),
+            series: (settings.load_statistics || settings.link_series).then(|| {
+                Box::new(Series::new(
+                    rows,
+                    settings.node_bandwidth.time_for(Bytes(plan.full_packet.into())),
+                ))
+            }),
+            settled_until: Time::ZERO,
+            busy_so_far: Default::default(),
             per_port_series: settings.link_series,
         }
     }
@@ -178,8 +205,8 @@ impl Outputs {
     }
 
     #[inline(always)]
-    fn slot(&mut self, port: PortId, lane: Lane) -> usize {
-        if self.stride == 0 {
+    fn slot<L: Lanes>(&mut self, port: PortId, lane: Lane) -> usize {
+        if !L::FIXED && self.stride == 0 {
             self.open_lane(port, lane)
         } else {
             port.index() * self.stride + lane.0 as usize
@@ -228,8 +255,14 @@ impl Outputs {
 
     /// Takes the credits for a packet if nothing waits for the port and it falls idle by `deadline`.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, port: PortId, lane: Lane, bytes: u32, deadline: Time) -> bool {
-        let slot = self.slot(port, lane);
+    pub(crate) fn claim<L: Lanes>(
+        &mut self,
+        port: PortId,
+        lane: Lane,
+        bytes: u32,
+        deadline: Time,
+    ) -> bool {
+        let slot = self.slot::<L>(port, lane);
         let (state, credits) = (&self.ports[port.index()], &mut self.lanes[slot].credits);
         let free = (state.waiting == 0) & (state.busy_until <= deadline) & (*credits >= bytes);
         if free {
@@ -239,9 +272,9 @@ impl Outputs {
         free
     }
 
-    #[inline]
-    pub(crate) fn enqueue(&mut self, port: PortId, lane: Lane, waiting: Waiting) {
-        let slot = self.slot(port, lane);
+    #[inline(always)]
+    pub(crate) fn enqueue<L: Lanes>(&mut self, port: PortId, lane: Lane, waiting: Waiting) {
+        let slot = self.slot::<L>(port, lane);
         let (state, backlog) = (&mut self.ports[port.index()], &mut self.lanes[slot].backlog);
         let new = *backlog == NONE;
         if new {
@@ -309,6 +342,13 @@ impl Outputs {
         )
     }
 
+    /// Whether packets wait for the port, and no event will come for them.
+    #[inline]
+    pub(crate) fn needs_service(&self, port: PortId) -> bool {
+        let state = &self.ports[port.index()];
+        state.waiting > 0 && !state.will_wake
+    }
+
     fn end_stall(&mut self, port: PortId, now: Time) {
         let row = self.row(port);
         let cold = &mut self.cold[port.index()];
@@ -336,56 +376,87 @@ impl Outputs {
         tail: Time,
         packet: &mut Packet,
     ) -> Time {
-        let row = self.row(port);
         let state = &mut self.ports[port.index()];
-        let (start, length) = (state.busy_until.max(now), state.pace.time_for(packet.bytes));
+        let (start, length) = (later(state.busy_until, now), state.pace.time_for(packet.bytes));
         let end = Time(start.0 + length.0);
         state.busy_until = end;
         state.busy.0 += length.0;
         state.bytes += u64::from(packet.bytes);
-        packet.lag = (end.max(tail).0 - start.0) as u32;
-        if let Some(series) = &mut self.series {
+        packet.lag = (later(end, tail).0 - start.0) as u32;
+        if end <= self.settled_until {
+            self.busy_so_far[state.class as usize].0 += length.0;
+        } else if let Some(series) = &mut self.series {
+            let row = if self.per_port_series { port.index() } else { state.class as usize };
             series.add(row, start, end, |load| &mut load.busy);
         }
         start
     }
 
-    /// Returns credits ahead of their time within the window, if the lane has `plenty` and so cannot
-    /// miss them before then. That spares most credits an event.
-    #[inline(always)]
-    pub(crate) fn refund_early(
-        &mut self,
-        port: PortId,
-        lane: Lane,
-        bytes: u32,
-        plenty: u32,
-    ) -> bool {
-        let Some(state) = self.lanes.get_mut(port.index() * self.stride + lane.0 as usize) else {
-            return false;
-        };
-        let early = (self.stride > 0) & (state.credits >= plenty);
-        if early {
-            state.credits += bytes;
-            self.used[port.index()] -= u64::from(bytes);
+    /// Returns a window's credits at its start to the lanes that have `plenty`, and so could not miss them.
+    /// That spares most credits an event. The others stay in the list.
+    #[inline(never)]
+    pub(crate) fn refund_early(&mut self, credits: &mut Vec<(Key, Credit)>, plenty: u32) {
+        let (lanes, used, first_ports, stride) =
+            (&mut self.lanes[..], &mut self.used[..], &self.first_ports[..], self.stride);
+        if stride > 0 {
+            credits.retain(|&(key, Credit { lane, bytes })| {
+                let port = (first_ports[key.unit() as usize] + key.port()) as usize;
+                let state = &mut lanes[port * stride + lane.0 as usize];
+                let scarce = state.credits < plenty;
+                if !scarce {
+                    state.credits += bytes;
+                    used[port] -= u64::from(bytes);
+                }
+                scarce
+            });
         }
-        early
     }
 
-    #[inline]
-    pub(crate) fn refund(&mut self, port: PortId, lane: Lane, bytes: u32) {
-        let slot = self.slot(port, lane);
+    /// Hands back the credits of a port that needs none.
+    #[inline(always)]
+    pub(crate) fn refund_at_once<L: Lanes>(&mut self, port: PortId, lane: Lane, bytes: u32) {
+        if !L::FIXED {
+            return self.refund::<L>(port, lane, bytes);
+        }
+        let slot = self.slot::<L>(port, lane);
+        self.lanes[slot].credits += bytes;
+        self.used[port.index()] -= u64::from(bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn refund<L: Lanes>(&mut self, port: PortId, lane: Lane, bytes: u32) {
+        let slot = self.slot::<L>(port, lane);
         let state = &mut self.lanes[slot];
         state.credits += bytes;
         self.used[port.index()] -= u64::from(bytes);
         if state.backlog != NONE {
             self.arbiter.join(&mut self.ports[port.index()].ring, state.backlog);
-        } else if self.stride == 0 && state.credits == self.cold[port.index()].capacity {
+        } else if !L::FIXED && self.stride == 0 && state.credits == self.cold[port.index()].capacity
+        {
             self.closed_lanes.extend(self.open_lanes.remove(&(port, lane.0)));
+        }
+    }
+
+    /// Readies the series for a window that begins at `start`.
+    #[inline]
+    pub(crate) fn open(&mut self, start: Time) {
+        if start >= self.settled_until && !self.per_port_series {
+            self.settle();
+            self.settled_until =
+                self.series.as_mut().map_or(Time(u64::MAX), |series| series.interval_end(start));
+        }
+    }
+
+    fn settle(&mut self) {
+        for (row, busy) in std::mem::take(&mut self.busy_so_far).into_iter().enumerate() {
+            let series = self.series.iter_mut().filter(|_| busy > Time::ZERO);
+            series.for_each(|series| series.at(row, self.settled_until - Time(1)).busy += busy);
         }
     }
 
     /// Ends the stalls that are still going on when the run stops.
     pub(crate) fn stop(&mut self, end: Time) {
+        self.settle();
         for port in (0..self.ports.len() as u32).map(PortId) {
             if self.ports[port.index()].stalling {
                 self.end_stall(port, end);

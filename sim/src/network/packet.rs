@@ -12,39 +12,72 @@ pub(crate) struct Route {
     pub(crate) to: Address,
     /// The intermediate router that the packet still has to reach, or [`Route::DIRECT`].
     pub(crate) via: RouterId,
-    /// The deadlock class of the last link.
-    pub(crate) class: u8,
-    /// Routers left behind.
-    pub(crate) hops: u8,
-    /// Global links crossed.
-    pub(crate) globals: u8,
-    pub(crate) flags: u8,
+    /// Three bytes in one word, since each field costs every hop a load and a store: from the lowest,
+    /// the routers left behind, the global links crossed, and the flags.
+    trail: u32,
 }
 
 impl Route {
     pub(crate) const DIRECT: RouterId = RouterId(u32::MAX);
 
-    pub(crate) const NONMINIMAL: u8 = 1;
+    pub(crate) const NONMINIMAL: u32 = 1 << 16;
     /// The last hop was a deroute.
-    pub(crate) const DEROUTED: u8 = 2;
+    pub(crate) const DEROUTED: u32 = 1 << 17;
     /// A congestion root has marked the packet.
-    pub(crate) const MARKED: u8 = 4;
+    pub(crate) const MARKED: u32 = 1 << 18;
     /// The packet is the answer to a mark.
-    pub(crate) const NOTIFICATION: u8 = 8;
+    pub(crate) const NOTIFICATION: u32 = 1 << 19;
 
+    #[inline]
     pub(crate) fn new(from: Address, to: Address) -> Self {
-        Self { from, to, via: Self::DIRECT, ..Self::default() }
+        Self { from, to, via: Self::DIRECT, trail: 0 }
+    }
+
+    /// Routers left behind.
+    #[inline]
+    pub(crate) fn hops(&self) -> u8 {
+        self.trail as u8
+    }
+
+    /// Global links crossed.
+    #[inline]
+    pub(crate) fn globals(&self) -> u8 {
+        (self.trail >> 8) as u8
     }
 
     #[inline]
-    pub(crate) fn has(&self, flag: u8) -> bool {
-        self.flags & flag != 0
+    pub(crate) fn count(&mut self, hops: u8, globals: u8) {
+        self.trail += u32::from(hops) | u32::from(globals) << 8;
+    }
+
+    /// Whether any of the flags is set.
+    #[inline]
+    pub(crate) fn has(&self, flags: u32) -> bool {
+        self.trail & flags != 0
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, flags: u32) {
+        self.trail |= flags;
+    }
+
+    /// Clears a flag, and returns whether it was set.
+    #[inline]
+    pub(crate) fn take(&mut self, flag: u32) -> bool {
+        let was_set = self.has(flag);
+        self.trail &= !flag;
+        was_set
+    }
+
+    #[inline]
+    pub(crate) fn through(self, via: RouterId) -> Self {
+        Self { via, ..self }
     }
 
     #[inline]
     pub(crate) fn detour(&mut self, via: RouterId) {
         self.via = via;
-        self.flags |= Self::NONMINIMAL;
+        self.set(Self::NONMINIMAL);
     }
 }
 

@@ -19,7 +19,7 @@ impl Channels {
         Self { local, global: 0 }
     }
 
-    fn on(self, class: LinkClass) -> u32 {
+    pub(crate) fn on(self, class: LinkClass) -> u32 {
         [1, self.local, self.global][class as usize]
     }
 }
@@ -144,9 +144,8 @@ impl Plan {
 
     /// More credits than a lane can use in one window, if its port grants `ahead` of falling idle.
     pub(crate) fn plenty(&self, ahead: Time) -> u32 {
-        let used = |class| {
-            self.round_trip_bytes(self.clock.width() + ahead, self.machine.bandwidth(class))
-        };
+        let used =
+            |class| self.round_trip_bytes(self.clock.width + ahead, self.machine.bandwidth(class));
         self.machine
             .classes()
             .map(used)

@@ -3,6 +3,7 @@
 use tracewind_workload::Time;
 
 use super::{Calendar, Clock, Key, Packet, Port, Window};
+use crate::LinkClass;
 use crate::queueing::Lane;
 
 /// The kinds of a router's events, in the order in which those of one instant happen.
@@ -27,7 +28,6 @@ pub(crate) struct Arrival {
 /// Buffer space that has become free.
 #[derive(Clone, Copy)]
 pub(crate) struct Credit {
-    pub(crate) key: Key,
     pub(crate) lane: Lane,
     pub(crate) bytes: u32,
 }
@@ -45,25 +45,24 @@ pub(crate) struct Delivery {
 /// What one shard's routers have for another's.
 #[derive(Default)]
 pub(crate) struct Freight {
-    arrivals: Vec<(Window, (Key, Arrival))>,
-    credits: Vec<(Window, Credit)>,
+    arrivals: Vec<(Time, Key, Arrival)>,
+    credits: Vec<(Time, Key, Credit)>,
 }
 
 impl Freight {
-    pub(crate) fn first_window(&self) -> Window {
-        let windows = self
-            .arrivals
+    /// When the first of it is due.
+    pub(crate) fn first(&self) -> Option<Time> {
+        self.arrivals
             .iter()
             .map(|event| event.0)
-            .chain(self.credits.iter().map(|event| event.0));
-        windows.min().unwrap_or(Window::NEVER)
+            .chain(self.credits.iter().map(|event| event.0))
+            .min()
     }
 }
 
 pub(crate) struct Post {
-    pub(crate) clock: Clock,
     pub(crate) shard: u8,
-    pub(super) events: Calendar<(Key, Arrival)>,
+    pub(super) events: Calendar<Arrival>,
     pub(super) credits: Calendar<Credit>,
     pub(crate) nic_credits: Calendar<Credit>,
     pub(crate) deliveries: Vec<Delivery>,
@@ -74,11 +73,10 @@ pub(crate) struct Post {
 impl Post {
     pub(crate) fn new(clock: Clock, shard: u8, shards: usize) -> Self {
         Self {
-            clock,
             shard,
-            events: Calendar::default(),
-            credits: Calendar::default(),
-            nic_credits: Calendar::default(),
+            events: Calendar::new(clock),
+            credits: Calendar::new(clock),
+            nic_credits: Calendar::new(clock),
             deliveries: Vec::new(),
             freight: (0..shards).map(|_| Freight::default()).collect(),
         }
@@ -87,33 +85,34 @@ impl Post {
     /// Lets a packet arrive at a router's port.
     #[inline(always)]
     pub(crate) fn send(&mut self, shard: u8, port: Key, at: Time, lane: Lane, packet: Packet) {
-        let (window, key) = self.clock.locate(at, port.of_kind(kind::ARRIVAL));
-        let event = (key, Arrival { packet, lane });
+        let (key, arrival) = (port.of_kind(kind::ARRIVAL), Arrival { packet, lane });
         if shard == self.shard {
-            self.events.push(window, event);
+            self.events.push(at, key, arrival);
         } else {
-            self.freight[usize::from(shard)].arrivals.push((window, event));
+            self.freight[usize::from(shard)].arrivals.push((at, key, arrival));
         }
     }
 
     /// Tells the far end of `input` that a packet's last byte leaves the buffer at `freed`.
     #[inline(always)]
-    pub(super) fn credit(&mut self, input: &Port, freed: Time, lane: Lane, bytes: u32) {
-        let (window, key) = self.clock.locate(Time(freed.0 + input.delay.0), input.peer);
-        let credit = Credit { key, lane, bytes };
+    pub(super) fn credit(&mut self, input: &Port, freed: Time, credit: Credit) {
+        let at = Time(freed.0 + input.delay.0);
         if input.peer_shard == self.shard {
-            let from_nic = input.class == crate::LinkClass::Node;
+            let from_nic = input.class == LinkClass::Node;
             std::hint::select_unpredictable(from_nic, &mut self.nic_credits, &mut self.credits)
-                .push(window, credit);
+                .push(at, input.peer, credit);
         } else {
-            self.freight[usize::from(input.peer_shard)].credits.push((window, credit));
+            self.freight[usize::from(input.peer_shard)].credits.push((at, input.peer, credit));
         }
     }
 
     /// Empties another shard's freight into the calendars.
     pub(crate) fn unload(&mut self, freight: &mut Freight) {
-        freight.arrivals.drain(..).for_each(|(window, event)| self.events.push(window, event));
-        freight.credits.drain(..).for_each(|(window, credit)| self.credits.push(window, credit));
+        freight
+            .arrivals
+            .drain(..)
+            .for_each(|(at, key, arrival)| self.events.push(at, key, arrival));
+        freight.credits.drain(..).for_each(|(at, key, credit)| self.credits.push(at, key, credit));
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use tracewind_workload::Time;
 
-use super::{Channels, Outputs, PortId, Post, Route, Switches, Window};
+use super::switch::Common;
+use super::{Channels, Outputs, PortId, Post, Route, Switches};
 use crate::queueing::{Lane, Queues};
 use crate::random::Stream;
 use crate::{RouterId, RoutingSwitch};
@@ -82,9 +83,9 @@ impl View<'_> {
             && self.outputs.credits(id, self.lane(route, step)) >= self.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn lane(&self, route: &Route, step: Move) -> Lane {
-        let next = || self.neighbours[self.id(step.port).index()];
+        let next = || self.neighbours.get(self.id(step.port).index()).copied().unwrap_or_default();
         self.queues.lane(step.class, route.from, route.to, self.router, next)
     }
 }
@@ -122,7 +123,7 @@ pub(crate) trait Routing: Send {
     }
 
     /// Simulates a window. As a provided method it is compiled anew for each routing, with `route` inlined.
-    fn forward(&mut self, switches: &mut Switches, post: &mut Post, window: Window) -> usize {
-        switches.step::<Self, false>(self, post, window)
+    fn forward(&mut self, switches: &mut Switches, post: &mut Post) {
+        switches.step::<Self, Common>(self, post);
     }
 }

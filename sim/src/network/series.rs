@@ -14,29 +14,31 @@ pub(crate) struct Series {
 }
 
 impl Series {
-    pub(crate) fn new(rows: usize) -> Self {
-        Self { shift: 10, rows: vec![[Load::default(); INTERVALS]; rows] }
+    /// The first intervals are longer than `least`, since most time on a link should fall within one.
+    pub(crate) fn new(rows: usize, least: Time) -> Self {
+        Self { shift: least.0.max(1).ilog2() + 1, rows: vec![[Load::default(); INTERVALS]; rows] }
+    }
+
+    /// The end of the interval that holds `time`.
+    pub(crate) fn interval_end(&mut self, time: Time) -> Time {
+        self.cover(time);
+        Time(((time.0 >> self.shift) + 1) << self.shift)
+    }
+
+    /// A row's load in the interval that holds `time`, which is covered.
+    pub(crate) fn at(&mut self, row: usize, time: Time) -> &mut Load {
+        &mut self.rows[row][(time.0 >> self.shift) as usize]
     }
 
     /// Counts the time from `start` to `end` towards the `part` of a row's load.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn add(
         &mut self,
         row: usize,
         start: Time,
         end: Time,
-        part: fn(&mut Load) -> &mut Time,
+        part: impl Fn(&mut Load) -> &mut Time,
     ) {
-        let interval = (end.0 >> self.shift) as usize;
-        if interval < INTERVALS && (start.0 >> self.shift) as usize == interval {
-            part(&mut self.rows[row][interval]).0 += end.0 - start.0;
-        } else {
-            self.add_across(row, start, end, part);
-        }
-    }
-
-    #[cold]
-    fn add_across(&mut self, row: usize, start: Time, end: Time, part: fn(&mut Load) -> &mut Time) {
         self.cover(end);
         for interval in start.0 >> self.shift..=end.0 >> self.shift {
             let (from, to) = (Time(interval << self.shift), Time(1 << self.shift) * (interval + 1));
@@ -45,12 +47,17 @@ impl Series {
     }
 
     /// Widens the intervals until they reach past `end`.
+    #[inline]
     pub(crate) fn cover(&mut self, end: Time) {
         let doublings =
             (u64::BITS - (end.0 >> self.shift).leading_zeros()).saturating_sub(INTERVALS.ilog2());
-        if doublings == 0 {
-            return;
+        if doublings > 0 {
+            self.widen(doublings);
         }
+    }
+
+    #[cold]
+    fn widen(&mut self, doublings: u32) {
         self.shift += doublings;
         for row in &mut self.rows {
             for (interval, load) in

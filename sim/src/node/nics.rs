@@ -10,8 +10,8 @@ use super::flow::Flows;
 use crate::congestion::Rates;
 use crate::ids::Address;
 use crate::network::{
-    Agenda, Calendar, Credit, Delivery, Key, Layout, Outputs, Plan, Port, PortId, Post, Route,
-    Window,
+    Agenda, Calendar, Credit, Delivery, General, Key, Layout, Outputs, Plan, Port, PortId, Post,
+    Route, Window,
 };
 use crate::queueing::Lane;
 use crate::{Congestion, LinkClass, Model};
@@ -99,6 +99,8 @@ pub(crate) struct Nics<'a, E> {
     /// The time that the overload model added.
     pub(crate) overloaded: Time,
     plan: &'a Plan,
+    /// NICs on a node.
+    per_node: u32,
     nics: Vec<Nic>,
     flows: Flows,
     rates: Option<Rates>,
@@ -109,12 +111,11 @@ pub(crate) struct Nics<'a, E> {
     /// Where a message can take no time at all, all nodes are simulated as one.
     as_one: bool,
     plenty: u32,
-    calendar: Calendar<(Key, Event<E>)>,
+    calendar: Calendar<Event<E>>,
     agenda: Agenda<Event<E>>,
-    credits: Vec<Credit>,
-    /// The window being simulated, if any.
-    open: Window,
-    start: Time,
+    credits: Vec<(Key, Credit)>,
+    /// Whether the present window is being worked through.
+    open: bool,
 }
 
 impl<'a, E: Copy> Nics<'a, E> {
@@ -169,6 +170,7 @@ impl<'a, E: Copy> Nics<'a, E> {
             paced: Time::ZERO,
             overloaded: Time::ZERO,
             plan,
+            per_node: settings.nics,
             nics: (nodes.iter())
                 .flat_map(|&(router, _, first)| {
                     (0..=settings.nics)
@@ -184,24 +186,20 @@ impl<'a, E: Copy> Nics<'a, E> {
             ideal: settings.model == Model::Ideal,
             as_one: settings.ideal_latency.is_some(),
             plenty: plan.plenty(Time::ZERO),
-            calendar: Calendar::default(),
-            agenda: Agenda::new(
-                if settings.ideal_latency.is_some() { 1 } else { nodes.len() },
-                plan.clock,
-            ),
+            calendar: Calendar::new(plan.clock),
+            agenda: Agenda::new(if settings.ideal_latency.is_some() { 1 } else { nodes.len() }),
             credits: Vec::new(),
-            open: Window::NEVER,
-            start: Time::ZERO,
+            open: false,
         }
     }
 
     pub(crate) fn nodes(&self) -> usize {
-        self.nics.len() / (self.plan.machine.settings.nics as usize + 1)
+        self.nics.len() / (self.per_node as usize + 1)
     }
 
     #[inline]
     pub(crate) fn port(&self, source: Source) -> PortId {
-        self.outputs.port_id(source.node, source.nic)
+        PortId(source.node * (self.per_node + 1) + source.nic)
     }
 
     #[inline]
@@ -214,7 +212,7 @@ impl<'a, E: Copy> Nics<'a, E> {
     }
 
     /// Makes `event` happen at a node. Only the node itself may ask for a time within the open window.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn schedule(&mut self, at: Time, place: Source, kind: u8, event: E) {
         let node = if self.as_one { 0 } else { place.node };
         // A time past the limit ends the run, and must not overflow on the way.
@@ -227,11 +225,10 @@ impl<'a, E: Copy> Nics<'a, E> {
 
     #[inline(always)]
     fn plan_event(&mut self, at: Time, key: Key, event: Event<E>) {
-        let (window, key) = self.post.clock.locate(at, key);
-        if window == self.open {
-            self.agenda.add(key, event)
+        if self.open {
+            self.agenda.schedule(&mut self.calendar, at, key, event)
         } else {
-            self.calendar.push(window, (key, event))
+            self.calendar.push(at, key, event)
         }
     }
 
@@ -240,27 +237,25 @@ impl<'a, E: Copy> Nics<'a, E> {
         self.calendar.next().min(self.post.next())
     }
 
-    /// Begins a window. [`next`](Self::next) then works through it.
+    /// Begins a window, and returns whether [`next`](Self::next) has anything to work through.
     #[inline]
-    pub(crate) fn open(&mut self, window: Window) {
+    pub(crate) fn open(&mut self, window: Window, start: Time) -> bool {
         self.post.advance(window);
         self.calendar.advance(window);
-        self.post.nic_credits.take(&mut self.credits);
-        for &Credit { key, lane, bytes } in &self.credits {
-            if !self.outputs.refund_early(
-                self.outputs.port_id(key.unit(), key.port()),
-                lane,
-                bytes,
-                self.plenty,
-            ) {
-                self.calendar.push(window, (key, Event::Credit(lane, bytes)));
+        if self.post.nic_credits.is_due() {
+            self.post.nic_credits.take(&mut self.credits);
+            self.outputs.refund_early(&mut self.credits, self.plenty);
+            for &(key, Credit { lane, bytes }) in &self.credits {
+                self.calendar.push_now(key, Event::Credit(lane, bytes));
             }
         }
-        self.agenda.open(&mut self.calendar);
-        (self.open, self.start) = (window, self.post.clock.start(window));
-        if let Some(rates) = &mut self.rates {
-            rates.forget(self.start);
+        self.open = self.calendar.is_due();
+        if self.open {
+            self.agenda.open(&mut self.calendar);
+            self.outputs.open(start);
+            self.rates.iter_mut().for_each(|rates| rates.forget(start));
         }
+        self.open
     }
 
     /// The next thing for the user in the open window. `None` closes it.
@@ -270,15 +265,18 @@ impl<'a, E: Copy> Nics<'a, E> {
             if let Some(departure) = self.departures.pop() {
                 return Some(Happening::Departure(departure));
             }
-            let Some((key, event)) = self.agenda.pop() else {
-                self.open = Window::NEVER;
+            let Some((key, &event)) = self.agenda.pop_if(|_| true) else {
+                self.open = false;
                 return None;
             };
-            self.now = Time(self.start.0 + key.offset());
+
+            self.now = self.calendar.time_of(key);
             let source = Source { node: key.unit(), nic: key.port() };
             match event {
                 Event::User(event) => return Some(Happening::Event(event)),
-                Event::Credit(lane, bytes) => self.outputs.refund(self.port(source), lane, bytes),
+                Event::Credit(lane, bytes) => {
+                    self.outputs.refund::<General>(self.port(source), lane, bytes)
+                }
                 Event::Wake => {
                     let port = self.port(source);
                     self.outputs.ports[port.index()].will_wake = false;
@@ -290,7 +288,9 @@ impl<'a, E: Copy> Nics<'a, E> {
                     self.rates.iter_mut().for_each(|rates| rates.notify(from, to, self.now));
                 }
             }
-            self.serve(source);
+            if self.outputs.needs_service(self.port(source)) {
+                self.serve(source);
+            }
         }
     }
 

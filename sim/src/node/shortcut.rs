@@ -36,7 +36,7 @@ impl Shortcut {
 
     /// Makes the packet look as if it had taken the route, and returns where it arrives. The model has one shard.
     pub(super) fn take(&self, packet: &mut Packet) -> Key {
-        (packet.route.hops, packet.route.globals) = (self.hops, self.globals);
+        packet.route.count(self.hops, self.globals);
         packet.lag = packet.lag.max(self.pace.time_for(packet.bytes).0 as u32);
         Key::new(packet.route.to.router().0, 0)
     }

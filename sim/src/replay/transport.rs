@@ -224,7 +224,7 @@ impl Replay<'_> {
             let (message, assembly) = self.messages.entry(packet.label);
             assembly.received += u64::from(packet.bytes) - self.settings.header.0;
             assembly.last =
-                assembly.last.max((delivery.at, packet.route.hops, packet.route.globals));
+                assembly.last.max((delivery.at, packet.route.hops(), packet.route.globals()));
             if assembly.announced && assembly.received == message.payload().0 {
                 let place = Source { node: delivery.nic.unit(), nic: delivery.nic.port() };
                 self.nics.schedule(

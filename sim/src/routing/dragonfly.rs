@@ -32,13 +32,9 @@ impl Leg {
     /// The next move towards `target`, which is another router.
     #[inline(always)]
     fn step(self, wiring: &Dragonfly, view: &mut View, target: RouterId) -> Move {
-        // Where a packet is on its path cannot be predicted, so both answers are worked out.
-        let (here, group) = (view.router, wiring.group(target));
-        let exit = wiring.exit(here, group, |copies| view.random.below(copies));
-        let (port, global) = wiring.port_to_exit(here, exit);
-        let leaving = Move { port, class: select_unpredictable(global, self.global, self.near) };
-        let within = Move { port: wiring.local_port(here, wiring.member(target)), class: self.far };
-        select_unpredictable(group == wiring.group(here), within, leaving)
+        let hop = wiring.hop(view.router, target, |copies| view.random.below(copies));
+        let local = select_unpredictable(hop.last, self.far, self.near);
+        Move { port: hop.port, class: select_unpredictable(hop.global, self.global, local) }
     }
 }
 
@@ -76,7 +72,7 @@ impl Detour {
 
     #[inline(always)]
     fn step(self, wiring: &Dragonfly, view: &mut View, route: &mut Route) -> Move {
-        let reached = if self.to_group { route.globals > 0 } else { route.via == view.router };
+        let reached = if self.to_group { route.globals() > 0 } else { route.via == view.router };
         route.via = select_unpredictable(reached, Route::DIRECT, route.via);
         let (leg, target) = select_unpredictable(
             route.via == Route::DIRECT,

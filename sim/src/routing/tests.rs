@@ -1,1 +1,176 @@
+//! What every registered routing must do, on small machines of even and odd shapes.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use tracewind_workload::{Time, generate};
+
+use super::*;
+use crate::network::{Layout, Plan, Route, Switches};
+use crate::{Job, NodeId, RouterId, Simulation};
+
+fn shapes(family: Family) -> &'static [&'static str] {
+    match family {
+        Family::Dragonfly => &[
+            "global_links_per_router=2",
+            "global_links_per_router=2 arrangement=absolute",
+            "nodes_per_router=1 routers_per_group=3 global_links_per_router=3 arrangement=circulant",
+            "nodes_per_router=2 routers_per_group=5 global_links_per_router=2 groups=4",
+            "nodes_per_router=3 routers_per_group=1 global_links_per_router=4",
+            "nodes_per_router=2 routers_per_group=3 global_links_per_router=1 groups=2",
+            "nodes_per_router=2 routers_per_group=4 global_links_per_router=0",
+        ],
+        Family::FatTree => {
+            &["down=3x3x3", "down=5x3x2 up=1x2x3", "down=2x2x2x3", "down=7", "down=3x1x4 up=1x2x1"]
+        }
+        Family::HyperX => &[
+            "widths=3x3x3 nodes_per_router=2",
+            "widths=5 nodes_per_router=4",
+            "widths=2x1x4x3 nodes_per_router=1",
+            "widths=4x3 nodes_per_router=3 parallel_links=2x3",
+        ],
+    }
+}
+
+fn for_each_machine(check: impl Fn(Machine, &str)) {
+    for RoutingInfo { name, family, .. } in routings() {
+        for shape in shapes(family) {
+            let mut settings = Settings::default()
+                .with("routing", name)
+                .unwrap()
+                .with("topology.kind", family)
+                .unwrap();
+            for (key, value) in shape.split(' ').filter_map(|pair| pair.split_once('=')) {
+                settings.set(&format!("topology.{key}"), value).unwrap();
+            }
+            check(
+                Machine::new(&settings, 1).unwrap(),
+                &format!("{name} on a {family} with {shape}"),
+            );
+        }
+    }
+}
+
+/// A router, its output port, and a class.
+type Channel = (RouterId, u32, u8);
+
+/// Routes every pair many times under random congestion, and returns which channels wait for which.
+fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Channel>> {
+    let mut routing = build(&machine).unwrap();
+    let plan = Plan::new(machine, routing.channels()).unwrap();
+    let machine = &plan.machine;
+    let mut switches = Switches::new(&plan, &Layout::new(machine, 1), 0);
+    let mut waits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    let nics: Vec<_> = (0..machine.nodes()).map(|node| machine.address(NodeId(node), 0)).collect();
+    for (&from, &to) in
+        (0..12).flat_map(|_| &nics).flat_map(|from| nics.iter().map(move |to| (from, to)))
+    {
+        let (mut router, mut route, mut held) = (from.router(), Route::new(from, to), None);
+        while router != to.router() {
+            assert!(u32::from(route.hops()) < routing.hop_bound(), "{case}: past the hop bound");
+            let step = routing.route(
+                &mut switches.congested_view(router, machine.wiring().ports(router)),
+                &mut route,
+            );
+            let link =
+                machine.link(router, step.port).unwrap_or_else(|| panic!("{case}: an unused port"));
+            let far = link.far.unwrap_or_else(|| panic!("{case}: a NIC's port"));
+            let back = machine.link(far.router, far.port).and_then(|link| link.far).unwrap();
+            assert_eq!(
+                (back.router, back.port),
+                (router, step.port),
+                "{case}: a cable has two ends"
+            );
+            assert!(
+                u32::from(step.class) < routing.channels().on(link.class),
+                "{case}: an undeclared class"
+            );
+
+            let channel = (router, step.port, step.class);
+            if let Some(held) = held.replace(channel).filter(|_| routing.is_escape(&route)) {
+                waits.entry(held).or_default().insert(channel);
+            }
+            router = far.router;
+            route.count(1, u8::from(link.class == crate::LinkClass::Global));
+        }
+    }
+    waits
+}
+
+#[test]
+fn every_pair_is_delivered_within_the_hop_bound_and_no_channels_wait_in_a_cycle() {
+    for_each_machine(|machine, case| {
+        let mut waits = dependencies(machine, case);
+        // Channels that wait for none of the rest are peeled off. What remains is on, or leads to, a cycle.
+        while !waits.is_empty() {
+            let waiting: BTreeSet<_> = waits.keys().copied().collect();
+            waits.retain(|_, next| !next.is_disjoint(&waiting));
+            assert!(waits.len() < waiting.len(), "{case}: a cycle among {waiting:?}");
+        }
+    });
+}
+
+#[test]
+fn saturation_drains_through_one_packet_buffers_and_no_flow_starves() {
+    for_each_machine(|machine, case| {
+        let channels = build(&machine).unwrap().channels();
+        let (nodes, buffer) = (machine.nodes(), (4096 + 32) * channels.local.max(channels.global));
+        let saturating = [
+            format!("alltoall,ranks={nodes},bytes=8KiB"),
+            format!("shift,ranks={nodes},by={},bytes=60kB", nodes / 3),
+        ];
+        let (probe, workloads) = (
+            generate(&format!("alltoall,ranks={nodes},bytes=300")).unwrap(),
+            saturating.map(|spec| generate(&spec).unwrap()),
+        );
+        let flood = generate(&format!("shift,ranks={nodes},by={},bytes=1GB", nodes / 3)).unwrap();
+        for (voq, arbitration) in [
+            (true, "round-robin"),
+            (false, "round-robin"),
+            (true, "oldest-first"),
+            (false, "oldest-first"),
+        ] {
+            let mut settings = machine.settings.clone();
+            // Thresholds are lowered to where such small buffers can reach them.
+            for (key, value) in [
+                ("ugal.bias", "0"),
+                ("olm.threshold", "0"),
+                ("war.bias", "0"),
+                ("piggyback.bias", "0"),
+                ("switch.arbitration", arbitration),
+            ] {
+                settings.set(key, value).unwrap();
+            }
+            let settings =
+                settings.with("switch.buffer", buffer).unwrap().with("switch.voq", voq).unwrap();
+            for (workload, messages) in workloads.iter().zip([nodes * (nodes - 1), nodes]) {
+                let outcome =
+                    Simulation::new(&settings, &[Job::new(workload)]).unwrap().run(1, &mut ());
+                assert_eq!(
+                    outcome.map(|outcome| outcome.messages).ok(),
+                    Some(messages.into()),
+                    "{case}, voq {voq}"
+                );
+            }
+
+            // Every pair gets a packet through long before a flood on the same nodes is over.
+            let everywhere = Some(crate::Placement::Nodes((0..nodes).map(NodeId).collect()));
+            let jobs = [
+                Job {
+                    placement: everywhere.clone(),
+                    start: Time::from_ns(20_000),
+                    ..Job::new(&probe)
+                },
+                Job { placement: everywhere, background: true, ..Job::new(&flood) },
+            ];
+            let outcome = Simulation::new(&settings.with("node.ranks", 2).unwrap(), &jobs)
+                .unwrap()
+                .run(1, &mut ())
+                .unwrap();
+            assert!(
+                outcome.completion_time < Time::from_ns(8_000_000),
+                "{case}, voq {voq}: {}",
+                outcome.completion_time
+            );
+        }
+    });
+}

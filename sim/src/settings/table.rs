@@ -179,23 +179,25 @@ settings! {
     "omniwar.deroutes" omniwar_deroutes: Option<u32> = "auto", 0 => 16;
     /// The period over which the leaves of `pattern-aware` look for a hot spot.
     "detector.period" detector_period: Time = "10 us", Time::from_ns(1) => SECOND;
-    /// A backlogged node is hot when it receives this multiple of its siblings' mean.
-    "detector.ratio" detector_ratio: f64 = "2", 1.0 => 1e6;
+    /// A backlogged node is hot when it has lately received this multiple of its siblings' mean.
+    "detector.ratio" detector_ratio: f64 = "4", 1.0 => 1e6;
     /// A hot node also hears from at least this many senders in a period.
-    "detector.senders" detector_senders: u32 = "8", 1 => 32;
+    "detector.senders" detector_senders: u32 = "12", 1 => 32;
     /// The periods in a row that raise or clear a leaf's bit.
-    "detector.periods" detector_periods: u32 = "3", 1 => 1000;
+    "detector.periods" detector_periods: u32 = "5", 1 => 1000;
 
     /// A congestion root marks packets while more than this many, or half a queue's buffer, wait behind them.
     "ecn.threshold" ecn_threshold: f64 = "8", 0.0 => 1e6;
     /// The share of such packets that are marked.
     "ecn.marking" ecn_marking: f64 = "1", 0.0 => 1.0;
-    /// Each notification widens the gap after a flow's packets by this many packet times.
-    "ecn.step" ecn_step: f64 = "0.125", 0.001 => 1e3;
+    /// A notification is one step; after n steps a flow's rate is divided by exp(n x step).
+    "ecn.step" ecn_step: f64 = "0.004", 1e-6 => 1.0;
     /// The most steps by which a flow is slowed.
-    "ecn.limit" ecn_limit: u32 = "1024", 1 => 1_000_000;
-    /// A flow recovers one step in this time.
-    "ecn.recovery" ecn_recovery: Time = "10 us", Time::from_ns(1) => SECOND;
+    "ecn.limit" ecn_limit: u32 = "1800", 1 => 1_000_000;
+    /// The steps that a flow recovers with each packet that follows no notification.
+    "ecn.recovery" ecn_recovery: u32 = "8", 1 => 1_000_000;
+    /// A flow that neither sends nor is notified for this long recovers half its steps.
+    "ecn.timer" ecn_timer: Time = "150 us", Time::from_ns(1) => SECOND;
 
     /// `throttle` and `proxy`: messages in flight from one rank; `auto` is no limit.
     "throttle.per_rank" per_rank: Option<u32> = "4", 1 => u32::MAX;

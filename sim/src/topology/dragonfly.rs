@@ -1,5 +1,8 @@
 //! The Dragonfly. A router's ports lead to its NICs, then to the rest of its group, then to other groups.
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
 use tracewind_workload::id;
 
 use super::{
@@ -18,8 +21,16 @@ id! {
 pub(crate) struct Exit {
     /// The router's position in the group.
     pub(crate) member: u16,
-    /// The link's position among that router's global links.
-    pub(crate) link: u16,
+    pub(crate) port: u16,
+}
+
+/// Which hop of a minimal route comes next.
+#[derive(Clone, Copy)]
+pub(crate) struct Hop {
+    pub(crate) port: u32,
+    pub(crate) global: bool,
+    /// The target is in this group.
+    pub(crate) last: bool,
 }
 
 pub(crate) struct Dragonfly {
@@ -114,7 +125,10 @@ impl Dragonfly {
     }
 
     fn exit_at(&self, slot: u32) -> Exit {
-        Exit { member: (slot / self.global_links) as u16, link: (slot % self.global_links) as u16 }
+        Exit {
+            member: (slot / self.global_links) as u16,
+            port: self.global_port(slot % self.global_links) as u16,
+        }
     }
 
     #[inline]
@@ -133,7 +147,7 @@ impl Dragonfly {
     }
 
     #[inline]
-    pub(crate) fn local_port(&self, from: RouterId, member: u32) -> u32 {
+    fn local_port(&self, from: RouterId, member: u32) -> u32 {
         self.terminals + skip(self.member(from), member)
     }
 
@@ -150,7 +164,7 @@ impl Dragonfly {
 
     /// A link from `from`'s group to another. Among parallel links, `choose` picks one of the router's
     /// own, or one of all if it has none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exit(
         &self,
         from: RouterId,
@@ -158,26 +172,41 @@ impl Dragonfly {
         choose: impl FnOnce(u32) -> u32,
     ) -> Exit {
         let first = self.exits[(self.group(from).0 * self.groups + to.0) as usize];
-        if self.parallel <= 1 || to == self.group(from) {
+        if self.parallel <= 1 {
             return first;
         }
-        let (slot, period) =
-            (u32::from(first.member) * self.global_links + u32::from(first.link), self.groups - 1);
-        let copies_before = |member: u32| {
-            (member * self.global_links).saturating_sub(slot).div_ceil(period).min(self.parallel)
-        };
-        let own = copies_before(self.member(from))..copies_before(self.member(from) + 1);
-        let copies = if own.is_empty() { 0..self.parallel } else { own };
+        let link = u32::from(first.port).saturating_sub(self.global_port(0));
+        let (slot, period) = (u32::from(first.member) * self.global_links + link, self.groups - 1);
+        let copies = self.copies(self.member(from), slot);
         self.exit_at(slot + (copies.start + choose(copies.len() as u32)) * period)
     }
 
-    /// The next port towards `exit`, and whether it is the global link itself.
-    #[inline]
-    pub(crate) fn port_to_exit(&self, from: RouterId, exit: Exit) -> (u32, bool) {
-        let global = self.member(from) == u32::from(exit.member);
-        let (across, within) =
-            (self.global_port(exit.link.into()), self.local_port(from, exit.member.into()));
-        (std::hint::select_unpredictable(global, across, within), global)
+    /// Which of the parallel links whose first has this slot a router may use.
+    #[inline(never)]
+    fn copies(&self, member: u32, slot: u32) -> Range<u32> {
+        let before = |member: u32| {
+            (member * self.global_links)
+                .saturating_sub(slot)
+                .div_ceil(self.groups - 1)
+                .min(self.parallel)
+        };
+        Some(before(member)..before(member + 1))
+            .filter(|own| !own.is_empty())
+            .unwrap_or(0..self.parallel)
+    }
+
+    /// The next hop of a minimal route to another router. `choose` is as for [`exit`](Self::exit).
+    #[inline(always)]
+    pub(crate) fn hop(&self, from: RouterId, to: RouterId, choose: impl FnOnce(u32) -> u32) -> Hop {
+        // Where a packet is on its path cannot be predicted, so nothing here branches on it.
+        let ((group, member), (target_group, target)) =
+            (self.places[from.index()], self.places[to.index()]);
+        let exit = self.exit(from, GroupId(target_group.into()), choose);
+        let last = group == target_group;
+        let next = select_unpredictable(last, target, exit.member);
+        let (global, local_port) =
+            (next == member, self.terminals + skip(member.into(), next.into()));
+        Hop { port: select_unpredictable(global, exit.port.into(), local_port), global, last }
     }
 }
 
@@ -214,19 +243,14 @@ impl Wiring for Dragonfly {
             let entry = self.exit_at(slot / period * period + far_slot);
             FarEnd {
                 router: self.router(GroupId(target), entry.member.into()),
-                port: self.global_port(entry.link.into()),
+                port: entry.port.into(),
                 class: LinkClass::Global,
             }
         })
     }
 
     fn direct_port(&self, router: RouterId, to: Address) -> u32 {
-        let target = to.router();
-        if self.group(router) == self.group(target) {
-            return self.local_port(router, self.member(target));
-        }
-        self.port_to_exit(router, self.exit(router, self.group(target), |copies| target.0 % copies))
-            .0
+        self.hop(router, to.router(), |copies| to.router().0 % copies).port
     }
 
     fn diameter(&self) -> u32 {

@@ -5,7 +5,7 @@ use tracewind_workload::{Bytes, Time};
 use super::{Departure, Event, Nics, Order, Source, Transmission};
 use crate::RouterId;
 use crate::ids::Address;
-use crate::network::{Key, Packet, PortId, Route, URGENT, Waiting};
+use crate::network::{General, Key, Packet, PortId, Route, URGENT, Waiting};
 use crate::node::flow::Sending;
 use crate::node::shortcut::Shortcut;
 use crate::queueing::Lane;
@@ -46,7 +46,7 @@ impl<E: Copy> Nics<'_, E> {
             Order::Flow(key) => {
                 let lane = self.lane(source, &packet.route);
                 let lone = nic.flows == 0 && bytes.0 <= payload && !slowed;
-                if lone && self.outputs.claim(port, lane, packet.bytes, self.now) {
+                if lone && self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
                     self.emit_alone(
                         source,
                         lane,
@@ -71,11 +71,8 @@ impl<E: Copy> Nics<'_, E> {
 
     /// Answers a marked packet.
     pub(super) fn notify(&mut self, source: Source, to: Address) {
-        let route = Route {
-            via: UNREPORTED,
-            flags: Route::NOTIFICATION,
-            ..Route::new(self.address(source), to)
-        };
+        let mut route = Route::new(self.address(source), to).through(UNREPORTED);
+        route.set(Route::NOTIFICATION);
         let bytes = self.packet_sizes(source).1 as u32;
         self.send_alone(
             source,
@@ -86,7 +83,7 @@ impl<E: Copy> Nics<'_, E> {
 
     #[inline]
     fn is_memory(&self, source: Source) -> bool {
-        source.nic == self.plan.machine.settings.nics
+        source.nic == self.per_node
     }
 
     /// The payload and the header.
@@ -121,11 +118,11 @@ impl<E: Copy> Nics<'_, E> {
         let (port, lane) = (self.port(source), self.lane(source, &packet.route));
         // `tail` has no other use in a NIC, and keeps the time of issue.
         let waiting = Waiting { packet, input, held: lane, tail: self.now };
-        if self.outputs.claim(port, lane, packet.bytes, self.now) {
+        if self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
             self.emit_alone(source, lane, waiting);
         } else {
             self.nics[port.index()].urgent += u32::from(input == URGENT);
-            self.outputs.enqueue(port, lane, waiting);
+            self.outputs.enqueue::<General>(port, lane, waiting);
             self.serve(source);
         }
     }
@@ -193,10 +190,10 @@ impl<E: Copy> Nics<'_, E> {
     #[inline]
     pub(super) fn enqueue_next(&mut self, id: u32) {
         let flow = &self.flows.slab[id];
-        let route = Route { via: RouterId(id), ..Route::new(self.address(flow.source), flow.to) };
+        let route = Route::new(self.address(flow.source), flow.to).through(RouterId(id));
         let packet = Packet { route, bytes: self.next_size(id), ..Packet::default() };
         let lane = self.lane(flow.source, &route);
-        self.outputs.enqueue(
+        self.outputs.enqueue::<General>(
             self.port(flow.source),
             lane,
             Waiting { packet, input: flow.sender, held: lane, tail: self.now },
@@ -301,7 +298,7 @@ impl<E: Copy> Nics<'_, E> {
         let port = self.port(source);
         if self.is_memory(source) {
             self.outputs.transmit(port, self.now, self.now, &mut packet);
-            self.outputs.refund(port, lane, packet.bytes);
+            self.outputs.refund::<General>(port, lane, packet.bytes);
             let state = &self.outputs.ports[port.index()];
             return (state.busy_until, state.pace.time_for(packet.bytes));
         }

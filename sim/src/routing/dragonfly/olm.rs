@@ -36,10 +36,9 @@ impl Routing for Olm {
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let (wiring, target) = (&*self.wiring, route.to.router());
-        let escape =
-            Leg { near: route.globals, global: route.globals, far: 2 }.step(wiring, view, target);
-        let just_derouted = route.has(Route::DEROUTED);
-        route.flags &= !Route::DEROUTED;
+        let escape = Leg { near: route.globals(), global: route.globals(), far: 2 }
+            .step(wiring, view, target);
+        let just_derouted = route.take(Route::DEROUTED);
         let load = view.load(escape.port);
         if load < self.threshold || view.is_free(route, escape) {
             return escape;
@@ -47,7 +46,7 @@ impl Routing for Olm {
 
         let first_global = wiring.global_port(0);
         let (ports, class) =
-            if route.globals == 0 && wiring.group(view.router) != wiring.group(target) {
+            if route.globals() == 0 && wiring.group(view.router) != wiring.group(target) {
                 (first_global..first_global + wiring.wired_global_links(view.router), 0)
             } else if escape.port < first_global && !just_derouted {
                 (first_global + 1 - wiring.members..first_global, escape.class - 1)
@@ -63,8 +62,7 @@ impl Routing for Olm {
         else {
             return escape;
         };
-        route.flags |=
-            Route::NONMINIMAL | if detour.port < first_global { Route::DEROUTED } else { 0 };
+        route.set(Route::NONMINIMAL | if detour.port < first_global { Route::DEROUTED } else { 0 });
         detour
     }
 

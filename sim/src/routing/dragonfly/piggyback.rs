@@ -54,13 +54,14 @@ impl Routing for Piggyback {
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let (wiring, here) = (&*self.ugal.wiring, view.router);
         let target = wiring.group(route.to.router());
-        let flagged = route.hops == 0 && target != wiring.group(here) && {
+        let flagged = route.hops() == 0 && target != wiring.group(here) && {
             let exit = wiring.exit(here, target, |copies| view.random.below(copies));
             let owner = wiring.router(wiring.group(here), exit.member.into());
-            let link = owner.index() * wiring.global_links as usize + usize::from(exit.link);
+            let link = owner.index() * wiring.global_links as usize
+                + (u32::from(exit.port) - wiring.global_port(0)) as usize;
             self.flags[link].raised == (self.flags[link].heard_at <= view.now)
         };
-        let step = self.ugal.decide(view, route, route.hops == 0, flagged);
+        let step = self.ugal.decide(view, route, route.hops() == 0, flagged);
         let may_flag =
             (step.port >= wiring.global_port(0)) & (view.occupancy(step.port) >= self.bias);
         if may_flag && !std::mem::replace(&mut self.is_watched[here.index()], true) {

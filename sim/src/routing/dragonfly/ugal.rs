@@ -72,8 +72,8 @@ impl Routing for Ugal {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let undecided = self.progressive && route.globals == 0 && !route.has(Route::NONMINIMAL);
-        let mut step = self.decide(view, route, route.hops == 0 || undecided, false);
+        let undecided = self.progressive && route.globals() == 0 && !route.has(Route::NONMINIMAL);
+        let mut step = self.decide(view, route, route.hops() == 0 || undecided, false);
         if undecided && !route.has(Route::NONMINIMAL) && step.class == self.detour.second.near {
             step.class = 0;
         }

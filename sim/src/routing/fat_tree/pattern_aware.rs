@@ -9,11 +9,12 @@ use crate::network::{Channels, Move, Route, Routing, Switches, View};
 use crate::topology::{FatTree, Wiring};
 use crate::{RouterId, RoutingSwitch, Settings};
 
-/// What a leaf counts for one NIC during a period.
+/// What a leaf counts for one NIC.
 #[derive(Clone, Copy, Default)]
 struct Count {
+    /// An eighth fades each period, so that the last node to finish a uniform exchange does not look hot.
     bytes: u64,
-    /// A bit for each sender, modulo 64.
+    /// A hashed bit for each sender of this period.
     senders: u64,
 }
 
@@ -80,7 +81,9 @@ impl PatternAware {
                 && count.bytes as f64 > ratio * siblings
                 && switches.outputs.ports[switches.port(leaf, port).index()].waiting > 0
         });
-        counts.fill(Count::default());
+        counts
+            .iter_mut()
+            .for_each(|count| *count = Count { bytes: count.bytes - count.bytes / 8, senders: 0 });
         hot
     }
 }

@@ -33,7 +33,7 @@ impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        if route.hops == 0 {
+        if route.hops() == 0 {
             (self.choose)(&self.wiring, view, route);
         }
         route.via = if route.via == view.router { Route::DIRECT } else { route.via };

@@ -134,7 +134,7 @@ fn blocks_reach_those_who_need_them() {
                     if let (Payload::Parts { first, count }, true) = (payload, kind != Broadcast) {
                         let blocks =
                             (first..first + count).map(|part| 1 << (part % schedule.members.count));
-                        assert_eq!(bytes.0, blocks.sum(), "{case}");
+                        assert_eq!(bytes.0, blocks.sum::<u64>(), "{case}");
                     }
                 }
             },
@@ -160,7 +160,7 @@ fn an_all_to_all_delivers_every_block() {
                     };
                     assert_eq!(
                         bytes.0,
-                        blocks.iter().map(|&(from, to)| schedule.block(from, to).0).sum(),
+                        blocks.iter().map(|&(from, to)| schedule.block(from, to).0).sum::<u64>(),
                         "{case}"
                     );
                     assert!(blocks.iter().all(|block| held[from as usize].remove(block)), "{case}");

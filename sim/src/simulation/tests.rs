@@ -1,0 +1,169 @@
+//! What holds for any machine, policies and workload.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use tracewind_workload::generate;
+
+use super::*;
+use crate::{
+    Congestion, LinkEnd, MessageRecord, PlacementPolicy, Queueing, RoutingInfo, Span, routings,
+};
+
+#[derive(Debug, Default, PartialEq)]
+struct Records {
+    messages: Vec<MessageRecord>,
+    spans: Vec<Span>,
+}
+
+impl Observer for Records {
+    fn wants_messages(&self) -> bool {
+        true
+    }
+
+    fn messages(&mut self, messages: &[MessageRecord]) {
+        self.messages.extend(messages);
+    }
+
+    fn wants_spans(&self) -> bool {
+        true
+    }
+
+    fn spans(&mut self, spans: &[Span]) {
+        self.spans.extend(spans);
+    }
+}
+
+fn any_settings() -> impl Strategy<Value = Settings> {
+    fn choice(
+        key: &'static str,
+        values: &[impl ToString],
+    ) -> BoxedStrategy<(&'static str, String)> {
+        select(values.iter().map(|value| (key, value.to_string())).collect::<Vec<_>>()).boxed()
+    }
+    let choices = vec![
+        choice("queueing", Queueing::ALL),
+        choice("congestion", Congestion::ALL),
+        choice("placement", &PlacementPolicy::ALL[..5]),
+        choice("model", &["packet", "packet", "packet", "ideal"]),
+        choice("seed", &[1, 2, 3]),
+        choice("queueing.queues", &[1, 2, 3]),
+        choice("switch.voq", &[true, false]),
+        choice("switch.arbitration", &["round-robin", "oldest-first"]),
+        choice("switch.buffer", &["76 KiB", "256 KiB"]),
+        choice("switch.latency", &["0", "100 ns"]),
+        choice("link.local.latency", &["3 ns", "30 ns", "20 us"]),
+        choice("link.node.bandwidth", &["37 Gb/s", "100 Gb/s", "400 Gb/s"]),
+        choice("link.slow.share", &[0.0, 0.2]),
+        choice("node.ranks", &[1, 1, 3]),
+        choice("node.nics", &[1, 2]),
+        choice("node.overhead", &["0", "400 ns"]),
+        choice("nic.message_rate", &["auto", "5e6"]),
+        choice("nic.overload.messages", &["auto", "4"]),
+        choice("mpi.eager_limit", &["0", "64 KiB"]),
+        choice("throttle.per_rank", &["1", "auto"]),
+        choice("throttle.active_ranks", &["1", "auto"]),
+        choice("statistics.link_series", &[true, false]),
+    ];
+    (select(routings().collect::<Vec<_>>()), choices, any::<bool>()).prop_map(
+        |(RoutingInfo { name, family, .. }, choices, plain)| {
+            let settings = Settings::default()
+                .with("routing", name)
+                .unwrap()
+                .with("topology.kind", family)
+                .unwrap();
+            let choices = choices.into_iter().skip(usize::from(plain));
+            choices.fold(settings, |settings, (key, value)| settings.with(key, value).unwrap())
+        },
+    )
+}
+
+const WORKLOADS: &[&str] = &[
+    "uniform,ranks=37,bytes=9kB,messages=8",
+    "incast,ranks=23,bytes=100kB",
+    "alltoall,ranks=19,bytes=5kB",
+    "allreduce,ranks=13,bytes=300kB,iterations=2",
+    "stencil,dims=3x3x2,iterations=2,compute=3us",
+    "upc-is,ranks=11,keys=100000,iterations=2",
+    "upc-halo,ranks=12,iterations=2",
+    "random-access,ranks=9,updates=60,window=16",
+];
+
+fn assert_conserved(outcome: &Outcome, records: &Records, packet_model: bool) {
+    let mut balance: BTreeMap<(bool, u32), i64> = BTreeMap::new();
+    let key = |end| match end {
+        LinkEnd::Node(node) => (true, node.0),
+        LinkEnd::Router(router) => (false, router.0),
+    };
+    let mut injected = 0;
+    for link in &outcome.links {
+        *balance.entry(key(link.from)).or_default() -= link.bytes.0 as i64;
+        *balance.entry(key(link.to)).or_default() += link.bytes.0 as i64;
+        injected += if key(link.from).0 { link.bytes.0 } else { 0 };
+    }
+    assert!(!packet_model || balance.iter().all(|(&(is_node, _), &bytes)| is_node || bytes == 0));
+    let node = |message: &MessageRecord, rank| {
+        outcome
+            .ranks
+            .iter()
+            .find(|record| (record.job, record.rank) == (message.job, rank))
+            .unwrap()
+            .node
+    };
+    let crossing = records
+        .messages
+        .iter()
+        .filter(|message| node(message, message.from) != node(message, message.to));
+    let payload: u64 = crossing.map(|message| message.bytes.0).sum();
+    assert_eq!(injected, payload + 32 * outcome.packets);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 600,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_valid_run_completes_conserves_bytes_and_accounts_for_all_time(
+        settings in any_settings(),
+        specs in prop::collection::vec(select(WORKLOADS), 1..=2),
+        background in any::<bool>(),
+        shards in 2..=3usize,
+    ) {
+        let workloads: Vec<_> = specs.iter().map(|spec| generate(spec).unwrap()).collect();
+        let mut jobs: Vec<_> = workloads.iter().map(Job::new).collect();
+        if let Some(second) = jobs.get_mut(1) {
+            (second.start, second.background) = (Time::from_ns(1234), background);
+        }
+        let simulation = match Simulation::new(&settings, &jobs) {
+            Err(error) if error.is_mismatch() => return Ok(()),
+            other => other.unwrap(),
+        };
+        let mut records = Records::default();
+        let outcome = simulation.run_in_shards(1, &mut records).unwrap();
+
+        let packet_model = settings.model == crate::Model::Packet;
+        if jobs.iter().all(|job| !job.background) {
+            assert_conserved(&outcome, &records, packet_model);
+            if settings.congestion == Congestion::None && settings.overload_messages.is_none() {
+                prop_assert_eq!(outcome.packets, simulation.estimate().packets);
+            }
+        }
+        for rank in &outcome.ranks {
+            prop_assert_eq!(rank.activities.into_iter().sum::<Time>(), rank.finish);
+        }
+        prop_assert!(outcome.links.iter().all(|link| link.busy + link.stalled <= outcome.completion_time));
+        let path = outcome.critical_path.unwrap();
+        prop_assert_eq!(path.compute + path.overhead + path.nic_wait + path.wire + path.queueing, outcome.completion_time);
+
+        if packet_model {
+            let mut sharded = Records::default();
+            prop_assert!(simulation.run_in_shards(shards, &mut sharded).unwrap() == outcome);
+            prop_assert!(sharded == records);
+        }
+    }
+}
