@@ -34,7 +34,7 @@ use tracewind::Error;
     after_help = "\
 Examples:
   tracewind example demo
-  tracewind compare demo/ft-A-64.tar.zst --routing all --out results --report
+  tracewind compare demo/ft-A-64.tar.zst --machine demo/machine.toml --routing all --out results --report
   tracewind run gen:alltoall,ranks=256 --machine fat-tree --json
 
 Exit codes: 0 done, 1 a failure of the computer, 2 bad usage or input, 3 the workload cannot complete."

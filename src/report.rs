@@ -61,7 +61,11 @@ fn study(saved: &Saved) -> Result<Value> {
         if row.get("label") == row.get("baseline") { Some(1) } else { field(row, "place").as_u64() }
     });
     let first_runs = entries.iter().map(|row| field(row, "first_run"));
-    let chosen = first_runs.filter_map(|run| runs.iter().find(|row| row.get("run") == Some(&run)));
+    let chosen = first_runs
+        .filter_map(|run| {
+            runs.binary_search_by_key(&run.as_u64(), |row| field(row, "run").as_u64()).ok()
+        })
+        .map(|at| &runs[at]);
     let chosen = chosen.filter(|row| field(row, "status") == "ok").take(DETAILED);
 
     let tables = ["jobs", "load", "latency", "switches", "ranks", "links"]

@@ -10,6 +10,13 @@ import polars as pl
 from playwright.sync_api import Browser, Page, sync_playwright
 
 NANOSECONDS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1.0}
+TIP_OF_FIRST_VALUE = """(place) => {
+  const chart = echarts.getInstanceByDom(place);
+  const drawn = () => chart.getZr().storage.getDisplayList(true);
+  const before = new Set(drawn());
+  chart.dispatchAction({ type: "showTip", seriesIndex: 0, dataIndex: 0 });
+  return drawn().filter((it) => !before.has(it)).map((it) => it.style.text).join(" ");
+}"""
 
 
 def ranking(page: Page) -> list[dict[str, str]]:
@@ -68,9 +75,11 @@ def check(browser: Browser, folder: Path) -> None:
     assert page.locator("h1").inner_text() == manifest["title"]
     (check_curves if manifest["kind"] == "curve" else check_study)(page, folder)
 
-    # Playwright waits for each chart to be drawn.
     for figure in page.locator("figure:has(.chart)").all():
-        figure.locator("canvas").first.hover()
+        # Playwright waits for the chart to be drawn.
+        tip = figure.locator(".chart:has(canvas)").evaluate(TIP_OF_FIRST_VALUE)
+        assert any(letter.isdigit() for letter in tip), figure.inner_text()
+        assert "NaN" not in tip and "undefined" not in tip, tip
     with page.expect_download() as download:
         page.get_by_text("Save SVG").first.click()
     picture = ElementTree.parse(download.value.path())

@@ -8,10 +8,11 @@ use tracewind::{Error, Output, Result};
 use super::print;
 
 const TRACE: &str = "ft-A-64.tar.zst";
+const MACHINE: &str = "machine.toml";
 const STUDY: &str = "study.toml";
 const FILES: [(&str, &[u8]); 3] = [
     (TRACE, include_bytes!("../../traces/ft-A-64.tar.zst")),
-    ("machine.toml", include_bytes!("example/machine.toml")),
+    (MACHINE, include_bytes!("example/machine.toml")),
     (STUDY, include_bytes!("example/study.toml")),
 ];
 
@@ -35,14 +36,14 @@ impl Args {
                 FILES.iter().try_for_each(|(name, bytes)| fs::write(self.dir.join(name), bytes))
             })
             .map_err(|error| Error::Write(self.dir.clone(), error))?;
-        let [trace, study] = [TRACE, STUDY].map(|name| {
+        let [trace, machine, study] = [TRACE, MACHINE, STUDY].map(|name| {
             shlex::try_quote(&self.dir.join(name).to_string_lossy())
                 .unwrap_or_default()
                 .into_owned()
         });
         print::out(format_args!(
             "Wrote a trace, a machine file and a study to {}. Try:\n\n  \
-             tracewind compare {trace} --routing all --out results --report\n  \
+             tracewind compare {trace} --machine {machine} --routing all --out results --report\n  \
              tracewind study {study} --out study-results --report",
             self.dir.display()
         ))

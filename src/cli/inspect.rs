@@ -70,7 +70,15 @@ fn describe(summary: &Value) -> Result<()> {
         ("collectives", count(&summary["collectives"])),
         ("compute per rank", format!("least {least}, mean {mean}, most {most}")),
         ("imbalance", format!("{} (most over mean)", decimal(&compute["imbalance"]))),
-        ("can complete", if summary["can_complete"] == true { "yes" } else { "no" }.to_owned()),
+        (
+            "can complete",
+            if summary["can_complete"] == true {
+                "yes, given room to buffer its standard sends"
+            } else {
+                "no"
+            }
+            .to_owned(),
+        ),
     ];
     print::out(print::columns(2, facts.map(|(name, value)| vec![name.to_owned(), value])))?;
 

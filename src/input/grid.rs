@@ -1,6 +1,6 @@
 //! Lists of machines and settings, and their product.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use tracewind_parsers::LoadOptions;
@@ -230,6 +230,7 @@ impl Grid {
                 Err(error) => return Err(error),
             }
         }
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for (picks, error) in refused {
             let missed = |(axis, choice): (usize, &Choice)| {
                 !choice.optional && !used.contains(&(axis, picks[axis]))
@@ -237,8 +238,13 @@ impl Grid {
             if ready.is_empty() || self.picked(&picks).enumerate().any(missed) {
                 return Err(self.blame(&picks, error.into(), &used));
             }
-            left_out.push(format!("left out {}: {error}", label(self.values(&picks))));
+            by_reason.entry(error.to_string()).or_default().push(label(self.values(&picks)));
         }
+        left_out.extend(
+            by_reason
+                .iter()
+                .map(|(reason, names)| format!("left out {}: {reason}", names.join("; "))),
+        );
         Ok(ready)
     }
 
@@ -267,7 +273,7 @@ impl Grid {
     }
 }
 
-/// A short name for a combination of values, such as `ugal, link.latency=50 ns`.
+/// A short name for a combination of values, such as `ugal + link.latency=50 ns`.
 pub(crate) fn label<'a>(values: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let parts = values.into_iter().map(|(key, value)| match key {
         "placement" => format!("{value} placement"),
@@ -275,5 +281,5 @@ pub(crate) fn label<'a>(values: impl IntoIterator<Item = (&'a str, &'a str)>) ->
         key if POLICIES.contains(&key) => value.to_owned(),
         key => format!("{key}={value}"),
     });
-    parts.collect::<Vec<_>>().join(", ")
+    parts.collect::<Vec<_>>().join(" + ")
 }

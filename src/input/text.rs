@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// Room for a placement file of several million ranks.
 const LIMIT_MIB: u64 = 64;
 
-/// The text of a file in UTF-8, or in UTF-16 with a byte-order mark.
+/// The text of a file in UTF-8, or in UTF-16 with a byte-order mark, with its lines ending in `\n`.
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(Error::reading(path))?;
     let mut text = String::new();
@@ -25,5 +25,5 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
     if text.len() as u64 == LIMIT_MIB << 20 {
         refuse!("{} is too long: the limit is {LIMIT_MIB} MiB", path.display());
     }
-    Ok(text)
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -29,7 +29,7 @@ const frame = (more) => ({
   animation: false, color: COLOURS, backgroundColor: "#fff",
   grid: { left: 8, right: 24, top: more.legend ? 40 : 14, bottom: 8, outerBounds: { left: 4, right: 4, top: 4, bottom: 4 } },
   ...more,
-  legend: more.legend && { top: 4, type: "scroll", itemHeight: 10, ...more.legend },
+  legend: more.legend && { top: 4, type: "scroll", itemHeight: 10, itemWidth: 12, itemGap: 9, ...more.legend },
 });
 const heatScale = (more) => ({
   type: "continuous", min: 0, max: 100, right: 0, top: "middle", itemWidth: 12, text: ["100%", "0%"],
@@ -87,7 +87,7 @@ function activityFigure({ activity, jobs }, longest) {
   return frame({
     legend: {},
     tooltip: tooltip({ trigger: "axis", valueFormatter: (value) => time(value * scale) }),
-    xAxis: axis("rank", { type: "category", data: activity.spans.map(span) }),
+    xAxis: axis("rank", { type: "category", data: activity.spans.map(span), axisLabel: { formatter: (text) => text.split("–")[0] } }),
     yAxis: axis(`time (${unit})`, { max: longest / scale, nameGap: 40, axisLabel: { showMaxLabel: false } }),
     series: series.filter(({ data }) => data.some(Boolean)),
   });
@@ -96,7 +96,7 @@ function activityFigure({ activity, jobs }, longest) {
 // Colours run up to `top`, in thousandths of the run.
 function topologyFigure(picture, measure, top) {
   const share = (heat) => `${MEASURES[measure]} ${percent(heat[measure] / 1000)} of the time`;
-  const visualMap = heatScale({ max: top, text: [percent(top / 1000), `0% ${MEASURES[measure]}`] });
+  const visualMap = heatScale({ max: top, formatter: (heat) => percent(heat / 1000), text: [percent(top / 1000), `0% ${MEASURES[measure]}`] });
   return (picture.kind === "graph" ? graphFigure : mapFigure)(picture, measure, share, visualMap);
 }
 
@@ -110,7 +110,7 @@ function graphFigure({ routers, cables }, measure, share, visualMap) {
     tooltip: tooltip({ formatter: describe }),
     visualMap: { ...visualMap, seriesIndex: [] },
     series: {
-      type: "graph", layout: "none", left: 24, right: 92, top: 28, bottom: 28, preserveAspect: true,
+      type: "graph", layout: "none", left: 24, right: 92, top: 40, bottom: 28, preserveAspect: true,
       symbolSize: routers.length > 48 ? 9 : 13,
       // The chart snaps lines to whole units, so a unit must be less than a pixel.
       data: routers.map(({ name, at: [x, y], heat }) => ({
@@ -150,7 +150,7 @@ function trafficFigure({ block, cells }, ranks) {
   const labels = Array.from({ length: Math.ceil(ranks / block) }, (_, at) => span(at));
   const max = largest(cells.map((cell) => cell[2])) || 1;
   const describe = (to, from, bytes) => `from ${from} to ${to}\n${size(bytes)}`;
-  return heatmap({ name: "to rank", labels }, { name: "from rank", labels }, cells, describe, heatScale({ max, text: [size(max), "0 B"] }));
+  return heatmap({ name: "to rank", labels }, { name: "from rank", labels }, cells, describe, heatScale({ max, formatter: size, text: [size(max), "0 B"] }));
 }
 
 function loadFigure({ load, switches }, measure, longest, top) {

@@ -197,21 +197,22 @@ impl Draft<'_> {
         let parquet =
             TABLES.into_iter().chain(Details::NAMES).map(|name| format!("{name}.parquet"));
         let others = [MANIFEST, "summary.csv", "inspect.json", "report.html"].map(str::to_owned);
-        let settings = (0..).map(|run| format!("{SETTINGS}/run-{run}.toml"));
-        let settings = settings.take_while(|name| folder.join(name).exists());
+        let (draft, settings) = (self.folder.path(), folder.join(SETTINGS));
         let replace = || {
-            for name in others.into_iter().chain(parquet).chain(settings) {
-                match fs::remove_file(folder.join(name)) {
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                    _ => {}
-                }
+            // Removing a file takes far longer than moving it, so the old ones go away with the draft.
+            let old = TempDir::new_in(draft)?.keep();
+            for name in others.into_iter().chain(parquet).filter(|name| folder.join(name).is_file())
+            {
+                fs::rename(folder.join(&name), old.join(name))?;
             }
-            if self.folder.path().join(SETTINGS).exists() {
-                fs::create_dir_all(folder.join(SETTINGS))?;
+            let numbered = (0..).map(|run| format!("run-{run}.toml"));
+            for name in numbered.take_while(|name| settings.join(name).is_file()) {
+                fs::rename(settings.join(&name), old.join(name))?;
             }
-            self.files
-                .iter()
-                .try_for_each(|name| fs::rename(self.folder.path().join(name), folder.join(name)))
+            if draft.join(SETTINGS).exists() {
+                fs::create_dir_all(&settings)?;
+            }
+            self.files.iter().try_for_each(|name| fs::rename(draft.join(name), folder.join(name)))
         };
         replace().map_err(Error::writing(folder))
     }

@@ -58,11 +58,12 @@ fn files_mean_the_same_however_they_were_saved() {
         ),
         ("parts/nodes.txt", "# rank 0, then 1\n0\n7\n"),
     ];
-    let forms: [fn(&str) -> Vec<u8>; 6] = [
+    let forms: [fn(&str) -> Vec<u8>; 7] = [
         |text| text.into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace(" = ", "\t=\t").replace('\n', " \t\n\n\t").into(),
+        |text| text.replace('\n', "\r").into(),
         |text| text.trim_end().into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];

@@ -11,7 +11,7 @@ use crate::support::{PROGRAM, Scratch, repository, succeed};
 
 /// The program is built already, and the tests are running.
 const CARGO: &str =
-    r#"cargo() { if [ "$1 $2 $3" = "run --release --" ]; then shift 3; tracewind "$@"; fi; }"#;
+    r#"cargo() { if [ "${*:1:3}" = "run --release --" ]; then shift 3; tracewind "$@"; fi; }"#;
 
 #[test]
 #[cfg(unix)]

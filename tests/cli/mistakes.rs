@@ -1,5 +1,9 @@
 //! Bad input ends with its exit code, and names file, place and cause.
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tracewind::{Fault, Study};
+
 use crate::support::{DEADLOCK, SMALL_SHIFT, Scratch, assert_mentions, ping};
 
 #[test]
@@ -105,4 +109,40 @@ fn a_workload_that_cannot_complete_says_who_waits_for_whom() {
         assert_mentions(&ended.err, &["cannot complete"]);
     }
     assert_eq!(scratch.json("inspect lonely.goal --set trace.lenient=true")["can_complete"], true);
+}
+
+const EVERY_KEY: &str = r#"name = "all"
+workloads = ["gen:shift,ranks=8", { workload = "gen:incast,ranks=4", name = "b" }]
+machines = ["hyperx", "fat-tree"]
+routing = "all"
+seeds = 2
+baseline = { machine = "hyperx" }
+set.link.latency = "50 ns"
+vary.topology.widths = [[2, 2], [4]]
+variant = [{ name = "v", switch.voq = false }]
+mix = [{ jobs = ["gen:shift,ranks=2@start=1us", "gen:shift,ranks=2@background"] }]
+slurm = { options = ["--time=1"], tasks = 3 }
+"#;
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_study_with_a_slip_of_the_hand_is_planned_or_refused_with_its_file(
+        at in 0..EVERY_KEY.len(),
+        lost in 0..3usize,
+        typed in r#"[\[\]{}=,.@"a0 \n]{0,2}"#,
+    ) {
+        let mut text = EVERY_KEY.to_owned();
+        text.replace_range(at..text.len().min(at + lost), &typed);
+        let scratch = Scratch::new();
+        let path = scratch.write("s.toml", &text).path("s.toml");
+        match Study::from_file(path).and_then(|study| Ok(study.plan(&|_| ())?.estimates().height())) {
+            Ok(runs) => prop_assert!(runs > 0),
+            Err(error) => {
+                prop_assert!(text != EVERY_KEY && error.fault() == Fault::Input, "{error}");
+                prop_assert!(error.to_string().contains("s.toml:"), "{error}");
+            }
+        }
+    }
 }
