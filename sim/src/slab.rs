@@ -29,6 +29,17 @@ impl<T: Default> Slab<T> {
     }
 
     #[inline]
+    pub(crate) fn prefetch(&self, id: u32) {
+        prefetch_index::prefetch_index(&self.entries, id as usize);
+    }
+
+    /// The most entries that have been in use at once.
+    #[inline]
+    pub(crate) fn peak(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[inline]
     pub(crate) fn release(&mut self, id: u32) {
         self.free.push(id);
     }

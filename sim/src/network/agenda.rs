@@ -7,6 +7,9 @@ use tracewind_workload::Time;
 
 use super::{Calendar, Key};
 
+/// The events for which memory is fetched together.
+const BATCH: usize = 8;
+
 /// An event's key, and where it is.
 type Entry = (Key, u32);
 
@@ -17,6 +20,8 @@ pub(crate) struct Agenda<T> {
     events: Vec<(Key, T)>,
     order: Vec<Entry>,
     done: usize,
+    /// Where the next batch begins, if memory is fetched ahead.
+    next_batch: usize,
     /// Events that were made while the window was being worked through.
     #[allow(
         clippy::box_collection,
@@ -36,6 +41,7 @@ impl<T> Agenda<T> {
             events: Vec::new(),
             order: Vec::new(),
             done: 0,
+            next_batch: usize::MAX,
             late: Box::default(),
             first_late: Self::NO_ENTRY,
             starts: Vec::new(),
@@ -44,9 +50,10 @@ impl<T> Agenda<T> {
 
     /// Takes over the present window's events.
     #[inline]
-    pub(crate) fn open(&mut self, calendar: &mut Calendar<T>) {
+    pub(crate) fn open(&mut self, calendar: &mut Calendar<T>, in_batches: bool) {
         calendar.take(&mut self.events);
         self.done = 0;
+        self.next_batch = if in_batches && self.events.len() > 4 * BATCH { 0 } else { usize::MAX };
         if self.events.len() < 12 {
             self.order.clear();
             self.order.extend(self.events.iter().zip(0..).map(|(event, index)| (event.0, index)));
@@ -107,6 +114,33 @@ impl<T> Agenda<T> {
             ),
         };
         Some((key, &self.events[index as usize].1))
+    }
+
+    /// Whether it is time to fetch memory for the events to come.
+    #[inline]
+    pub(crate) fn is_at_batch(&self) -> bool {
+        self.done >= self.next_batch
+    }
+
+    /// The keys of the batch that is so many after the next.
+    #[inline]
+    pub(crate) fn batch(&self, ahead: usize) -> impl Iterator<Item = Key> {
+        self.entries(ahead).iter().map(|entry| entry.0)
+    }
+
+    #[inline]
+    fn entries(&self, ahead: usize) -> &[Entry] {
+        let rest = self.order.get(self.next_batch + ahead * BATCH..).unwrap_or_default();
+        &rest[..BATCH.min(rest.len())]
+    }
+
+    /// Fetches the events of such a batch, and begins the next.
+    #[inline]
+    pub(super) fn prefetch(&mut self, ahead: usize) {
+        self.entries(ahead)
+            .iter()
+            .for_each(|entry| prefetch_index::prefetch_index(&self.events, entry.1 as usize));
+        self.next_batch += BATCH;
     }
 
     #[inline]

@@ -39,6 +39,7 @@ pub(super) struct Turn {
 
 /// What waits for one lane.
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Backlog {
     pub(super) turns: VecDeque<Turn>,
     pub(super) lane: Lane,
@@ -62,11 +63,15 @@ impl Ring {
     }
 }
 
+/// A packet, and the one behind it.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Node(Waiting, u32);
+
 #[derive(Default)]
 pub(super) struct Arbiter {
     pub(super) backlogs: Slab<Backlog>,
-    /// Each with the one behind it.
-    packets: Slab<(Waiting, u32)>,
+    packets: Slab<Node>,
 }
 
 impl Arbiter {
@@ -83,7 +88,7 @@ impl Arbiter {
     pub(super) fn push(&mut self, backlog: u32, waiting: Waiting) {
         let backlog = &mut self.backlogs[backlog];
         backlog.bytes += u64::from(waiting.packet.bytes);
-        let id = self.packets.insert((waiting, NONE));
+        let id = self.packets.insert(Node(waiting, NONE));
         match backlog.turns.iter_mut().rev().find(|turn| turn.input == waiting.input) {
             Some(turn) => self.packets[std::mem::replace(&mut turn.last, id)].1 = id,
             None => {
@@ -129,17 +134,18 @@ impl Arbiter {
 
     /// Takes the packet whose turn it is. With it come the bytes left in its backlog, if that goes on.
     #[inline]
-    pub(super) fn pop(&mut self, ring: &mut Ring) -> (Waiting, Option<u64>) {
+    pub(super) fn pop(&mut self, ring: &mut Ring, aging: bool) -> (Waiting, Option<u64>) {
         let id = self.backlogs[ring.0].next;
         let backlog = &mut self.backlogs[id];
         let turn = backlog.turns.pop_front().expect("a backlog has a packet");
-        let (waiting, behind) = self.packets[turn.first];
+        let Node(waiting, behind) = self.packets[turn.first];
         self.packets.release(turn.first);
         backlog.bytes -= u64::from(waiting.packet.bytes);
         if behind != NONE {
+            self.packets.prefetch(behind);
             backlog.turns.push_back(Turn {
                 first: behind,
-                born: self.packets[behind].0.packet.born,
+                born: if aging { self.packets[behind].0.packet.born } else { 0 },
                 skipped: 0,
                 ..turn
             });
@@ -151,6 +157,29 @@ impl Arbiter {
         }
         ring.0 = id;
         (waiting, Some(backlog.bytes))
+    }
+
+    pub(super) fn most_waiting(&self) -> usize {
+        self.packets.peak()
+    }
+
+    #[inline]
+    pub(super) fn prefetch_backlog(&self, ring: Ring) {
+        self.backlogs.prefetch(ring.0);
+    }
+
+    #[inline]
+    pub(super) fn prefetch_turns(&self, ring: Ring) {
+        let last = &self.backlogs[ring.0];
+        self.backlogs.prefetch(last.next);
+        prefetch_index::prefetch_index(last.turns.as_slices().0, 0);
+    }
+
+    #[inline]
+    pub(super) fn prefetch_packets(&self, ring: Ring) {
+        let last = &self.backlogs[ring.0];
+        prefetch_index::prefetch_index(self.backlogs[last.next].turns.as_slices().0, 0);
+        last.turns.iter().take(3).for_each(|turn| self.packets.prefetch(turn.first));
     }
 
     /// Gives the turn to the first of the inputs that `score` rates highest. Returns whether it rated any.

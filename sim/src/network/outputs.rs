@@ -1,6 +1,9 @@
 //! Output ports, of routers and NICs alike: their links, credits and counters.
 
+mod prefetch;
+
 use ahash::AHashMap;
+use prefetch_index::prefetch_index;
 use tracewind_workload::{Bandwidth, Bytes, Time, id};
 
 use super::arbiter::{Arbiter, Ring, Turn};
@@ -310,7 +313,7 @@ impl Outputs {
                 continue;
             };
             lane_state.credits = credits;
-            let (waiting, behind) = self.arbiter.pop(&mut state.ring);
+            let (waiting, behind) = self.arbiter.pop(&mut state.ring, score.is_some());
             if behind.is_none() {
                 lane_state.backlog = NONE;
             }
@@ -399,6 +402,13 @@ impl Outputs {
         let (lanes, used, first_ports, stride) =
             (&mut self.lanes[..], &mut self.used[..], &self.first_ports[..], self.stride);
         if stride > 0 {
+            if lanes.len() > 16_384 {
+                for (key, credit) in credits.iter() {
+                    let port = (first_ports[key.unit() as usize] + key.port()) as usize;
+                    prefetch_index(&*lanes, port * stride + credit.lane.0 as usize);
+                    prefetch_index(&*used, port);
+                }
+            }
             credits.retain(|&(key, Credit { lane, bytes })| {
                 let port = (first_ports[key.unit() as usize] + key.port()) as usize;
                 let state = &mut lanes[port * stride + lane.0 as usize];

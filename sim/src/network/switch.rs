@@ -96,7 +96,7 @@ impl Switches {
         if !post.events.is_due() {
             return 0;
         }
-        self.agenda.open(&mut post.events);
+        self.agenda.open(&mut post.events, self.outputs.outgrows_cache());
         match (self.fifos.is_some(), self.queues.per_class()) {
             (true, _) => self.step::<_, Fifo>(routing, post),
             (false, None) => self.step::<_, General>(routing, post),
@@ -111,10 +111,12 @@ impl Switches {
                 && let Some(held) = self.pass_arrivals::<R, K>(routing, post)
             {
                 self.hold::<K>(post, &held);
+                self.prefetch();
             }
             while let Some((key, &event)) =
                 self.agenda.pop_if(|key| K::FIFO || key.kind() != kind::ARRIVAL)
             {
+                self.prefetch();
                 let now = post.events.time_of(key);
                 let head = match key.kind() {
                     kind::ARRIVAL if K::FIFO => self.buffer(now, key, &event).then_some(event),
@@ -129,10 +131,18 @@ impl Switches {
             if self.agenda.is_done() {
                 return;
             }
+            self.prefetch();
         }
     }
 
-    /// Sends on arrivals until one has to wait, or another kind of event is next.
+    #[inline(always)]
+    fn prefetch(&mut self) {
+        if self.agenda.is_at_batch() {
+            self.outputs.prefetch(&mut self.agenda, |key| key.kind() != kind::ARRIVAL);
+        }
+    }
+
+    /// Sends on arrivals until one has to wait, or something else is next.
     ///
     /// This is the hottest loop. It hands `self` to no other function, so the compiler need not reload its fields.
     #[inline(never)]
@@ -145,6 +155,9 @@ impl Switches {
             let (key, &event) = self.agenda.pop_if(|key| key.kind() == kind::ARRIVAL)?;
             if let held @ Some(_) = self.route::<R, K>(routing, post, key, event) {
                 return held;
+            }
+            if self.agenda.is_at_batch() {
+                return None;
             }
         }
     }

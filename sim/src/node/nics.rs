@@ -251,7 +251,7 @@ impl<'a, E: Copy> Nics<'a, E> {
         }
         self.open = self.calendar.is_due();
         if self.open {
-            self.agenda.open(&mut self.calendar);
+            self.agenda.open(&mut self.calendar, self.outputs.outgrows_cache());
             self.outputs.open(start);
             self.rates.iter_mut().for_each(|rates| rates.forget(start));
         }
@@ -264,6 +264,15 @@ impl<'a, E: Copy> Nics<'a, E> {
         loop {
             if let Some(departure) = self.departures.pop() {
                 return Some(Happening::Departure(departure));
+            }
+            if self.agenda.is_at_batch() {
+                self.agenda.batch(3).for_each(|key| {
+                    prefetch_index::prefetch_index(
+                        &self.nics,
+                        self.port(Source { node: key.unit(), nic: key.port() }).index(),
+                    )
+                });
+                self.outputs.prefetch(&mut self.agenda, |key| key.kind() < Self::USER_KIND);
             }
             let Some((key, &event)) = self.agenda.pop_if(|_| true) else {
                 self.open = false;
