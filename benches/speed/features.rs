@@ -1,0 +1,101 @@
+//! What each routing, policy, algorithm and output costs.
+
+use tracewind::sim::{Congestion, Family, Queueing, routings as all_routings};
+use tracewind::workload::{Algorithms, CollectiveKind};
+
+use crate::Outcome;
+use crate::process::{back_to_back, both_ways, half_load, run, tracewind};
+
+/// Uniform traffic at half load, against Dragonfly `minimal` with default settings.
+fn against_minimal(settings: &str) -> Outcome {
+    let nodes = if settings.contains("machine=") { 1000 } else { 1056 };
+    let [minimal, own] =
+        back_to_back([half_load(1056, 250, "routing=minimal"), half_load(nodes, 250, settings)])?;
+    println!(
+        "{:5.1} M hops/s  {:4.2} of minimal  {:4.0} MiB  {settings}",
+        own.rate(),
+        own.rate() / minimal.rate(),
+        own.mebibytes
+    );
+    Ok(())
+}
+
+pub(crate) fn routings() -> Outcome {
+    all_routings().try_for_each(|routing| match routing.family {
+        Family::Dragonfly => against_minimal(&format!("routing={}", routing.name)),
+        family => against_minimal(&format!("machine={family} routing={}", routing.name)),
+    })
+}
+
+pub(crate) fn policies() -> Outcome {
+    let schemes = Queueing::ALL.iter().map(|scheme| format!("queueing={scheme}"));
+    let others = [
+        "congestion=ecn",
+        "queueing=dbbm congestion=ecn",
+        "switch.voq=false",
+        "switch.arbitration=oldest-first",
+    ];
+    schemes
+        .chain(others.map(str::to_owned))
+        .try_for_each(|policy| against_minimal(&format!("routing=minimal {policy}")))?;
+    for congestion in Congestion::ALL {
+        both_ways(&format!(
+            "gen:upc-alltoall,ranks=1024 machine=manycore congestion={congestion}"
+        ))?;
+    }
+    ["model=packet", "model=ideal", "model=ideal ideal.latency=1us ideal.bandwidth=100Gb/s"]
+        .iter()
+        .try_for_each(|model| both_ways(&format!("traces/mg-A-64.tar.zst {model}")))
+}
+
+pub(crate) fn collectives() -> Outcome {
+    for (kind, sizes) in [
+        (
+            CollectiveKind::Allreduce,
+            ["ranks=30,bytes=8,iterations=1000", "ranks=1000,bytes=256KiB"],
+        ),
+        (CollectiveKind::Alltoall, ["ranks=30,bytes=8,iterations=500", "ranks=700,bytes=1KiB"]),
+    ] {
+        for (algorithm, size) in
+            Algorithms::names(kind).flat_map(|name| sizes.map(|size| (name, size)))
+        {
+            both_ways(&format!("gen:{kind},{size} collective.{kind}={algorithm}"))?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn statistics() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    for workload in
+        ["gen:uniform,ranks=1056,bytes=16KiB,messages=200,gap=2242ns", "traces/mg-A-64.tar.zst"]
+    {
+        let saving = |options: &str| {
+            let mut command =
+                tracewind(&format!("run {workload} --json --threads 1 --force {options} --out"));
+            command.arg(folder.path().join("results"));
+            command
+        };
+        let costs = back_to_back([
+            run(&format!("{workload} statistics.load=false statistics.critical_path=false")),
+            run(&format!("{workload} statistics.critical_path=false")),
+            run(workload),
+            saving(""),
+            saving("--report"),
+            saving("--messages"),
+        ])?;
+        println!("{workload}");
+        let names = [
+            "no statistics",
+            "load and latency",
+            "and the critical path (the default)",
+            "and Parquet",
+            "and the report",
+            "Parquet with every message",
+        ];
+        for (name, cost) in names.iter().zip(costs) {
+            println!("  {:6.3} s  {:4.2} x  {name}", cost.cpu, cost.cpu / costs[0].cpu);
+        }
+    }
+    Ok(())
+}
