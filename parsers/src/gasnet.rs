@@ -19,6 +19,9 @@ use crate::text::Lines;
 use crate::{LoadError, LoadOptions};
 use line::Line;
 
+/// What a process's first line begins with.
+const FIRST_WORD: &[u8] = b"Program ";
+
 const ONE_FILE_EACH: &str = "Give the folder that holds every process's file. To record again, put \
     `%` in GASNET_TRACEFILE, so that each process has a file of its own, and unset GASNET_TRACENODES.";
 const CUT_OFF: &str = "Record again and let the program exit normally; with GASNET_TRACEFLUSH=1 a \
@@ -26,7 +29,7 @@ const CUT_OFF: &str = "Record again and let the program exit normally; with GASN
 
 pub(crate) fn recognises(head: &[String]) -> bool {
     head.iter().take(20).any(|line| match Line::parse(line.as_bytes()) {
-        Ok(Line::Header { text, .. }) => text.starts_with(b"Program "),
+        Ok(Line::Header { text, .. }) => text.starts_with(FIRST_WORD),
         Ok(Line::Event { .. }) => true,
         _ => false,
     })
@@ -177,46 +180,51 @@ impl Dump {
         let mut begun = Vec::new();
         while let Some((number, line)) = lines.next()? {
             let parsed = Line::parse(line);
-            if let Ok(Line::Header { node, .. } | Line::Event { node, .. }) = parsed {
-                let begins = matches!(parsed, Ok(Line::Header { text, .. }) if text.starts_with(b"Program "));
-                let is_known =
-                    self.nodes.get(node as usize).is_some_and(|node| node.header.is_some());
-                if begins == is_known {
-                    let cause = match (begins, begun.first()) {
-                        (true, _) => {
-                            format!("rank {node} begins a second time: these are files of two runs")
-                        }
-                        (_, None) => format!(
-                            "rank {node} has no header: the file's beginning is missing or overwritten"
-                        ),
-                        (_, Some(other)) => format!(
-                            "rank {node} has no header in the file of rank {other}: the ranks overwrote one shared file"
-                        ),
-                    };
+            if let Ok(Line::Header { node, text } | Line::Event { node, text, .. }) = parsed {
+                let begins =
+                    matches!(parsed, Ok(Line::Header { .. })) && text.starts_with(FIRST_WORD);
+                if let Err(cause) = self.admit(node, begins, &mut begun) {
                     return Err(lines.error(cause).hint(ONE_FILE_EACH));
                 }
-                begun.extend(begins.then_some(node));
             }
             if let Err(cause) = parsed.and_then(|line| self.line(&name, number, line)) {
+                // A bad last line is one that was cut off, which the missing footer reports.
                 let error = lines.error(cause);
                 if lines.next()?.is_some() {
                     return Err(error);
                 }
             }
         }
-        match begun.iter().filter(|&&node| !self.nodes[node as usize].exited).collect::<Vec<_>>()[..]
-        {
-            [] if begun.is_empty() => Err(lines.error("the file holds no GASNet header")),
-            [node, ..] if !lenient => {
-                let cause = format!(
-                    "the dump is cut off: rank {node} lacks its closing `Total application run time`"
-                );
-                Err(lines.error(cause).hint(CUT_OFF))
+        if begun.is_empty() {
+            return Err(lines.error("the file holds no GASNet header"));
+        }
+        begun.retain(|&node| !self.nodes[node as usize].exited);
+        if let (Some(node), false) = (begun.first(), lenient) {
+            let footer = "its closing `Total application run time`";
+            let cause = format!("the dump is cut off: rank {node} lacks {footer}");
+            return Err(lines.error(cause).hint(CUT_OFF));
+        }
+        self.job.assume("lenient: ranks whose dump is cut off end early", begun.len() as u64);
+        Ok(())
+    }
+
+    /// Every node's lines follow its one header. `begun` are the nodes whose headers this file has.
+    #[inline]
+    fn admit(&mut self, node: u32, begins: bool, begun: &mut Vec<u32>) -> Parsed<()> {
+        let is_known = self.nodes.get(node as usize).is_some_and(|node| node.header.is_some());
+        match (begins, is_known, begun.first()) {
+            (false, true, _) => Ok(()),
+            (true, false, _) => self.expect_nodes(u64::from(node) + 1).map(|()| begun.push(node)),
+            (true, true, _) => {
+                Err(format!("rank {node} begins twice: these are files of two runs"))
             }
-            ref cut => {
-                self.job.assume("lenient: ranks whose dump is cut off end early", cut.len() as u64);
-                Ok(())
+            (false, false, None) => {
+                Err(format!("rank {node} has no header: the file's start is lost or overwritten"))
             }
+            (false, false, Some(other)) => Err(format!(
+                "rank {node} has no header in the file of rank {other}: the ranks overwrote one \
+                 shared file"
+            )),
         }
     }
 
@@ -249,9 +257,8 @@ impl Dump {
     }
 
     fn header(&mut self, file: &Arc<str>, line: u32, number: u32, text: &[u8]) -> Parsed<()> {
-        self.expect_nodes(u64::from(number) + 1)?;
         let node = &mut self.nodes[number as usize];
-        if text.starts_with(b"Program ") {
+        if text.starts_with(FIRST_WORD) {
             let host = line::word_after(text, "starting on").unwrap_or_default();
             (node.header, node.logs_waits) = (Some((file.clone(), host.into())), true);
         } else if let Some(size) = text.strip_prefix(b"gasnet_nodes():") {

@@ -103,8 +103,7 @@ struct Reader<'a> {
 struct Process {
     /// Which of the files has it.
     file: Option<usize>,
-    /// Its actions wait here for its end, since later waits tell what earlier ones meant.
-    actions: Vec<(u32, Action)>,
+    backlog: requests::Backlog,
     /// Elements whose type is not given are doubles rather than bytes.
     doubles: bool,
     initialised: bool,
@@ -131,7 +130,7 @@ impl Reader<'_> {
         let is_cut = |process: &Process| process.initialised && !process.finalised && !lenient;
         let cut = self.ranks.iter().position(is_cut).map(|rank| {
             let process = &self.ranks[rank];
-            let line = process.actions.last().map_or(1, |(line, _)| *line);
+            let line = process.backlog.actions.last().map_or(1, |(line, _)| *line);
             let place = format!("{}:{line}", self.files[process.file.unwrap_or(0)]);
             LoadError::at(
                 place,
@@ -157,7 +156,7 @@ impl Reader<'_> {
             .into());
         }
         for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
-            requests::lower(&mut self.job, rank, &mut process.actions);
+            requests::lower(&mut self.job, rank, &mut process.backlog.actions);
         }
         let workload = std::mem::take(&mut self.job).finish();
         let Some(cut) = cut else { return Ok(workload?) };
@@ -188,12 +187,17 @@ impl Reader<'_> {
             Verb::Init => (process.initialised, process.doubles) = (true, !fields.is_empty()),
             Verb::Finalize => {
                 process.finalised = true;
-                requests::lower(&mut self.job, rank, &mut process.actions);
-                self.spare = std::mem::take(&mut process.actions);
+                requests::lower(&mut self.job, rank, &mut process.backlog.actions);
+                self.spare = std::mem::take(&mut process.backlog.actions);
             }
             // Half of all lines are whole numbers of flops.
             Verb::Compute if let Ok(([], flops)) = u32(fields.0) => {
-                process.actions.push((line, Action::Flops(Time::from_ns(flops.into()))));
+                process.backlog.push(
+                    &mut self.job,
+                    rank,
+                    line,
+                    Action::Flops(Time::from_ns(flops.into())),
+                );
             }
             Verb::Note => {}
             Verb::Size => self.stated = self.stated.max(fields.natural("a number of ranks")?),
@@ -215,7 +219,7 @@ impl Reader<'_> {
                 "rank {rank} is also in {other}; if these are separate traces, name one"
             ));
         }
-        process.actions = std::mem::take(&mut self.spare);
+        process.backlog.actions = std::mem::take(&mut self.spare);
         self.job.file(rank, name);
         Ok(())
     }

@@ -100,6 +100,14 @@ impl<'a> Lines<'a> {
             if self.buffer[start..stop].iter().any(|byte| !byte.is_ascii_whitespace()) {
                 return Ok(Some((self.number, self.buffer[start..stop].trim_ascii())));
             }
+            if !self.after_return {
+                let blank = self.buffer[self.start..self.end]
+                    .iter()
+                    .take_while(|&&byte| byte == b'\n')
+                    .count();
+                (self.start, self.number) =
+                    (self.start + blank, self.number.saturating_add(blank as u32));
+            }
         }
     }
 

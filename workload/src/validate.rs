@@ -190,27 +190,31 @@ impl Workload {
 
     /// Far ends point back, and every member is in each of its collectives once, in one order.
     fn validate_bonds(&self) -> Result<(), BuildError> {
-        let far = |rank: Rank, op: OpId| self.programs[rank.index()].ops.get(op.index());
-        // Each sink names a source that names it. If as many sources name a sink, all do so rightly.
-        let (mut sources, mut sinks) = (0u64, 0u64);
+        // Following each bond would be a cache miss. Instead sources add a hash of it and sinks take
+        // it off; with a random key, nothing is left only if both name the same bonds.
+        let key = ahash::RandomState::new();
+        let end = |rank: Rank, op: OpId| u64::from(rank.0) << 32 | u64::from(op.0);
+        let mut balances = [0u64; 2];
+        let mut book = |op: &Op, source: u64, sink: u64, sign: i64| {
+            let balance =
+                &mut balances[usize::from(matches!(op, Op::Send { .. } | Op::Recv { .. }))];
+            *balance = balance.wrapping_add(key.hash_one((source, sink)).wrapping_mul(sign as u64));
+        };
         let mut entered = vec![0; self.collectives.len()];
         let mut latest = vec![None; self.communicators.len()];
         for (rank, program) in (0..).map(Rank).zip(&self.programs) {
             for (id, op) in (0..).map(OpId).zip(&program.ops) {
                 let sound = match *op {
-                    Op::Send { recv: sink, .. } | Op::Remote { watcher: sink, .. } => {
-                        sources += u64::from(sink.get().is_some());
+                    Op::Send { to, recv: sink, .. }
+                    | Op::Remote { target: to, watcher: sink, .. } => {
+                        if let Some(sink) = sink.get() {
+                            book(op, end(rank, id), end(to, sink), 1);
+                        }
                         true
                     }
-                    Op::Recv { from, send, .. } => {
-                        sinks += 1;
-                        matches!(far(from, send), Some(&Op::Send { to, recv, .. })
-                            if to == rank && recv == id.into())
-                    }
-                    Op::Watch { from, write, .. } => {
-                        sinks += 1;
-                        matches!(far(from, write), Some(&Op::Remote { target, watcher, .. })
-                            if target == rank && watcher == id.into())
+                    Op::Recv { from, send: source, .. } | Op::Watch { from, write: source, .. } => {
+                        book(op, end(from, source), end(rank, id), -1);
+                        true
                     }
                     Op::Collective { id, member, .. } => self
                         .collectives
@@ -226,13 +230,14 @@ impl Workload {
                     return Err(self.origin.invalid(
                         rank,
                         op.line(),
-                        "its counterpart is not its own",
+                        "it has no such part in that collective",
                     ));
                 }
             }
         }
         let mut calls = self.collectives.iter().zip(entered);
-        if sources != sinks || calls.any(|(call, entered)| self.members(call.comm).len() != entered)
+        if balances != [0, 0]
+            || calls.any(|(call, entered)| self.members(call.comm).len() != entered)
         {
             let cause = "a message or a collective lacks a counterpart".into();
             return Err(BuildError::Invalid { place: "the workload".into(), cause });

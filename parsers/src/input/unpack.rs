@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 
 /// Real traces shrink 5 to 100 times.
-const RATIO: u64 = 1000;
+const RATIO: u64 = 500;
 /// What any input may expand to, however small.
 const FLOOR: u64 = 64 << 20;
 

@@ -10,8 +10,8 @@ use crate::error::Parsed;
 use crate::text::{Fields, excerpt};
 
 /// Any source on a receive, and the null process on a send.
-const NOBODY: i64 = -333;
-const ANY_TAG: i64 = -444;
+const NOBODY: f64 = -333.0;
+const ANY_TAG: f64 = -444.0;
 
 /// Bytes per element, by type id, as SimGrid has them on x86-64.
 #[rustfmt::skip]
@@ -19,8 +19,8 @@ const TYPE_SIZES: [u8; 50] = [
     8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8,
     8, 16, 32, 8, 8, 8, 16, 16, 8, 8, 8, 16, 16, 4, 4, 8, 16, 8, 16, 16, 4, 2, 4, 8, 16,
 ];
-const PACKED: i64 = 57;
-const DERIVED: i64 = -1;
+const PACKED: f64 = 57.0;
+const DERIVED: f64 = -1.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verb {
@@ -194,10 +194,10 @@ impl Reader<'_> {
             }
             _ => return Err(miscount(&numbers)),
         };
-        let actions = &mut self.ranks[rank.index()].actions;
-        actions.push((line, action));
+        let backlog = &mut self.ranks[rank.index()].backlog;
+        backlog.push(&mut self.job, rank, line, action);
         if flops != 0.0 {
-            actions.push((line, Action::Flops(time(flops, 1e3)?)));
+            backlog.push(&mut self.job, rank, line, Action::Flops(time(flops, 1e3)?));
         }
         self.numbers = numbers;
         Ok(())
@@ -234,11 +234,8 @@ impl Reader<'_> {
             });
         }
         let selector = source(peer)?;
-        let selector = if tag as i64 == ANY_TAG {
-            selector.any_tag()
-        } else {
-            selector.tag(natural(tag, "a tag")?)
-        };
+        let selector =
+            if tag == ANY_TAG { selector.any_tag() } else { selector.tag(natural(tag, "a tag")?) };
         Ok(match verb {
             Verb::Recv { blocking: true } => Action::Recv(selector),
             _ => Action::Irecv(selector, key(peer, rank.0.into())),
@@ -347,15 +344,15 @@ impl Reader<'_> {
     /// The size of `count` elements, unless the trace lost it.
     #[inline]
     fn bytes(&mut self, rank: Rank, count: f64, type_id: Option<&f64>) -> Parsed<Option<Bytes>> {
-        let element = match type_id.map(|&id| (id, id as i64)) {
+        let element = match type_id.copied() {
             None if self.ranks[rank.index()].doubles => 8,
-            None | Some((_, PACKED)) => 1,
-            Some((_, DERIVED)) => {
+            None | Some(PACKED) => 1,
+            Some(DERIVED) => {
                 self.job
                     .assume("a derived datatype, whose size is not recorded, carries no bytes", 1);
                 return Ok(None);
             }
-            Some((id, _)) => *TYPE_SIZES
+            Some(id) => *TYPE_SIZES
                 .get(natural(id, "a datatype")? as usize)
                 .ok_or_else(|| format!("unknown datatype {id}"))?,
         };
@@ -395,14 +392,12 @@ fn time(amount: f64, picoseconds: f64) -> Parsed<Time> {
     }
 }
 
+#[inline]
 fn destination(peer: f64) -> Parsed<Option<Rank>> {
-    if peer as i64 == NOBODY {
-        Ok(None)
-    } else {
-        natural(peer, "a rank").map(|rank| Some(Rank(rank)))
-    }
+    if peer == NOBODY { Ok(None) } else { natural(peer, "a rank").map(|rank| Some(Rank(rank))) }
 }
 
+#[inline]
 fn source(peer: f64) -> Parsed<Selector> {
     Ok(destination(peer)?.map_or(Selector::ANY_SOURCE, Selector::from))
 }

@@ -8,6 +8,41 @@ use tracewind_workload::{Builder, Rank};
 
 use super::action::{Action, Key};
 
+/// The actions that a rank has not lowered yet, since later waits tell what earlier ones meant.
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub(super) actions: Vec<(u32, Action)>,
+    pending: u32,
+    /// The waits so far do not account exactly for the requests.
+    is_vague: bool,
+}
+
+impl Backlog {
+    /// Enough actions to be worth lowering, and few enough to stay in the cache.
+    const BATCH: usize = 2048;
+
+    /// Adds an action. Those before it are lowered if every request among them has ended.
+    #[inline(always)]
+    pub(super) fn push(&mut self, job: &mut Builder, rank: Rank, line: u32, action: Action) {
+        let ended = match action {
+            Action::Flops(_) | Action::Sleep(_) => 0,
+            Action::Wait(_) => 1,
+            Action::WaitSome(count) => count.unwrap_or(self.pending),
+            Action::Test(_) => u32::MAX,
+            _ => {
+                if self.actions.len() >= Self::BATCH && self.pending == 0 && !self.is_vague {
+                    lower(job, rank, &mut self.actions);
+                }
+                self.pending += u32::from(matches!(action, Action::Isend(..) | Action::Irecv(..)));
+                0
+            }
+        };
+        self.is_vague |= ended > self.pending;
+        self.pending = self.pending.saturating_sub(ended);
+        self.actions.push((line, action));
+    }
+}
+
 /// Moves a rank's actions into the job.
 pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Action)>) {
     let Naming { ends, stray, .. } = Naming::of(actions);
@@ -22,7 +57,7 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
     for (at, (line, action)) in actions.drain(..).enumerate() {
         let mut program = job.rank(rank).at(line);
         let mut post = |request| {
-            if ends[requests.len()].is_none() {
+            if ends.get(requests.len()).is_none_or(Option::is_none) {
                 unnamed.push_back(request);
             }
             requests.push(request);
@@ -63,6 +98,8 @@ struct Naming {
     ends: Vec<Option<usize>>,
     /// Per key, the requests that no wait has named.
     candidates: AHashMap<Key, VecDeque<usize>>,
+    /// Emptied queues, for programs that never use a tag twice.
+    spare: Vec<VecDeque<usize>>,
     /// Requests that were tested, and may or may not have ended there.
     tested: Vec<(Key, usize)>,
     /// The first request after each waitall that had room for everything pending.
@@ -75,6 +112,9 @@ struct Naming {
 impl Naming {
     fn of(actions: &[(u32, Action)]) -> Self {
         let mut naming = Self { epochs: vec![0], ..Self::default() };
+        if !actions.iter().any(|(_, action)| matches!(action, Action::Wait(_) | Action::Test(_))) {
+            return naming;
+        }
         for (at, (_, action)) in actions.iter().enumerate() {
             match *action {
                 Action::Isend(_, key) | Action::Irecv(_, key) => naming.post(key),
@@ -88,7 +128,8 @@ impl Naming {
     }
 
     fn post(&mut self, key: Key) {
-        let queue = self.candidates.entry(key).or_default();
+        let queue =
+            self.candidates.entry(key).or_insert_with(|| self.spare.pop().unwrap_or_default());
         // Posting the same again shows that the last test succeeded.
         if key.is_some() && queue.pop_back_if(|&mut last| self.ends[last].is_some()).is_some() {
             self.open = self.open.saturating_sub(1);
@@ -119,6 +160,9 @@ impl Naming {
         let was_tested = self.ends[request].replace(at).is_some();
         if is_wait {
             queue.remove(position);
+            if queue.is_empty() {
+                self.spare.extend(self.candidates.remove(&key));
+            }
             self.open = self.open.saturating_sub(usize::from(self.epochs.last() == Some(&epoch)));
         } else if !was_tested {
             self.tested.push((key, request));

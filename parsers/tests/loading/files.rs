@@ -157,6 +157,7 @@ fn input_past_a_limit_is_refused() {
         "VEF3 4000000000 0 0 0 0 0 1000",
         "num_ranks 1048577",
         "2000000 init",
+        "2000000> Program a",
         "0> Program a\n0> gasnet_nodes(): 2000000\n0> x",
     ] {
         refused(parse(ranks), &["trace:", "1048576"]);
@@ -171,7 +172,7 @@ fn input_past_a_limit_is_refused() {
     refused(parse([b"0 init\n", &vec![b'7'; 33 << 20][..]].concat()), &["trace:2", "32 MiB"]);
     let comments = zstd::encode_all(format!("# {:1000}\n", "").repeat(8000).as_bytes(), 1).unwrap();
     let bomb = [zstd::encode_all(&b"0 init\n"[..], 1).unwrap(), comments.repeat(1000)].concat();
-    refused(parse(bomb), &["1000-fold expansion"]);
+    refused(parse(bomb), &["500-fold expansion"]);
 }
 
 #[test]

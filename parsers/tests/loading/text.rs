@@ -88,6 +88,19 @@ fn simgrid_waits_end_the_right_requests() {
 }
 
 #[test]
+fn a_long_simgrid_trace_treats_every_step_alike() {
+    for step in [
+        "irecv 1 5 1, isend 1 5 1, waitall 26, isend 1 6 1, wait 1 0 5, wait 0 1 6",
+        "irecv 1 5 1, waitall 1",
+    ] {
+        let kinds = |steps: usize| {
+            simgrid(&vec![step; steps].join(", ")).replace(|c: char| c.is_ascii_digit(), "")
+        };
+        assert_eq!(kinds(3000), vec![kinds(1); 3000].join(" "));
+    }
+}
+
+#[test]
 fn simgrids_syntax_is_told_from_any_line_or_set() {
     let bytes = |text: &str, syntax| {
         let workload = parse_with(text, &[("trace.simgrid_syntax", syntax)]).unwrap();

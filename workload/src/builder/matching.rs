@@ -73,6 +73,9 @@ pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Resu
     for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter_mut().zip(&mut receives)) {
         // A graph's order of issue, like the winner of a wildcard, may show only in a replay.
         let mut is_race = receives.iter().any(Envelope::is_wildcard);
+        if !has_graphs && !is_race {
+            queues.drain_orderly(workload, to, sends, receives);
+        }
         if has_graphs {
             queues.fill(receives);
             is_race |= !queues.neighbours(receives).all(|(a, b)| in_order(to.0, a.op, b.op));
@@ -184,10 +187,12 @@ pub(super) fn pair(workload: &mut Workload, send: Request, recv: Request) {
     }
 }
 
-/// One rank's incoming sends, as a linked list per channel.
+/// One rank's incoming sends, as a linked list per channel or per source.
 #[derive(Default)]
 struct Queues {
     heads: AHashMap<(u64, CommId), u32>,
+    /// The heads of the lists per source.
+    oldest: Vec<u32>,
     next: Vec<u32>,
     pairs: Vec<(Request, OpId)>,
 }
@@ -195,6 +200,7 @@ struct Queues {
 impl Queues {
     const END: u32 = u32::MAX;
     const TAKEN: u32 = u32::MAX - 1;
+    const LOOK_AHEAD: usize = 8;
 
     fn fill(&mut self, sends: &[Envelope]) {
         self.heads.clear();
@@ -216,6 +222,41 @@ impl Queues {
             .filter_map(|(first, &next)| Some((first, all.get(next as usize)?)))
     }
 
+    /// Pairs receives for as long as each finds its send among its source's oldest few. Nearly all
+    /// do, and need no table of channels, which outgrows the cache if tags are never reused.
+    fn drain_orderly(
+        &mut self,
+        workload: &mut Workload,
+        to: Rank,
+        sends: &mut Vec<Envelope>,
+        receives: &mut Vec<Envelope>,
+    ) {
+        self.oldest.resize(workload.programs.len(), Self::END);
+        self.next.resize(sends.len(), Self::END);
+        for (at, send) in sends.iter().enumerate().rev() {
+            self.next[at] = std::mem::replace(&mut self.oldest[send.from as usize], at as u32);
+        }
+        'receives: for recv in receives.iter() {
+            let (mut previous, mut at) = (None, self.oldest[recv.from as usize] as usize);
+            for _ in 0..Self::LOOK_AHEAD {
+                let Some(send) = sends.get(at) else { break };
+                if recv.accepts(send) {
+                    let next = std::mem::replace(&mut self.next[at], Self::TAKEN);
+                    *previous.map_or(&mut self.oldest[recv.from as usize], |at: usize| {
+                        &mut self.next[at]
+                    }) = next;
+                    self.pairs.push((send.sender(), recv.op));
+                    continue 'receives;
+                }
+                (previous, at) = (Some(at), self.next[at] as usize);
+            }
+            break;
+        }
+        sends.iter().for_each(|send| self.oldest[send.from as usize] = Self::END);
+        receives.drain(..self.pairs.len());
+        self.commit(workload, to, sends);
+    }
+
     /// Pairs what it can, and leaves the rest in the two lists.
     fn drain(
         &mut self,
@@ -233,13 +274,18 @@ impl Queues {
             }
             _ => true,
         });
+        self.commit(workload, to, sends);
+        sends.shrink_to_fit();
+        receives.shrink_to_fit();
+    }
+
+    /// Writes the pairs into the operations, and takes their sends off the list.
+    fn commit(&mut self, workload: &mut Workload, to: Rank, sends: &mut Vec<Envelope>) {
         // Each send is a cache miss, and in a loop of their own the misses overlap.
         for (send, op) in self.pairs.drain(..) {
             pair(workload, send, Request { rank: to, op });
         }
         let mut next = self.next.iter();
         sends.retain(|_| next.next() != Some(&Self::TAKEN));
-        sends.shrink_to_fit();
-        receives.shrink_to_fit();
     }
 }

@@ -50,6 +50,17 @@ fn matching_goes_by_communicator_tag_and_order() {
 }
 
 #[test]
+fn receives_may_come_in_any_order_of_tags() {
+    let mut job = Builder::new(2);
+    let order = || [1, 0].into_iter().chain((2..30).rev());
+    for (tag, wanted) in (0..).zip(order()) {
+        job.rank(Rank(0)).send(to(1, tag.into()).tag(tag));
+        job.rank(Rank(1)).recv(from(0).tag(wanted));
+    }
+    assert_eq!(received(&job.finish().unwrap(), 1), order().map(u64::from).collect::<Vec<_>>());
+}
+
+#[test]
 fn a_wildcard_takes_the_earliest_arrival_that_no_named_receive_needs() {
     let race = |selectors: [Selector; 3]| {
         let mut job = Builder::new(4);
@@ -202,6 +213,20 @@ fn mistakes_are_refused_with_their_cause() {
         let watch = job.rank(Rank(0)).watch();
         job.link(put, watch);
     });
+}
+
+#[test]
+fn stored_messages_whose_ends_disagree_are_refused() {
+    let (job, _) = job_of(&[(0, 1, 0, 1, 3), (0, 1, 0, 1, 3)]);
+    let sound = job.finish().unwrap();
+    assert!(revalidate(&sound).is_ok());
+    let mut swapped = sound.clone();
+    swapped.programs[1].ops.swap(0, 1);
+    let mut halved = sound;
+    halved.programs[1].ops.pop();
+    for broken in [swapped, halved] {
+        assert!(revalidate(&broken).unwrap_err().to_string().contains("lacks a counterpart"));
+    }
 }
 
 #[test]
