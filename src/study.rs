@@ -2,6 +2,7 @@
 
 mod execute;
 mod file;
+mod local;
 mod plan;
 mod remarks;
 mod replay;

@@ -57,7 +57,14 @@ impl Topic {
             Self::Models => choices!(Model),
             Self::Patterns => Pattern::describe().map(|(name, description)| entry(name, &description)).collect(),
             Self::Routings => routings()
-                .map(|it| json!({"name": it.name, "topology": it.family.name(), "default": it.default, "description": it.description}))
+                .map(|it| {
+                    json!({
+                        "name": it.name,
+                        "topology": it.family.name(),
+                        "default": it.default,
+                        "description": it.description,
+                    })
+                })
                 .collect(),
             Self::Generators => generators()
                 .map(|(name, description, parameters)| {

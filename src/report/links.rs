@@ -64,7 +64,14 @@ pub(super) fn hottest(links: &[Link]) -> Value {
             (_, true) => "global",
             (_, false) => "local",
         };
-        json!({"from": end(link.from), "to": end(link.to), "port": link.port, "class": class, "slow": link.slow, "load": link.load})
+        json!({
+            "from": end(link.from),
+            "to": end(link.to),
+            "port": link.port,
+            "class": class,
+            "slow": link.slow,
+            "load": link.load,
+        })
     };
     let top = |measure: usize| {
         let mut used: Vec<_> = links.iter().filter(|link| link.load[measure] > 0.0).collect();

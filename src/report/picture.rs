@@ -124,7 +124,8 @@ impl Small<'_> {
             let (sin, cos) = (TAU * f64::from(router + router / per_group) / places).sin_cos();
             (format!("group {}", router / per_group), [0.5 + sin / 2.0, 0.5 - cos / 2.0])
         };
-        let caption = "Groups stand clockwise from the top. Chords are global links, arcs are local ones, and dots have their nodes' links.";
+        let caption = "Groups stand clockwise from the top. Chords are global links, arcs are \
+            local ones, and dots have their nodes' links.";
         self.graph(caption, place, |[a, b]| if a / per_group == b / per_group { 0.6 } else { 0.0 })
     }
 
@@ -210,7 +211,8 @@ fn dragonfly_map(groups: u32, per_group: u32, links: &[Link]) -> Picture {
         name: "to group",
         labels: [labels.clone(), vec![String::new(), "nodes".to_owned()]].concat(),
     };
-    let caption = "Each cell has the busiest global link between two groups. The diagonal has the local links, and the last column the nodes' links.";
+    let caption = "Each cell has the busiest global link between two groups. The diagonal has \
+        the local links, and the last column the nodes' links.";
     map(caption, across, Side { name: "from group", labels }, links, |link| {
         let column = link.from.and(link.to).map_or(nodes, |to| to / per_group / width);
         (column..column + 1, home(link) / per_group / width)
@@ -225,7 +227,8 @@ fn fat_tree_map(levels: &[u32], links: &[Link]) -> Picture {
     let rows = (0..levels.len()).rev().flat_map(|lower| {
         [format!("up from {}", name(lower)), format!("down to {}", name(lower)), String::new()]
     });
-    let caption = "Each row has one direction of the links between two levels, by the place of their lower end. A cell shows its busiest link.";
+    let caption = "Each row has one direction of the links between two levels, by the place of \
+        their lower end. A cell shows its busiest link.";
     map(
         caption,
         Side { name: "leaf switch", labels },
@@ -259,7 +262,8 @@ fn hyperx_map(widths: &[u32], links: &[Link]) -> Picture {
         Side { name: "line of routers (the other coordinates)", labels: lines },
         Side { name: "", labels: rows.collect() },
     );
-    let caption = "Each band has a cell for every router, x being its first coordinate. The cell shows its busiest link along that band's dimension.";
+    let caption = "Each band has a cell for every router, x being its first coordinate. The \
+        cell shows its busiest link along that band's dimension.";
     map(caption, across, down, links, |link| {
         let band = link.from.zip(link.to).map_or(widths.len(), |(mut from, mut to)| {
             let same = |&&width: &&u32| {

@@ -1,18 +1,14 @@
-//! Runs a plan's replays side by side, within the computer's memory, and saves each as it ends.
+//! Carries out a plan: finds the runs that are saved, has the others made, and writes the tables.
 
 use std::fs;
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex};
 
-use tracewind_sim::{MessageRecord, Observer, Progress};
-use tracewind_workload::{Bytes, Time};
+use tracewind_workload::Bytes;
 
-use super::store::{Ending, Frames, Slot, Store};
-use super::{Plan, Replay, Results, slurm};
+use super::local::run_here;
+use super::store::{Ending, Slot, Store};
+use super::{Plan, Results, slurm};
 use crate::error::refuse;
-use crate::results::{Details, messages_table};
-use crate::work::{in_parallel, threads};
 use crate::{Error, Event, Listener, Output, Result};
 
 /// Names the study file that began a folder.
@@ -60,7 +56,13 @@ impl Plan<'_> {
                 refuse!("Slurm and the table of messages need a results folder");
             }
             let replays: Vec<_> = self.runs.iter().map(|run| (&run.replay, None)).collect();
-            return self.results(run_here(&replays, None, execution, listener)?);
+            return self.results(run_here(
+                &replays,
+                None,
+                execution.threads,
+                execution.memory,
+                listener,
+            )?);
         };
         let output = self.study.claim(output);
         output.check()?;
@@ -116,180 +118,9 @@ impl Plan<'_> {
         let fresh = if execution.on_slurm {
             self.study.slurm.run(&missing, store, listener)?
         } else {
-            run_here(&missing, Some(store), execution, listener)?
+            run_here(&missing, Some(store), execution.threads, execution.memory, listener)?
         };
         let mut fresh = fresh.into_iter();
         Ok(saved.into_iter().filter_map(|saved| saved.map(Ok).or_else(|| fresh.next())).collect())
-    }
-}
-
-/// Runs the replays in this process, and saves each in its slot if there is a store.
-pub(super) fn run_here(
-    replays: &[(&Replay, Option<&Slot>)],
-    store: Option<&Store>,
-    execution: &Execution,
-    listener: Listener,
-) -> Result<Vec<Ending>> {
-    let budget = match execution.memory {
-        Some(memory) => memory.0,
-        None if replays.len() > 1 => free_memory() / 5 * 4,
-        None => u64::MAX,
-    };
-    let memory = Budget { limit: budget, taken: Mutex::new(0), freed: Condvar::new() };
-    let weight = |replay: &Replay| {
-        replay.setup.as_ref().map_or(1.0, |setup| 1.0 + setup.estimate.packets as f64)
-    };
-    let total: f64 = replays.iter().map(|(replay, _)| weight(replay)).sum();
-    let tally = Tally {
-        listener,
-        runs: replays.len(),
-        finished: 0.into(),
-        done: 0.into(),
-        stopped: false.into(),
-    };
-
-    in_parallel(replays, threads(execution.threads), |&(replay, slot), threads| {
-        let _share = memory.take(replay.setup.as_ref().map_or(0, |setup| setup.estimate.memory.0));
-        let messages = store.filter(|store| store.messages).map(Store::begin).transpose()?;
-        let mut watch = Watch {
-            tally: &tally,
-            weight: weight(replay) / total,
-            counted: 0,
-            messages,
-            error: None,
-        };
-        let result = replay.run(threads, &mut watch);
-        watch.write(&[]);
-        let (ending, outcome) = match result {
-            Ok((figures, outcome)) => (Ok(figures), Some(outcome)),
-            Err(failure) => (Err(failure), None),
-        };
-        let saved = match (watch.error.take(), store.zip(slot)) {
-            (Some(error), _) => Err(error),
-            (None, Some((store, slot))) => store.save(
-                slot,
-                &ending,
-                outcome.map(|it| Details::new(&it)).as_ref(),
-                watch.messages.take(),
-            ),
-            (None, None) => Ok(()),
-        };
-        // With a full disk the other runs' work would be lost too.
-        tally.stopped.fetch_or(saved.is_err(), Relaxed);
-        tally.finished.fetch_add(1, Relaxed);
-        watch.report(1.0, None);
-        saved.map(|()| ending)
-    })
-}
-
-fn free_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let limit = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
-    system.available_memory().min(limit)
-}
-
-/// Memory that runs take turns at. A run that needs more than all of it runs alone.
-struct Budget {
-    limit: u64,
-    taken: Mutex<u64>,
-    freed: Condvar,
-}
-
-struct Share<'a>(&'a Budget, u64);
-
-impl Budget {
-    fn take(&self, bytes: u64) -> Share<'_> {
-        let full = |taken: &mut u64| *taken > 0 && taken.saturating_add(bytes) > self.limit;
-        *self.freed.wait_while(self.taken.lock().unwrap(), full).unwrap() += bytes;
-        Share(self, bytes)
-    }
-}
-
-impl Drop for Share<'_> {
-    fn drop(&mut self) {
-        *self.0.taken.lock().unwrap() -= self.1;
-        self.0.freed.notify_all();
-    }
-}
-
-/// The progress of all runs together.
-struct Tally<'a> {
-    listener: Listener<'a>,
-    runs: usize,
-    finished: AtomicUsize,
-    /// In units of which [`Tally::WHOLE`] are all the work.
-    done: AtomicU64,
-    stopped: AtomicBool,
-}
-
-impl Tally<'_> {
-    const WHOLE: f64 = 1e15;
-}
-
-/// Follows one run.
-struct Watch<'a> {
-    tally: &'a Tally<'a>,
-    /// This run's share of all the work.
-    weight: f64,
-    counted: u64,
-    messages: Option<Frames>,
-    error: Option<Error>,
-}
-
-impl Watch<'_> {
-    fn report(&mut self, done: f64, now: Option<Time>) {
-        let step = ((done * self.weight * Tally::WHOLE) as u64).saturating_sub(self.counted);
-        self.counted += step;
-        let done = (self.tally.done.fetch_add(step, Relaxed) + step) as f64 / Tally::WHOLE;
-        let (finished, runs) = (self.tally.finished.load(Relaxed), self.tally.runs);
-        (self.tally.listener)(Event::Progress { finished, runs, done, now });
-    }
-
-    fn write(&mut self, messages: &[MessageRecord]) {
-        if let Some(file) = self.messages.as_mut().filter(|_| self.error.is_none()) {
-            self.error = file.write(&messages_table(messages)).err();
-        }
-    }
-}
-
-impl Observer for Watch<'_> {
-    fn progress(&mut self, progress: Progress) -> bool {
-        self.report(progress.done, Some(progress.now));
-        self.error.is_none() && !self.tally.stopped.load(Relaxed)
-    }
-
-    fn wants_messages(&self) -> bool {
-        self.messages.is_some()
-    }
-
-    fn messages(&mut self, messages: &[MessageRecord]) {
-        if !messages.is_empty() {
-            self.write(messages);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn runs_never_hold_more_than_the_budget_unless_one_is_alone() {
-        let budget = Budget { limit: 10, taken: Mutex::new(0), freed: Condvar::new() };
-        let needs: Vec<u64> = (0..400).map(|run| [6, 4, 25, 7, 3][run % 5]).collect();
-        let held = in_parallel(&needs, 4, |&need, _| {
-            let _share = budget.take(need);
-            std::thread::yield_now();
-            Ok(*budget.taken.lock().unwrap())
-        });
-        for (need, held) in needs.iter().zip(held.unwrap()) {
-            assert!(
-                if *need > 10 { held == *need } else { held <= 10 },
-                "{held} held beside {need}"
-            );
-        }
     }
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::execute::run_here;
+use super::Replay;
+use super::local::run_here;
 use super::replay::Loader;
 use super::store::{Ending, Slot, Store};
-use super::{Execution, Replay};
 use crate::input::Config;
 use crate::{Error, Event, Failure, Fault, JobSpec, Listener, Result};
 
@@ -62,11 +62,10 @@ pub fn run_task(file: &Path, threads: Option<NonZeroUsize>, listener: Listener) 
         .and_then(|json| Ok(serde_json::from_slice(&json)?))
         .map_err(Error::reading(file))?;
     let (store, mut loader) = (Store::new(task.store, task.messages), Loader::new(listener));
-    let execution = Execution { threads, ..Execution::default() };
     // One at a time: the user sized the task's memory for one run.
     for recipe in &task.runs {
         let replay = recipe.replay(&mut loader)?;
-        run_here(&[(&replay, Some(&store.slot(&replay)))], Some(&store), &execution, listener)?;
+        run_here(&[(&replay, Some(&store.slot(&replay)))], Some(&store), threads, None, listener)?;
     }
     Ok(())
 }
@@ -107,7 +106,8 @@ impl Slurm {
             ready.iter().for_each(|(_, slot)| slot.forget());
             let job = self.submit(&ready, tasks, store)?;
             listener(Event::Note(&format!(
-                "Slurm job {job} has {} runs in {tasks} tasks. It goes on if this command is stopped; `scancel {job}` ends it",
+                "Slurm job {job} has {} runs in {tasks} tasks. It goes on if this command is \
+                 stopped; `scancel {job}` ends it",
                 ready.len()
             )));
             let mut waiting: Vec<_> = ready.iter().map(|&(_, slot)| slot).collect();
@@ -132,7 +132,11 @@ impl Slurm {
             replay.setup.as_ref().map_err(Clone::clone)?;
             let log = logs.next().unwrap_or_default();
             slot.and_then(Slot::ending).unwrap_or_else(|| {
-                let cause = format!("its Slurm task ended without this result, and the same command tries again; see {}", log.display());
+                let cause = format!(
+                    "its Slurm task ended without this result, and the same \
+                    command tries again; see {}",
+                    log.display()
+                );
                 Err(Failure { fault: Fault::System, cause })
             })
         };

@@ -118,7 +118,7 @@ routing = "all"
 seeds = 2
 baseline = { machine = "hyperx" }
 set.link.latency = "50 ns"
-vary.topology.widths = [[2, 2], [4]]
+vary.link.slow.share = [0, 0.5]
 variant = [{ name = "v", switch.voq = false }]
 mix = [{ jobs = ["gen:shift,ranks=2@start=1us", "gen:shift,ranks=2@background"] }]
 slurm = { options = ["--time=1"], tasks = 3 }
