@@ -12,6 +12,11 @@ use crate::{
 };
 use sources::Sources;
 
+/// The slots that a point is measured for.
+const SLOTS: f64 = 1000.0;
+/// Where senders are few or slow, it is measured until they have made this many packets.
+const PACKETS: f64 = 200_000.0;
+
 /// A traffic pattern on a machine, to be run at any load.
 ///
 /// Every NIC has a slot for each full packet that its link could carry, and fills each with a probability
@@ -75,15 +80,22 @@ impl Sweep {
 
     /// Runs one point. A load is a fraction of a NIC's link rate, and is taken to lie between 10⁻⁶ and 1.
     pub fn at(&self, load: f64, threads: usize) -> Result<LoadPoint, RunError> {
+        self.run(load, SLOTS, threads)
+    }
+
+    /// Runs one point, and by default measures at least `least_slots`.
+    fn run(&self, load: f64, least_slots: f64, threads: usize) -> Result<LoadPoint, RunError> {
         let (machine, load) = (&self.plan.machine, if load >= 1e-6 { load.min(1.0) } else { 1e-6 });
         let slot = Pace::new(machine.bandwidth(LinkClass::Node))
             .time_for(self.plan.full_packet)
             .max(Time(1));
-        let senders = f64::from(self.pattern.senders() * machine.settings.nics);
+        let senders = self.senders();
         let crossing = machine.classes().map(|class| self.plan.hop_delay(class) * 2).sum::<Time>();
         let measure = self
             .measure
-            .unwrap_or(slot.scaled((2e5 / (senders * load)).max(1e3)).max(crossing * 20))
+            .unwrap_or(
+                slot.scaled((PACKETS / (senders * load)).max(least_slots)).max(crossing * 20),
+            )
             .max(slot);
         let begin = self.warm_up.unwrap_or(measure.scaled(0.5));
         let period = begin..begin + measure;
@@ -127,12 +139,21 @@ impl Sweep {
         })
     }
 
+    fn senders(&self) -> f64 {
+        f64::from(self.pattern.senders() * self.settings().nics)
+    }
+
     /// The highest load that the network keeps up with, found by bisection to within 1% of itself.
     pub fn saturation(&self, threads: usize) -> Result<f64, RunError> {
         let (mut low, mut high, mut next) = (0.0, 1.0, 1.0);
         let mut carried = 0.0;
         while high - low > 0.01 * high && high > 1e-5 {
-            let point = self.at(next, threads)?;
+            // A short look settles all but the loads near saturation, whose queues take long to fill.
+            let mut point = self.run(next, SLOTS / 5.0, threads)?;
+            let could_be_longer = self.measure.is_none() && self.senders() * next * SLOTS > PACKETS;
+            if could_be_longer && point.saturated && point.accepted > 0.96 * next {
+                point = self.at(next, threads)?;
+            }
             if point.saturated {
                 high = next;
             } else {
@@ -140,9 +161,9 @@ impl Sweep {
             }
             // What an overloaded network still carries is a good first guess.
             next = if low == 0.0 {
-                (0.9 * point.accepted).clamp(high / 64.0, 0.9 * high)
+                (0.93 * point.accepted).clamp(high / 64.0, 0.95 * high)
             } else {
-                ((low + high) / 2.0).min(1.25 * low)
+                ((low + high) / 2.0).min(1.15 * low)
             };
         }
         Ok(carried)

@@ -401,25 +401,31 @@ impl Outputs {
     pub(crate) fn refund_early(&mut self, credits: &mut Vec<(Key, Credit)>, plenty: u32) {
         let (lanes, used, first_ports, stride) =
             (&mut self.lanes[..], &mut self.used[..], &self.first_ports[..], self.stride);
-        if stride > 0 {
-            if lanes.len() > 16_384 {
-                for (key, credit) in credits.iter() {
-                    let port = (first_ports[key.unit() as usize] + key.port()) as usize;
-                    prefetch_index(&*lanes, port * stride + credit.lane.0 as usize);
-                    prefetch_index(&*used, port);
-                }
-            }
-            credits.retain(|&(key, Credit { lane, bytes })| {
-                let port = (first_ports[key.unit() as usize] + key.port()) as usize;
-                let state = &mut lanes[port * stride + lane.0 as usize];
-                let scarce = state.credits < plenty;
-                if !scarce {
-                    state.credits += bytes;
-                    used[port] -= u64::from(bytes);
-                }
-                scarce
-            });
+        if stride == 0 {
+            return;
         }
+        let port_of = |key: Key| (first_ports[key.unit() as usize] + key.port()) as usize;
+        let (list, mut kept) = (&mut credits[..], 0);
+        let prefetch_before =
+            if used.len() > prefetch::CACHED { list.len().saturating_sub(16) } else { 0 };
+        for index in 0..list.len() {
+            if index < prefetch_before {
+                let port = port_of(list[index + 16].0);
+                prefetch_index(&*lanes, port * stride);
+                prefetch_index(&*used, port);
+            }
+            let (key, credit) = list[index];
+            let port = port_of(key);
+            let state = &mut lanes[port * stride + credit.lane.0 as usize];
+            if state.credits >= plenty {
+                state.credits += credit.bytes;
+                used[port] -= u64::from(credit.bytes);
+            } else {
+                list[kept] = (key, credit);
+                kept += 1;
+            }
+        }
+        credits.truncate(kept);
     }
 
     /// Hands back the credits of a port that needs none.

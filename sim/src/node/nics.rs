@@ -81,6 +81,8 @@ struct Nic {
     address: Address,
     flows: u32,
     urgent: u32,
+    /// A flow that has the port to itself, and so has not queued its next packet.
+    streaming: Option<u32>,
     /// The earliest start of the next message, by the message rate.
     next_message: Time,
     /// The time that the NIC was busy without sending.
@@ -159,6 +161,7 @@ impl<'a, E: Copy> Nics<'a, E> {
             address,
             flows: 0,
             urgent: 0,
+            streaming: None,
             next_message: Time::ZERO,
             extra: Time::ZERO,
             slowdown: 1.0,
@@ -289,6 +292,7 @@ impl<'a, E: Copy> Nics<'a, E> {
                 Event::Wake => {
                     let port = self.port(source);
                     self.outputs.ports[port.index()].will_wake = false;
+                    self.stream(port);
                 }
                 Event::Resume(flow) => self.enqueue_next(flow),
                 Event::Marked(from) => self.notify(source, from),

@@ -46,7 +46,7 @@ impl Preset {
                 "node.ranks = 32
                  nic.message_rate = 50e6
                  nic.overload.messages = 64
-                 nic.overload.alpha = 0.2
+                 nic.overload.alpha = 0.05
                  nic.overload.ranks = 16
                  nic.overload.beta = 0.4"
             }

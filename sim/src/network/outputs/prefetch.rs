@@ -9,7 +9,7 @@ use super::{Outputs, PortId};
 use crate::network::{Agenda, Key};
 
 /// Ports and waiting packets that the nearest caches hold.
-const CACHED: usize = 8192;
+pub(super) const CACHED: usize = 8192;
 
 impl Outputs {
     /// Whether fetching ahead is worth its instructions.

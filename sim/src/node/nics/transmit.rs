@@ -116,6 +116,7 @@ impl<E: Copy> Nics<'_, E> {
     #[inline(always)]
     fn send_alone(&mut self, source: Source, input: u32, packet: Packet) {
         let (port, lane) = (self.port(source), self.lane(source, &packet.route));
+        self.end_streaming(port);
         // `tail` has no other use in a NIC, and keeps the time of issue.
         let waiting = Waiting { packet, input, held: lane, tail: self.now };
         if self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
@@ -144,6 +145,7 @@ impl<E: Copy> Nics<'_, E> {
         if flow.messages.len() == 1 {
             (flow.key, flow.source, flow.sender, flow.to, flow.shortcut) =
                 (key, source, sender, to, shortcut);
+            self.end_streaming(port);
             self.nics[port.index()].flows += 1;
             self.offer_next(id, self.now);
             self.serve(source);
@@ -180,24 +182,51 @@ impl<E: Copy> Nics<'_, E> {
             self.flows.slab[id].messages[0].paced += earliest - idle;
             self.paced += earliest - idle;
         }
+        let port = self.port(source);
+        let (state, nic) = (&self.outputs.ports[port.index()], &mut self.nics[port.index()]);
         if earliest > self.now {
             self.plan_event(earliest, Key::new(source.node, source.nic), Event::Resume(id));
+        } else if nic.flows == 1 && state.waiting == 0 && state.busy_until > self.now {
+            nic.streaming = Some(id);
+            self.wake_when_idle(source);
         } else {
             self.enqueue_next(id);
         }
     }
 
     #[inline]
-    pub(super) fn enqueue_next(&mut self, id: u32) {
+    fn end_streaming(&mut self, port: PortId) {
+        if let Some(flow) = self.nics[port.index()].streaming.take() {
+            self.enqueue_next(flow);
+        }
+    }
+
+    /// Sends a streaming flow's next packet on a port that has fallen idle, or queues it if it has no credit.
+    #[inline]
+    pub(super) fn stream(&mut self, port: PortId) {
+        let Some(id) = self.nics[port.index()].streaming.take() else { return };
+        let (lane, packet) = self.next_packet(id);
+        if self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
+            self.emit_from_flow(id, lane, packet);
+        } else {
+            self.enqueue_next(id);
+        }
+    }
+
+    #[inline(always)]
+    fn next_packet(&self, id: u32) -> (Lane, Packet) {
         let flow = &self.flows.slab[id];
         let route = Route::new(self.address(flow.source), flow.to).through(RouterId(id));
-        let packet = Packet { route, bytes: self.next_size(id), ..Packet::default() };
-        let lane = self.lane(flow.source, &route);
-        self.outputs.enqueue::<General>(
-            self.port(flow.source),
-            lane,
-            Waiting { packet, input: flow.sender, held: lane, tail: self.now },
-        );
+        (
+            self.lane(flow.source, &route),
+            Packet { route, bytes: self.next_size(id), ..Packet::default() },
+        )
+    }
+
+    pub(super) fn enqueue_next(&mut self, id: u32) {
+        let (flow, (lane, packet)) = (&self.flows.slab[id], self.next_packet(id));
+        let waiting = Waiting { packet, input: flow.sender, held: lane, tail: self.now };
+        self.outputs.enqueue::<General>(self.port(flow.source), lane, waiting);
     }
 
     /// Sends what a port can take now, and arranges to come back for the rest.
@@ -218,9 +247,16 @@ impl<E: Copy> Nics<'_, E> {
                 RouterId(flow) => self.emit_from_flow(flow, grant.lane, grant.waiting.packet),
             }
         }
+        if self.outputs.ports[port.index()].waiting > 0 {
+            self.wake_when_idle(source);
+        }
+    }
+
+    #[inline]
+    fn wake_when_idle(&mut self, source: Source) {
+        let port = self.port(source);
         let state = &mut self.outputs.ports[port.index()];
-        if state.waiting > 0 {
-            state.will_wake = true;
+        if !std::mem::replace(&mut state.will_wake, true) {
             let idle = state.busy_until;
             self.plan_event(idle, Key::new(source.node, source.nic).of_kind(1), Event::Wake);
         }
