@@ -86,6 +86,8 @@ struct Course {
     /// The OR of the routings' bits.
     raised: bool,
     events_left: usize,
+    /// Over all events, the sum of the events in their window, up to a cap; and their number.
+    company: (usize, usize),
 }
 
 impl Course {
@@ -93,6 +95,8 @@ impl Course {
     #[inline]
     fn note(&mut self, end: Time, events: usize, raised: bool) -> bool {
         self.now = end;
+        self.company =
+            (self.company.0 + events * events.min(4 * DENSE as usize), self.company.1 + events);
         self.density += (events as f32 - self.density) / 64.0;
         self.events_left = self.events_left.saturating_sub(events + 1);
         std::mem::replace(&mut self.raised, raised) != raised
@@ -113,7 +117,13 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
             switches: Switches::new(plan, layout, shard),
             routing: routing::build(&plan.machine).expect("the routing was resolved"),
         });
-        let course = Course { now: Time::ZERO, density: 0.0, raised: false, events_left: 0 };
+        let course = Course {
+            now: Time::ZERO,
+            density: 0.0,
+            raised: false,
+            events_left: 0,
+            company: (0, 0),
+        };
         Self { shards: shards.collect(), plan, layout, course }
     }
 
@@ -171,6 +181,11 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
         }
     }
 
+    /// Whether most events so far were in windows that threads would have been quicker at.
+    pub(crate) fn is_dense(&self) -> bool {
+        self.course.company.0 > 3 * DENSE as usize * self.course.company.1
+    }
+
     fn exchange(&mut self) {
         for from in 0..self.shards.len() {
             for to in 0..self.shards.len() {
@@ -215,7 +230,7 @@ pub(crate) fn shards_for(
     if threads < 2
         || nodes < 512
         || plan.machine.settings.model != crate::Model::Packet
-        || packets() < 200_000
+        || packets() < 500_000
     {
         return 1;
     }

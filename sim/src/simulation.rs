@@ -137,9 +137,13 @@ impl<'a> Simulation<'a> {
     pub fn run(&self, threads: usize, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
         let nodes = self.jobs.iter().map(|job| job.seats.len() as u64).sum::<u64>()
             / u64::from(self.settings().node_ranks);
-        self.run_in_shards(
-            crate::engine::shards_for(&self.plan, threads, nodes, || self.packets()),
-            observer,
-        )
+        let shards = crate::engine::shards_for(&self.plan, threads, nodes, || self.packets());
+        // Shards cost a sparse run more than they gain. So every run begins in one, and a dense run starts again.
+        match self.run_in_shards(1, shards > 1, observer)? {
+            Some(outcome) => Ok(outcome),
+            None => {
+                Ok(self.run_in_shards(shards, false, observer)?.expect("only a trial gives up"))
+            }
+        }
     }
 }

@@ -104,7 +104,7 @@ impl Sweep {
         }
 
         let slots = |time: Time| senders * time.0 as f64 / slot.0 as f64;
-        let shards = shards_for(&self.plan, threads, machine.nodes().into(), || {
+        let shards = shards_for(&self.plan, threads, (2.0 * senders * load) as u64, || {
             (slots(period.end) * load) as u64
         });
         let layout = Layout::new(machine, shards);

@@ -27,11 +27,13 @@ struct Run<'a> {
 }
 
 impl Simulation<'_> {
+    /// A `trial` gives up, before the observer has seen anything, if its first stretch is dense.
     pub(crate) fn run_in_shards(
         &self,
         shards: usize,
+        mut trial: bool,
         observer: &mut dyn Observer,
-    ) -> Result<Outcome, RunError> {
+    ) -> Result<Option<Outcome>, RunError> {
         let layout = Layout::new(&self.plan.machine, shards);
         let (mut casts, mut seats, mut counts) = (Vec::new(), Vec::new(), vec![0; shards]);
         for job in &self.jobs {
@@ -59,13 +61,16 @@ impl Simulation<'_> {
         }
         loop {
             run.engine.advance(Time::LIMIT);
+            if std::mem::take(&mut trial) && run.engine.is_dense() {
+                return Ok(None);
+            }
             run.flush(observer);
             let next = run.engine.next_time();
             if watch || next.is_none() {
                 run.settle()?;
             }
             if run.foreground().all(|job| run.careers[job.index()].began.is_none()) {
-                return Ok(run.outcome(&seats));
+                return Ok(Some(run.outcome(&seats)));
             }
             match run.engine.next_time() {
                 None => return Err(RunError::Deadlock(run.engine.now())),

@@ -144,7 +144,7 @@ proptest! {
             other => other.unwrap(),
         };
         let mut records = Records::default();
-        let outcome = simulation.run_in_shards(1, &mut records).unwrap();
+        let outcome = simulation.run(1, &mut records).unwrap();
 
         let packet_model = settings.model == crate::Model::Packet;
         if jobs.iter().all(|job| !job.background) {
@@ -162,7 +162,7 @@ proptest! {
 
         if packet_model {
             let mut sharded = Records::default();
-            prop_assert!(simulation.run_in_shards(shards, &mut sharded).unwrap() == outcome);
+            prop_assert!(simulation.run_in_shards(shards, false, &mut sharded).unwrap() == Some(outcome));
             prop_assert!(sharded == records);
         }
     }
