@@ -20,7 +20,7 @@ pub(crate) use agenda::Agenda;
 pub(crate) use arbiter::{URGENT, Waiting};
 pub(crate) use calendar::{Calendar, Clock, Key, Window};
 pub(crate) use layout::Layout;
-pub(crate) use outputs::{General, Lanes, Outputs, Pace, Port, PortId};
+pub(crate) use outputs::{General, Lanes, Lookahead, Outputs, Pace, Port, PortId};
 pub(crate) use packet::{Packet, Route};
 pub(crate) use plan::{Channels, Plan};
 pub(crate) use post::{Credit, Delivery, Freight, Post};

@@ -6,6 +6,7 @@
 mod collective;
 mod graph;
 mod ledger;
+mod lookahead;
 mod message;
 mod program;
 mod protocol;
@@ -93,6 +94,8 @@ struct RankState<'a> {
     /// When the job's present pass began.
     origin: Time,
     messages_made: u64,
+    /// When it will have copied its messages within the node.
+    copying_until: Time,
     activities: [Time; Activity::ALL.len()],
     graph: Option<Box<GraphState<'a>>>,
 }
@@ -163,6 +166,7 @@ impl<'a> Replay<'a> {
                         strand: Strand::default(),
                         origin: Time::ZERO,
                         messages_made: 0,
+                        copying_until: Time::ZERO,
                         activities: Default::default(),
                         graph: program.graph.as_ref().map(|graph| Box::new(GraphState::new(graph))),
                     });
@@ -322,6 +326,7 @@ impl<'a> Hosts<'a> for Replay<'a> {
     fn simulate(&mut self) {
         while let Some(happening) = self.nics.next() {
             match happening {
+                Happening::Batch => self.prefetch(),
                 Happening::Departure(departure) => self.depart(departure),
                 // A delivery is not a timer: the message has been live since it was made, and now ends.
                 Happening::Event(event) => {

@@ -5,7 +5,7 @@ mod presets;
 mod table;
 mod value;
 
-use tracewind_workload::{Algorithms, UnknownName};
+use tracewind_workload::{Algorithms, Bytes, SendMode, UnknownName};
 
 pub use choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
 pub use presets::Preset;
@@ -93,6 +93,12 @@ impl Settings {
     /// The topology's family.
     pub fn family(&self) -> Family {
         self.family
+    }
+
+    /// Whether a send begins with a request and a clear-to-send.
+    #[inline]
+    pub(crate) fn needs_handshake(&self, bytes: Bytes, mode: SendMode) -> bool {
+        mode == SendMode::Synchronous || mode == SendMode::Standard && bytes > self.eager_limit
     }
 
     /// The bytes of so many full packets.

@@ -8,7 +8,7 @@ use tracewind_workload::Time;
 use super::{Calendar, Key};
 
 /// The events for which memory is fetched together.
-const BATCH: usize = 8;
+pub(super) const BATCH: usize = 8;
 
 /// An event's key, and where it is.
 type Entry = (Key, u32);
@@ -53,7 +53,7 @@ impl<T> Agenda<T> {
     pub(crate) fn open(&mut self, calendar: &mut Calendar<T>, in_batches: bool) {
         calendar.take(&mut self.events);
         self.done = 0;
-        self.next_batch = if in_batches && self.events.len() > 4 * BATCH { 0 } else { usize::MAX };
+        self.next_batch = if in_batches && self.events.len() > 12 * BATCH { 0 } else { usize::MAX };
         if self.events.len() < 12 {
             self.order.clear();
             self.order.extend(self.events.iter().zip(0..).map(|(event, index)| (event.0, index)));
@@ -122,24 +122,29 @@ impl<T> Agenda<T> {
         self.done >= self.next_batch
     }
 
-    /// The keys of the batch that is so many after the next.
+    /// The places in the order of the batch that is so many after the next.
     #[inline]
-    pub(crate) fn batch(&self, ahead: usize) -> impl Iterator<Item = Key> {
-        self.entries(ahead).iter().map(|entry| entry.0)
+    fn places(&self, ahead: usize) -> std::ops::Range<usize> {
+        let first = self.next_batch + ahead * BATCH;
+        first..(first + BATCH).min(self.order.len())
+    }
+
+    /// That batch's events.
+    #[inline]
+    pub(crate) fn batch(&self, ahead: usize) -> impl Iterator<Item = (Key, &T)> {
+        self.places(ahead)
+            .map(|place| (self.order[place].0, &self.events[self.order[place].1 as usize].1))
+    }
+
+    /// Fetches that batch's events.
+    #[inline]
+    pub(super) fn prefetch(&self, ahead: usize) {
+        self.places(ahead)
+            .for_each(|place| crate::slab::prefetch(&self.events, self.order[place].1 as usize));
     }
 
     #[inline]
-    fn entries(&self, ahead: usize) -> &[Entry] {
-        let rest = self.order.get(self.next_batch + ahead * BATCH..).unwrap_or_default();
-        &rest[..BATCH.min(rest.len())]
-    }
-
-    /// Fetches the events of such a batch, and begins the next.
-    #[inline]
-    pub(super) fn prefetch(&mut self, ahead: usize) {
-        self.entries(ahead)
-            .iter()
-            .for_each(|entry| prefetch_index::prefetch_index(&self.events, entry.1 as usize));
+    pub(super) fn begin_batch(&mut self) {
         self.next_batch += BATCH;
     }
 

@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 
+use crate::slab::prefetch;
 use tracewind_workload::Time;
 
 use super::Packet;
@@ -163,23 +164,23 @@ impl Arbiter {
         self.packets.peak()
     }
 
-    #[inline]
-    pub(super) fn prefetch_backlog(&self, ring: Ring) {
-        self.backlogs.prefetch(ring.0);
-    }
-
-    #[inline]
-    pub(super) fn prefetch_turns(&self, ring: Ring) {
-        let last = &self.backlogs[ring.0];
-        self.backlogs.prefetch(last.next);
-        prefetch_index::prefetch_index(last.turns.as_slices().0, 0);
-    }
-
-    #[inline]
-    pub(super) fn prefetch_packets(&self, ring: Ring) {
-        let last = &self.backlogs[ring.0];
-        prefetch_index::prefetch_index(self.backlogs[last.next].turns.as_slices().0, 0);
-        last.turns.iter().take(3).for_each(|turn| self.packets.prefetch(turn.first));
+    /// Fetches the link of the chain from a ring to its next packets that is `left` steps from the end.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, ring: Ring, left: usize, granting: impl Fn(&Packet)) {
+        let last = || &self.backlogs[ring.0];
+        let first = || &self.backlogs[last().next];
+        match left {
+            3 => self.backlogs.prefetch(ring.0),
+            2 => {
+                self.backlogs.prefetch(last().next);
+                prefetch(last().turns.as_slices().0, 0);
+            }
+            1 => {
+                prefetch(first().turns.as_slices().0, 0);
+                last().turns.iter().take(3).for_each(|turn| self.packets.prefetch(turn.first));
+            }
+            _ => granting(&self.packets[last().turns[0].first].0.packet),
+        }
     }
 
     /// Gives the turn to the first of the inputs that `score` rates highest. Returns whether it rated any.

@@ -1,9 +1,11 @@
 //! Output ports, of routers and NICs alike: their links, credits and counters.
 
-mod prefetch;
+mod lookahead;
 
+pub(crate) use lookahead::Lookahead;
+
+use crate::slab::prefetch;
 use ahash::AHashMap;
-use prefetch_index::prefetch_index;
 use tracewind_workload::{Bandwidth, Bytes, Time, id};
 
 use super::arbiter::{Arbiter, Ring, Turn};
@@ -407,12 +409,12 @@ impl Outputs {
         let port_of = |key: Key| (first_ports[key.unit() as usize] + key.port()) as usize;
         let (list, mut kept) = (&mut credits[..], 0);
         let prefetch_before =
-            if used.len() > prefetch::CACHED { list.len().saturating_sub(16) } else { 0 };
+            if used.len() > lookahead::CACHED { list.len().saturating_sub(16) } else { 0 };
         for index in 0..list.len() {
             if index < prefetch_before {
                 let port = port_of(list[index + 16].0);
-                prefetch_index(&*lanes, port * stride);
-                prefetch_index(&*used, port);
+                prefetch(lanes, port * stride);
+                prefetch(used, port);
             }
             let (key, credit) = list[index];
             let port = port_of(key);

@@ -12,12 +12,14 @@ use tracewind_workload::Time;
 use super::fifo::Fifos;
 use super::post::{Arrival, kind};
 use super::{
-    Agenda, Credit, Delivery, General, Key, Lanes, Outputs, PortId, Post, Route, Routing, View,
-    Waiting,
+    Agenda, Credit, Delivery, General, Key, Lanes, Lookahead, Outputs, Packet, PortId, Post, Route,
+    Routing, View, Waiting,
 };
 use crate::congestion::Marker;
+use crate::ids::Address;
 use crate::queueing::{Lane, Queues};
 use crate::random::Stream;
+use crate::topology::Topology;
 use crate::{LinkClass, RouterId};
 
 /// What is known of the switches when their code is compiled.
@@ -73,6 +75,8 @@ pub(crate) struct Switches {
     /// Per port, the router at its far end, if the queueing scheme looks ahead.
     neighbours: Vec<RouterId>,
     queues: Box<Queues>,
+    topology: Topology,
+    lookahead: Lookahead,
     fifos: Option<Fifos>,
     marker: Option<Marker>,
     oldest_first: bool,
@@ -138,8 +142,31 @@ impl Switches {
     #[inline(always)]
     fn prefetch(&mut self) {
         if self.agenda.is_at_batch() {
-            self.outputs.prefetch(&mut self.agenda, |key| key.kind() != kind::ARRIVAL);
+            self.prefetch_batch();
         }
+    }
+
+    #[inline(never)]
+    fn prefetch_batch(&mut self) {
+        let wiring = self.topology.wiring();
+        let guess = |key: Key, Arrival { packet: Packet { route, .. }, .. }: &Arrival| {
+            let here = self.routers[key.unit() as usize].id;
+            match key.kind() {
+                kind::ARRIVAL if route.to.router() == here => route.to.port(),
+                kind::ARRIVAL if route.via == here || route.via == Route::DIRECT => {
+                    wiring.direct_port(here, route.to)
+                }
+                kind::ARRIVAL => wiring.direct_port(here, Address::new(route.via, 0)),
+                _ => key.port(),
+            }
+        };
+        self.outputs.prefetch(
+            &mut self.agenda,
+            &mut self.lookahead,
+            |key| key.kind() != kind::ARRIVAL,
+            guess,
+            |_| (),
+        );
     }
 
     /// Sends on arrivals until one has to wait, or something else is next.

@@ -11,6 +11,7 @@ use crate::ids::Address;
 use crate::slab::Slab;
 
 /// A message that has not wholly left.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Sending {
     pub(super) label: u32,
     /// When its packets count as born, if that is not when they leave. Such a message's departure is not reported.
@@ -26,13 +27,15 @@ pub(super) struct Sending {
 /// Only a flow's next packet waits for the port. Its successor then joins the end of the rank's line,
 /// which is how a rank's destinations take turns.
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Flow {
     pub(super) key: u64,
     pub(super) source: Source,
     pub(super) sender: u32,
     pub(super) to: Address,
     pub(super) shortcut: Option<Shortcut>,
-    pub(super) messages: VecDeque<Sending>,
+    pub(super) message: Sending,
+    pub(super) later: VecDeque<Sending>,
 }
 
 #[derive(Default)]
@@ -42,15 +45,20 @@ pub(super) struct Flows {
 }
 
 impl Flows {
-    /// The flow with this key. A new one has no messages, and the caller fills it in.
+    /// The flow with this key, and whether it is new and has to be filled in.
     #[inline]
-    pub(super) fn find(&mut self, key: u64) -> u32 {
-        *self.open.entry(key).or_insert_with(|| self.slab.reuse())
+    pub(super) fn find(&mut self, key: u64) -> (u32, bool) {
+        let mut new = false;
+        let id = *self.open.entry(key).or_insert_with(|| {
+            new = true;
+            self.slab.reuse()
+        });
+        (id, new)
     }
 
     #[inline]
-    pub(super) fn close(&mut self, flow: u32) {
-        self.open.remove(&self.slab[flow].key);
-        self.slab.release(flow);
+    pub(super) fn close(&mut self, id: u32) {
+        self.open.remove(&self.slab[id].key);
+        self.slab.release(id);
     }
 }

@@ -10,10 +10,11 @@ use super::flow::Flows;
 use crate::congestion::Rates;
 use crate::ids::Address;
 use crate::network::{
-    Agenda, Calendar, Credit, Delivery, General, Key, Layout, Outputs, Plan, Port, PortId, Post,
-    Route, Window,
+    Agenda, Calendar, Credit, Delivery, General, Key, Layout, Lookahead, Outputs, Plan, Port,
+    PortId, Post, Route, Window,
 };
 use crate::queueing::Lane;
+use crate::slab::prefetch;
 use crate::{Congestion, LinkClass, Model};
 
 /// A NIC, or with the next number a node's shared memory.
@@ -60,6 +61,8 @@ pub(crate) struct Departure {
 pub(crate) enum Happening<E> {
     Event(E),
     Departure(Departure),
+    /// Now is the time to fetch memory for [`Nics::upcoming`] events.
+    Batch,
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +118,7 @@ pub(crate) struct Nics<'a, E> {
     plenty: u32,
     calendar: Calendar<Event<E>>,
     agenda: Agenda<Event<E>>,
+    lookahead: Lookahead,
     credits: Vec<(Key, Credit)>,
     /// Whether the present window is being worked through.
     open: bool,
@@ -192,6 +196,7 @@ impl<'a, E: Copy> Nics<'a, E> {
             calendar: Calendar::new(plan.clock),
             agenda: Agenda::new(if settings.ideal_latency.is_some() { 1 } else { nodes.len() }),
             credits: Vec::new(),
+            lookahead: Lookahead::default(),
             open: false,
         }
     }
@@ -269,13 +274,8 @@ impl<'a, E: Copy> Nics<'a, E> {
                 return Some(Happening::Departure(departure));
             }
             if self.agenda.is_at_batch() {
-                self.agenda.batch(3).for_each(|key| {
-                    prefetch_index::prefetch_index(
-                        &self.nics,
-                        self.port(Source { node: key.unit(), nic: key.port() }).index(),
-                    )
-                });
-                self.outputs.prefetch(&mut self.agenda, |key| key.kind() < Self::USER_KIND);
+                self.prefetch();
+                return Some(Happening::Batch);
             }
             let Some((key, &event)) = self.agenda.pop_if(|_| true) else {
                 self.open = false;
@@ -305,6 +305,29 @@ impl<'a, E: Copy> Nics<'a, E> {
                 self.serve(source);
             }
         }
+    }
+
+    #[inline(never)]
+    fn prefetch(&mut self) {
+        for (key, _) in self.agenda.batch(4) {
+            prefetch(&self.nics, self.port(Source { node: key.unit(), nic: key.port() }).index());
+        }
+        let grants = |key: Key| key.kind() < Self::USER_KIND;
+        self.outputs.prefetch(
+            &mut self.agenda,
+            &mut self.lookahead,
+            grants,
+            |key, _| key.port(),
+            |packet| self.flows.slab.prefetch(packet.route.via.0),
+        );
+    }
+
+    /// The user's events in the batch that is so many after the one that has just begun.
+    #[inline]
+    pub(crate) fn upcoming(&self, ahead: usize) -> impl Iterator<Item = E> {
+        self.agenda.batch(ahead - 1).filter_map(|(.., event)| {
+            if let Event::User(event) = event { Some(*event) } else { None }
+        })
     }
 
     /// The events of the last window.

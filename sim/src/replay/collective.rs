@@ -10,7 +10,7 @@ use super::{Event, Replay};
 use crate::MessageKind;
 
 pub(super) struct Running<'a> {
-    rank: u32,
+    pub(super) rank: u32,
     op: OpId,
     id: CollectiveId,
     member: u32,
@@ -114,8 +114,10 @@ impl<'a> Replay<'a> {
                     part.next_send += 1;
                     continue;
                 };
+                let cost = self.send_cost(transfer.bytes, SendMode::Standard);
+                let part = self.part(running);
                 if !std::mem::replace(&mut part.paid, true) {
-                    part.strand.pay(overhead);
+                    part.strand.pay(cost);
                 }
                 let (rank, strand) = (part.rank, part.strand);
                 if strand.clock > now {

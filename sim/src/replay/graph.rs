@@ -28,18 +28,17 @@ pub(super) struct GraphState<'a> {
 
 impl<'a> GraphState<'a> {
     pub(super) fn new(graph: &'a Graph) -> Self {
-        let cpus =
-            (0..=graph.cpus.iter().copied().max().unwrap_or(0)).map(|_| Cpu::default()).collect();
+        let cpus = (0..=graph.last_cpu()).map(|_| Cpu::default()).collect();
         Self { graph, needs: Vec::new(), cpus, freed: Vec::new() }
     }
 
     fn cpu(&mut self, op: OpId) -> &mut Cpu {
-        &mut self.cpus[usize::from(self.graph.cpus[op.index()])]
+        &mut self.cpus[usize::from(self.graph.cpu(op))]
     }
 
     /// Lets go the operations that wait for the start, or the end, of `op`.
     fn pass(&mut self, op: OpId, start: bool) {
-        for edge in self.graph.successors(op).iter().filter(|edge| edge.on_start == start) {
+        for edge in self.graph.successors(op).filter(|edge| edge.on_start == start) {
             self.needs[edge.to.index()] -= 1;
             if self.needs[edge.to.index()] == 0 {
                 self.freed.push(edge.to);
@@ -55,8 +54,7 @@ impl<'a> Replay<'a> {
 
     pub(super) fn start_graph(&mut self, rank: u32) {
         let state = self.graph(rank);
-        state.needs = vec![0; state.graph.cpus.len()];
-        state.graph.edges.iter().for_each(|edge| state.needs[edge.to.index()] += 1);
+        state.needs = state.graph.in_degrees();
         state.freed.extend(
             (0..state.needs.len() as u32).rev().map(OpId).filter(|op| state.needs[op.index()] == 0),
         );
@@ -129,7 +127,7 @@ impl<'a> Replay<'a> {
             let Some(Reverse((_, op))) = idle.find_map(|cpu| cpu.ready.pop()) else { break };
             let mut end = cause;
             let activity = if matches!(ops[op.index()], Op::Send { .. } | Op::Recv { .. }) {
-                end.pay(self.settings.overhead);
+                end.pay(self.cost(ops[op.index()]));
                 Activity::Overhead
             } else {
                 let time = self.compute_time(ops[op.index()]);

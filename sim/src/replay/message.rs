@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use tracewind_workload::{Bytes, CollectiveId, OpId, Time};
 
 use super::ledger::Strand;
+use crate::slab::prefetch;
 use crate::{JobId, MessageKind};
 
 /// Who, at one end of a message, waits for it.
@@ -93,14 +94,24 @@ impl Message {
     }
 }
 
-/// The packets of a message that have arrived.
+/// The packets of a message that have arrived. It is kept apart, since every packet touches it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Assembly {
-    pub(super) received: u64,
+    /// One more than the bytes still to come, once the message is known here, which is before its last packet
+    /// comes. Until then it is zero or less.
+    missing: i64,
     /// When the last byte so far arrives, and the routers and global links on that packet's path.
     pub(super) last: (Time, u8, u8),
-    /// Whether the message is known here, which it is before its last packet comes.
-    pub(super) announced: bool,
+}
+
+impl Assembly {
+    /// Counts a packet, and returns whether it was the last.
+    #[inline]
+    pub(super) fn add(&mut self, bytes: u64, last: (Time, u8, u8)) -> bool {
+        self.missing -= bytes as i64;
+        self.last = self.last.max(last);
+        self.missing == 1
+    }
 }
 
 pub(crate) enum Letter {
@@ -108,9 +119,10 @@ pub(crate) enum Letter {
     Free(u32),
 }
 
-/// A label is given out by the sender's shard, and has the same place in the receiver's table.
+/// A label is given out by the sender's shard, and has the same place in the receiver's tables.
 pub(super) struct Messages {
-    table: Vec<(Message, Assembly)>,
+    table: Vec<Message>,
+    assemblies: Vec<Assembly>,
     free: Vec<u32>,
     /// Labels of this shard are those that leave its number when divided by the number of shards.
     next_label: u32,
@@ -121,7 +133,14 @@ pub(super) struct Messages {
 impl Messages {
     pub(super) fn new(shard: u8, shards: usize) -> Self {
         let letters = (0..shards).map(|_| Vec::new()).collect();
-        Self { table: Vec::new(), free: Vec::new(), next_label: shard.into(), shard, letters }
+        Self {
+            table: Vec::new(),
+            assemblies: Vec::new(),
+            free: Vec::new(),
+            next_label: shard.into(),
+            shard,
+            letters,
+        }
     }
 
     #[inline]
@@ -130,26 +149,49 @@ impl Messages {
             self.next_label += self.letters.len() as u32;
             self.next_label - self.letters.len() as u32
         });
-        *self.entry(label) = (message, Assembly::default());
+        self.make_room(label);
+        self[label] = message;
         label
     }
 
     #[inline]
-    pub(super) fn entry(&mut self, label: u32) -> &mut (Message, Assembly) {
+    fn make_room(&mut self, label: u32) {
         if label as usize >= self.table.len() {
-            self.table.resize(label as usize + 1, (Message::BLANK, Assembly::default()));
+            self.table.resize(label as usize + 1, Message::BLANK);
+            self.assemblies.resize(label as usize + 1, Assembly::default());
         }
-        &mut self.table[label as usize]
+    }
+
+    #[inline]
+    pub(super) fn assembly(&mut self, label: u32) -> &mut Assembly {
+        self.make_room(label);
+        &mut self.assemblies[label as usize]
+    }
+
+    #[inline]
+    fn expect(&mut self, label: u32) {
+        self.assemblies[label as usize].missing += self[label].payload().0 as i64 + 1;
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, label: u32) {
+        prefetch(&self.table, label as usize);
+        self.prefetch_assembly(label);
+    }
+
+    #[inline]
+    pub(super) fn prefetch_assembly(&self, label: u32) {
+        prefetch(&self.assemblies, label as usize);
     }
 
     /// Makes a message known to the shard that receives it.
     #[inline]
     pub(super) fn announce(&mut self, label: u32, shard: u8) {
         if shard == self.shard {
-            self.table[label as usize].1.announced = true;
+            self.expect(label);
         } else {
             self.letters[usize::from(shard)]
-                .push(Letter::Announce(label, self.table[label as usize].0));
+                .push(Letter::Announce(label, self.table[label as usize]));
         }
     }
 
@@ -161,8 +203,7 @@ impl Messages {
         } else {
             self.letters[usize::from(shard)].push(Letter::Free(label))
         }
-        let (message, assembly) = &mut self.table[label as usize];
-        (*message, std::mem::take(assembly))
+        (self[label], std::mem::take(&mut self.assemblies[label as usize]))
     }
 
     pub(super) fn letters_for(&mut self, shard: usize) -> Vec<Letter> {
@@ -175,8 +216,9 @@ impl Messages {
             match letter {
                 Letter::Free(label) => self.free.push(label),
                 Letter::Announce(label, message) => {
-                    let entry = self.entry(label);
-                    (entry.0, entry.1.announced) = (message, true);
+                    self.make_room(label);
+                    self[label] = message;
+                    self.expect(label);
                 }
             }
         }
@@ -188,13 +230,13 @@ impl Index<u32> for Messages {
 
     #[inline]
     fn index(&self, label: u32) -> &Message {
-        &self.table[label as usize].0
+        &self.table[label as usize]
     }
 }
 
 impl IndexMut<u32> for Messages {
     #[inline]
     fn index_mut(&mut self, label: u32) -> &mut Message {
-        &mut self.table[label as usize].0
+        &mut self.table[label as usize]
     }
 }

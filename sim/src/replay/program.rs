@@ -30,8 +30,8 @@ impl Replay<'_> {
             let id = OpId(state.next_op);
             let op = state.ops.get(id.index()).copied();
             let issues = matches!(op, Some(Op::Send { .. } | Op::Remote { .. }));
-            if issues && !std::mem::replace(&mut state.paid, true) {
-                self.work(rank, self.settings.overhead, Activity::Overhead);
+            if let Some(op) = op.filter(|_| issues && !std::mem::replace(&mut state.paid, true)) {
+                self.work(rank, self.cost(op), Activity::Overhead);
             }
             let state = &mut self.ranks[rank as usize];
             let strand = state.strand;

@@ -1,6 +1,6 @@
 //! What messages mean: eager and rendezvous sends, and one-sided operations.
 
-use tracewind_workload::{Access, Bytes, Op, OpId, Partner, Rank, SendMode};
+use tracewind_workload::{Access, Bandwidth, Bytes, Op, OpId, Partner, Rank, SendMode, Time};
 
 use super::ledger::Strand;
 use super::message::{Message, Waiter};
@@ -27,6 +27,29 @@ impl Replay<'_> {
         let state = &self.ranks[rank as usize];
         let to = self.jobs[state.job.index()].first_seat + to.0;
         Message { job: state.job, from: state.seat, to, bytes, issued, ..Message::BLANK }
+    }
+
+    /// The CPU time of a send.
+    #[inline]
+    pub(super) fn send_cost(&self, bytes: Bytes, mode: SendMode) -> Time {
+        let settings = self.settings;
+        let copied = settings.eager_bandwidth != Bandwidth::INFINITE
+            && (bytes <= settings.eager_limit || mode == SendMode::Buffered);
+        if copied && !settings.needs_handshake(bytes, mode) {
+            settings.overhead + settings.eager_bandwidth.time_for(bytes)
+        } else {
+            settings.overhead
+        }
+    }
+
+    /// The CPU time of any operation that communicates.
+    #[inline]
+    pub(super) fn cost(&self, op: Op) -> Time {
+        if let Op::Send { bytes, mode, .. } = op {
+            self.send_cost(bytes, mode)
+        } else {
+            self.settings.overhead
+        }
     }
 
     /// Issues a send or a one-sided operation, whose overhead has been spent.
@@ -61,7 +84,7 @@ impl Replay<'_> {
     #[inline]
     pub(super) fn send(&mut self, mut message: Message, mode: SendMode) -> Issued {
         let large = message.bytes > self.settings.eager_limit;
-        let handshake = mode == SendMode::Synchronous || mode == SendMode::Standard && large;
+        let handshake = self.settings.needs_handshake(message.bytes, mode);
         if handshake {
             message.kind = MessageKind::Request;
         }
@@ -84,7 +107,8 @@ impl Replay<'_> {
         state & DONE != 0
     }
 
-    pub(super) fn clear(&mut self, request: &Message, issued: Strand) {
+    pub(super) fn clear(&mut self, request: &Message, mut issued: Strand) {
+        issued.pay(self.settings.rendezvous_cost);
         self.issue(request.answer(MessageKind::Clear, issued), false);
     }
 

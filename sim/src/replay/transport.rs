@@ -5,6 +5,7 @@ use tracewind_workload::{Rank, Time};
 use super::ledger::Strand;
 use super::message::{Assembly, Message, Waiter};
 use super::{Event, Replay};
+use crate::network::Packet;
 use crate::node::{Departure, Nics, Order, Source, Transmission};
 use crate::{Activity, Congestion, LinkClass, MessageId, MessageKind, MessageRecord};
 
@@ -137,6 +138,11 @@ impl Replay<'_> {
         if message.counted && !message.is_control() && message.kind != MessageKind::Reply {
             self.count_in_flight(rank, 1);
         }
+        if within_node && bytes.0 > 0 {
+            let copied = &mut self.ranks[rank as usize].copying_until;
+            *copied = self.nics.now.max(*copied) + self.settings.rank_bandwidth.time_for(bytes);
+            self.messages[label].sent = *copied;
+        }
         self.nics.send(Transmission { source, sender: rank, to, bytes, order, label });
     }
 
@@ -145,7 +151,8 @@ impl Replay<'_> {
     fn time_to_leave(&self, message: &Message) -> Time {
         match self.settings.ideal_bandwidth {
             _ if self.is_within_node(message) => {
-                self.settings.memory_bandwidth.time_for(message.payload())
+                let rates = [self.settings.memory_bandwidth, self.settings.rank_bandwidth];
+                rates[0].time_for(message.payload()).max(rates[1].time_for(message.payload()))
             }
             Some(bandwidth) => bandwidth.time_for(message.payload()),
             None => self.plan.wire_time(message.payload(), self.paces[LinkClass::Node as usize]),
@@ -179,10 +186,12 @@ impl Replay<'_> {
     }
 
     #[inline]
-    pub(super) fn depart(&mut self, Departure { label, at, nic_wait }: Departure) {
+    pub(super) fn depart(&mut self, Departure { label, at: left, nic_wait }: Departure) {
         let message = &mut self.messages[label];
+        // Within a node the sender's own copying may end later.
+        let at = left.max(message.sent);
         message.sent = at;
-        message.nic_wait += nic_wait;
+        message.nic_wait += nic_wait + (at - left);
         let message = &self.messages[label];
         let (rank, receiver, latency) =
             (self.sender(message), self.seats[message.to as usize], self.fixed_latency(message));
@@ -216,25 +225,29 @@ impl Replay<'_> {
     /// Counts the packets that have left the fabric towards their messages.
     pub(super) fn reassemble(&mut self) {
         let mut deliveries = std::mem::take(&mut self.nics.post.deliveries);
-        for delivery in deliveries.drain(..) {
-            if !self.nics.receive(&delivery) {
+        for (index, delivery) in deliveries.iter().enumerate() {
+            if let Some(later) = deliveries.get(index + 16) {
+                self.messages.prefetch_assembly(later.packet.label);
+            }
+            if !self.nics.receive(delivery) {
                 continue;
             }
-            let packet = &delivery.packet;
-            let (message, assembly) = self.messages.entry(packet.label);
-            assembly.received += u64::from(packet.bytes) - self.settings.header.0;
-            assembly.last =
-                assembly.last.max((delivery.at, packet.route.hops(), packet.route.globals()));
-            if assembly.announced && assembly.received == message.payload().0 {
+            let Packet { route, bytes, label, .. } = delivery.packet;
+            let assembly = self.messages.assembly(label);
+            if assembly.add(
+                u64::from(bytes) - self.settings.header.0,
+                (delivery.at, route.hops(), route.globals()),
+            ) {
                 let place = Source { node: delivery.nic.unit(), nic: delivery.nic.port() };
                 self.nics.schedule(
                     assembly.last.0,
                     place,
                     Nics::<Event>::USER_KIND + 1,
-                    Event::Delivered(packet.label),
+                    Event::Delivered(label),
                 );
             }
         }
+        deliveries.clear();
         self.nics.post.deliveries = deliveries;
     }
 

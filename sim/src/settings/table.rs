@@ -139,6 +139,8 @@ settings! {
     "node.memory.latency" memory_latency: Time = "100 ns", Time::ZERO => SECOND;
     /// The rate that all messages within a node share.
     "node.memory.bandwidth" memory_bandwidth: Bandwidth = "400 Gb/s", SLOWEST => Bandwidth::INFINITE;
+    /// The rate at which one rank copies its messages within a node, one after another.
+    "node.memory.rank_bandwidth" rank_bandwidth: Bandwidth = "inf", SLOWEST => Bandwidth::INFINITE;
     /// The most messages that a NIC starts in a second; `auto` is no limit.
     "nic.message_rate" message_rate: Option<f64> = "auto", 1.0 => 1e12;
     /// The time that a NIC is busy before each message that it sends.
@@ -156,6 +158,10 @@ settings! {
     "compute.scale" compute_scale: f64 = "1", 0.0 => 1e9;
     /// The largest message that is sent without a handshake.
     "mpi.eager_limit" eager_limit: Bytes = "64 KiB";
+    /// The rate at which a sender's CPU copies a message that has no handshake, on top of `node.overhead`.
+    "mpi.eager_bandwidth" eager_bandwidth: Bandwidth = "inf", SLOWEST => Bandwidth::INFINITE;
+    /// The time between a handshake's match and its clear-to-send, as for pinning memory.
+    "mpi.rendezvous_cost" rendezvous_cost: Time = "0 ns", Time::ZERO => SECOND;
     /// In VEF, whether a send above the eager limit holds its sender until the last byte has left.
     "mpi.hold_large_sends" hold_large_sends: bool = "true";
     /// With `ideal.bandwidth`, makes the ideal model latency + bytes / bandwidth, with nothing shared.

@@ -51,11 +51,8 @@ impl Simulation<'_> {
         let data = |bytes: Bytes| {
             if bytes <= settings.payload { 1 } else { bytes.0.div_ceil(settings.payload.0) }
         };
-        let send = |bytes: Bytes, mode| {
-            let handshake = mode == SendMode::Synchronous
-                || mode == SendMode::Standard && bytes > settings.eager_limit;
-            data(bytes) + 2 * u64::from(handshake)
-        };
+        let send =
+            |bytes: Bytes, mode| data(bytes) + 2 * u64::from(settings.needs_handshake(bytes, mode));
         let mut packets = 0u64;
         for (program, &(node, _)) in job.workload.programs().iter().zip(&job.seats) {
             let mut add = |to: Rank, count: u64| {

@@ -12,6 +12,7 @@ use crate::latency::LatencyLog;
 use crate::network::{Layout, Packet, Plan};
 use crate::node::{Happening, Nics, Order, Source, Transmission};
 use crate::random::{Purpose, Stream};
+use crate::slab::prefetch;
 
 /// The packets that a source's queue keeps. Any more count as offered and are never sent, which bounds
 /// the memory of an overloaded run.
@@ -127,8 +128,15 @@ impl<'a> Hosts<'a> for Sources<'a> {
     }
 
     fn simulate(&mut self) {
-        while let Some(Happening::Event(sender)) = self.nics.next() {
-            self.make_packet(sender);
+        while let Some(happening) = self.nics.next() {
+            match happening {
+                Happening::Event(sender) => self.make_packet(sender),
+                Happening::Batch => self
+                    .nics
+                    .upcoming(2)
+                    .for_each(|sender| prefetch(&self.senders, sender as usize)),
+                Happening::Departure(_) => {}
+            }
         }
     }
 

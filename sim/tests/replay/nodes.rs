@@ -150,3 +150,22 @@ fn with_the_overload_model_a_cap_at_the_knee_gains_the_overload_factor() {
     let gain = ratio(time(knee.to_owned()), time(format!("{knee} throttle.active_ranks=4")));
     assert_within(gain, 1.95..=2.0, "8 ranks against 4");
 }
+
+#[test]
+fn copying_costs_each_rank_its_own_time() {
+    let copying = "node.ranks=4 node.memory.bandwidth=inf node.memory.rank_bandwidth=1GB/s";
+    assert_eq!(
+        run(copying, &streams(&[(0, 1), (2, 3)], 2, 50_000)).completion_time,
+        ns(400 + 100_000 + 100 + 400)
+    );
+    let costs =
+        "node.ranks=2 node.memory.bandwidth=inf mpi.eager_bandwidth=1GB/s mpi.rendezvous_cost=7us";
+    assert_eq!(
+        run(costs, &streams(&[(0, 1)], 1, 50_000)).completion_time,
+        ns(400 + 50_000 + 100 + 400)
+    );
+    assert_eq!(
+        run(costs, &streams(&[(0, 1)], 1, 100_000)).completion_time,
+        ns(400 + 7000 + 3 * 100 + 400)
+    );
+}

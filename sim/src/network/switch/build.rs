@@ -49,6 +49,8 @@ impl Switches {
             routers: ids.iter().zip(0..).map(router).collect(),
             neighbours: looks_ahead.flat_map(|&id| ports(id).map(neighbour)).collect(),
             queues: Box::new(plan.queues.clone()),
+            topology: machine.topology.clone(),
+            lookahead: Default::default(),
             fifos: fifo.then(|| Fifos::new(outputs.ports.len())),
             marker: Marker::new(settings, plan.full_packet, smallest_queue),
             oldest_first: settings.arbitration == Arbitration::OldestFirst && !ideal,

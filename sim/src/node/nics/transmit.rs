@@ -130,26 +130,19 @@ impl<E: Copy> Nics<'_, E> {
 
     fn join_flow(&mut self, key: u64, born: Option<u32>, transmission: &Transmission) {
         let &Transmission { source, sender, to, bytes, label, .. } = transmission;
-        let (port, id) = (self.port(source), self.flows.find(key));
+        let (port, (id, new)) = (self.port(source), self.flows.find(key));
         let work = self.work(port) - (self.outputs.ports[port.index()].busy_until - self.now);
-        let shortcut = self.shortcut(source, to);
-        let flow = &mut self.flows.slab[id];
-        flow.messages.push_back(Sending {
-            label,
-            born,
-            left: bytes,
-            begun: false,
-            work,
-            paced: Time::ZERO,
-        });
-        if flow.messages.len() == 1 {
-            (flow.key, flow.source, flow.sender, flow.to, flow.shortcut) =
-                (key, source, sender, to, shortcut);
-            self.end_streaming(port);
-            self.nics[port.index()].flows += 1;
-            self.offer_next(id, self.now);
-            self.serve(source);
+        let message = Sending { label, born, left: bytes, begun: false, work, paced: Time::ZERO };
+        if !new {
+            return self.flows.slab[id].later.push_back(message);
         }
+        let (shortcut, flow) = (self.shortcut(source, to), &mut self.flows.slab[id]);
+        (flow.key, flow.source, flow.sender, flow.to) = (key, source, sender, to);
+        (flow.shortcut, flow.message) = (shortcut, message);
+        self.end_streaming(port);
+        self.nics[port.index()].flows += 1;
+        self.offer_next(id, self.now);
+        self.serve(source);
     }
 
     #[inline]
@@ -163,7 +156,7 @@ impl<E: Copy> Nics<'_, E> {
     fn next_size(&self, id: u32) -> u32 {
         let flow = &self.flows.slab[id];
         let (payload, header) = self.packet_sizes(flow.source);
-        (flow.messages[0].left.0.min(payload) + header) as u32
+        (flow.message.left.0.min(payload) + header) as u32
     }
 
     /// Lets a flow's next packet compete for the port from `earliest` on, or when rate control allows.
@@ -179,7 +172,7 @@ impl<E: Copy> Nics<'_, E> {
                 .rates
                 .as_mut()
                 .map_or(earliest, |rates| rates.reserve(from, to, self.now, length));
-            self.flows.slab[id].messages[0].paced += earliest - idle;
+            self.flows.slab[id].message.paced += earliest - idle;
             self.paced += earliest - idle;
         }
         let port = self.port(source);
@@ -288,28 +281,26 @@ impl<E: Copy> Nics<'_, E> {
     #[inline]
     fn emit_from_flow(&mut self, id: u32, lane: Lane, mut packet: Packet) {
         let flow = &mut self.flows.slab[id];
-        let (source, shortcut, message) = (flow.source, flow.shortcut, &mut flow.messages[0]);
+        let (source, shortcut, message) = (flow.source, flow.shortcut, &mut flow.message);
         let first = !std::mem::replace(&mut message.begun, true);
         (packet.label, packet.born) =
             (message.label, message.born.unwrap_or(Packet::stamp(self.now)));
         let (at, length) = self.emit(source, lane, packet, first, shortcut);
 
         let (port, payload) = (self.port(source), self.packet_sizes(source).0);
-        let (work, messages) = (self.work(port), &mut self.flows.slab[id].messages);
-        let message = &mut messages[0];
+        let (work, flow) = (self.work(port), &mut self.flows.slab[id]);
+        let message = &mut flow.message;
         message.left = Bytes(message.left.0.saturating_sub(payload));
         message.work += length;
-        if message.left == Bytes(0) {
-            if message.born.is_none() {
-                self.departures.push(Departure {
-                    label: message.label,
-                    at,
-                    nic_wait: work - message.work + message.paced,
-                });
-            }
-            messages.pop_front();
+        let ended = message.left == Bytes(0);
+        if ended && message.born.is_none() {
+            self.departures.push(Departure {
+                label: message.label,
+                at,
+                nic_wait: work - message.work + message.paced,
+            });
         }
-        if messages.is_empty() {
+        if ended && flow.later.pop_front().map(|next| *message = next).is_none() {
             self.nics[port.index()].flows -= 1;
             self.flows.close(id);
         } else {
