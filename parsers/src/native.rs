@@ -1,5 +1,6 @@
 //! Tracewind's own format: the DAG as it lies in memory, in variable-length integers.
 
+mod pages;
 mod read;
 mod write;
 

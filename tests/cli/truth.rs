@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::path::PathBuf;
 
 use serde_json::Value;
 use tracewind::polars::prelude::{CsvReadOptions, SerReader};
@@ -33,6 +34,10 @@ fn rows() -> Vec<Row> {
     (0..frame.height()).map(row).collect()
 }
 
+fn sample(row: &Row) -> PathBuf {
+    repository().join("../shared/samples").join(&row["path"])
+}
+
 fn json(ended: Ended) -> Result<Value, String> {
     if ended.code == Some(0) {
         Ok(serde_json::from_str(&ended.out).unwrap())
@@ -43,7 +48,7 @@ fn json(ended: Ended) -> Result<Value, String> {
 
 fn check(row: &Row) -> Result<(), String> {
     let scratch = Scratch::new();
-    let path = repository().join("../shared/samples").join(&row["path"]);
+    let path = sample(row);
     let run =
         |line: &str| Ended::from(scratch.command(line).arg(&path).arg("--json").output().unwrap());
     let note = row.get("note").map_or("", String::as_str);
@@ -110,4 +115,25 @@ fn every_row_of_the_truth_holds() {
         .filter_map(|row| Some(format!("{}: {}", row["path"], check(row).err()?.trim_end())))
         .collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+#[ignore = "needs the samples in ../shared"]
+fn every_sample_replays_the_same_from_the_native_format() {
+    let mut compared = 0;
+    for row in rows() {
+        let (scratch, path) = (Scratch::new(), sample(&row));
+        let path = shlex::try_quote(path.to_str().unwrap()).unwrap();
+        if scratch.run(&format!("inspect {path}")).code != Some(0) {
+            continue;
+        }
+        scratch.ok(&format!("convert {path} native"));
+        let replay = |trace: &str, out: &str| {
+            let mut run = scratch.json(&format!("run {trace} --model ideal --out {out}"));
+            (run["completion_time_ns"].take(), scratch.table(&format!("{out}/ranks")))
+        };
+        assert!(replay(&path, "original") == replay("native", "converted"), "{path} differs");
+        compared += 1;
+    }
+    assert!(compared > 40);
 }

@@ -295,7 +295,10 @@ impl Builder {
             ..Workload::default()
         };
         let incomplete = self.calls.finish(&mut workload)?;
-        workload.validate_programs()?;
+        workload.validate_groups()?;
+        for (rank, program) in (0..).map(Rank).zip(&workload.programs) {
+            workload.validate_program(rank, program)?;
+        }
         let loose = matching::Loose {
             sends: self.inboxes,
             receives,
@@ -319,16 +322,16 @@ impl Builder {
 impl GraphDraft {
     fn finish(mut self) -> Graph {
         self.edges.sort_by_key(|&(from, _)| from);
-        self.cpus.shrink_to_fit();
-        let mut offsets = vec![0; self.cpus.len() + 1];
-        for (from, _) in &self.edges {
-            offsets[from.index() + 1] += 1;
+        let mut edges = self.edges.into_iter().peekable();
+        let mut graph = Graph::with_capacity(self.cpus.len());
+        for (op, cpu) in (0..).map(OpId).zip(self.cpus) {
+            graph.push(cpu);
+            while let Some((_, edge)) = edges.next_if(|&(from, _)| from == op) {
+                graph.connect(edge);
+            }
         }
-        for op in 0..self.cpus.len() {
-            offsets[op + 1] += offsets[op];
-        }
-        let edges = self.edges.iter().map(|&(_, edge)| edge).collect();
-        Graph { cpus: self.cpus, offsets, edges }
+        graph.shrink_to_fit();
+        graph
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Bytes, Collective, CollectiveId, CommId, OpId, Origin, Rank, Time};
+use crate::{Bytes, Collective, CollectiveId, CommId, Graph, OpId, Origin, Rank, Time};
 
 /// One step of a rank's program.
 ///
@@ -101,33 +101,6 @@ pub struct Program {
     pub graph: Option<Graph>,
 }
 
-/// Explicit dependencies among one rank's operations.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Graph {
-    /// Per operation, the CPU on which it takes its turn.
-    pub cpus: Vec<u8>,
-    /// Per operation, where its edges begin in `edges`; one more entry marks the end.
-    pub offsets: Vec<u32>,
-    /// The edges, grouped by the operation that they leave.
-    pub edges: Vec<Edge>,
-}
-
-impl Graph {
-    /// The edges that leave `op`.
-    pub fn successors(&self, op: OpId) -> &[Edge] {
-        &self.edges[self.offsets[op.index()] as usize..self.offsets[op.index() + 1] as usize]
-    }
-}
-
-/// A dependency: operation `to` may not start before the edge's source has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Edge {
-    /// The operation that waits.
-    pub to: OpId,
-    /// It waits only for the source to start.
-    pub on_start: bool,
-}
-
 /// How often each remark applies.
 pub type Notes = BTreeMap<String, u64>;
 
@@ -158,6 +131,11 @@ impl Workload {
     /// The ranks of a communicator, by member number.
     pub fn members(&self, comm: CommId) -> &[Rank] {
         &self.communicators[comm.index()]
+    }
+
+    /// Every communicator's ranks, by [`CommId`].
+    pub fn communicators(&self) -> &[Vec<Rank>] {
+        &self.communicators
     }
 
     /// Every collective call, by [`CollectiveId`].

@@ -33,7 +33,7 @@ impl Stall {
         let mut blocked = BTreeMap::new();
         for &(rank, op) in stuck {
             let Some(program) = workload.programs.get(rank.index()) else { continue };
-            if let Some(op) = program.graph.as_ref().and_then(on_cycle) {
+            if let Some(op) = program.graph.as_ref().and_then(Graph::on_cycle) {
                 let step =
                     format!("{} has an operation that requires itself", workload.place(rank, op));
                 return Self::because("dependencies form a cycle", vec![step]);
@@ -201,24 +201,4 @@ fn entry(workload: &Workload, rank: Rank, call: CollectiveId) -> Option<OpId> {
     let mut ops = workload.programs[rank.index()].ops.iter();
     let at = ops.position(|op| matches!(op, Op::Collective { id, .. } if *id == call))?;
     Some(OpId(at as u32))
-}
-
-/// An operation that, through the graph's edges, requires itself.
-fn on_cycle(graph: &Graph) -> Option<OpId> {
-    let mut missing = graph.in_degrees();
-    let ops = || (0..graph.cpus.len() as u32).map(OpId);
-    let mut free: Vec<OpId> = ops().filter(|op| missing[op.index()] == 0).collect();
-    while let Some(op) = free.pop() {
-        for edge in graph.successors(op) {
-            missing[edge.to.index()] -= 1;
-            free.extend((missing[edge.to.index()] == 0).then_some(edge.to));
-        }
-    }
-    // Whatever is left has a predecessor that is left, so going back far enough ends on a cycle.
-    let left = || ops().filter(|op| missing[op.index()] > 0);
-    let mut predecessor = vec![OpId(0); missing.len()];
-    for op in left() {
-        graph.successors(op).iter().for_each(|edge| predecessor[edge.to.index()] = op);
-    }
-    Some(ops().fold(left().next()?, |op, _| predecessor[op.index()]))
 }

@@ -368,12 +368,3 @@ impl<T: Instant> Walk<'_, T> {
 fn transfer(bytes: Bytes) -> Time {
     LATENCY + TIME_PER_BYTE * bytes.0
 }
-
-impl Graph {
-    /// Per operation, how many edges lead to it.
-    pub(crate) fn in_degrees(&self) -> Vec<u32> {
-        let mut degrees = vec![0; self.cpus.len()];
-        self.edges.iter().for_each(|edge| degrees[edge.to.index()] += 1);
-        degrees
-    }
-}

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use tracewind_parsers::{LoadOptions, load, save};
-use tracewind_workload::Workload;
+use tracewind_workload::{Graph, Workload};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -96,11 +96,7 @@ fn bytes_per_op(workload: Workload) -> f64 {
     for program in workload.programs() {
         ops += program.ops.len();
         bytes += held(&program.ops);
-        bytes += program
-            .graph
-            .iter()
-            .map(|g| held(&g.cpus) + held(&g.offsets) + held(&g.edges))
-            .sum::<usize>();
+        bytes += program.graph.as_ref().map_or(0, Graph::footprint);
     }
     bytes as f64 / ops as f64
 }

@@ -1,36 +1,89 @@
 //! Reads the native format.
 
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use tracewind_workload::{
-    Bytes, Collective, CollectiveId, CommId, Edge, Graph, Notes, Op, OpId, Partner, Parts, Program,
-    Rank, Sizes, Time, Workload,
+    Bytes, Collective, CollectiveId, CommId, Edge, Graph, Notes, Op, OpId, Partner, Preamble,
+    Program, Rank, Restorer, Sizes, Time, Workload,
 };
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code};
+use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, pages};
 use crate::input::File;
 use crate::{Format, LoadError};
 
+const DAMAGED: &str = "the file is cut off or damaged: its checksum does not match";
+
 pub(crate) fn read(file: &File) -> Result<Workload, LoadError> {
-    let bytes = file.bytes()?;
-    let damaged = "the file is cut off or damaged: its checksum does not match";
-    match bytes.strip_prefix(MAGIC) {
-        Some([VERSION, ..]) => {}
-        Some([version, ..]) => Err(format!(
+    let mut stream = Stream {
+        reader: BufReader::new(file.open()?),
+        checksum: Xxh3::new(),
+        buffer: Vec::new(),
+        offset: 0,
+    };
+    let head = stream.take(MAGIC.len() as u64 + 1)?;
+    match head.strip_prefix(MAGIC) {
+        Some([VERSION]) => {}
+        Some([version]) => Err(format!(
             "it has version {version} of the native format, and this Tracewind reads version {VERSION}"
         ))?,
-        None if !super::recognises(&bytes) => Err("it is not in the native format")?,
-        _ => Err(damaged)?,
+        None if !super::recognises(head) => Err("it is not in the native format")?,
+        _ => Err(DAMAGED)?,
     }
-    let (content, checksum) = bytes.split_last_chunk().ok_or(damaged)?;
-    if xxh3_64(content) != u64::from_le_bytes(*checksum) {
-        return Err(damaged.into());
+    // Damage may show as any fault before the checksum is reached, and is then the true cause.
+    stream.workload().or_else(|error| match file.bytes()?.split_last_chunk() {
+        Some((content, checksum)) if xxh3_64(content).to_le_bytes() == *checksum => Err(error),
+        _ => Err(DAMAGED.into()),
+    })
+}
+
+/// The file, a section at a time.
+struct Stream {
+    reader: BufReader<Box<dyn Read>>,
+    checksum: Xxh3,
+    buffer: Vec<u8>,
+    offset: usize,
+}
+
+impl Stream {
+    fn workload(&mut self) -> Result<Workload, LoadError> {
+        let mut restorer = Restorer::new(self.section(|d| d.preamble())?)?;
+        let mut file: Option<Arc<str>> = None;
+        while let Some(rank) = restorer.next_rank() {
+            let (tags, program) = self.section(|d| {
+                if d.number()? != 0 {
+                    file = Some(d.text()?).filter(|name| !name.is_empty()).map(Arc::from);
+                }
+                Some((d.list(Decoder::small)?, d.program(rank.0)?))
+            })?;
+            restorer.push(program, file.clone(), tags)?;
+        }
+        let checksum = self.checksum.digest().to_le_bytes();
+        if self.take(checksum.len() as u64 + 1)? != checksum {
+            return Err("it goes on after its last rank".into());
+        }
+        Ok(restorer.finish()?)
     }
-    let mut decoder = Decoder(content.get(MAGIC.len() + 1..).ok_or(damaged)?);
-    let parts = decoder.parts().filter(|_| decoder.0.is_empty());
-    let offset = content.len() - decoder.0.len();
-    Ok(parts.ok_or_else(|| format!("it is malformed at byte {offset}"))?.try_into()?)
+
+    /// The next bytes, or as many as are left.
+    fn take(&mut self, length: u64) -> Result<&[u8], LoadError> {
+        self.buffer.clear();
+        self.offset += self.reader.by_ref().take(length).read_to_end(&mut self.buffer)?;
+        self.checksum.update(&self.buffer);
+        Ok(&self.buffer)
+    }
+
+    fn section<T>(
+        &mut self,
+        decode: impl FnOnce(&mut Decoder) -> Option<T>,
+    ) -> Result<T, LoadError> {
+        let length = self.take(8)?.try_into().map_or(0, u64::from_le_bytes);
+        let mut decoder = Decoder(self.take(length)?);
+        let (content, left) = (decode(&mut decoder), decoder.0.len());
+        let malformed = || format!("it is malformed at byte {}", self.offset - left).into();
+        content.filter(|_| left == 0).ok_or_else(malformed)
+    }
 }
 
 /// The bytes not yet read. Every method gives `None` for what the writer cannot have written.
@@ -89,24 +142,16 @@ impl Decoder<'_> {
         Some(self.list(|d| Some((d.text()?, d.number()?)))?.into_iter().collect())
     }
 
-    fn parts(&mut self) -> Option<Parts> {
-        let mut parts = Parts { format: Format::Native.to_string(), ..Parts::default() };
-        parts.origin.binary = self.number()? != 0;
-        parts.assumed = self.notes()?;
-        parts.ignored = self.notes()?;
-        parts.hosts = Some(self.list(Self::small)?).filter(|hosts| !hosts.is_empty());
-        parts.communicators = self.list(|d| d.list(|d| d.small().map(Rank)))?;
-        parts.collectives = self.list(Self::collective)?;
-        let mut file: Option<Arc<str>> = None;
-        for rank in 0..self.small().filter(|&ranks| ranks <= Rank::LIMIT)? {
-            if self.number()? != 0 {
-                file = Some(self.text()?).filter(|name| !name.is_empty()).map(Arc::from);
-            }
-            parts.origin.files.push(file.clone());
-            parts.origin.tags.push(self.list(Self::small)?);
-            parts.programs.push(self.program(rank)?);
-        }
-        Some(parts)
+    fn preamble(&mut self) -> Option<Preamble> {
+        Some(Preamble {
+            format: Format::Native.to_string(),
+            binary: self.number()? != 0,
+            assumed: self.notes()?,
+            ignored: self.notes()?,
+            hosts: Some(self.list(Self::small)?).filter(|hosts| !hosts.is_empty()),
+            communicators: self.list(|d| d.list(|d| d.small().map(Rank)))?,
+            collectives: self.list(Self::collective)?,
+        })
     }
 
     fn collective(&mut self) -> Option<Collective> {
@@ -123,7 +168,7 @@ impl Decoder<'_> {
 
     fn program(&mut self, rank: u32) -> Option<Program> {
         let count = self.count()?;
-        let mut ops = Vec::with_capacity(count);
+        let mut ops = pages::mapped(count);
         let mut line = 0;
         // A copy on the stack stays in registers.
         let mut local = Decoder(self.0);
@@ -136,18 +181,15 @@ impl Decoder<'_> {
     }
 
     fn graph(&mut self, ops: usize) -> Option<Graph> {
-        let cpus = self.0.split_off(..ops)?.to_vec();
-        let mut graph = Graph { cpus, offsets: Vec::with_capacity(ops + 1), edges: Vec::new() };
-        graph.offsets.push(0);
+        let mut graph = Graph::with_capacity(ops);
         for at in 0..ops as u32 {
             let coded = self.number()?;
-            for _ in 0..coded >> 1 {
+            graph.push(if coded & 2 != 0 { self.byte()? } else { 0 });
+            for _ in 0..coded >> 2 {
                 let to = OpId(self.near(at)?);
-                graph.edges.push(Edge { to, on_start: coded & 1 != 0 && self.byte()? != 0 });
+                graph.connect(Edge { to, on_start: coded & 1 != 0 && self.byte()? != 0 });
             }
-            graph.offsets.push(graph.edges.len().try_into().ok()?);
         }
-        graph.edges.shrink_to_fit();
         Some(graph)
     }
 

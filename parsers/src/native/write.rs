@@ -1,25 +1,31 @@
 //! Writes the native format.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
-use tracewind_workload::{Notes, Op, Partner, Program, Sizes, Time, Workload};
+use tracewind_workload::{Notes, Op, OpId, Partner, Program, Sizes, Time, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code};
 
 /// Writes `workload` in the native format. Equal workloads give equal bytes.
-pub fn save(workload: &Workload, mut out: impl Write) -> io::Result<()> {
+pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
     let mut checksum = Xxh3::new();
-    let mut flush = |encoder: &mut Encoder| {
-        checksum.update(&encoder.0);
-        out.write_all(&encoder.0).map(|()| encoder.0.clear())
+    let mut write = |bytes: &[u8]| {
+        checksum.update(bytes);
+        out.write_all(bytes)
     };
-    let mut encoder = Encoder(MAGIC.to_vec());
-    encoder.0.push(VERSION);
+    write(MAGIC)?;
+    write(&[VERSION])?;
+    let mut end_section = |encoder: &mut Encoder| {
+        write(&(encoder.0.len() as u64).to_le_bytes())?;
+        write(&encoder.0).map(|()| encoder.0.clear())
+    };
+    let mut encoder = Encoder(Vec::new());
     encoder.preamble(workload);
+    end_section(&mut encoder)?;
     let origin = workload.origin();
     let mut previous = None;
-    encoder.count(workload.programs().len());
     for (rank, program) in workload.programs().iter().enumerate() {
         let file = origin.files.get(rank).and_then(Option::as_ref);
         encoder.number(file != previous);
@@ -29,11 +35,8 @@ pub fn save(workload: &Workload, mut out: impl Write) -> io::Result<()> {
         previous = file;
         encoder.list(origin.tags.get(rank).map_or(&[][..], |tags| tags), |e, &tag| e.number(tag));
         encoder.program(rank as u32, program);
-        if encoder.0.len() >= 1 << 16 {
-            flush(&mut encoder)?;
-        }
+        end_section(&mut encoder)?;
     }
-    flush(&mut encoder)?;
     out.write_all(&checksum.digest().to_le_bytes())?;
     out.flush()
 }
@@ -114,11 +117,13 @@ impl Encoder {
         }
         self.number(program.graph.is_some());
         let Some(graph) = &program.graph else { return };
-        self.0.extend(&graph.cpus);
-        for at in (0..program.ops.len() as u32).map(tracewind_workload::OpId) {
-            let edges = graph.successors(at);
-            let has_start = edges.iter().any(|edge| edge.on_start);
-            self.count(edges.len() << 1 | usize::from(has_start));
+        for at in (0..program.ops.len() as u32).map(OpId) {
+            let (cpu, edges) = (graph.cpu(at), graph.successors(at));
+            let has_start = edges.clone().any(|edge| edge.on_start);
+            self.count(
+                edges.clone().count() << 2 | usize::from(cpu > 0) << 1 | usize::from(has_start),
+            );
+            self.0.extend((cpu > 0).then_some(cpu));
             for edge in edges {
                 self.near(at.0, edge.to.0);
                 self.0.extend(has_start.then_some(u8::from(edge.on_start)));

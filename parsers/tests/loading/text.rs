@@ -162,11 +162,11 @@ fn goal_keeps_dependencies_and_cpus() {
     let workload = parse(text).unwrap();
     assert_eq!(outline(&workload, 0), "c5 s1:5000000000 c7");
     let graph = workload.programs()[0].graph.as_ref().unwrap();
-    assert_eq!((&graph.cpus[..], &graph.offsets[..]), (&[2, 0, 0][..], &[0, 0, 2, 2][..]));
-    assert_eq!(
-        graph.edges.iter().map(|edge| (edge.to.0, edge.on_start)).collect::<Vec<_>>(),
-        [(0, true), (2, false)]
-    );
+    let ops = [0, 1, 2].map(tracewind_workload::OpId);
+    assert_eq!(ops.map(|op| graph.cpu(op)), [2, 0, 0]);
+    let edges =
+        |op| graph.successors(op).map(|edge| (edge.to.0, edge.on_start)).collect::<Vec<_>>();
+    assert_eq!(ops.map(edges), [vec![], vec![(0, true), (2, false)], vec![]]);
     // The senders compute for 4, 3, 2 and 1 us first.
     assert_eq!(outline(&open(&fixture("goal/incast-any-source.goal")).unwrap(), 0), "r4 r3 r2 r1");
 }

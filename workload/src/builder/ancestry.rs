@@ -11,11 +11,11 @@ pub(super) struct Ancestry {
 
 impl Ancestry {
     pub(super) fn of(graph: &Graph) -> Self {
-        let ops = graph.cpus.len();
+        let ops = graph.ops().len();
         // One more entry stands for the parent of the roots.
         let mut parents = vec![ops; ops];
         let mut is_free = vec![true; ops];
-        for op in (0..ops as u32).map(OpId) {
+        for op in graph.ops() {
             for edge in graph.successors(op) {
                 is_free[edge.to.index()] = false;
                 if edge.to > op {

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::{Access, Bytes, CollectiveKind, Parts, Sizes};
+use crate::{Access, Bytes, CollectiveKind, Preamble, Restorer, Sizes};
 
 fn to(rank: u32, bytes: u64) -> Message {
     Message::to(Rank(rank), Bytes(bytes))
@@ -32,8 +32,13 @@ fn refusal(job: Builder) -> String {
 fn revalidate(workload: &Workload) -> Result<Workload, BuildError> {
     let Workload { programs, communicators, collectives, hosts, format, assumed, ignored, origin } =
         workload.clone();
-    Parts { programs, communicators, collectives, hosts, format, assumed, ignored, origin }
-        .try_into()
+    let binary = origin.binary;
+    let preamble = Preamble { communicators, collectives, hosts, format, assumed, ignored, binary };
+    let mut restorer = Restorer::new(preamble)?;
+    for (program, tags) in programs.into_iter().zip(origin.tags) {
+        restorer.push(program, None, tags)?;
+    }
+    restorer.finish()
 }
 
 #[test]
