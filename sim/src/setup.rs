@@ -5,7 +5,7 @@ use crate::{Congestion, Machine, Model, Queueing, SetupError, routing};
 
 /// The fabric's plan, and warnings for the user.
 pub(crate) fn plan(mut machine: Machine) -> Result<(Plan, Vec<String>), SetupError> {
-    let channels = routing::resolve(&mut machine)?.channels();
+    let routing = routing::resolve(&mut machine)?;
     let settings = &mut machine.settings;
     if settings.model == Model::Packet {
         // One machine file can serve both models.
@@ -27,7 +27,7 @@ pub(crate) fn plan(mut machine: Machine) -> Result<(Plan, Vec<String>), SetupErr
         }
         (settings.overload_messages, settings.overload_ranks) = (None, None);
     }
-    let plan = Plan::new(machine, channels)?;
+    let plan = Plan::new(machine, &*routing)?;
     let warnings = plan.warning().into_iter().collect();
     Ok((plan, warnings))
 }

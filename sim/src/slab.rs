@@ -48,8 +48,11 @@ impl<T: Default> Slab<T> {
 /// Asks the cache for every line of an entry, which need not exist.
 #[inline(always)]
 pub(crate) fn prefetch<T>(entries: &[T], index: usize) {
-    for offset in (0..size_of::<T>()).step_by(64) {
-        let line = entries.as_ptr().wrapping_add(index).cast::<u8>().wrapping_add(offset);
+    // A large entry that is not aligned to lines reaches into one more.
+    let lines =
+        size_of::<T>().div_ceil(64) + usize::from(size_of::<T>() > 64 && align_of::<T>() < 64);
+    for line in 0..lines {
+        let line = entries.as_ptr().wrapping_add(index).cast::<u8>().wrapping_add(64 * line);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has it.
         // It doubles the speed on machines of many thousand nodes.

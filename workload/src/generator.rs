@@ -12,7 +12,6 @@ use crate::{Builder, CollectiveKind, GeneratorError, Rank, Time, UnknownName, Wo
 
 /// The most operations that a generator makes, 6 GiB of them.
 const MAX_OPERATIONS: u64 = 1 << 28;
-const MAX_RANKS: u32 = 1 << 20;
 
 type Make = fn(&Parameters) -> Result<Job, GeneratorError>;
 
@@ -108,11 +107,10 @@ pub fn generate(spec: &str) -> Result<Workload, GeneratorError> {
         .into());
     };
     let parameters = Parameters::new(spec, &defaults)?;
-    let mut job = match (rule, GENERATORS.iter().find(|generator| generator.0 == name)) {
+    let job = match (rule, GENERATORS.iter().find(|generator| generator.0 == name)) {
         (_, Some((.., make))) => make(&parameters)?,
         (rule, None) => mpi::pattern(rule.unwrap_or(Rule::Uniform), &parameters)?,
     };
-    job.builder.format("generator", false);
     Ok(job.builder.finish()?)
 }
 
@@ -151,7 +149,7 @@ impl Job {
 }
 
 fn ranks(parameters: &Parameters) -> Result<u32, GeneratorError> {
-    parameters.within("ranks", 1..=MAX_RANKS)
+    parameters.within("ranks", 1..=Rank::LIMIT)
 }
 
 fn random(parameters: &Parameters) -> Result<Pcg64Mcg, GeneratorError> {

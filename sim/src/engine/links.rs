@@ -40,14 +40,14 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
 
         let mut per_link = Vec::new();
         let mut record = |outputs: &Outputs, id: PortId, from, port, to, slow| {
-            let state = &outputs.ports[id.index()];
-            let busy = state.busy - (state.busy_until - end).min(state.busy);
+            let (state, wire) = (&outputs.ports[id.index()], outputs.wire(id));
+            let busy = wire.pace.time_for(state.bytes) - (state.busy_until - end);
             let Load { busy, stalled } = Load { busy, stalled: outputs.stalled(id) }.within(end);
             links.push(LinkRecord {
                 from,
                 port,
                 to,
-                class: state.class,
+                class: wire.class,
                 slow,
                 bytes: Bytes(state.bytes),
                 busy,
@@ -58,7 +58,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
                 .as_ref()
                 .filter(|_| machine.settings.link_series)
                 .map(|series| series.row(id.index()));
-            add(state.class, 1, row.unwrap_or_default());
+            add(wire.class, 1, row.unwrap_or_default());
             per_link.extend(row.map(|row| clipped(1, row)));
         };
         for (node, nic) in (0..machine.nodes())

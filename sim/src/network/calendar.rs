@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use tracewind_workload::Time;
 
+use crate::slab::prefetch;
+
 /// A window's number. Windows lie on a fixed grid from time zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Window(pub(crate) u64);
@@ -156,6 +158,8 @@ impl<T> Calendar<T> {
             ahead = wait / self.clock.width.0;
             list = self.wheel.open(self.now, ahead);
         }
+        // On a large machine the list has left the cache since it last served.
+        prefetch(list, list.len() + 8);
         list.push((Key(key.0 | ((wait - ahead * self.clock.width.0) * self.factor)), event));
     }
 

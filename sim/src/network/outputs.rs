@@ -6,110 +6,27 @@ pub(crate) use lookahead::Lookahead;
 
 use crate::slab::prefetch;
 use ahash::AHashMap;
-use tracewind_workload::{Bandwidth, Bytes, Time, id};
+use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use super::arbiter::{Arbiter, Ring, Turn};
-use super::{Credit, Key, Packet, Plan, Series, Waiting};
+use super::arbiter::{Arbiter, Turn};
+use super::{Credit, Key, Packet, Peer, Plan, Port, PortId, Series, Service, Waiting, Wire};
 use crate::LinkClass;
 use crate::queueing::Lane;
 use crate::slab::NONE;
 
-id! {
-    /// A port's position among those of one [`Outputs`].
-    pub(crate) PortId
-}
-
-impl PortId {
-    /// A later port of the same router or node.
-    #[inline]
-    pub(crate) fn plus(self, ports: u32) -> Self {
-        Self(self.0 + ports)
-    }
-}
-
-/// A link's picoseconds per byte, with 32 bits of fraction.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Pace(u64);
-
-impl Pace {
-    pub(crate) fn new(bandwidth: Bandwidth) -> Self {
-        Self(bandwidth.time_for(Bytes(1 << 32)).0)
-    }
-
-    #[inline]
-    pub(crate) fn time_for(self, bytes: u32) -> Time {
-        Time(((u128::from(self.0) * u128::from(bytes) + (1 << 31)) >> 32) as u64)
-    }
-}
-
-/// What a hop touches of a port, in one cache line.
-#[repr(align(64))]
-pub(crate) struct Port {
-    /// When the last packet that was granted will have left.
-    pub(crate) busy_until: Time,
-    pub(crate) pace: Pace,
-    /// From a packet's start to its arrival at the far end, and likewise for a credit.
-    pub(crate) delay: Time,
-    /// The far end: a port of a router, or a NIC of a node.
-    pub(crate) peer: Key,
-    pub(crate) bytes: u64,
-    pub(crate) busy: Time,
-    /// Packets that wait for the port.
-    pub(crate) waiting: u32,
-    ring: Ring,
-    /// The bytes under way while the link is busy and nothing queues behind it.
-    pub(crate) in_flight: u32,
-    pub(crate) peer_shard: u8,
-    pub(crate) class: LinkClass,
-    /// Whether an event will serve the port when it falls idle.
-    pub(crate) will_wake: bool,
-    stalling: bool,
-}
-
-const _: () = assert!(size_of::<Port>() == 64);
-
-impl Port {
-    pub(crate) fn new(
-        class: LinkClass,
-        bandwidth: Bandwidth,
-        delay: Time,
-        peer: (u8, Key),
-    ) -> Self {
-        Self {
-            busy_until: Time::ZERO,
-            pace: Pace::new(bandwidth),
-            delay,
-            peer: peer.1,
-            bytes: 0,
-            busy: Time::ZERO,
-            waiting: 0,
-            ring: Ring::EMPTY,
-            in_flight: 0,
-            peer_shard: peer.0,
-            class,
-            will_wake: false,
-            stalling: false,
-        }
-    }
-}
+/// More than the classes of link, each at two rates, and an unused port.
+const KINDS_OF_WIRE: usize = 8;
 
 /// Which is later cannot be predicted, so it must not become a branch.
 #[inline(always)]
 fn later(a: Time, b: Time) -> Time {
-    std::hint::select_unpredictable(a > b, a, b)
+    // A plain comparison would be seen as a maximum, which loses the hint.
+    std::hint::select_unpredictable(a.0.wrapping_sub(b.0) as i64 > 0, a, b)
 }
 
-#[derive(Clone, Copy)]
-struct LaneState {
-    /// Free bytes in the queue at the far end.
-    credits: u32,
-    backlog: u32,
-}
-
-/// What a port needs only when it stalls or opens a lane.
+/// What a port needs only when it stalls.
 #[derive(Clone, Copy, Default)]
 struct Cold {
-    capacity: u32,
     stalled_since: Time,
     stalled: Time,
 }
@@ -137,12 +54,16 @@ impl Lanes for General {}
 
 pub(crate) struct Outputs {
     pub(crate) ports: Vec<Port>,
-    /// Per port, the bytes that wait for it or hold its credits. Adaptive routings scan this.
+    /// Per port, the bytes that wait for it or hold its credits. It is empty unless a routing reads it.
     pub(crate) used: Vec<u64>,
     /// Per unit, its first port.
     first_ports: Vec<u32>,
+    wires: [Wire; KINDS_OF_WIRE],
     cold: Vec<Cold>,
-    lanes: Vec<LaneState>,
+    /// Per lane, the free bytes in the queue at the far end.
+    credits: Vec<u32>,
+    /// Per lane, its backlog if it has one.
+    backlogs: Vec<u32>,
     /// Lanes per port, or 0 where they are opened as needed and found in `open_lanes`.
     stride: usize,
     open_lanes: AHashMap<(PortId, u32), u32>,
@@ -157,37 +78,38 @@ pub(crate) struct Outputs {
 }
 
 impl Outputs {
-    /// The capacity of a port that needs no credits. Each packet's are handed back at once.
-    pub(crate) const UNLIMITED: u32 = u32::MAX;
-
-    /// `units` gives the ports of each router or node, with the capacity of their lanes.
-    pub(crate) fn new<P: Iterator<Item = (Port, u32)>>(
+    /// `units` gives the ports of each router or node.
+    pub(crate) fn new<P: Iterator<Item = (Wire, Peer)>>(
         plan: &Plan,
         classes: u32,
+        sensed: bool,
         units: impl Iterator<Item = P>,
     ) -> Self {
         let stride = plan.queues.per_class().map_or(0, |queues| queues * classes) as usize;
-        let (mut ports, mut first_ports, mut cold, mut lanes) =
+        let (mut ports, mut first_ports, mut wires, mut credits) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for unit in units {
             first_ports.push(ports.len() as u32);
-            for (port, capacity) in unit {
-                ports.push(port);
-                cold.push(Cold { capacity, ..Cold::default() });
-                lanes.extend(std::iter::repeat_n(
-                    LaneState { credits: capacity, backlog: NONE },
-                    stride,
-                ));
+            for (wire, peer) in unit {
+                let kind = wires.iter().position(|&known| known == wire).unwrap_or_else(|| {
+                    wires.push(wire);
+                    wires.len() - 1
+                });
+                ports.push(Port::new(kind as u8, peer));
+                credits.extend(std::iter::repeat_n(wire.capacity, stride));
             }
         }
+        let unused = Wire::new(LinkClass::Local, Bandwidth::INFINITE, Time::ZERO, 0);
         let settings = &plan.machine.settings;
         let rows = if settings.link_series { ports.len() } else { LinkClass::ALL.len() };
         Self {
-            used: vec![0; ports.len()],
+            used: vec![0; if sensed { ports.len() } else { 0 }],
+            cold: vec![Cold::default(); ports.len()],
+            wires: std::array::from_fn(|kind| wires.get(kind).copied().unwrap_or(unused)),
             ports,
             first_ports,
-            cold,
-            lanes,
+            backlogs: vec![NONE; credits.len()],
+            credits,
             stride,
             open_lanes: AHashMap::new(),
             closed_lanes: Vec::new(),
@@ -210,6 +132,11 @@ impl Outputs {
     }
 
     #[inline(always)]
+    pub(crate) fn wire(&self, port: PortId) -> &Wire {
+        &self.wires[usize::from(self.ports[port.index()].wire) % KINDS_OF_WIRE]
+    }
+
+    #[inline(always)]
     fn slot<L: Lanes>(&mut self, port: PortId, lane: Lane) -> usize {
         if !L::FIXED && self.stride == 0 {
             self.open_lane(port, lane)
@@ -219,43 +146,52 @@ impl Outputs {
     }
 
     fn open_lane(&mut self, port: PortId, lane: Lane) -> usize {
+        let capacity = self.wire(port).capacity;
         *self.open_lanes.entry((port, lane.0)).or_insert_with(|| {
-            let fresh = LaneState { credits: self.cold[port.index()].capacity, backlog: NONE };
             let slot = self.closed_lanes.pop().unwrap_or_else(|| {
-                self.lanes.push(fresh);
-                self.lanes.len() as u32 - 1
+                self.credits.push(capacity);
+                self.backlogs.push(NONE);
+                self.credits.len() as u32 - 1
             });
-            self.lanes[slot as usize] = fresh;
+            self.credits[slot as usize] = capacity;
             slot
         }) as usize
     }
 
+    /// Where a lane is, unless it is closed.
     #[inline]
-    fn lane(&self, port: PortId, lane: Lane) -> LaneState {
+    fn find(&self, port: PortId, lane: Lane) -> Option<usize> {
         if self.stride > 0 {
-            return self.lanes[port.index() * self.stride + lane.0 as usize];
+            return Some(port.index() * self.stride + lane.0 as usize);
         }
-        let closed = LaneState { credits: self.cold[port.index()].capacity, backlog: NONE };
-        self.open_lanes.get(&(port, lane.0)).map_or(closed, |&slot| self.lanes[slot as usize])
+        self.open_lanes.get(&(port, lane.0)).map(|&slot| slot as usize)
     }
 
     #[inline]
     pub(crate) fn credits(&self, port: PortId, lane: Lane) -> u32 {
-        self.lane(port, lane).credits
+        self.find(port, lane).map_or_else(|| self.wire(port).capacity, |slot| self.credits[slot])
     }
 
     /// The bytes that wait for a lane.
     pub(crate) fn queued(&self, port: PortId, lane: Lane) -> u64 {
-        match self.lane(port, lane).backlog {
-            NONE => 0,
-            backlog => self.arbiter.backlogs[backlog].bytes,
-        }
+        let backlog = self
+            .find(port, lane)
+            .map(|slot| self.backlogs[slot])
+            .filter(|&backlog| backlog != NONE);
+        backlog.map_or(0, |backlog| self.arbiter.backlogs[backlog].bytes)
     }
 
     /// The bytes in use beyond those that a busy link has under way.
     #[inline]
     pub(crate) fn load(&self, port: PortId) -> u64 {
-        self.used[port.index()].saturating_sub(self.ports[port.index()].in_flight.into())
+        self.used[port.index()].saturating_sub(self.wire(port).in_flight.into())
+    }
+
+    #[inline(always)]
+    fn count_used(&mut self, port: PortId, bytes: i64) {
+        if let Some(used) = self.used.get_mut(port.index()) {
+            *used = used.wrapping_add_signed(bytes);
+        }
     }
 
     /// Takes the credits for a packet if nothing waits for the port and it falls idle by `deadline`.
@@ -268,11 +204,11 @@ impl Outputs {
         deadline: Time,
     ) -> bool {
         let slot = self.slot::<L>(port, lane);
-        let (state, credits) = (&self.ports[port.index()], &mut self.lanes[slot].credits);
+        let (state, credits) = (&self.ports[port.index()], &mut self.credits[slot]);
         let free = (state.waiting == 0) & (state.busy_until <= deadline) & (*credits >= bytes);
         if free {
             *credits -= bytes;
-            self.used[port.index()] += u64::from(bytes);
+            self.count_used(port, i64::from(bytes));
         }
         free
     }
@@ -280,7 +216,7 @@ impl Outputs {
     #[inline(always)]
     pub(crate) fn enqueue<L: Lanes>(&mut self, port: PortId, lane: Lane, waiting: Waiting) {
         let slot = self.slot::<L>(port, lane);
-        let (state, backlog) = (&mut self.ports[port.index()], &mut self.lanes[slot].backlog);
+        let (state, backlog) = (&mut self.ports[port.index()], &mut self.backlogs[slot]);
         let new = *backlog == NONE;
         if new {
             *backlog = self.arbiter.open(lane, slot as u32);
@@ -291,7 +227,7 @@ impl Outputs {
             self.arbiter.join(&mut state.ring, *backlog);
         }
         state.waiting += 1;
-        self.used[port.index()] += u64::from(waiting.packet.bytes);
+        self.count_used(port, i64::from(waiting.packet.bytes));
     }
 
     /// Takes the next packet that has credit, and its credits. Round-robin order holds unless `score`
@@ -309,24 +245,24 @@ impl Outputs {
                 return None;
             }
             let (backlog, bytes) = self.arbiter.peek(state.ring);
-            let (lane, lane_state) = (backlog.lane, &mut self.lanes[backlog.slot as usize]);
-            let Some(credits) = lane_state.credits.checked_sub(bytes) else {
+            let (lane, slot) = (backlog.lane, backlog.slot as usize);
+            let Some(credits) = self.credits[slot].checked_sub(bytes) else {
                 self.arbiter.leave(&mut state.ring);
                 continue;
             };
-            lane_state.credits = credits;
+            self.credits[slot] = credits;
             let (waiting, behind) = self.arbiter.pop(&mut state.ring, score.is_some());
             if behind.is_none() {
-                lane_state.backlog = NONE;
+                self.backlogs[slot] = NONE;
             }
             state.waiting -= 1;
-            if state.stalling {
+            if state.service == Service::Stalled {
                 self.end_stall(port, now);
             }
             return Some(Grant { waiting, lane, behind: behind.unwrap_or(0), credits });
         }
-        if state.waiting > 0 && !state.stalling {
-            state.stalling = true;
+        if state.waiting > 0 && state.service == Service::OnDemand {
+            state.service = Service::Stalled;
             self.cold[port.index()].stalled_since = state.busy_until.max(now);
         }
         None
@@ -351,13 +287,13 @@ impl Outputs {
     #[inline]
     pub(crate) fn needs_service(&self, port: PortId) -> bool {
         let state = &self.ports[port.index()];
-        state.waiting > 0 && !state.will_wake
+        state.waiting > 0 && state.service != Service::Scheduled
     }
 
     fn end_stall(&mut self, port: PortId, now: Time) {
         let row = self.row(port);
         let cold = &mut self.cold[port.index()];
-        self.ports[port.index()].stalling = false;
+        self.ports[port.index()].service = Service::OnDemand;
         if now > cold.stalled_since {
             cold.stalled += now - cold.stalled_since;
             if let Some(series) = &mut self.series {
@@ -369,7 +305,7 @@ impl Outputs {
     /// The row of [`series`](Self::series) that counts a port.
     #[inline]
     pub(crate) fn row(&self, port: PortId) -> usize {
-        if self.per_port_series { port.index() } else { self.ports[port.index()].class as usize }
+        if self.per_port_series { port.index() } else { self.wire(port).class as usize }
     }
 
     /// Puts a granted packet on the link, and returns when it starts. Its last byte was due in at `tail`.
@@ -381,17 +317,16 @@ impl Outputs {
         tail: Time,
         packet: &mut Packet,
     ) -> Time {
-        let state = &mut self.ports[port.index()];
-        let (start, length) = (later(state.busy_until, now), state.pace.time_for(packet.bytes));
+        let (Wire { class, pace, .. }, state) = (*self.wire(port), &mut self.ports[port.index()]);
+        let (start, length) = (later(state.busy_until, now), pace.time_for(packet.bytes));
         let end = Time(start.0 + length.0);
         state.busy_until = end;
-        state.busy.0 += length.0;
         state.bytes += u64::from(packet.bytes);
         packet.lag = (later(end, tail).0 - start.0) as u32;
         if end <= self.settled_until {
-            self.busy_so_far[state.class as usize].0 += length.0;
+            self.busy_so_far[class as usize].0 += length.0;
         } else if let Some(series) = &mut self.series {
-            let row = if self.per_port_series { port.index() } else { state.class as usize };
+            let row = if self.per_port_series { port.index() } else { class as usize };
             series.add(row, start, end, |load| &mut load.busy);
         }
         start
@@ -402,14 +337,14 @@ impl Outputs {
     #[inline(never)]
     pub(crate) fn refund_early(&mut self, credits: &mut Vec<(Key, Credit)>, plenty: u32) {
         let (lanes, used, first_ports, stride) =
-            (&mut self.lanes[..], &mut self.used[..], &self.first_ports[..], self.stride);
+            (&mut self.credits[..], &mut self.used[..], &self.first_ports[..], self.stride);
         if stride == 0 {
             return;
         }
         let port_of = |key: Key| (first_ports[key.unit() as usize] + key.port()) as usize;
         let (list, mut kept) = (&mut credits[..], 0);
         let prefetch_before =
-            if used.len() > lookahead::CACHED { list.len().saturating_sub(16) } else { 0 };
+            if self.ports.len() > lookahead::CACHED { list.len().saturating_sub(16) } else { 0 };
         for index in 0..list.len() {
             if index < prefetch_before {
                 let port = port_of(list[index + 16].0);
@@ -418,10 +353,10 @@ impl Outputs {
             }
             let (key, credit) = list[index];
             let port = port_of(key);
-            let state = &mut lanes[port * stride + credit.lane.0 as usize];
-            if state.credits >= plenty {
-                state.credits += credit.bytes;
-                used[port] -= u64::from(credit.bytes);
+            let left = &mut lanes[port * stride + credit.lane.0 as usize];
+            if *left >= plenty {
+                *left += credit.bytes;
+                used.get_mut(port).into_iter().for_each(|used| *used -= u64::from(credit.bytes));
             } else {
                 list[kept] = (key, credit);
                 kept += 1;
@@ -437,20 +372,18 @@ impl Outputs {
             return self.refund::<L>(port, lane, bytes);
         }
         let slot = self.slot::<L>(port, lane);
-        self.lanes[slot].credits += bytes;
-        self.used[port.index()] -= u64::from(bytes);
+        self.credits[slot] += bytes;
+        self.count_used(port, -i64::from(bytes));
     }
 
     #[inline(always)]
     pub(crate) fn refund<L: Lanes>(&mut self, port: PortId, lane: Lane, bytes: u32) {
         let slot = self.slot::<L>(port, lane);
-        let state = &mut self.lanes[slot];
-        state.credits += bytes;
-        self.used[port.index()] -= u64::from(bytes);
-        if state.backlog != NONE {
-            self.arbiter.join(&mut self.ports[port.index()].ring, state.backlog);
-        } else if !L::FIXED && self.stride == 0 && state.credits == self.cold[port.index()].capacity
-        {
+        self.credits[slot] += bytes;
+        self.count_used(port, -i64::from(bytes));
+        if self.backlogs[slot] != NONE {
+            self.arbiter.join(&mut self.ports[port.index()].ring, self.backlogs[slot]);
+        } else if !L::FIXED && self.stride == 0 && self.credits[slot] == self.wire(port).capacity {
             self.closed_lanes.extend(self.open_lanes.remove(&(port, lane.0)));
         }
     }
@@ -476,7 +409,7 @@ impl Outputs {
     pub(crate) fn stop(&mut self, end: Time) {
         self.settle();
         for port in (0..self.ports.len() as u32).map(PortId) {
-            if self.ports[port.index()].stalling {
+            if self.ports[port.index()].service == Service::Stalled {
                 self.end_stall(port, end);
             }
         }

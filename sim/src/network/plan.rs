@@ -2,7 +2,7 @@
 
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use super::{Clock, Pace};
+use super::{Clock, Pace, Routing};
 use crate::queueing::Queues;
 use crate::{LinkClass, Machine, Model, SetupError};
 
@@ -29,13 +29,15 @@ pub(crate) struct Plan {
     pub(crate) machine: Machine,
     pub(crate) queues: Queues,
     pub(crate) channels: Channels,
+    /// Whether the routing reads its ports' occupancy.
+    pub(crate) sensed: bool,
     pub(crate) clock: Clock,
     /// A full packet's size on the wire.
     pub(crate) full_packet: u32,
 }
 
 impl Plan {
-    pub(crate) fn new(machine: Machine, channels: Channels) -> Result<Self, SetupError> {
+    pub(crate) fn new(machine: Machine, routing: &dyn Routing) -> Result<Self, SetupError> {
         let settings = &machine.settings;
         // Nodes are simulated before routers in each window, so only links that leave a router bound it.
         let quickest =
@@ -47,7 +49,8 @@ impl Plan {
         };
         let plan = Self {
             queues: Queues::new(&machine)?,
-            channels,
+            channels: routing.channels(),
+            sensed: routing.senses(),
             clock: Clock::new(width),
             full_packet: (settings.payload.0 + settings.header.0) as u32,
             machine,
@@ -160,7 +163,6 @@ impl Plan {
     pub(crate) fn wire_time(&self, bytes: Bytes, pace: Pace) -> Time {
         let (payload, header) = (self.machine.settings.payload.0, self.machine.settings.header.0);
         let full = if bytes.0 <= payload { 0 } else { (bytes.0 - 1) / payload };
-        pace.time_for(self.full_packet) * full
-            + pace.time_for((bytes.0 - full * payload + header) as u32)
+        pace.time_for(self.full_packet) * full + pace.time_for(bytes.0 - full * payload + header)
     }
 }

@@ -2,7 +2,7 @@
 
 use tracewind_workload::Time;
 
-use super::{Calendar, Clock, Key, Packet, Port, Window};
+use super::{Calendar, Clock, Key, Packet, Port, Window, Wire};
 use crate::LinkClass;
 use crate::queueing::Lane;
 
@@ -95,14 +95,14 @@ impl Post {
 
     /// Tells the far end of `input` that a packet's last byte leaves the buffer at `freed`.
     #[inline(always)]
-    pub(super) fn credit(&mut self, input: &Port, freed: Time, credit: Credit) {
-        let at = Time(freed.0 + input.delay.0);
-        if input.peer_shard == self.shard {
-            let from_nic = input.class == LinkClass::Node;
+    pub(super) fn credit(&mut self, input: &Port, wire: &Wire, freed: Time, credit: Credit) {
+        let at = Time(freed.0 + wire.delay.0);
+        if input.peer_shard() == self.shard {
+            let from_nic = wire.class == LinkClass::Node;
             std::hint::select_unpredictable(from_nic, &mut self.nic_credits, &mut self.credits)
-                .push(at, input.peer, credit);
+                .push(at, input.peer(), credit);
         } else {
-            self.freight[usize::from(input.peer_shard)].credits.push((at, input.peer, credit));
+            self.freight[usize::from(input.peer_shard())].credits.push((at, input.peer(), credit));
         }
     }
 

@@ -97,6 +97,11 @@ pub(crate) trait Routing: Send {
     /// The most links between routers that a packet crosses.
     fn hop_bound(&self) -> u32;
 
+    /// Whether it reads occupancy or load. If not, the switches need not keep them.
+    fn senses(&self) -> bool {
+        true
+    }
+
     /// The next move of a packet that is not yet at its destination's router.
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move;
 

@@ -265,12 +265,12 @@ impl Switches {
             self.schedule(post, freed, Key::new(unit, input_number).of_kind(kind::ADVANCE), held);
         }
 
-        let output = &self.outputs.ports[port.index()];
-        packet.route.count(1, u8::from(output.class == LinkClass::Global));
-        if output.class == LinkClass::Node {
+        let (output, wire) = (&self.outputs.ports[port.index()], self.outputs.wire(port));
+        packet.route.count(1, u8::from(wire.class == LinkClass::Global));
+        if wire.class == LinkClass::Node {
             post.deliveries.push(Delivery {
-                at: Time(freed.0 + output.delay.0),
-                nic: output.peer,
+                at: Time(freed.0 + wire.delay.0),
+                nic: output.peer(),
                 packet,
             });
             self.outputs.refund_at_once::<K>(port, lane, packet.bytes);
@@ -286,10 +286,17 @@ impl Switches {
                     self.outputs.port_id(packet.route.from.router().0, packet.route.from.port());
             }
         } else {
-            post.send(output.peer_shard, output.peer, Time(start.0 + output.delay.0), lane, packet);
+            post.send(
+                output.peer_shard(),
+                output.peer(),
+                Time(start.0 + wire.delay.0),
+                lane,
+                packet,
+            );
         }
         post.credit(
             &self.outputs.ports[input.index()],
+            self.outputs.wire(input),
             freed,
             Credit { lane: held, bytes: packet.bytes },
         );
@@ -312,8 +319,12 @@ impl Switches {
         let Router { first_port, random, .. } = &mut self.routers[router.index()];
         for port in (0..ports).map(|port| first_port.plus(port).index()) {
             let packets = random.below(2) * random.below(100);
-            (self.outputs.ports[port].waiting, self.outputs.used[port]) =
-                (packets, 4096 * u64::from(packets));
+            self.outputs.ports[port].waiting = packets;
+            self.outputs
+                .used
+                .get_mut(port)
+                .into_iter()
+                .for_each(|used| *used = 4096 * u64::from(packets));
         }
         View {
             router,

@@ -10,8 +10,8 @@ use super::flow::Flows;
 use crate::congestion::Rates;
 use crate::ids::Address;
 use crate::network::{
-    Agenda, Calendar, Credit, Delivery, General, Key, Layout, Lookahead, Outputs, Plan, Port,
-    PortId, Post, Route, Window,
+    Agenda, Calendar, Credit, Delivery, General, Key, Layout, Lookahead, Outputs, Peer, Plan,
+    PortId, Post, Route, Service, Window, Wire,
 };
 use crate::queueing::Lane;
 use crate::slab::prefetch;
@@ -88,8 +88,8 @@ struct Nic {
     streaming: Option<u32>,
     /// The earliest start of the next message, by the message rate.
     next_message: Time,
-    /// The time that the NIC was busy without sending.
-    extra: Time,
+    /// All the time that it has been, or is booked to be, at work.
+    work: Time,
     /// The overload model's factor.
     slowdown: f64,
 }
@@ -106,6 +106,8 @@ pub(crate) struct Nics<'a, E> {
     plan: &'a Plan,
     /// NICs on a node.
     per_node: u32,
+    /// The memories' ports come after all NICs', to stay out of their cache lines.
+    first_memory: u32,
     nics: Vec<Nic>,
     flows: Flows,
     rates: Option<Rates>,
@@ -138,41 +140,32 @@ impl<'a, E: Copy> Nics<'a, E> {
                     .map(move |node| (router, unit, node * settings.nics))
             })
             .collect();
-        let capacity = plan.capacity(LinkClass::Node);
-        let units = nodes.iter().map(|&(_, unit, first)| {
-            let nics = (first..first + settings.nics).map(move |port| {
-                let peer = (shard, Key::new(unit, port));
-                (
-                    Port::new(
-                        LinkClass::Node,
-                        settings.node_bandwidth,
-                        settings.node_latency,
-                        peer,
-                    ),
-                    capacity,
-                )
-            });
-            // Its class keeps it out of the node links' statistics.
-            let memory = Port::new(
-                LinkClass::Local,
-                settings.memory_bandwidth,
-                Time::ZERO,
-                (shard, Key::default()),
-            );
-            nics.chain([(memory, Outputs::UNLIMITED)])
-        });
+        let link = Wire::new(
+            LinkClass::Node,
+            settings.node_bandwidth,
+            settings.node_latency,
+            plan.capacity(LinkClass::Node),
+        );
+        // Its class keeps it out of the node links' statistics.
+        let memory =
+            Wire::new(LinkClass::Local, settings.memory_bandwidth, Time::ZERO, Wire::UNLIMITED);
+        let units =
+            nodes.iter().map(|&(_, unit, first)| (link, unit, first..first + settings.nics));
+        let units = units.chain([(memory, 0, 0..nodes.len() as u32)]);
+        let units = units
+            .map(|(wire, unit, ports)| ports.map(move |port| (wire, Peer { shard, unit, port })));
         let idle = |address| Nic {
             address,
             flows: 0,
             urgent: 0,
             streaming: None,
             next_message: Time::ZERO,
-            extra: Time::ZERO,
+            work: Time::ZERO,
             slowdown: 1.0,
         };
         Self {
             post: Post::new(plan.clock, shard, layout.shards()),
-            outputs: Outputs::new(plan, 1, units),
+            outputs: Outputs::new(plan, 1, false, units),
             now: Time::ZERO,
             paced: Time::ZERO,
             overloaded: Time::ZERO,
@@ -180,10 +173,12 @@ impl<'a, E: Copy> Nics<'a, E> {
             per_node: settings.nics,
             nics: (nodes.iter())
                 .flat_map(|&(router, _, first)| {
-                    (0..=settings.nics)
-                        .map(move |nic| idle(Address::new(router, first + nic % settings.nics)))
+                    (first..first + settings.nics).map(move |port| Address::new(router, port))
                 })
+                .chain(nodes.iter().map(|_| Address::default()))
+                .map(idle)
                 .collect(),
+            first_memory: nodes.len() as u32 * settings.nics,
             flows: Flows::default(),
             rates: (settings.congestion == Congestion::Ecn).then(|| Rates::new(settings)),
             departures: Vec::new(),
@@ -207,7 +202,11 @@ impl<'a, E: Copy> Nics<'a, E> {
 
     #[inline]
     pub(crate) fn port(&self, source: Source) -> PortId {
-        PortId(source.node * (self.per_node + 1) + source.nic)
+        PortId(if source.nic == self.per_node {
+            self.first_memory + source.node
+        } else {
+            source.node * self.per_node + source.nic
+        })
     }
 
     #[inline]
@@ -291,7 +290,7 @@ impl<'a, E: Copy> Nics<'a, E> {
                 }
                 Event::Wake => {
                     let port = self.port(source);
-                    self.outputs.ports[port.index()].will_wake = false;
+                    self.outputs.ports[port.index()].service = Service::OnDemand;
                     self.stream(port);
                 }
                 Event::Resume(flow) => self.enqueue_next(flow),
@@ -310,7 +309,9 @@ impl<'a, E: Copy> Nics<'a, E> {
     #[inline(never)]
     fn prefetch(&mut self) {
         for (key, _) in self.agenda.batch(4) {
-            prefetch(&self.nics, self.port(Source { node: key.unit(), nic: key.port() }).index());
+            let port = self.port(Source { node: key.unit(), nic: key.port() }).index();
+            prefetch(&self.nics, port);
+            prefetch(&self.nics, port + 1);
         }
         let grants = |key: Key| key.kind() < Self::USER_KIND;
         self.outputs.prefetch(

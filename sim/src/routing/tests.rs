@@ -56,7 +56,7 @@ type Channel = (RouterId, u32, u8);
 /// Routes every pair many times under random congestion, and returns which channels wait for which.
 fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Channel>> {
     let mut routing = build(&machine).unwrap();
-    let plan = Plan::new(machine, routing.channels()).unwrap();
+    let plan = Plan::new(machine, &*routing).unwrap();
     let machine = &plan.machine;
     let mut switches = Switches::new(&plan, &Layout::new(machine, 1), 0);
     let mut waits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rand::RngExt;
+use rand_distr::Exp1;
 use tracewind_workload::{Pattern, Time};
 
 use crate::NodeId;
@@ -33,8 +34,8 @@ pub(super) struct Sources<'a> {
     /// Per node, its first NIC.
     addresses: Vec<Address>,
     slot: Time,
-    /// Turns the logarithm of a uniform number into a number of empty slots.
-    per_log: f32,
+    /// The mean of the exponential whose whole part is the number of empty slots before a full one.
+    mean_gap: f64,
     period: Range<Time>,
     /// Packets during the warm-up, and during the period.
     pub(super) created: [u64; 2],
@@ -59,7 +60,7 @@ impl<'a> Sources<'a> {
             senders: Vec::new(),
             addresses: (0..machine.nodes()).map(|node| machine.address(NodeId(node), 0)).collect(),
             slot,
-            per_log: (-load).ln_1p().recip() as f32,
+            mean_gap: -(-load).ln_1p().recip(),
             period,
             created: [0; 2],
             delivered: [0; 2],
@@ -83,8 +84,8 @@ impl<'a> Sources<'a> {
     #[inline(always)]
     fn plan_packet(&mut self, id: u32, first: Time) {
         let sender = &mut self.senders[id as usize];
-        let empty = (1.0 - sender.random.generator().random::<f32>()).ln() * self.per_log;
-        let at = first + self.slot * u64::from(empty as u32);
+        let empty = sender.random.generator().sample::<f64, _>(Exp1) * self.mean_gap;
+        let at = first + Time(self.slot.0 * u64::from(empty as u32));
         if at < self.period.end {
             self.nics.schedule(at, sender.source, Nics::<u32>::USER_KIND, id);
         }

@@ -36,14 +36,7 @@ impl<'a> Schedule<'a> {
     /// The schedule of `collective` among `members` members.
     pub fn new(collective: &'a Collective, members: u32, algorithms: &Algorithms) -> Self {
         let (kind, sizes) = (collective.kind, &collective.sizes);
-        let rooted = matches!(
-            kind,
-            CollectiveKind::Broadcast
-                | CollectiveKind::Reduce
-                | CollectiveKind::Gather
-                | CollectiveKind::Scatter
-        );
-        let root = if rooted { collective.root } else { 0 };
+        let root = if kind.is_rooted() { collective.root } else { 0 };
         let mut schedule = Self {
             members: Members { kind, count: members, root, parts: members },
             phases: &[],

@@ -1,6 +1,6 @@
 //! Generators of two-sided traffic.
 
-use super::{Job, MAX_RANKS, neighbour, random, ranks};
+use super::{Job, neighbour, random, ranks};
 use crate::pattern::Rule;
 use crate::spec::Parameters;
 use crate::{
@@ -28,11 +28,12 @@ fn exchange(
 }
 
 pub(super) fn pattern(rule: Rule, parameters: &Parameters) -> Result<Job, GeneratorError> {
-    let grid = rule.needs_grid().then(|| parameters.grid("dims", MAX_RANKS.into())).transpose()?;
+    let grid =
+        rule.needs_grid().then(|| parameters.grid("dims", Rank::LIMIT.into())).transpose()?;
     let nodes = match &grid {
         // As on a balanced HyperX, a router has as many ranks as a dimension has routers.
         Some((widths, routers)) if !parameters.is_given("ranks") => {
-            (routers * u64::from(widths[0])).min(MAX_RANKS.into()) as u32
+            (routers * u64::from(widths[0])).min(Rank::LIMIT.into()) as u32
         }
         _ => ranks(parameters)?,
     };
@@ -73,7 +74,7 @@ pub(super) fn collective(
 }
 
 pub(super) fn stencil(parameters: &Parameters) -> Result<Job, GeneratorError> {
-    let (sizes, ranks) = parameters.grid("dims", MAX_RANKS.into())?;
+    let (sizes, ranks) = parameters.grid("dims", Rank::LIMIT.into())?;
     if sizes.len() > 3 {
         return Err(GeneratorError::value("dims", "a stencil has at most three dimensions"));
     }

@@ -53,7 +53,7 @@ impl Outputs {
                 prefetch(&self.ports, own.index());
                 prefetch(&self.ports, port);
                 prefetch(&self.used, port);
-                prefetch(&self.lanes, port * self.stride);
+                prefetch(&self.credits, port * self.stride);
             }
         }
         for batch in 0..DEPTH - 1 {

@@ -5,7 +5,7 @@ use tracewind_workload::Time;
 use super::{Router, Switches, Tally};
 use crate::congestion::Marker;
 use crate::network::fifo::Fifos;
-use crate::network::{Agenda, Key, Layout, Outputs, Pace, Plan, Port};
+use crate::network::{Agenda, Layout, Outputs, Pace, Peer, Plan, Wire};
 use crate::random::{Purpose, Stream};
 use crate::{Arbitration, LinkClass, Model, Queueing, RouterId};
 
@@ -22,7 +22,8 @@ impl Switches {
         let units = ids
             .iter()
             .map(|&id| ports(id).map(|(id, number)| port(plan, layout, capacities, id, number)));
-        let outputs = Outputs::new(plan, plan.channels.local.max(plan.channels.global), units);
+        let outputs =
+            Outputs::new(plan, plan.channels.local.max(plan.channels.global), plan.sensed, units);
 
         let ideal = settings.model == Model::Ideal;
         let fifo = !settings.voq && !ideal;
@@ -64,41 +65,44 @@ impl Switches {
     }
 }
 
-/// A router's port, and the capacity of each of its lanes.
 fn port(
     plan: &Plan,
     layout: &Layout,
     capacities: [u32; 3],
     router: RouterId,
     number: u32,
-) -> (Port, u32) {
+) -> (Wire, Peer) {
     let (machine, (shard, unit)) = (&plan.machine, layout.home(router));
     let Some(link) = machine.link(router, number) else {
         return (
-            Port::new(
-                LinkClass::Local,
-                machine.settings.local_bandwidth,
-                Time::ZERO,
-                (shard, Key::default()),
-            ),
-            0,
+            Wire::new(LinkClass::Local, machine.settings.local_bandwidth, Time::ZERO, 0),
+            Peer::default(),
         );
     };
     let (peer, capacity) = match link.far {
         Some(far) => {
             let (shard, unit) = layout.home(far.router);
-            ((shard, Key::new(unit, far.port)), capacities[link.class as usize])
+            (Peer { shard, unit, port: far.port }, capacities[link.class as usize])
         }
         None => {
             let nics = machine.settings.nics;
             (
-                (shard, Key::new(unit * machine.nodes_per_router() + number / nics, number % nics)),
-                Outputs::UNLIMITED,
+                Peer {
+                    shard,
+                    unit: unit * machine.nodes_per_router() + number / nics,
+                    port: number % nics,
+                },
+                Wire::UNLIMITED,
             )
         }
     };
-    let mut port = Port::new(link.class, link.bandwidth, plan.hop_delay(link.class), peer);
     let on_wire = plan.round_trip(link.class).as_ns() * 1e-9 * link.bandwidth.bytes_per_second();
-    port.in_flight = (on_wire as u32).saturating_add(plan.full_packet);
-    (port, capacity)
+    let in_flight = (on_wire as u32).saturating_add(plan.full_packet);
+    (
+        Wire {
+            in_flight,
+            ..Wire::new(link.class, link.bandwidth, plan.hop_delay(link.class), capacity)
+        },
+        peer,
+    )
 }

@@ -6,7 +6,7 @@ use super::{Held, Kind, Switches};
 use crate::network::arbiter::Turn;
 use crate::network::outputs::Grant;
 use crate::network::post::{Arrival, kind};
-use crate::network::{Key, Packet, PortId, Post, Route};
+use crate::network::{Key, Packet, PortId, Post, Route, Service};
 use crate::queueing::Lane;
 
 /// An output keeps itself for a head that it has passed over this often because its input was busy.
@@ -38,7 +38,7 @@ impl Switches {
         let port = self.outputs.port_id(key.unit(), key.port());
         match (key.kind(), &mut self.fifos) {
             (kind::CREDIT, _) => self.outputs.refund::<K>(port, event.lane, event.packet.bytes),
-            (kind::WAKE, _) => self.outputs.ports[port.index()].will_wake = false,
+            (kind::WAKE, _) => self.outputs.ports[port.index()].service = Service::OnDemand,
             (kind::ADVANCE, Some(fifos)) => {
                 let (packet, tail) = fifos.advance(port, event.lane);
                 return Some(Arrival {
@@ -93,7 +93,7 @@ impl Switches {
         }
         let state = &mut self.outputs.ports[port.index()];
         if state.waiting > 0 {
-            state.will_wake = true;
+            state.service = Service::Scheduled;
             let idle = state.busy_until;
             self.schedule(post, idle, key.of_kind(kind::WAKE), Lane::default());
         }

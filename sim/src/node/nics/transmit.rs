@@ -5,7 +5,7 @@ use tracewind_workload::{Bytes, Time};
 use super::{Departure, Event, Nics, Order, Source, Transmission};
 use crate::RouterId;
 use crate::ids::Address;
-use crate::network::{General, Key, Packet, PortId, Route, URGENT, Waiting};
+use crate::network::{General, Key, Packet, PortId, Route, Service, URGENT, Waiting};
 use crate::node::flow::Sending;
 use crate::node::shortcut::Shortcut;
 use crate::queueing::Lane;
@@ -107,12 +107,6 @@ impl<E: Copy> Nics<'_, E> {
         }
     }
 
-    /// All the time that the port has been, or is booked to be, at work.
-    #[inline]
-    fn work(&self, port: PortId) -> Time {
-        self.outputs.ports[port.index()].busy + self.nics[port.index()].extra
-    }
-
     #[inline(always)]
     fn send_alone(&mut self, source: Source, input: u32, packet: Packet) {
         let (port, lane) = (self.port(source), self.lane(source, &packet.route));
@@ -131,7 +125,8 @@ impl<E: Copy> Nics<'_, E> {
     fn join_flow(&mut self, key: u64, born: Option<u32>, transmission: &Transmission) {
         let &Transmission { source, sender, to, bytes, label, .. } = transmission;
         let (port, (id, new)) = (self.port(source), self.flows.find(key));
-        let work = self.work(port) - (self.outputs.ports[port.index()].busy_until - self.now);
+        let work =
+            self.nics[port.index()].work - (self.outputs.ports[port.index()].busy_until - self.now);
         let message = Sending { label, born, left: bytes, begun: false, work, paced: Time::ZERO };
         if !new {
             return self.flows.slab[id].later.push_back(message);
@@ -166,8 +161,10 @@ impl<E: Copy> Nics<'_, E> {
         if self.rates.is_some() && !self.is_memory(source) {
             let (port, from) =
                 (&self.outputs.ports[self.port(source).index()], self.address(source));
-            let (length, idle) =
-                (port.pace.time_for(self.next_size(id)), port.busy_until.max(self.now));
+            let (length, idle) = (
+                self.outputs.wire(self.port(source)).pace.time_for(self.next_size(id)),
+                port.busy_until.max(self.now),
+            );
             earliest = self
                 .rates
                 .as_mut()
@@ -225,7 +222,7 @@ impl<E: Copy> Nics<'_, E> {
     /// Sends what a port can take now, and arranges to come back for the rest.
     pub(super) fn serve(&mut self, source: Source) {
         let port = self.port(source);
-        if self.outputs.ports[port.index()].will_wake {
+        if self.outputs.ports[port.index()].service == Service::Scheduled {
             return;
         }
         while self.outputs.ports[port.index()].busy_until <= self.now {
@@ -249,7 +246,7 @@ impl<E: Copy> Nics<'_, E> {
     fn wake_when_idle(&mut self, source: Source) {
         let port = self.port(source);
         let state = &mut self.outputs.ports[port.index()];
-        if !std::mem::replace(&mut state.will_wake, true) {
+        if std::mem::replace(&mut state.service, Service::Scheduled) != Service::Scheduled {
             let idle = state.busy_until;
             self.plan_event(idle, Key::new(source.node, source.nic).of_kind(1), Event::Wake);
         }
@@ -288,7 +285,7 @@ impl<E: Copy> Nics<'_, E> {
         let (at, length) = self.emit(source, lane, packet, first, shortcut);
 
         let (port, payload) = (self.port(source), self.packet_sizes(source).0);
-        let (work, flow) = (self.work(port), &mut self.flows.slab[id]);
+        let (work, flow) = (self.nics[port.index()].work, &mut self.flows.slab[id]);
         let message = &mut flow.message;
         message.left = Bytes(message.left.0.saturating_sub(payload));
         message.work += length;
@@ -326,8 +323,9 @@ impl<E: Copy> Nics<'_, E> {
         if self.is_memory(source) {
             self.outputs.transmit(port, self.now, self.now, &mut packet);
             self.outputs.refund::<General>(port, lane, packet.bytes);
-            let state = &self.outputs.ports[port.index()];
-            return (state.busy_until, state.pace.time_for(packet.bytes));
+            let length = self.outputs.wire(port).pace.time_for(packet.bytes);
+            self.nics[port.index()].work += length;
+            return (self.outputs.ports[port.index()].busy_until, length);
         }
 
         let (nic, cost) = (&mut self.nics[port.index()], self.plan.machine.settings.message_cost);
@@ -337,7 +335,6 @@ impl<E: Copy> Nics<'_, E> {
             nic.next_message = start + self.message_gap.scaled(nic.slowdown);
             start += cost.scaled(nic.slowdown);
             self.overloaded += cost.scaled(nic.slowdown - 1.0);
-            nic.extra += start - self.now;
         }
         self.outputs.transmit(port, start, start, &mut packet);
         let (state, length) = (&mut self.outputs.ports[port.index()], Time(packet.lag.into()));
@@ -345,15 +342,16 @@ impl<E: Copy> Nics<'_, E> {
             let extra = length.scaled(nic.slowdown - 1.0);
             state.busy_until += extra;
             packet.lag = (length + extra).0.min(u32::MAX.into()) as u32;
-            nic.extra += extra;
             self.overloaded += extra;
         }
 
+        nic.work.0 += state.busy_until.0 - self.now.0;
         packet.route.via = Route::DIRECT;
-        let (peer, delay) = shortcut.map_or((state.peer, state.delay), |shortcut| {
-            (shortcut.take(&mut packet), shortcut.delay)
-        });
-        self.post.send(state.peer_shard, peer, Time(start.0 + delay.0), lane, packet);
+        let (peer, delay) = shortcut
+            .map_or((state.peer(), self.plan.machine.settings.node_latency), |shortcut| {
+                (shortcut.take(&mut packet), shortcut.delay)
+            });
+        self.post.send(state.peer_shard(), peer, Time(start.0 + delay.0), lane, packet);
         (state.busy_until, length)
     }
 }

@@ -18,6 +18,10 @@ impl Routing for Minimal {
         Channels { local: 2, global: 1 }
     }
 
+    fn senses(&self) -> bool {
+        false
+    }
+
     fn hop_bound(&self) -> u32 {
         3
     }

@@ -25,6 +25,10 @@ impl Routing for Valiant {
         self.detour.channels()
     }
 
+    fn senses(&self) -> bool {
+        false
+    }
+
     fn hop_bound(&self) -> u32 {
         self.detour.hop_bound()
     }

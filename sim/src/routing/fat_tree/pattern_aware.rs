@@ -93,6 +93,10 @@ impl Routing for PatternAware {
         Channels::local(1)
     }
 
+    fn senses(&self) -> bool {
+        false
+    }
+
     fn hop_bound(&self) -> u32 {
         self.wiring.diameter()
     }
