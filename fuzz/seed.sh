@@ -4,7 +4,7 @@ set -eu
 tracewind=$(realpath "$1")
 cd "$(dirname "$0")"
 from=../fixtures
-for target in dumpi gasnet goal native otf2 simgrid vef; do mkdir -p "corpus/$target"; done
+for target in dumpi gasnet goal native otf2 recorder simgrid vef; do mkdir -p "corpus/$target"; done
 
 join() {
     for file; do
@@ -17,6 +17,7 @@ cp $from/vef/* corpus/vef
 cp $from/goal/* corpus/goal
 cat $from/simgrid/calls-4/trace_files/* >corpus/simgrid/calls
 join $from/dumpi/calls-4/*.bin >corpus/dumpi/calls
+for run in calls waits; do join "$from/recorder/$run-4"/*.log >"corpus/recorder/$run"; done
 otf2=$from/otf2/calls/traces
 join $otf2.otf2 $otf2.def $otf2/*.evt $otf2/*.def >corpus/otf2/calls
 for archive in $from/gasnet/*.tar.zst; do

@@ -28,6 +28,9 @@ pub enum Cause {
     /// The trace breaks its format, is cut off, or passes a limit.
     #[error("{0}")]
     Malformed(String),
+    /// The recording did not reach the end of the run.
+    #[error("{0}")]
+    Unfinished(String),
     /// The operations do not fit together.
     #[error(transparent)]
     Build(BuildError),

@@ -78,6 +78,10 @@ pub(crate) enum Action {
         group: Handle,
         opens: bool,
     },
+    /// Gives a key to the entry before it, which is a one-sided operation.
+    Watched(Handle),
+    /// Waits until the operation with that key has been delivered here.
+    Watch(Handle),
     /// Ends the request made by this earlier entry of the log.
     Wait(usize),
     /// A request that only its completion describes.

@@ -1,6 +1,6 @@
 //! Lowers all ranks' logs. A rank pauses at a new communicator until its other members get there.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use ahash::AHashMap;
@@ -25,6 +25,8 @@ pub(crate) struct Recording {
     creations: AHashMap<CommId, Vec<Applicant>>,
     /// Per sender, receiver, window and kind: the signals, and the waits for them.
     signals: AHashMap<(Rank, Rank, CommId, bool), [Vec<Request>; 2]>,
+    /// By key, a one-sided operation and the wait for its delivery.
+    watches: BTreeMap<Handle, [Option<Request>; 2]>,
     ready: VecDeque<Rank>,
 }
 
@@ -50,9 +52,9 @@ impl Recording {
     pub(crate) fn new(mut job: Builder, ranks: u64) -> Result<Self, LoadError> {
         job.grow(ranks);
         job.status()?;
-        let (processes, members, shapes, creations, signals, ready) = Default::default();
+        let (processes, members, shapes, creations, signals, watches, ready) = Default::default();
         let defined = AHashMap::from([(Scope::World, CommId::WORLD)]);
-        Ok(Self { job, processes, defined, members, shapes, creations, signals, ready })
+        Ok(Self { job, processes, defined, members, shapes, creations, signals, watches, ready })
     }
 
     /// Defines a communicator or a window for all ranks.
@@ -123,6 +125,11 @@ impl Recording {
         for [signals, waits] in self.signals.into_values() {
             signals.into_iter().zip(waits).for_each(|(signal, wait)| self.job.link(signal, wait));
         }
+        for ends in self.watches.into_values() {
+            if let [Some(write), Some(watch)] = ends {
+                self.job.link(write, watch);
+            }
+        }
         let is_stuck = self.creations.values().any(|waiting| !waiting.is_empty());
         let workload = self.job.finish()?;
         if is_stuck {
@@ -187,6 +194,13 @@ impl Recording {
             }
             Action::Wait(at) => {
                 self.job.rank(rank).at(position).wait_all(process.requests[at].take())
+            }
+            Action::Watched(key) => {
+                self.watches.entry(key).or_default()[0] = process.requests.last().copied().flatten()
+            }
+            Action::Watch(key) => {
+                self.watches.entry(key).or_default()[1] =
+                    Some(self.job.rank(rank).at(position).watch())
             }
             Action::Expose { comm, window } => {
                 let comm = self.comm(rank, process, comm)?;

@@ -96,6 +96,12 @@ fn otf2() {
 }
 
 #[test]
+fn recorder() {
+    survive(files_of("recorder/calls-4"), |_| {});
+    survive(files_of("recorder/waits-4"), |_| {});
+}
+
+#[test]
 fn native_with_a_right_checksum() {
     for name in ["otf2/calls", "goal/irequires-overlap.goal"] {
         survive(vec![("trace".into(), native(&open(&fixture(name)).unwrap()))], |bytes| {

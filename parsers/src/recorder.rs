@@ -1,0 +1,106 @@
+//! The logs that `tracewind record` has each rank write: MPI and OpenSHMEM calls, as numbers.
+
+mod calls;
+mod communicators;
+mod record;
+mod requests;
+mod shmem;
+mod waits;
+
+use std::collections::BTreeMap;
+
+use tracewind_workload::{Builder, Losses, Rank, Workload};
+
+use crate::input::File;
+use crate::mpi::Recording;
+use crate::{Cause, LoadError};
+use calls::Process;
+use communicators::Communicators;
+use record::{Header, Kind, MAGIC, Records};
+use waits::History;
+
+pub(crate) fn recognises(head: &[u8]) -> bool {
+    head.starts_with(&MAGIC[..6])
+}
+
+/// Reads the logs twice, since a write must be known as awaited before it is lowered.
+pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> {
+    let logs = by_rank(files)?;
+    let mut recording = Recording::new(job, logs.len() as u64)?;
+    recording.job.repair(Losses { pending_receives: true, ..Losses::default() });
+    recording.job.hosts(logs.iter().map(|(_, header)| &header.host));
+
+    let mut history = History::new(logs.iter().map(|(_, header)| header.host.clone()).collect());
+    for (rank, (file, _)) in (0..).map(Rank).zip(&logs) {
+        visit(file, |records| history.observe(rank, records))?;
+    }
+    let links = history.resolve(&mut recording.job);
+
+    let mut communicators = Communicators::default();
+    for (rank, (file, header)) in (0..).map(Rank).zip(&logs) {
+        let mut process = Process::new(rank, file.name(), header.by_cpu);
+        visit(file, |record| process.read(record, &mut recording, &mut communicators, &links))?;
+        recording.add(process.log);
+    }
+    recording.finish()
+}
+
+/// The log of rank 0 stands for those beside it too.
+fn with_siblings(files: &[File]) -> Vec<File> {
+    match files {
+        [one] if &*one.name() == "rank-0.log" => {
+            (0..).map_while(|rank| one.refer(&format!("rank-{rank}.log"))).collect()
+        }
+        _ => files.to_vec(),
+    }
+}
+
+/// Exactly one log for each rank of one job.
+fn by_rank(files: &[File]) -> Result<Vec<(File, Header)>, LoadError> {
+    let mut logs = BTreeMap::<_, (File, Header)>::new();
+    for file in with_siblings(files) {
+        let (header, _) = Records::open(&file.head()?).map_err(|why| LoadError::at(&file, why))?;
+        let first = logs.values().next();
+        let other = logs.get(&header.rank).or(first.filter(|(_, it)| it.ranks != header.ranks));
+        if let Some((other, _)) = other {
+            let hint = "Record one job at a time. If there is one, the launcher belongs to \
+                        another MPI than the program, or the program spawns processes.";
+            let cause = format!("{} and {} are of different jobs", other.name(), file.name());
+            return Err(LoadError::from(cause).hint(hint));
+        }
+        logs.insert(header.rank, (file, header));
+    }
+    let ranks = logs.values().next().map_or(1, |(_, header)| header.ranks);
+    if let Some(rank) = (0..ranks).find(|rank| !logs.contains_key(rank)) {
+        let hint = "Either it could not be written, or the rank ran without the recorder: every \
+                    host must see the folder, and get LD_PRELOAD and TRACEWIND_RECORD.";
+        let cause = Cause::Unfinished(format!("the log of rank {rank} of {ranks} is missing"));
+        return Err(LoadError::from(cause).hint(hint));
+    }
+    Ok(logs.into_values().collect())
+}
+
+/// Hands each record of a log to `visitor`, and refuses a log that lacks its end.
+fn visit(
+    file: &File,
+    mut visitor: impl FnMut(record::Record) -> Result<(), String>,
+) -> Result<(), LoadError> {
+    let bytes = file.bytes()?;
+    let (header, mut records) = Records::open(&bytes).map_err(|why| LoadError::at(file, why))?;
+    loop {
+        let at = records.position + 1;
+        let malformed = |cause| LoadError::at(file, format!("record {at}: {cause}"));
+        let Some(record) = records.next().map_err(malformed)? else {
+            let cause = format!(
+                "the log stops before rank {} reaches MPI_Finalize or shmem_finalize",
+                header.rank
+            );
+            return Err(LoadError::at(file, Cause::Unfinished(cause)));
+        };
+        let is_last = record.kind == Kind::End;
+        visitor(record).map_err(malformed)?;
+        if is_last {
+            return records.finish().map_err(malformed);
+        }
+    }
+}

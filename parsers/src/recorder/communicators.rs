@@ -1,0 +1,111 @@
+//! Joins the ranks' views of communicators. Each log lists the members of those that its rank is in.
+
+use ahash::{AHashMap, AHashSet};
+use tracewind_workload::Rank;
+
+use super::record::{MISSHAPEN, natural};
+use crate::error::Parsed;
+use crate::mpi::{Handle, Recording, Scope};
+
+/// A communicator as one rank sees it. An inter-communicator is its two groups, one after the other.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub(super) scope: Scope,
+    /// Of an inter-communicator, where the remote group begins.
+    pub(super) remote: Option<u32>,
+}
+
+impl View {
+    pub(super) fn of(scope: Scope) -> Self {
+        Self { scope, remote: None }
+    }
+
+    /// The member that a call means by `rank`. Negative ranks are wildcards and the null process.
+    pub(super) fn peer(self, rank: i64) -> Option<u32> {
+        u32::try_from(rank).ok().map(|rank| rank.saturating_add(self.remote.unwrap_or(0)))
+    }
+}
+
+/// Communicators that have one parent and the same members.
+#[derive(Default)]
+struct Family {
+    scopes: Vec<Scope>,
+    /// The rank that is being read, and how many of them it has made.
+    made: (Rank, usize),
+}
+
+/// Those of the whole job. The logs must be read one after the other.
+#[derive(Default)]
+pub(super) struct Communicators {
+    families: AHashMap<(Option<Scope>, Vec<Rank>), Family>,
+    active_sets: AHashMap<[i64; 3], Scope>,
+    count: Handle,
+}
+
+impl Communicators {
+    /// Members make communicators in the same order, so each one's n-th of a family is the same.
+    pub(super) fn join(
+        &mut self,
+        rank: Rank,
+        parent: Option<Scope>,
+        mut groups: &[i64],
+        recording: &mut Recording,
+    ) -> Parsed<View> {
+        let local = group(&mut groups)?;
+        let remote = if groups.is_empty() { Vec::new() } else { group(&mut groups)? };
+        if !local.contains(&rank) {
+            return Err("the rank is not in its new communicator".into());
+        }
+        let (members, remote) = match remote.first() {
+            None => (local, None),
+            Some(&first) if first < local[0] => ([remote, local].concat(), Some(0)),
+            Some(_) => ([&local[..], &remote].concat(), Some(local.len() as u32)),
+        };
+        let family = self.families.entry((parent, members.clone())).or_default();
+        let nth = if family.made.0 == rank { family.made.1 } else { 0 };
+        family.made = (rank, nth + 1);
+        if nth == family.scopes.len() {
+            family.scopes.push(define(&mut self.count, members, recording)?);
+        }
+        Ok(View { scope: family.scopes[nth], remote })
+    }
+
+    /// OpenSHMEM's set of PEs, by its first, the logarithm of its stride, and its size or 0 for all.
+    pub(super) fn active_set(&mut self, set: [i64; 3], recording: &mut Recording) -> Parsed<Scope> {
+        let ranks = i64::from(recording.job.ranks());
+        let [first, stride, size] = set;
+        if size == 0 || set == [0, 0, ranks] {
+            return Ok(Scope::World);
+        }
+        if let Some(&scope) = self.active_sets.get(&set) {
+            return Ok(scope);
+        }
+        if !(0..ranks).contains(&first) || !(0..31).contains(&stride) || size > ranks {
+            return Err("the active set does not lie within the job".into());
+        }
+        let members = (0..size).map(|member| natural(first + (member << stride)).map(Rank));
+        let scope = define(&mut self.count, members.collect::<Parsed<_>>()?, recording)?;
+        Ok(*self.active_sets.entry(set).or_insert(scope))
+    }
+}
+
+fn define(count: &mut Handle, members: Vec<Rank>, recording: &mut Recording) -> Parsed<Scope> {
+    let mut seen = AHashSet::new();
+    if members.is_empty()
+        || !members.iter().all(|rank| rank.0 < recording.job.ranks() && seen.insert(rank))
+    {
+        return Err("the members of a communicator are not distinct ranks of the job".into());
+    }
+    *count += 1;
+    let comm = recording.job.communicator(members);
+    recording.define(Scope::Comm(*count), comm);
+    Ok(Scope::Comm(*count))
+}
+
+/// Takes a size, and that many ranks of the world.
+pub(super) fn group(numbers: &mut &[i64]) -> Parsed<Vec<Rank>> {
+    let size: usize = natural(*numbers.split_off_first().ok_or(MISSHAPEN)?)?;
+    let outside = |_| "a group has processes of another job, which is not supported".to_owned();
+    let ranks = numbers.split_off(..size).ok_or(MISSHAPEN)?;
+    ranks.iter().map(|&rank| natural(rank).map(Rank).map_err(outside)).collect()
+}

@@ -1,0 +1,148 @@
+//! The bytes of a log, as `recorder/c/log.c` writes them.
+//!
+//! After the magic come lists of numbers, each ended by a zero byte: first the header, and then the
+//! records. A number is stored in LEB128, as its zigzag code plus one.
+
+use tracewind_workload::{Access, Bytes, Call, CollectiveKind, Share, Time};
+
+use crate::error::Parsed;
+
+/// Its last byte is the version.
+pub(super) const MAGIC: &[u8] = b"\x89TWLOG\r\n\x01";
+
+macro_rules! kinds {
+    ($($kind:ident)+) => {
+        /// The kinds of record, numbered from 1 as in `recorder/c/log.h`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(super) enum Kind { $($kind),+ }
+        const KINDS: &[Kind] = &[$(Kind::$kind),+];
+    };
+}
+kinds! {
+    End Note Spin Thread
+    Messages Neighbours Collective Start Complete Free Rename
+    Communicator Window Access Flush Fence Epoch
+    ShmemAccess ShmemQuiet ShmemWait ShmemLock ShmemCollective
+}
+
+pub(super) struct Header {
+    pub(super) rank: u32,
+    pub(super) ranks: u32,
+    /// Whether computation is CPU time, rather than time on the wall.
+    pub(super) by_cpu: bool,
+    pub(super) host: String,
+}
+
+pub(super) struct Record<'a> {
+    pub(super) kind: Kind,
+    pub(super) position: u32,
+    /// The computation before the call.
+    pub(super) gap: Time,
+    pub(super) numbers: &'a [i64],
+}
+
+pub(super) struct Records<'a> {
+    rest: &'a [u8],
+    numbers: Vec<i64>,
+    /// How many have been read.
+    pub(super) position: u32,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn open(bytes: &'a [u8]) -> Parsed<(Header, Self)> {
+        let rest = bytes.strip_prefix(MAGIC).ok_or("it is no log of this version's recorder")?;
+        let mut records = Self { rest, numbers: Vec::new(), position: 0 };
+        let (true, &[rank, ranks, by_cpu @ 0..=1, ref host @ ..]) =
+            (records.list()?, &records.numbers[..])
+        else {
+            return Err("the header is damaged".into());
+        };
+        let (rank, ranks) = (natural(rank)?, natural(ranks)?);
+        if rank >= ranks {
+            return Err(format!("a job of {ranks} ranks has no rank {rank}"));
+        }
+        Ok((Header { rank, ranks, by_cpu: by_cpu == 1, host: text(host) }, records))
+    }
+
+    /// The next record, unless the bytes end before it does.
+    pub(super) fn next(&mut self) -> Parsed<Option<Record<'_>>> {
+        if !self.list()? {
+            return Ok(None);
+        }
+        self.position = self.position.checked_add(1).ok_or("there are too many records")?;
+        let &[kind @ 1..=i64::MAX, gap, ref numbers @ ..] = &self.numbers[..] else {
+            return Err(MISSHAPEN.into());
+        };
+        let (kind, gap) = (choose(KINDS, kind - 1)?, Time::from_ns(natural(gap)?));
+        Ok(Some(Record { kind, position: self.position, gap, numbers }))
+    }
+
+    pub(super) fn finish(self) -> Parsed<()> {
+        if self.rest.is_empty() { Ok(()) } else { Err("more follows the end of the log".into()) }
+    }
+
+    /// Reads a list into `numbers`, and returns whether it is whole.
+    fn list(&mut self) -> Parsed<bool> {
+        self.numbers.clear();
+        let (mut code, mut shift) = (0u64, 0);
+        while let Some(&byte) = self.rest.split_off_first() {
+            code |= u64::from(byte & 127).checked_shl(shift).ok_or("a number is too long")?;
+            shift += 7;
+            if byte < 128 {
+                let Some(zigzag) = code.checked_sub(1) else { return Ok(true) };
+                self.numbers.push((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+                (code, shift) = (0, 0);
+            }
+        }
+        Ok(false)
+    }
+}
+
+pub(super) const MISSHAPEN: &str = "it does not have the numbers of its kind";
+
+pub(super) fn natural<T: TryFrom<i64>>(number: i64) -> Parsed<T> {
+    number.try_into().map_err(|_| format!("{number} is out of range"))
+}
+
+pub(super) fn size(number: i64) -> Parsed<Bytes> {
+    natural(number).map(Bytes)
+}
+
+pub(super) fn choose<T: Copy>(choices: &[T], number: i64) -> Parsed<T> {
+    let choice = usize::try_from(number).ok().and_then(|at| choices.get(at));
+    choice.copied().ok_or_else(|| format!("the code {number} has no meaning"))
+}
+
+pub(super) fn text(numbers: &[i64]) -> String {
+    numbers.iter().map(|&byte| char::from((byte as u8).clamp(b' ', b'~'))).collect()
+}
+
+pub(super) fn access(number: i64) -> Parsed<Access> {
+    choose(&[Access::Put, Access::Get, Access::Atomic], number)
+}
+
+/// A collective's kind, its root, what the member knows of the sizes, and those.
+pub(super) fn collective(numbers: &[i64]) -> Parsed<Box<Call>> {
+    use CollectiveKind::*;
+    const KINDS: [CollectiveKind; 10] = [
+        Barrier,
+        Broadcast,
+        Reduce,
+        Allreduce,
+        Gather,
+        Scatter,
+        Allgather,
+        Alltoall,
+        ReduceScatter,
+        Scan,
+    ];
+    let &[kind, root, ref share @ ..] = numbers else { return Err(MISSHAPEN.into()) };
+    let share = match *share {
+        [0] => Share::Unknown,
+        [1, bytes] => Share::Same(size(bytes)?),
+        [2, bytes] => Share::Own(size(bytes)?),
+        [3, ref sizes @ ..] => Share::Each(sizes.iter().copied().map(size).collect::<Parsed<_>>()?),
+        _ => return Err(MISSHAPEN.into()),
+    };
+    Ok(Call::new(choose(&KINDS, kind)?, share).root(natural(root)?).into())
+}
