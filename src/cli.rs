@@ -1,5 +1,6 @@
 //! The subcommands, one in each file, and the exit code.
 
+mod calibrate;
 mod compare;
 mod completions;
 mod convert;
@@ -12,6 +13,7 @@ mod options;
 mod print;
 mod progress;
 mod ranking;
+mod record;
 mod replay;
 mod report;
 mod run;
@@ -52,6 +54,8 @@ enum Command {
     Curve(curve::Args),
     Inspect(inspect::Args),
     Convert(convert::Args),
+    Record(record::Args),
+    Calibrate(calibrate::Args),
     Report(report::Args),
     Timeline(timeline::Args),
     Machine(machine::Args),
@@ -69,6 +73,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Curve(args) => args.run(),
         Command::Inspect(args) => args.run(),
         Command::Convert(args) => args.run(),
+        Command::Record(args) => return args.run().unwrap_or_else(fail),
+        Command::Calibrate(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::Timeline(args) => args.run(),
         Command::Machine(args) => args.run(),
@@ -77,11 +83,14 @@ pub(crate) fn main() -> ExitCode {
         Command::Completions(args) => args.run::<Cli>(),
         Command::Task(args) => args.run(),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
+    result.map_or_else(fail, |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: Error) -> ExitCode {
+    match error {
         // A reader such as `head` has all that it wants.
-        Err(Error::Write(_, error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
-        Err(error) => {
+        Error::Write(_, error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        error => {
             print::note(format_args!("error: {error}"));
             ExitCode::from(error.fault() as u8)
         }

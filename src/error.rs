@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracewind_parsers::{LoadError, OptionError};
+use tracewind_recorder::RecordError;
 use tracewind_sim::{RunError, SettingError, SetupError};
 use tracewind_workload::{GeneratorError, QuantityError, UnknownName};
 
@@ -55,6 +56,9 @@ pub enum Error {
     /// A trace that cannot be loaded.
     #[error(transparent)]
     Load(#[from] LoadError),
+    /// A job that cannot be recorded or measured.
+    #[error(transparent)]
+    Record(#[from] RecordError),
     /// A generator's parameters were refused.
     #[error(transparent)]
     Generator(#[from] GeneratorError),
@@ -96,6 +100,7 @@ impl Error {
             Self::At(_, error) | Self::In(_, error) => error.fault(),
             Self::Load(error) if error.is_stall() => Fault::Stall,
             Self::Run(RunError::Stall { .. } | RunError::Deadlock(_)) => Fault::Stall,
+            Self::Record(error) if error.is_system() => Fault::System,
             Self::Failed(failure) => failure.fault,
             Self::Write(..) | Self::Slurm(_) => Fault::System,
             _ => Fault::Input,

@@ -39,5 +39,6 @@ pub use study::{Execution, Plan, Results, Slurm, Study, run_task};
 pub use timeline::Timeline;
 pub use work::{Event, Listener};
 pub use {
-    polars, tracewind_parsers as parsers, tracewind_sim as sim, tracewind_workload as workload,
+    polars, tracewind_parsers as parsers, tracewind_recorder as recorder, tracewind_sim as sim,
+    tracewind_workload as workload,
 };

@@ -1,5 +1,6 @@
 //! End-to-end tests of the command, in one binary because linking Polars is slow.
 
+mod calibrate;
 mod command;
 mod compare;
 mod curve;
@@ -8,6 +9,7 @@ mod files;
 mod jobs;
 mod manual;
 mod mistakes;
+mod record;
 mod run;
 mod slurm;
 mod study;

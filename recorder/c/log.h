@@ -1,0 +1,62 @@
+/* The log that each rank writes. parsers/src/recorder/record.rs reads it, and has the same kinds. */
+#ifndef TRACEWIND_LOG_H
+#define TRACEWIND_LOG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+enum kind {
+    END = 1, NOTE, SPIN, THREAD,
+    MESSAGES, NEIGHBOURS, COLLECTIVE, START, COMPLETE, FREE, RENAME,
+    COMMUNICATOR, WINDOW, ACCESS, FLUSH, FENCE, EPOCH,
+    SHMEM_ACCESS, SHMEM_QUIET, SHMEM_WAIT, SHMEM_LOCK, SHMEM_COLLECTIVE,
+};
+enum collective {
+    BARRIER, BROADCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE_SCATTER, SCAN,
+};
+/* What a member knows of a collective's sizes. */
+enum share { UNKNOWN, SAME, OWN, EACH };
+enum access { PUT, GET, ATOMIC };
+enum note { IGNORED, ASSUMED };
+
+/* Around the call that starts MPI or OpenSHMEM, and before the one that ends it. A program may use both. */
+void log_prepare(void);
+void log_open(int rank, int ranks);
+void log_close(void);
+
+/* A call begins. Returns 0 if it is to pass unrecorded, as do those that the library makes itself. */
+int enter(void);
+/* The call has returned. Records may follow, until leave(). */
+void returned(void);
+/* The same for a test or a probe. */
+void polled(int success);
+/* The same for a call that is not modelled, whose time stays computation. */
+void passed(void);
+void leave(void);
+
+/* A record is its kind, the computation before it, and numbers. */
+void begin(enum kind kind);
+void number(int64_t value);
+void note(enum note note, const char *text);
+#define NUMBERS(...) numbers((int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+#define RECORD(kind, ...) (begin(kind), NUMBERS(__VA_ARGS__))
+void numbers(const int64_t *values, size_t count);
+
+/* Nanoseconds on the clock that hosts share. */
+int64_t time_of_day(void);
+
+/* The function of this name that ours hides. */
+void *hidden(const char *name);
+#define REAL(name) ({ \
+    static __typeof__(name) *real; \
+    if (!real) real = hidden(#name); \
+    real; })
+
+#pragma GCC visibility pop
+
+#define EXPORT __attribute__((visibility("default")))
+#define LIST(...) __VA_ARGS__
+
+#endif
