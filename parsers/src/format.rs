@@ -1,13 +1,12 @@
 //! Tells formats apart, and finds the trace among a folder's files.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 
 use tracewind_workload::named_enum;
 
 use crate::input::{File, Input, is_tar};
-use crate::text::{decode, excerpt};
-use crate::{LoadError, dumpi, gasnet, goal, native, otf2, simgrid, vef};
+use crate::text::{excerpt, first_lines};
+use crate::{LoadError, dumpi, gasnet, goal, native, otf2, recorder, simgrid, vef};
 
 named_enum! {
     /// The trace formats.
@@ -24,6 +23,8 @@ named_enum! {
         Dumpi = "dumpi",
         /// OTF2 archives, as Score-P writes them.
         Otf2 = "otf2",
+        /// The ranks' logs that `tracewind record --logs` keeps.
+        Recorder = "recorder",
         /// Tracewind's own format.
         Native = "native",
     }
@@ -101,14 +102,26 @@ fn pattern(file: &File) -> (std::path::PathBuf, String) {
 
 fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
     let head = file.head()?;
-    let text = text(&head);
-    Ok(if is_tar(&head) {
+    let is_index = || !is_tar(&head) && simgrid::recognises_index(file, &first_lines(&head));
+    Ok(recognise_head(&head).or_else(|| is_index().then_some((Format::Simgrid, Role::Whole))))
+}
+
+/// Whether a file that begins so holds a trace itself.
+pub(crate) fn begins_trace(head: &[u8]) -> bool {
+    recognise_head(head).is_some()
+}
+
+fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
+    let text = first_lines(head);
+    if is_tar(head) {
         None
-    } else if native::recognises(&head) {
+    } else if native::recognises(head) {
         Some((Format::Native, Role::Whole))
-    } else if otf2::recognises(&head) {
+    } else if recorder::recognises(head) {
+        Some((Format::Recorder, Role::Part))
+    } else if otf2::recognises(head) {
         Some((Format::Otf2, Role::Whole))
-    } else if dumpi::recognises(&head) {
+    } else if dumpi::recognises(head) {
         Some((Format::Dumpi, Role::Part))
     } else if dumpi::recognises_meta(&text) {
         Some((Format::Dumpi, Role::Whole))
@@ -120,25 +133,14 @@ fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
         Some((Format::Goal, Role::Whole))
     } else if simgrid::recognises(&text) {
         Some((Format::Simgrid, Role::Part))
-    } else if simgrid::recognises_index(file, &text) {
-        Some((Format::Simgrid, Role::Whole))
     } else {
         None
-    })
-}
-
-/// The lines in the head of a file that are not blank.
-pub(crate) fn text(head: &[u8]) -> Vec<String> {
-    let mut bytes = Vec::new();
-    let _cannot_fail_in_memory = decode(head).read_to_end(&mut bytes);
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-    lines.take(200).map(|line| line.replace('\t', " ")).collect()
+    }
 }
 
 fn unknown(file: &File) -> LoadError {
     let head = file.head().unwrap_or_default();
-    let cause: String = match (&head[..], text(&head).first()) {
+    let cause: String = match (&head[..], first_lines(&head).first()) {
         ([0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..], _) => {
             "it is packed with xz, bzip2 or zip; unpack it, or use gzip or zstd".into()
         }

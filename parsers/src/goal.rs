@@ -39,7 +39,10 @@ pub(crate) fn read(file: &File, job: Builder) -> Result<Workload, LoadError> {
         outcome.map_err(|cause| lines.error(cause))?;
         reader.job.status().map_err(|error| lines.error(error))?;
     }
-    let missing = reader.seen.iter().position(|&seen| !seen);
+    // A file that ends with the last rank is whole, whichever ranks it leaves out before.
+    let missing = reader.seen.iter().position(|&seen| !seen).filter(|_| !reader.at_last_rank);
+    let idle = reader.seen.iter().filter(|&&seen| !seen).count();
+    reader.job.assume("ranks without a block do nothing", idle as u64);
     match (reader.rank, missing) {
         (Some(rank), _) => Err(lines.error(format!("the file is cut off inside rank {rank}"))),
         (_, Some(rank)) => Err(lines.error(format!(
@@ -78,6 +81,7 @@ struct Reader {
     name: Arc<str>,
     seen: Vec<bool>,
     rank: Option<Rank>,
+    at_last_rank: bool,
     labels: Labels,
 }
 
@@ -135,6 +139,7 @@ impl Reader {
             Some(true) => return Err(format!("rank {rank} is given twice")),
             None => return Err(format!("there is no rank {rank} among {}", self.seen.len())),
         }
+        self.at_last_rank = rank as usize + 1 == self.seen.len();
         self.job.file(Rank(rank), &self.name);
         self.labels = Labels::default();
         self.rank = fields.try_take(char('}')).is_none().then_some(Rank(rank));

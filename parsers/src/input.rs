@@ -44,7 +44,8 @@ struct Archive {
 }
 
 impl Input {
-    pub(crate) fn open(path: &Path) -> Result<Self, LoadError> {
+    /// A pipe may never end, so it is read past its head only if that is `promising`.
+    pub(crate) fn open(path: &Path, promising: impl Fn(&[u8]) -> bool) -> Result<Self, LoadError> {
         let allowance = Allowance::default();
         let on_disk = |path| File { path, archive: None, allowance: allowance.clone() };
         let metadata = fs::metadata(path)?;
@@ -66,14 +67,14 @@ impl Input {
 
         // A pipe or a compressed stream can be read only once, and in order.
         let mut spool = tempfile::tempfile()?;
-        let length = io::copy(&mut file.open()?, &mut spool)?;
+        let (mut stream, mut head) = (file.open()?, Vec::new());
+        stream.by_ref().take(HEAD).read_to_end(&mut head)?;
+        let rest = if is_tar(&head) || promising(&head) { u64::MAX } else { 0 };
+        let length = io::copy(&mut head.as_slice().chain(stream.take(rest)), &mut spool)?;
         if length <= metadata.len() {
             // The archive was plain, and its members may be compressed.
             allowance.earn(length);
         }
-        let mut head = Vec::new();
-        spool.rewind()?;
-        (&spool).take(HEAD).read_to_end(&mut head)?;
         spool.rewind()?;
         let members = if is_tar(&head) {
             members(&spool, length)?

@@ -18,6 +18,7 @@ mod mpi;
 mod native;
 mod options;
 mod otf2;
+mod recorder;
 mod simgrid;
 mod text;
 mod vef;
@@ -38,9 +39,10 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
 }
 
 fn read(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
-    let (format, files) = format::find(input::Input::open(path)?, options.format)?;
+    let promising = |head: &[u8]| options.format.is_some() || format::begins_trace(head);
+    let (format, files) = format::find(input::Input::open(path, promising)?, options.format)?;
     let mut job = Builder::new(0);
-    job.format(format.name(), matches!(format, Format::Dumpi | Format::Otf2));
+    job.format(format.name(), matches!(format, Format::Dumpi | Format::Otf2 | Format::Recorder));
     job.lenient(options.lenient);
     let workload = match format {
         Format::Vef => vef::read(&files[0], job),
@@ -50,6 +52,7 @@ fn read(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
         Format::Gasnet => gasnet::read(&files, job, options),
         Format::Dumpi => dumpi::read(&files, job),
         Format::Otf2 => otf2::read(&files[0], job, options),
+        Format::Recorder => recorder::read(&files, job),
     }?;
     Ok(match options.window {
         Some(window) => workload.window(window)?,

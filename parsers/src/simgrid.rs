@@ -5,12 +5,12 @@ mod requests;
 
 use std::sync::Arc;
 
-use tracewind_workload::{BuildError, Builder, Rank, Time, Workload};
+use tracewind_workload::{BuildError, Builder, Losses, Rank, Time, Workload};
 
 use crate::error::Parsed;
 use crate::input::File;
-use crate::text::{Fields, Lines, excerpt, u32};
-use crate::{Cause, LoadError, LoadOptions, SimgridSyntax, format};
+use crate::text::{Fields, Lines, excerpt, first_lines, u32};
+use crate::{Cause, LoadError, LoadOptions, SimgridSyntax};
 use action::{Action, Verb};
 
 const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
@@ -32,7 +32,7 @@ pub(crate) fn recognises(head: &[String]) -> bool {
 /// Whether `file` lists the files of a trace.
 pub(crate) fn recognises_index(file: &File, head: &[String]) -> bool {
     let mut named = head.iter().take(4).filter_map(|line| file.refer(line));
-    named.any(|file| file.head().is_ok_and(|head| recognises(&format::text(&head))))
+    named.any(|file| file.head().is_ok_and(|head| recognises(&first_lines(&head))))
 }
 
 pub(crate) fn read(
@@ -42,7 +42,7 @@ pub(crate) fn read(
 ) -> Result<Workload, LoadError> {
     let listed;
     let files = match files {
-        [index] if recognises_index(index, &format::text(&index.head()?)) => {
+        [index] if recognises_index(index, &first_lines(&index.head()?)) => {
             listed = list(index)?;
             &listed
         }
@@ -57,12 +57,12 @@ pub(crate) fn read(
         size: None,
         syntax: options.simgrid_syntax,
         stated: 0,
-        has_exchange: false,
+        losses: Losses::default(),
     };
     reader.read(options.lenient).map_err(|error| match error.cause() {
         Cause::Build(BuildError::Mismatch(_)) => error.hint(LOST_COMMUNICATORS),
         Cause::Stall(stall) if stall.involves_collective() => error.hint(LOST_COMMUNICATORS),
-        Cause::Stall(_) if reader.has_exchange => error.hint(LOST_HALVES),
+        Cause::Stall(_) if reader.losses.tags => error.hint(LOST_HALVES),
         _ => error,
     })
 }
@@ -96,7 +96,7 @@ struct Reader<'a> {
     syntax: SimgridSyntax,
     /// The largest communicator that a line speaks of.
     stated: usize,
-    has_exchange: bool,
+    losses: Losses,
 }
 
 #[derive(Default)]
@@ -136,6 +136,7 @@ impl Reader<'_> {
                 place,
                 format!("rank {rank} has `init` but no `finalize`: the trace is cut off"),
             )
+            .hint("`trace.lenient=true` replays what there is.")
         });
         if self.stated > self.ranks.len() {
             let (stated, found) = (self.stated, self.ranks.len());
@@ -155,9 +156,12 @@ impl Reader<'_> {
             )
             .into());
         }
+        let idle = self.ranks.iter().filter(|process| process.file.is_none()).count();
+        self.job.assume("ranks without a line do nothing", idle as u64);
         for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
             requests::lower(&mut self.job, rank, &mut process.backlog.actions);
         }
+        self.job.repair(self.losses);
         let workload = std::mem::take(&mut self.job).finish();
         let Some(cut) = cut else { return Ok(workload?) };
         // With no `finalize` anywhere it may be handwritten, and a stall says more.

@@ -52,6 +52,15 @@ pub(crate) fn decode<'a>(bytes: impl Read + 'a) -> impl Read + 'a {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
+/// The lines in the head of a file that are not blank.
+pub(crate) fn first_lines(head: &[u8]) -> Vec<String> {
+    let mut bytes = Vec::new();
+    let _cannot_fail_in_memory = decode(head).read_to_end(&mut bytes);
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+    lines.take(200).map(|line| line.replace('\t', " ")).collect()
+}
+
 /// Streams the lines of a file that are not blank, trimmed, and with tabs as spaces.
 pub(crate) struct Lines<'a> {
     file: &'a File,

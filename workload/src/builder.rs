@@ -2,23 +2,29 @@
 
 mod ancestry;
 mod calls;
+mod envelope;
 mod matching;
+mod queues;
 mod race;
 mod rank;
+mod repair;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 pub use calls::{Call, Share};
-pub use rank::{GraphBuilder, Message, RankBuilder, Request, Selector};
+pub use envelope::Request;
+pub use rank::{GraphBuilder, Message, RankBuilder, Selector};
+pub use repair::Losses;
 
+use crate::dag::{UNBOUND, note};
 use crate::origin::Origin;
 use crate::{
     CommId, Edge, Graph, Notes, Op, OpId, Partner, Program, Rank, SendMode, Stall, Time, Workload,
 };
 use calls::Calls;
-use matching::Envelope;
+use envelope::Envelope;
 
 /// Why a workload could not be built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -78,6 +84,7 @@ pub struct Builder {
     assumed: Notes,
     ignored: Notes,
     lenient: bool,
+    losses: Losses,
     time_zero: Time,
     error: Option<BuildError>,
 }
@@ -95,19 +102,6 @@ struct Draft {
 struct GraphDraft {
     cpus: Vec<u8>,
     edges: Vec<(OpId, Edge)>,
-}
-
-/// Stands for the far end of a receive or a watch until that is known.
-pub(crate) const UNBOUND: OpId = OpId(u32::MAX);
-
-impl Rank {
-    /// The most ranks in one workload.
-    pub const LIMIT: u32 = 1 << 20;
-}
-
-impl CommId {
-    /// The communicator of all ranks, in order.
-    pub const WORLD: Self = Self(0);
 }
 
 impl Builder {
@@ -257,6 +251,11 @@ impl Builder {
         self.lenient = lenient;
     }
 
+    /// Lets matching mend these losses, and count what it did under `assumed`.
+    pub fn repair(&mut self, losses: Losses) {
+        self.losses = losses;
+    }
+
     /// The first mistake so far, so that a reader can stop early.
     #[inline(always)]
     pub fn status(&self) -> Result<(), BuildError> {
@@ -304,6 +303,7 @@ impl Builder {
             receives,
             collectives: incomplete,
             dropped: self.dropped,
+            losses: self.losses,
         };
         matching::bind(&mut workload, loose, self.lenient)?;
         Ok(workload)
@@ -332,13 +332,5 @@ impl GraphDraft {
         }
         graph.shrink_to_fit();
         graph
-    }
-}
-
-pub(crate) fn note(notes: &mut Notes, what: &str, count: u64) {
-    match notes.get_mut(what) {
-        Some(total) => *total = total.saturating_add(count),
-        None if count > 0 => drop(notes.insert(what.to_owned(), count)),
-        None => {}
     }
 }

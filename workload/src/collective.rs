@@ -59,3 +59,9 @@ pub struct Collective {
     /// How much data there is.
     pub sizes: Sizes,
 }
+
+impl CollectiveKind {
+    pub(crate) fn is_rooted(self) -> bool {
+        matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
+    }
+}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::builder::note;
+use crate::dag::note;
 use crate::walk::Walk;
 use crate::{CollectiveId, Op, OpId, Partner, Rank, Stall, Time, Workload};
 

@@ -43,6 +43,9 @@ pub enum Op {
 
 const _: () = assert!(size_of::<Op>() == 24);
 
+/// Stands for the far end of a receive or a watch until that is known.
+pub(crate) const UNBOUND: OpId = OpId(u32::MAX);
+
 /// The operation at the far end of a message, if there is one: an `Option<OpId>` in four bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Partner(u32);
@@ -103,6 +106,14 @@ pub struct Program {
 
 /// How often each remark applies.
 pub type Notes = BTreeMap<String, u64>;
+
+pub(crate) fn note(notes: &mut Notes, what: &str, count: u64) {
+    match notes.get_mut(what) {
+        Some(total) => *total = total.saturating_add(count),
+        None if count > 0 => drop(notes.insert(what.to_owned(), count)),
+        None => {}
+    }
+}
 
 /// A job's communication and computation, ready to replay on any machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -43,3 +43,13 @@ id! {
     /// One collective call, shared by all who take part in it.
     pub CollectiveId
 }
+
+impl Rank {
+    /// The most ranks in one workload.
+    pub const LIMIT: u32 = 1 << 20;
+}
+
+impl CommId {
+    /// The communicator of all ranks, in order.
+    pub const WORLD: Self = Self(0);
+}

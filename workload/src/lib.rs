@@ -21,7 +21,7 @@ mod validate;
 mod walk;
 
 pub use builder::{
-    BuildError, Builder, Call, GraphBuilder, Message, RankBuilder, Request, Selector, Share,
+    BuildError, Builder, Call, GraphBuilder, Losses, Message, RankBuilder, Request, Selector, Share,
 };
 pub use collective::{Algorithms, Collective, CollectiveKind, Round, Schedule, Sizes, Transfer};
 pub use cut::{Window, WindowError};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::builder::UNBOUND;
+use crate::dag::UNBOUND;
 use crate::{CollectiveId, CollectiveKind, Graph, Op, OpId, Rank, SendMode, Workload};
 
 /// The steps that a message spells out, however long the chain.

@@ -22,12 +22,6 @@ pub(crate) fn check_message(peer: Rank, ranks: u32, bytes: Bytes) -> Result<(), 
     if peer.0 < ranks && bytes <= Bytes::LIMIT { Ok(()) } else { Err(cause(peer, ranks, bytes)) }
 }
 
-impl CollectiveKind {
-    pub(crate) fn is_rooted(self) -> bool {
-        matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
-    }
-}
-
 impl Collective {
     pub(crate) fn validate(&self, members: usize) -> Result<(), String> {
         use CollectiveKind::{Allgather, Alltoall, Gather, ReduceScatter, Scatter};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ahash::AHashSet;
 
-use crate::builder::UNBOUND;
+use crate::dag::UNBOUND;
 use crate::{
     Bytes, CollectiveId, CollectiveKind, Graph, Op, OpId, Partner, Rank, SendMode, Sizes, Stall,
     Time, Workload,

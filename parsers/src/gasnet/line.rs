@@ -35,8 +35,10 @@ impl<'a> Line<'a> {
         let Ok((rest, (token, _, time, _))) =
             (token, space1, decimal(SECOND), tag("s>")).parse_complete(rest)
         else {
-            // A client's message may go on with any text, but none of it looks like an event.
-            let is_damaged = memmem::find(rest, b"s> ").is_some();
+            // A hex dump, `0x10: ...`, ends in any text. No other continuation looks like an event.
+            let marks: [&[u8]; 3] = [b"s> ", b" (G) GET", b" (P) PUT"];
+            let is_damaged = !line.starts_with(b"0x")
+                && marks.iter().any(|mark| memmem::find(rest, mark).is_some());
             return if is_damaged { Err(torn(line)) } else { Ok(Self::Continuation) };
         };
         let mut rest = rest.trim_ascii_start();

@@ -43,6 +43,8 @@ pub(super) enum Verb {
     SendRecv,
     Wait,
     Test,
+    /// A test of several requests, which names none.
+    Poll,
     WaitAll,
     WaitAny,
     /// With one count for all members.
@@ -70,6 +72,7 @@ impl Verb {
             b"sendrecv" | b"sendRecv" => Self::SendRecv,
             b"wait" => Self::Wait,
             b"test" => Self::Test,
+            b"testall" | b"testany" | b"testsome" | b"waitsome" => Self::Poll,
             b"waitall" => Self::WaitAll,
             b"waitany" => Self::WaitAny,
             b"sleep" => Self::Sleep,
@@ -91,8 +94,7 @@ impl Verb {
             b"finalize" => Self::Finalize,
             b"comm_size" => Self::Size,
             b"location" => Self::Note,
-            b"comm_split" | b"comm_dup" | b"testall" | b"testany" | b"testsome" | b"waitsome"
-            | b"probe" | b"iprobe" => Self::Unmodelled,
+            b"comm_split" | b"comm_dup" | b"probe" | b"iprobe" => Self::Unmodelled,
             _ => return None,
         })
     }
@@ -145,6 +147,8 @@ pub(super) enum Action {
     SendRecv(Option<Message>, Selector),
     Wait(Key),
     Test(Key),
+    /// Tests every pending request.
+    Poll,
     /// Ends this many requests, or all.
     WaitSome(Option<u32>),
     Collective(Box<Call>),
@@ -171,7 +175,7 @@ impl Reader<'_> {
                 self.message(rank, verb, &numbers)?
             }
             (Verb::SendRecv, &[count, to, _, from, ref types @ ..]) if types.len() <= 2 => {
-                self.has_exchange = true;
+                self.losses.tags = true;
                 let bytes = self.bytes(rank, count, types.first())?.unwrap_or_default();
                 Action::SendRecv(destination(to)?.map(|to| Message::to(to, bytes)), source(from)?)
             }
@@ -181,6 +185,7 @@ impl Reader<'_> {
                     <[f64; 3]>::try_from(&numbers[..]).ok().map(|key| key.map(|part| part as i32));
                 if verb == Verb::Wait { Action::Wait(key) } else { Action::Test(key) }
             }
+            (Verb::Poll, _) => Action::Poll,
             (Verb::WaitAll, []) => Action::WaitSome(None),
             (Verb::WaitAll, &[count]) => {
                 Action::WaitSome(Some(natural(count, "a number of requests")?))
@@ -227,6 +232,8 @@ impl Reader<'_> {
             let bytes = self.bytes(rank, rest[0], rest.get(1))?.unwrap_or_default();
             let tag = natural(tag, "a tag")?;
             let message = destination(peer)?.map(|to| Message::to(to, bytes).tag(tag).mode(mode));
+            // Only a program that sends to the null process is taken to receive from it.
+            self.losses.null_sources |= message.is_none();
             return Ok(if blocking {
                 Action::Send(message)
             } else {
@@ -297,6 +304,14 @@ impl Reader<'_> {
     ) -> Parsed<Call> {
         use CollectiveKind::*;
         let ranks = self.size();
+        // Reduce_scatter_block is written as one zero per element of the block, and then the type.
+        if let (ReduceScatter, [zeros @ .., type_id]) = (kind, numbers)
+            && zeros.len() != ranks + 1
+            && zeros.iter().all(|&count| count == 0.0)
+        {
+            let block = self.bytes(rank, zeros.len() as f64, Some(type_id))?;
+            return Ok(Call::new(kind, block.map_or(Share::Unknown, Share::Same)));
+        }
         let (start, required) = match kind {
             Alltoall => (1, 2 * ranks + 2),
             Gather | Allgather => (1, ranks + 1),

@@ -28,7 +28,7 @@ impl Backlog {
             Action::Flops(_) | Action::Sleep(_) => 0,
             Action::Wait(_) => 1,
             Action::WaitSome(count) => count.unwrap_or(self.pending),
-            Action::Test(_) => u32::MAX,
+            Action::Test(_) | Action::Poll => u32::MAX,
             _ => {
                 if self.actions.len() >= Self::BATCH && self.pending == 0 && !self.is_vague {
                     lower(job, rank, &mut self.actions);
@@ -52,7 +52,7 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
     let mut named = named.into_iter().peekable();
     let mut requests = Vec::with_capacity(ends.len());
     let mut unnamed = VecDeque::new();
-    let mut guesses = 0;
+    let (mut guesses, mut polled) = (0, 0);
     job.rank(rank).reserve(actions.len());
     for (at, (line, action)) in actions.drain(..).enumerate() {
         let mut program = job.rank(rank).at(line);
@@ -75,9 +75,13 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
                 program.wait(recv);
                 program.wait_all(send);
             }
-            Action::Wait(_) | Action::Test(_) => {
-                let request = named.next_if(|&(end, _)| end == at);
-                program.wait_all(request.and_then(|(_, request)| requests[request]));
+            Action::Wait(_) | Action::Test(_) | Action::Poll => {
+                let mut ended = 0;
+                while let Some((_, request)) = named.next_if(|&(end, _)| end == at) {
+                    program.wait_all(requests[request]);
+                    ended += 1;
+                }
+                polled += if matches!(action, Action::Poll) { ended } else { 0 };
             }
             Action::WaitSome(count) => {
                 let count = count.map_or(unnamed.len(), |count| unnamed.len().min(count as usize));
@@ -88,6 +92,12 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
         }
     }
     job.assume("a waitall or waitany that covers only some requests ends the oldest", guesses);
+    job.assume(
+        "a request ends at the last testall, testany or testsome that may be its own",
+        polled,
+    );
+    let endless = unnamed.into_iter().flatten().count() as u64;
+    job.assume("requests that no recorded wait ends hold nobody up", endless);
     job.ignore("waits that name no pending request", stray);
 }
 
@@ -102,6 +112,9 @@ struct Naming {
     spare: Vec<VecDeque<usize>>,
     /// Requests that were tested, and may or may not have ended there.
     tested: Vec<(Key, usize)>,
+    /// The requests since the last poll or emptying waitall, and that poll's action.
+    unpolled: Vec<(Key, usize)>,
+    poll: usize,
     /// The first request after each waitall that had room for everything pending.
     epochs: Vec<usize>,
     /// How many requests may be pending.
@@ -110,9 +123,15 @@ struct Naming {
 }
 
 impl Naming {
+    /// Stands for the latest poll among the `ends`, so that a poll need not visit every request.
+    const POLLED: usize = usize::MAX;
+
     fn of(actions: &[(u32, Action)]) -> Self {
         let mut naming = Self { epochs: vec![0], ..Self::default() };
-        if !actions.iter().any(|(_, action)| matches!(action, Action::Wait(_) | Action::Test(_))) {
+        if !actions
+            .iter()
+            .any(|(_, action)| matches!(action, Action::Wait(_) | Action::Test(_) | Action::Poll))
+        {
             return naming;
         }
         for (at, (_, action)) in actions.iter().enumerate() {
@@ -120,21 +139,44 @@ impl Naming {
                 Action::Isend(_, key) | Action::Irecv(_, key) => naming.post(key),
                 Action::Wait(key) => naming.name(key, at, true),
                 Action::Test(key) => naming.name(key, at, false),
+                Action::Poll => naming.poll(at),
                 Action::WaitSome(count) => naming.wait_some(count),
                 _ => {}
             }
         }
+        naming.ends.iter_mut().for_each(|end| Self::settle(end, naming.poll));
         naming
+    }
+
+    /// The latest test of a request succeeded.
+    fn settle(end: &mut Option<usize>, poll: usize) {
+        if *end == Some(Self::POLLED) {
+            *end = Some(poll);
+        }
+    }
+
+    fn poll(&mut self, at: usize) {
+        self.poll = at;
+        for (key, request) in self.unpolled.drain(..) {
+            if self.ends[request].is_none() {
+                self.ends[request] = Some(Self::POLLED);
+                self.tested.push((key, request));
+            }
+        }
     }
 
     fn post(&mut self, key: Key) {
         let queue =
             self.candidates.entry(key).or_insert_with(|| self.spare.pop().unwrap_or_default());
         // Posting the same again shows that the last test succeeded.
-        if key.is_some() && queue.pop_back_if(|&mut last| self.ends[last].is_some()).is_some() {
+        while key.is_some()
+            && let Some(last) = queue.pop_back_if(|&mut last| self.ends[last].is_some())
+        {
+            Self::settle(&mut self.ends[last], self.poll);
             self.open = self.open.saturating_sub(1);
         }
         queue.push_back(self.ends.len());
+        self.unpolled.push((key, self.ends.len()));
         self.ends.push(None);
         self.open += 1;
     }
@@ -177,6 +219,7 @@ impl Naming {
             match queue.binary_search(&request) {
                 Ok(_) if has_room => self.ends[request] = None,
                 Ok(position) => {
+                    Self::settle(&mut self.ends[request], self.poll);
                     queue.remove(position);
                     self.open = self.open.saturating_sub(1);
                 }
@@ -186,6 +229,7 @@ impl Naming {
         self.open = self.open.saturating_sub(count);
         if self.open == 0 {
             self.epochs.push(self.ends.len());
+            self.unpolled.clear();
         }
     }
 }

@@ -107,6 +107,7 @@ fn what_is_not_one_trace_says_so() {
     refused(open(&fixture("goal")), &["several traces", "incast-any-source.goal"]);
     refused(open(tempfile::tempdir().unwrap().path()), &["no trace"]);
     refused(parse(""), &["trace", "empty"]);
+    refused(open("/dev/zero".as_ref()), &["no known trace format"]);
     refused(parse("hello"), &["line 1", "`hello`"]);
     refused(parse(b"PK\x03\x04"), &["zip"]);
     for format in tracewind_parsers::Format::ALL {

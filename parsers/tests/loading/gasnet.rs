@@ -157,3 +157,12 @@ fn an_incomplete_recording_says_how_to_record_again() {
     let no_waits = open(&fixture("gasnet/g1-halo-4-nomagic.tar.zst")).unwrap();
     assert!(assumes(&no_waits, "lacks S") && assumes(&no_waits, "GASNET_TRACEMASK=GPSBWNH"));
 }
+
+#[test]
+fn a_hex_dump_may_hold_any_text_and_an_event_may_not() {
+    let after_put =
+        |line: &str| parse(dump(G1, &[&[(1, &format!("(P) PUT: sz = 16,  node = 0\n{line}"))]]));
+    let hex = "  0x10:  30 20 31 73 3e 20 28 50 29 20 50 55 54 3a 20 73   0 1s> (P) PUT: s";
+    assert_eq!(after_put(hex).unwrap().summary().puts, 1);
+    refused(after_put("0 7.0000 (P) PUT: sz = 16,  node = 0"), &["trace:5", "torn"]);
+}

@@ -88,6 +88,56 @@ fn simgrid_waits_end_the_right_requests() {
 }
 
 #[test]
+fn a_simgrid_testall_ends_what_no_later_wait_or_test_does() {
+    let posts = "irecv 1 5 1, isend 1 5 1";
+    for (actions, expected) in [
+        ("testall, compute 9, testall, compute 3", "c9 w0-1 c3"),
+        ("testany, compute 9, waitall 2", "c9 w0-1"),
+        ("testall, compute 9, wait 1 0 5", "w1 c9 w0"),
+        ("testall, irecv 1 5 1, isend 1 5 1, compute 9, testall", "w0-1 ir1 is1:1 c9 w3-4"),
+        ("testall, irecv 1 6 1, compute 9, waitall 1", "w0-1 ir1 c9 w3"),
+        ("waitall 2, irecv 1 5 1, compute 9, testall", "w0-1 ir1 c9 w3"),
+    ] {
+        assert_eq!(simgrid(&format!("{posts}, {actions}")), format!("ir1 is1:1 {expected}"));
+    }
+    // MPI_Waitsome leaves no line.
+    assert!(assumes(&parse("0 irecv 1 5 1 0\n1 send 0 5 1 0").unwrap(), "no recorded wait"));
+}
+
+#[test]
+fn simgrids_receives_from_the_null_process_are_told_from_wildcards() {
+    // A shift along a line of two ranks, as SimGrid 3.32 records it.
+    let shift = "0 irecv -333 1 9 0\n0 isend 1 1 9 0\n0 waitall 2\n\
+        1 irecv 0 1 9 0\n1 isend -333 1 9 0\n1 waitall 2\n";
+    let workload = parse(shift).unwrap();
+    assert_eq!([0, 1].map(|rank| outline(&workload, rank)), ["is1:72 w0", "ir0 w0"]);
+    assert!(assumes(&workload, "null process") && !assumes(&workload, "wildcard"));
+
+    let mixed = parse(format!("{shift}0 irecv -333 2 1 0\n0 waitall 1\n1 send 0 2 1 0")).unwrap();
+    assert_eq!(outline(&mixed, 0), "is1:72 w0 ir1 w2");
+    // A blocking receive from the null process leaves no line, so this one is a wildcard.
+    assert!(refused(parse(format!("{shift}0 recv -333 2 1 0")), &["trace:7", "never sent"]));
+    assert!(refused(parse("0 irecv -333 1 9 0\n0 waitall 1"), &["trace:1", "never sent"]));
+}
+
+#[test]
+fn a_simgrid_sendrecv_meets_tagged_sends_and_receives() {
+    let ends = "0 send 1 4 9 0\n1 sendRecv 5 2 9 0 0 0\n2 recv 1 4 5 0\n";
+    let workload = parse(ends).unwrap();
+    assert_eq!([1, 2].map(|rank| outline(&workload, rank)), ["ir0 is2:40 w0-1", "r1"]);
+    assert!(assumes(&workload, "tag is lost"));
+    assert!(refused(parse(format!("{ends}0 send 2 7 1 0\n2 recv 0 8 1 0")), &["tag 8"]));
+}
+
+#[test]
+fn simgrids_reduce_scatter_block_has_a_zero_per_element() {
+    for (elements, ints) in [(2, "0 0 1"), (5, "0 0 0 0 0 1")] {
+        let workload = parse(format!("0 reducescatter {ints}\n1 reducescatter {ints}")).unwrap();
+        assert_eq!(workload.collectives()[0].sizes, Sizes::Uniform(Bytes(4 * elements)));
+    }
+}
+
+#[test]
 fn a_long_simgrid_trace_treats_every_step_alike() {
     for step in [
         "irecv 1 5 1, isend 1 5 1, waitall 26, isend 1 6 1, wait 1 0 5, wait 0 1 6",
@@ -169,6 +219,15 @@ fn goal_keeps_dependencies_and_cpus() {
     assert_eq!(ops.map(edges), [vec![], vec![(0, true), (2, false)], vec![]]);
     // The senders compute for 4, 3, 2 and 1 us first.
     assert_eq!(outline(&open(&fixture("goal/incast-any-source.goal")).unwrap(), 0), "r4 r3 r2 r1");
+}
+
+#[test]
+fn goal_may_leave_out_any_rank_but_the_last() {
+    let [first, last] = ["rank 0 {\nsend 8b to 5\n}\n", "rank 5 {\nrecv 8b from 0\n}\n"];
+    let workload = parse(format!("num_ranks 6\n{first}{last}")).unwrap();
+    assert_eq!((workload.ranks(), workload.assumed()["ranks without a block do nothing"]), (6, 4));
+    refused(parse(format!("num_ranks 7\n{first}{last}")), &["cut off"]);
+    refused(parse(format!("num_ranks 6\n{last}{first}")), &["cut off"]);
 }
 
 #[test]

@@ -1,43 +1,12 @@
 //! Binds receives to sends by communicator, source, tag and order, and settles what is left over.
 
-use ahash::AHashMap;
-
 use super::ancestry::Ancestry;
+use super::envelope::{ANY, Envelope, Request};
+use super::queues::Queues;
 use super::race::Race;
-use super::{Request, UNBOUND, note};
+use super::repair::{Losses, drop_pending};
+use crate::dag::{UNBOUND, note};
 use crate::{CollectiveId, CommId, Op, OpId, Rank, SendMode, Stall, Workload};
-
-/// The wildcard, as a source or a tag.
-pub(super) const ANY: u32 = u32::MAX;
-
-/// What matching sees of a send or a receive. `op` is the sender's or the receiver's.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Envelope {
-    pub(super) from: u32,
-    pub(super) comm: CommId,
-    pub(super) tag: u32,
-    pub(super) op: OpId,
-}
-
-impl Envelope {
-    pub(super) fn is_wildcard(&self) -> bool {
-        self.from == ANY || self.tag == ANY
-    }
-
-    fn accepts(&self, send: &Self) -> bool {
-        self.comm == send.comm
-            && [ANY, send.from].contains(&self.from)
-            && [ANY, send.tag].contains(&self.tag)
-    }
-
-    fn channel(&self) -> (u64, CommId) {
-        (u64::from(self.from) << 32 | u64::from(self.tag), self.comm)
-    }
-
-    pub(super) fn sender(&self) -> Request {
-        Request { rank: Rank(self.from), op: self.op }
-    }
-}
 
 /// The ends that are not tied yet. Sends and receives are both listed by receiving rank.
 pub(super) struct Loose {
@@ -45,10 +14,11 @@ pub(super) struct Loose {
     pub(super) receives: Vec<Vec<Envelope>>,
     pub(super) collectives: Vec<CollectiveId>,
     pub(super) dropped: Vec<Request>,
+    pub(super) losses: Losses,
 }
 
 pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Result<(), Stall> {
-    let Loose { mut sends, mut receives, collectives, mut dropped } = loose;
+    let Loose { mut sends, mut receives, collectives, mut dropped, losses } = loose;
     sends.resize_with(receives.len(), Vec::new);
     dropped.sort_unstable();
     if !dropped.is_empty() {
@@ -58,6 +28,10 @@ pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Resu
             receives.retain(|recv| kept(Request { rank: Rank(to), op: recv.op }));
         }
     }
+    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter_mut().zip(&mut receives)) {
+        losses.repair(workload, to, sends, receives, &mut dropped);
+    }
+    dropped.sort_unstable();
     if let (Some(&id), false) = (collectives.first(), lenient) {
         return Err(Stall::never_entered(workload, id));
     }
@@ -93,6 +67,13 @@ pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Resu
     let mut absent = vec![false; workload.collectives.len()];
     collectives.iter().for_each(|id| absent[id.index()] = true);
     let stuck = race.run(workload, &dropped, &absent, lenient, &mut sends, &mut receives);
+
+    if losses.pending_receives {
+        for (to, receives) in (0..).map(Rank).zip(&mut receives).filter(|(_, it)| !it.is_empty()) {
+            drop_pending(workload, to, receives, &mut dropped);
+        }
+        dropped.sort_unstable();
+    }
 
     // A replay that got stuck also leaves receives whose sends exist, and those are not the cause.
     for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter().zip(&receives)) {
@@ -174,118 +155,4 @@ fn no_send(workload: &Workload, to: Rank, envelope: Envelope, unreceived: &[Enve
         steps.push(format!("it never receives the message {} of {place}", describe(send)));
     }
     Stall::because("a receive has no send", steps)
-}
-
-/// Makes the two operations each other's far end.
-#[inline]
-pub(super) fn pair(workload: &mut Workload, send: Request, recv: Request) {
-    if let Op::Send { recv: far, .. } = workload.op_mut(send.rank, send.op) {
-        *far = recv.op.into();
-    }
-    if let Op::Recv { from, send: far, .. } = workload.op_mut(recv.rank, recv.op) {
-        (*from, *far) = (send.rank, send.op);
-    }
-}
-
-/// One rank's incoming sends, as a linked list per channel or per source.
-#[derive(Default)]
-struct Queues {
-    heads: AHashMap<(u64, CommId), u32>,
-    /// The heads of the lists per source.
-    oldest: Vec<u32>,
-    next: Vec<u32>,
-    pairs: Vec<(Request, OpId)>,
-}
-
-impl Queues {
-    const END: u32 = u32::MAX;
-    const TAKEN: u32 = u32::MAX - 1;
-    const LOOK_AHEAD: usize = 8;
-
-    fn fill(&mut self, sends: &[Envelope]) {
-        self.heads.clear();
-        // Clearing costs as much as the table is large, which one busy rank must not pass on to all.
-        self.heads.shrink_to(4 * sends.len());
-        self.next.resize(sends.len(), Self::END);
-        for (at, send) in sends.iter().enumerate().rev() {
-            self.next[at] = self.heads.insert(send.channel(), at as u32).unwrap_or(Self::END);
-        }
-    }
-
-    /// Each of the envelopes just filled in, with the next on its channel.
-    fn neighbours<'a>(
-        &self,
-        all: &'a [Envelope],
-    ) -> impl Iterator<Item = (&'a Envelope, &'a Envelope)> {
-        all.iter()
-            .zip(&self.next)
-            .filter_map(|(first, &next)| Some((first, all.get(next as usize)?)))
-    }
-
-    /// Pairs receives for as long as each finds its send among its source's oldest few. Nearly all
-    /// do, and need no table of channels, which outgrows the cache if tags are never reused.
-    fn drain_orderly(
-        &mut self,
-        workload: &mut Workload,
-        to: Rank,
-        sends: &mut Vec<Envelope>,
-        receives: &mut Vec<Envelope>,
-    ) {
-        self.oldest.resize(workload.programs.len(), Self::END);
-        self.next.resize(sends.len(), Self::END);
-        for (at, send) in sends.iter().enumerate().rev() {
-            self.next[at] = std::mem::replace(&mut self.oldest[send.from as usize], at as u32);
-        }
-        'receives: for recv in receives.iter() {
-            let (mut previous, mut at) = (None, self.oldest[recv.from as usize] as usize);
-            for _ in 0..Self::LOOK_AHEAD {
-                let Some(send) = sends.get(at) else { break };
-                if recv.accepts(send) {
-                    let next = std::mem::replace(&mut self.next[at], Self::TAKEN);
-                    *previous.map_or(&mut self.oldest[recv.from as usize], |at: usize| {
-                        &mut self.next[at]
-                    }) = next;
-                    self.pairs.push((send.sender(), recv.op));
-                    continue 'receives;
-                }
-                (previous, at) = (Some(at), self.next[at] as usize);
-            }
-            break;
-        }
-        sends.iter().for_each(|send| self.oldest[send.from as usize] = Self::END);
-        receives.drain(..self.pairs.len());
-        self.commit(workload, to, sends);
-    }
-
-    /// Pairs what it can, and leaves the rest in the two lists.
-    fn drain(
-        &mut self,
-        workload: &mut Workload,
-        to: Rank,
-        sends: &mut Vec<Envelope>,
-        receives: &mut Vec<Envelope>,
-    ) {
-        receives.retain(|recv| match self.heads.get_mut(&recv.channel()) {
-            Some(head) if *head != Self::END => {
-                let at = *head as usize;
-                *head = std::mem::replace(&mut self.next[at], Self::TAKEN);
-                self.pairs.push((sends[at].sender(), recv.op));
-                false
-            }
-            _ => true,
-        });
-        self.commit(workload, to, sends);
-        sends.shrink_to_fit();
-        receives.shrink_to_fit();
-    }
-
-    /// Writes the pairs into the operations, and takes their sends off the list.
-    fn commit(&mut self, workload: &mut Workload, to: Rank, sends: &mut Vec<Envelope>) {
-        // Each send is a cache miss, and in a loop of their own the misses overlap.
-        for (send, op) in self.pairs.drain(..) {
-            pair(workload, send, Request { rank: to, op });
-        }
-        let mut next = self.next.iter();
-        sends.retain(|_| next.next() != Some(&Self::TAKEN));
-    }
 }

@@ -5,8 +5,8 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use ahash::AHashMap;
 
-use super::matching::{ANY, Envelope, pair};
-use super::{Request, UNBOUND, note};
+use super::envelope::{ANY, Envelope, Request, pair};
+use crate::dag::{UNBOUND, note};
 use crate::walk::{LATENCY, Walk};
 use crate::{CommId, Op, OpId, Partner, Rank, Time, Workload};
 

@@ -1,7 +1,8 @@
 //! What one rank can do.
 
-use super::matching::{ANY, Envelope};
-use super::{BuildError, Builder, Call, UNBOUND};
+use super::envelope::{ANY, Envelope, Request};
+use super::{BuildError, Builder, Call};
+use crate::dag::UNBOUND;
 use crate::{Access, Bytes, CommId, Edge, Op, OpId, Partner, Rank, SendMode, Time};
 
 /// What a send says: `Message::to(Rank(3), Bytes(64)).tag(7)`.
@@ -69,20 +70,6 @@ impl Selector {
     /// The same in another communicator.
     pub fn comm(self, comm: CommId) -> Self {
         Self { comm, ..self }
-    }
-}
-
-/// An operation that was added, to wait for or to refer to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Request {
-    pub(crate) rank: Rank,
-    pub(crate) op: OpId,
-}
-
-impl Request {
-    /// The rank that made it.
-    pub fn rank(self) -> Rank {
-        self.rank
     }
 }
 
