@@ -1,5 +1,6 @@
 //! One replay, checked and ready: its jobs with their workloads, and its resolved settings.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +9,7 @@ use tracewind_sim::{
     Estimate, Job, JobId, Observer, Outcome, Progress, RunError, SetupError, Shape, Simulation,
 };
 use tracewind_workload::Workload;
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::input::{Config, Placing};
 use crate::results::Figures;
@@ -25,10 +26,24 @@ impl Loaded {
     /// A hash of all that the workload holds, wherever and in whatever format it is kept.
     fn fingerprint(&self) -> u128 {
         *self.fingerprint.get_or_init(|| {
-            let mut bytes = Vec::new();
-            tracewind_parsers::save(&self.workload, &mut bytes).expect("memory takes any bytes");
-            xxh3_128(&bytes)
+            let mut hashing = Hashing(Xxh3::new());
+            tracewind_parsers::save(&self.workload, &mut hashing).expect("a hash takes any bytes");
+            hashing.0.digest128()
         })
+    }
+}
+
+/// Hashes what is written, so that a large trace is not held twice.
+struct Hashing(Xxh3);
+
+impl io::Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
