@@ -228,8 +228,9 @@ fn every_family_of_mpi_call_is_recorded() {
 #[ignore = "needs Open MPI"]
 fn openshmem_waits_are_tied_to_their_writes() {
     let bench = Bench::new();
-    let command = "-- oshrun --mca memory ^patcher -np 4 './my app'";
-    let (workload, ended) = bench.compile("oshcc", "waits.c").record(command);
+    // Open MPI does not find the static data of a program that has a space in its name.
+    fs::rename(bench.compile("oshcc", "waits.c").0.path("my app"), bench.0.path("app")).unwrap();
+    let (workload, ended) = bench.record("-- oshrun --mca memory ^patcher -np 4 ./app");
     assert_is_waits_c(&workload);
     assert_eq!(ended.out, "done\n");
 }
