@@ -13,7 +13,7 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 const TRACEWIND: &str = env!("CARGO_BIN_EXE_tracewind");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 13;
 const LAMMPS: &str = "lmp -log none -screen none -var cells 12 -var steps 1000 -in melt.lammps";
 
 struct Bench {
@@ -97,32 +97,39 @@ fn overhead(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-/// A machine's speed drifts, so every round calibrates, records and measures anew.
+/// Every round calibrates, measures and records anew.
+///
+/// A hypervisor may move the cores apart for seconds at a time, and a calibration holds only for
+/// the machine that it saw. Since that only ever adds time, the least times are of one machine.
 fn prediction(bench: &Bench) -> Outcome {
-    println!("| Program | Communicating | Measured | Predicted | Error |\n|---|---|---|---|---|");
     let own =
         ["power", "jacobi", "sweep", "shift"].map(|name| (name, format!("./programs {name}")));
     let lammps = (bench.mpi == "openmpi").then(|| ("LAMMPS", LAMMPS.to_owned()));
-    let programs: Vec<_> = lammps.into_iter().chain(own).collect();
-    let mut rounds = vec![Vec::new(); programs.len()];
+    let mut programs: Vec<_> = own.into_iter().chain(lammps).map(|it| (it, Vec::new())).collect();
     for _ in 0..ROUNDS {
         bench.run("tracewind calibrate --force -o machine.toml -- MPIRUN")?;
-        for ((_, program), rounds) in programs.iter().zip(&mut rounds) {
+        for ((name, program), samples) in &mut programs {
             let measured = bench.span(program)?;
             bench.run(&format!("tracewind record --force -o trace -- MPIRUN {program}"))?;
             let predicted =
                 bench.figure("run trace --machine machine.toml", "/completion_time_ns")?;
             let computing = bench.figure("inspect trace", "/compute/mean_ns")?;
-            rounds.push([measured, predicted, 100.0 * (1.0 - computing / measured)]);
+            eprintln!("{name}: {measured:.3} s, predicted {predicted:.3} s");
+            samples.push([measured, predicted, computing]);
         }
     }
-    for ((name, _), rounds) in programs.iter().zip(rounds) {
-        let [measured, predicted, share] =
-            [0, 1, 2].map(|at| spread(rounds.iter().map(|it| it[at]))[1]);
-        let error = percent(rounds.iter().map(|[measured, predicted, _]| predicted / measured));
-        println!("| {name} | {share:.0}% | {measured:.3} s | {predicted:.3} s | {error} |");
+    println!("| Program | Communicating | Measured | Predicted | Error | Error of single rounds |");
+    println!("|---|---|---|---|---|---|");
+    for ((name, _), samples) in programs {
+        let [measured, predicted, computing] =
+            [0, 1, 2].map(|at| spread(samples.iter().map(|it| it[at]))[0]);
+        let (share, error) =
+            (100.0 * (1.0 - computing / measured), 100.0 * (predicted / measured - 1.0));
+        let rounds = percent(samples.iter().map(|[measured, predicted, _]| predicted / measured));
+        println!(
+            "| {name} | {share:.0}% | {measured:.3} s | {predicted:.3} s | {error:+.1}% | {rounds} |"
+        );
     }
-    println!("\n{}", std::fs::read_to_string(bench.folder.path().join("machine.toml"))?);
     Ok(())
 }
 

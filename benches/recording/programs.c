@@ -37,7 +37,7 @@ static double jacobi(void) {
 
 /* The power method on a short vector: an allreduce of 8 bytes in each step. */
 static double power(void) {
-    enum { LENGTH = 128, STEPS = 1000000 };
+    enum { LENGTH = 16, STEPS = 1000000 };
     double *vector = filled(LENGTH), norm = 1;
     for (int step = 0; step < STEPS; step++) {
         double sum = 0, scale = 1 / sqrt(norm);
