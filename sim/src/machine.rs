@@ -201,23 +201,33 @@ impl Machine {
     }
 }
 
+fn counted(count: u32, one: &str, several: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { several })
+}
+
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let joined = |sizes: Vec<u32>, joint| {
             sizes.iter().map(u32::to_string).collect::<Vec<_>>().join(joint)
         };
-        let nodes = |count| if count == 1 { "1 node".to_owned() } else { format!("{count} nodes") };
         let routers = match self.shape() {
             Shape::Dragonfly { groups, routers_per_group, .. } => {
-                format!("{groups} groups of {routers_per_group} routers")
+                format!(
+                    "{} of {}",
+                    counted(groups, "group", "groups"),
+                    counted(routers_per_group, "router", "routers")
+                )
             }
+            _ if self.wiring().routers() == 1 => "1 switch".to_owned(),
             Shape::FatTree { routers_per_level, .. } => {
                 format!("{} switches, the leaves", joined(routers_per_level, " + "))
             }
             Shape::HyperX { widths, .. } => format!("{} routers", joined(widths, "x")),
         };
-        let (all, each) = (nodes(self.nodes()), nodes(self.nodes_per_router()));
-        write!(f, "{} of {all} ({routers} with {each} each)", self.settings.family)
+        let [all, each] =
+            [self.nodes(), self.nodes_per_router()].map(|count| counted(count, "node", "nodes"));
+        let tail = if self.wiring().routers() == 1 { "" } else { " each" };
+        write!(f, "{} of {all} ({routers} with {each}{tail})", self.settings.family)
     }
 }
 

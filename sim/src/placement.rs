@@ -74,9 +74,9 @@ pub(crate) fn place(
         let Placement::Nodes(nodes) = placement else { continue };
         if nodes.len() != workload.ranks() as usize {
             return Err(SetupError::Traffic(format!(
-                "the placement of job {job} names {} nodes, and the job has {} ranks; give one node for each rank",
-                nodes.len(),
-                workload.ranks()
+                "the placement of job {job} needs one node for each of its {} ranks, and has {}",
+                workload.ranks(),
+                nodes.len()
             )));
         }
         nodes.iter().for_each(|node| ranks_on[node.index()] += 1);

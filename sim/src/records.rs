@@ -48,7 +48,7 @@ pub struct RoutingSwitch {
     pub hot_spot: bool,
 }
 
-/// A distribution of latencies, to within 1%.
+/// A distribution of latencies. The least and the most are exact, and the rest within 1%.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Latencies {
     /// The exact mean.

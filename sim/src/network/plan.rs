@@ -65,8 +65,8 @@ impl Plan {
         if self.capacity(class) < self.full_packet {
             let lanes = self.lanes_on(class).unwrap_or(1);
             return Err(SetupError::Machine(format!(
-                "switch.buffer = {} is too small: the routing's {} channels on {class} links, with {} queues each, \
-                 need a packet of {full} apiece; set switch.buffer to at least {}, or lower packet.payload",
+                "switch.buffer = {} is too small: each queue on {class} links (the routing's channels: {}, times \
+                 queues per channel: {}) needs a packet of {full}; set switch.buffer to at least {}, or lower packet.payload",
                 settings.buffer,
                 self.channels.on(class),
                 lanes / self.channels.on(class),

@@ -1,13 +1,16 @@
 //! What a run will cost, worked out without running it.
 
-use tracewind_workload::{Access, Bytes, Op, Rank, Schedule, SendMode};
+use tracewind_workload::{Access, Bytes, CollectiveKind, Op, Rank, Schedule, SendMode};
 
 use super::{Placed, Simulation};
+
+/// The most members of an all-to-all whose messages are counted.
+const SAMPLE: u32 = 64;
 
 /// The size of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Estimate {
-    /// The packets of one pass of every job, without those of congestion control.
+    /// About the packets of one pass of every job, without those of congestion control.
     pub packets: u64,
     /// A rough bound on the memory that the run needs, beside the loaded workloads.
     pub memory: Bytes,
@@ -72,13 +75,23 @@ impl Simulation<'_> {
                     Op::Collective { id, member, .. } => {
                         let collective = &job.workload.collectives()[id.index()];
                         let members = job.workload.members(collective.comm);
+                        let count = members.len() as u32;
+                        // Where each member sends to all, a large collective is judged by a sample of them.
+                        let stands_for = if collective.kind == CollectiveKind::Alltoall {
+                            count.div_ceil(SAMPLE)
+                        } else {
+                            1
+                        };
+                        let schedule = member
+                            .is_multiple_of(stands_for)
+                            .then(|| Schedule::new(collective, count, &settings.algorithms));
                         for transfer in
-                            Schedule::new(collective, members.len() as u32, &settings.algorithms)
-                                .sends(member)
+                            schedule.into_iter().flat_map(|schedule| schedule.sends(member))
                         {
+                            let senders = u64::from(stands_for.min(count - member));
                             add(
                                 members[transfer.to as usize],
-                                send(transfer.bytes, SendMode::Standard),
+                                send(transfer.bytes, SendMode::Standard).saturating_mul(senders),
                             );
                         }
                     }

@@ -46,6 +46,14 @@ fn an_idle_path_takes_its_latencies_and_the_slowest_links_rate_once() {
                         ns(400) + wire + ns(400),
                         "{words}, {bytes} B to node {node}"
                     );
+                    assert!(
+                        outcome.latency.mean == wire
+                            && outcome
+                                .latency
+                                .quantiles
+                                .iter()
+                                .all(|&(_, latency)| latency == wire)
+                    );
                     let path = outcome.critical_path.unwrap();
                     assert_eq!(
                         (path.overhead, path.wire),
