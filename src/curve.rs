@@ -28,6 +28,8 @@ pub struct Curve {
     pub warm_up: Option<Time>,
     /// How long it is measured; by default the engine chooses.
     pub measure: Option<Time>,
+    /// Whether to look for the saturation load too, which takes some ten more points.
+    pub saturation: bool,
 }
 
 /// What a [`Curve`] measured.
@@ -94,7 +96,11 @@ impl Curve {
             Ok((index, series[index].sweep.at(load, threads).inspect(|_| count())?))
         })?;
         let saturations = in_parallel(&series, threads, |it, threads| {
-            Ok(it.sweep.saturation(threads).inspect(|_| count())?)
+            Ok(self
+                .saturation
+                .then(|| it.sweep.saturation(threads))
+                .transpose()
+                .inspect(|_| count())?)
         })?;
 
         let warnings =
@@ -116,7 +122,7 @@ impl Curve {
         &self,
         series: &[Series],
         points: &[(usize, LoadPoint)],
-        saturations: &[f64],
+        saturations: &[Option<f64>],
     ) -> Table {
         let name = |it: &Series| match label(self.grid.values(&it.picks)) {
             label if label.is_empty() => it.config.get("routing"),
@@ -154,6 +160,7 @@ impl Curve {
         for (option, time) in [("--warm-up", self.warm_up), ("--measure", self.measure)] {
             command.extend(time.map(|time| format!("{option}={}ps", time.0)));
         }
+        command.extend((!self.saturation).then(|| "--no-saturation".to_owned()));
         command.push(format!("--nodes={}", self.nodes));
         for (run, series) in series.iter().enumerate() {
             draft.settings(run, &command, &settings_file(&series.config.values()))?;

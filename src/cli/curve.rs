@@ -30,6 +30,9 @@ pub(super) struct Args {
     /// How long it is measured
     #[arg(long, value_name = "TIME")]
     measure: Option<Time>,
+    /// Measure only these loads, and do not look for the saturation load
+    #[arg(long, conflicts_with = "report")]
+    no_saturation: bool,
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
@@ -47,6 +50,7 @@ impl Args {
             nodes: self.nodes,
             warm_up: self.warm_up,
             measure: self.measure,
+            saturation: !self.no_saturation,
         };
         let output = self.destination.output();
         let curves =
@@ -63,8 +67,12 @@ impl Args {
             .iter()
             .try_for_each(|machine| print::out(format_args!("Machine: {machine}")))?;
         for rows in rows.chunk_by(|a, b| a["run"] == b["run"]) {
-            let (name, saturation) =
-                (text(&rows[0]["label"]), decimal(&rows[0]["saturation_load"]));
+            let (name, load) = (text(&rows[0]["label"]), &rows[0]["saturation_load"]);
+            let saturation = if load.is_null() {
+                String::new()
+            } else {
+                format!(" saturates at a load of {}", decimal(load))
+            };
             let table = print::table(
                 0,
                 rows,
@@ -77,10 +85,7 @@ impl Args {
                     ("", &|row| if row["saturated"] == true { "saturated" } else { "" }.to_owned()),
                 ],
             );
-            print::out(format_args!(
-                "\n{} under {name} saturates at a load of {saturation}\n\n{table}",
-                curve.pattern
-            ))?;
+            print::out(format_args!("\n{} under {name}{saturation}\n\n{table}", curve.pattern))?;
         }
         Ok(())
     }
