@@ -13,7 +13,7 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 const TRACEWIND: &str = env!("CARGO_BIN_EXE_tracewind");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const ROUNDS: usize = 13;
+const ROUNDS: usize = 9;
 const LAMMPS: &str = "lmp -log none -screen none -var cells 12 -var steps 1000 -in melt.lammps";
 
 struct Bench {

@@ -123,19 +123,6 @@ pub(super) fn access(number: i64) -> Parsed<Access> {
 
 /// A collective's kind, its root, what the member knows of the sizes, and those.
 pub(super) fn collective(numbers: &[i64]) -> Parsed<Box<Call>> {
-    use CollectiveKind::*;
-    const KINDS: [CollectiveKind; 10] = [
-        Barrier,
-        Broadcast,
-        Reduce,
-        Allreduce,
-        Gather,
-        Scatter,
-        Allgather,
-        Alltoall,
-        ReduceScatter,
-        Scan,
-    ];
     let &[kind, root, ref share @ ..] = numbers else { return Err(MISSHAPEN.into()) };
     let share = match *share {
         [0] => Share::Unknown,
@@ -144,5 +131,5 @@ pub(super) fn collective(numbers: &[i64]) -> Parsed<Box<Call>> {
         [3, ref sizes @ ..] => Share::Each(sizes.iter().copied().map(size).collect::<Parsed<_>>()?),
         _ => return Err(MISSHAPEN.into()),
     };
-    Ok(Call::new(choose(&KINDS, kind)?, share).root(natural(root)?).into())
+    Ok(Call::new(choose(CollectiveKind::ALL, kind)?, share).root(natural(root)?).into())
 }
