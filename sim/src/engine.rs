@@ -181,9 +181,10 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
         }
     }
 
-    /// Whether most events so far were in windows that threads would have been quicker at.
+    /// Whether most windows so far, and the latest ones, are those that threads would be quicker at.
     pub(crate) fn is_dense(&self) -> bool {
-        self.course.company.0 > 3 * DENSE as usize * self.course.company.1
+        let Course { company: (sum, events), density, .. } = self.course;
+        sum > 3 * DENSE as usize * events && density >= 2.0 * DENSE
     }
 
     fn exchange(&mut self) {

@@ -3,8 +3,9 @@
 use tracewind_workload::{Op, OpId, Time};
 
 use super::ledger::Strand;
-use super::{DONE, Event, Replay};
+use super::{DONE, Event, POSTED, Replay};
 use crate::Activity;
+use crate::slab::prefetch;
 
 impl Replay<'_> {
     /// How long an operation computes on this machine.
@@ -38,6 +39,8 @@ impl Replay<'_> {
             if strand.clock > self.nics.now
                 && (issues || matches!(op, None | Some(Op::Recv { .. })))
             {
+                // Other ranks will have pushed this one's next operations out of the cache by then.
+                prefetch(state.ops, id.index() + 3);
                 return self.timer(rank, strand.clock, Event::Resume(rank));
             }
             let Some(op) = op else { return self.finish(rank) };
@@ -85,7 +88,7 @@ impl Replay<'_> {
         for op in first.index()..first.index() + count as usize {
             let done = state.states[op] & DONE != 0;
             state.pending += u32::from(!done);
-            received += u64::from(done && matches!(state.ops[op], Op::Recv { .. }));
+            received += u64::from(done && state.states[op] & POSTED != 0);
         }
         if received > 0 {
             self.work(rank, self.settings.overhead * received, Activity::Overhead);
@@ -97,12 +100,14 @@ impl Replay<'_> {
         let state = &mut self.ranks[rank as usize];
         state.states[op.index()] |= DONE;
         if state.awaited.contains(&op.0) {
-            let activity = match state.ops[op.index()] {
-                Op::Recv { .. } => Activity::Receive,
-                Op::Send { .. } => Activity::Send,
-                Op::Collective { .. } => Activity::Collective,
-                _ => Activity::OneSided,
-            };
+            // Only receives are posted. To ask the state spares a cache miss in a long program.
+            let activity =
+                match (state.states[op.index()] & POSTED == 0).then(|| state.ops[op.index()]) {
+                    None => Activity::Receive,
+                    Some(Op::Send { .. }) => Activity::Send,
+                    Some(Op::Collective { .. }) => Activity::Collective,
+                    _ => Activity::OneSided,
+                };
             self.wake(rank, strand, activity);
         }
     }
