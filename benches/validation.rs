@@ -48,14 +48,17 @@ fn dragonfly() -> Outcome {
 /// Each cell is ours, then the published one.
 fn hyperx() -> Outcome {
     println!("| | `{}` |\n|---|---|---|---|---|---|---|", HYPERX_ROUTINGS.join("` | `"));
-    // The paper's routers arbitrate by age.
-    let paper = Preset::HyperX.settings().with("switch.arbitration", "oldest-first")?;
     for (pattern, published) in PUBLISHED {
         print!("| `{pattern}` |");
         for (routing, published) in HYPERX_ROUTINGS.into_iter().zip(published) {
             print!(
                 " {:.1} ({published}) |",
-                100.0 * saturation(paper.clone().with("routing", routing)?, pattern, 4096)?
+                100.0
+                    * saturation(
+                        Preset::HyperX.settings().with("routing", routing)?,
+                        pattern,
+                        4096
+                    )?
             );
         }
         println!();

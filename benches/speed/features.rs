@@ -4,13 +4,15 @@ use tracewind::sim::{Congestion, Family, Queueing, routings as all_routings};
 use tracewind::workload::{Algorithms, CollectiveKind};
 
 use crate::Outcome;
-use crate::process::{back_to_back, both_ways, half_load, run, tracewind};
+use crate::process::{back_to_back, both_ways, run, tracewind, uniform};
 
-/// Uniform traffic at half load, against Dragonfly `minimal` with default settings.
+/// Uniform traffic at a load that Valiant routing can still carry, against Dragonfly `minimal` with default settings.
 fn against_minimal(settings: &str) -> Outcome {
     let nodes = if settings.contains("machine=") { 1000 } else { 1056 };
-    let [minimal, own] =
-        back_to_back([half_load(1056, 250, "routing=minimal"), half_load(nodes, 250, settings)])?;
+    let [minimal, own] = back_to_back([
+        uniform(0.4, 1056, 250, "routing=minimal"),
+        uniform(0.4, nodes, 250, settings),
+    ])?;
     println!(
         "{:5.1} M hops/s  {:4.2} of minimal  {:4.0} MiB  {settings}",
         own.rate(),

@@ -8,7 +8,7 @@ use std::process::Command;
 use tracewind::parsers::{LoadOptions, load};
 
 use crate::Outcome;
-use crate::process::{back_to_back, half_load, once, run};
+use crate::process::{back_to_back, once, run, uniform};
 
 /// The same machine and load for 1,000 cycles, with packets of one phit, which is CAMINOS at its quickest.
 const CAMINOS_RUN: &str = "Configuration {
@@ -57,8 +57,8 @@ pub(crate) fn caminos() -> Outcome {
     let replay = |messages| run(&format!("gen:uniform,ranks=1056,{messages} routing=minimal"));
     let [mut peer, open_loop, packets, messages] = back_to_back([
         peer,
-        half_load(1056, 1000, "routing=minimal"),
-        replay("bytes=4KiB,messages=1,gap=0,iterations=500"),
+        uniform(0.5, 1056, 1000, "routing=minimal"),
+        replay("bytes=4KiB,messages=500,gap=260ns"),
         replay("bytes=16KiB,messages=200,gap=2242ns"),
     ])?;
     peer.hops = CAMINOS_HOPS;
@@ -66,7 +66,7 @@ pub(crate) fn caminos() -> Outcome {
         ("CAMINOS 0.6.3", peer),
         ("the same open-loop traffic", open_loop),
         ("an MPI replay at half load, messages of four packets", messages),
-        ("an MPI replay, messages of one packet", packets),
+        ("the same, messages of one packet", packets),
     ] {
         println!(
             "{:6.2} M hops/s  {:5.1} x  {:4.0} MiB  {name}",

@@ -13,7 +13,7 @@ use wait4::Wait4;
 use crate::Outcome;
 
 /// Others' use of the machine only ever adds time, so each figure is the least of this many.
-const REPEATS: usize = 3;
+const REPEATS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
@@ -91,10 +91,10 @@ pub(crate) fn library(case: &str) -> Outcome<Command> {
     Ok(command)
 }
 
-/// Uniform traffic at half load on at least `nodes` nodes, for `microseconds`.
-pub(crate) fn half_load(nodes: u32, microseconds: u32, settings: &str) -> Command {
+/// Uniform traffic at `load` on at least `nodes` nodes, for `microseconds`.
+pub(crate) fn uniform(load: f64, nodes: u32, microseconds: u32, settings: &str) -> Command {
     tracewind(&format!(
-        "curve uniform --loads 0.5 --no-saturation --nodes {nodes} --warm-up 0 --measure {microseconds}us {settings} --json --threads 1"
+        "curve uniform --loads {load} --no-saturation --nodes {nodes} --warm-up 0 --measure {microseconds}us {settings} --json --threads 1"
     ))
 }
 

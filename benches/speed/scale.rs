@@ -1,7 +1,7 @@
 //! Hard shapes of workload, large machines, threads and many runs.
 
 use crate::Outcome;
-use crate::process::{back_to_back, both_ways, half_load, library, once, run, tracewind};
+use crate::process::{back_to_back, both_ways, library, once, run, tracewind, uniform};
 
 pub(crate) fn shapes() -> Outcome {
     [
@@ -21,8 +21,8 @@ pub(crate) fn shapes() -> Outcome {
 
 pub(crate) fn sizes() -> Outcome {
     let [small, large] = back_to_back([
-        half_load(1056, 1000, "routing=minimal"),
-        half_load(16_512, 64, "routing=minimal"),
+        uniform(0.5, 1056, 1000, "routing=minimal"),
+        uniform(0.5, 16_512, 64, "routing=minimal"),
     ])?;
     println!(
         "16,512 nodes: {:.1} M hops/s, {:.2} of the rate on 1,056, in {:.0} MiB",
@@ -60,9 +60,9 @@ pub(crate) fn sizes() -> Outcome {
 
 pub(crate) fn threads() -> Outcome {
     for workload in [
-        "gen:stencil,dims=32x32x16,bytes=100kB placement=random",
+        "gen:stencil,dims=32x32x16,bytes=100kB,iterations=4 placement=random",
         "gen:alltoall,ranks=1056,bytes=8KiB",
-        "gen:incast,ranks=1056,bytes=1MB",
+        "gen:incast,ranks=1056,bytes=4MB",
         "traces/mg-A-64.tar.zst",
     ] {
         let [one, two] = back_to_back(

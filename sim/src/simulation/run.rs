@@ -9,6 +9,9 @@ use crate::network::Layout;
 use crate::replay::{Cast, End, Log, Replay, Seat};
 use crate::{JobId, JobRecord, Observer, Outcome, Progress, RunError};
 
+/// An incast is dense while it fills the buffers, and sparse long before it has delivered this many.
+const TRIAL_PACKETS: u64 = 8192;
+
 /// How far a job has come.
 #[derive(Clone, Copy, Default)]
 struct Career {
@@ -27,7 +30,7 @@ struct Run<'a> {
 }
 
 impl Simulation<'_> {
-    /// A `trial` gives up, before the observer has seen anything, if its first stretch is dense.
+    /// A `trial` gives up, before the observer has had any record, if it stays dense for its first packets.
     pub(crate) fn run_in_shards(
         &self,
         shards: usize,
@@ -61,15 +64,18 @@ impl Simulation<'_> {
         }
         loop {
             run.engine.advance(Time::LIMIT);
-            if std::mem::take(&mut trial) && run.engine.is_dense() {
+            trial &= run.engine.is_dense();
+            if !trial {
+                run.flush(observer);
+            } else if run.engine.tally().packets >= TRIAL_PACKETS {
                 return Ok(None);
             }
-            run.flush(observer);
             let next = run.engine.next_time();
             if watch || next.is_none() {
                 run.settle()?;
             }
             if run.foreground().all(|job| run.careers[job.index()].began.is_none()) {
+                run.flush(observer);
                 return Ok(Some(run.outcome(&seats)));
             }
             match run.engine.next_time() {
