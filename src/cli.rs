@@ -21,7 +21,6 @@ mod study;
 mod task;
 mod timeline;
 
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -36,10 +35,10 @@ use tracewind::Error;
     after_help = "\
 Examples:
   tracewind example demo
-  tracewind compare demo/ft-A-64.tar.zst --machine demo/machine.toml --routing all --out results --report
+  tracewind compare demo/ft-A-64.tar.zst --machine demo/machine.toml --routing all
   tracewind run gen:alltoall,ranks=256 --machine fat-tree --json
 
-Exit codes: 0 done, 1 a failure of the computer, 2 bad usage or input, 3 the workload cannot complete."
+Exit codes: 0 done, 1 the computer failed, 2 bad usage or input, 3 the workload cannot complete."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -87,12 +86,6 @@ pub(crate) fn main() -> ExitCode {
 }
 
 fn fail(error: Error) -> ExitCode {
-    match error {
-        // A reader such as `head` has all that it wants.
-        Error::Write(_, error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
-        error => {
-            print::note(format_args!("error: {error}"));
-            ExitCode::from(error.fault() as u8)
-        }
-    }
+    print::note(format_args!("error: {error}"));
+    ExitCode::from(error.fault() as u8)
 }

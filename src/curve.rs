@@ -3,17 +3,36 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tracewind_sim::{LoadPoint, Sweep};
+use tracewind_sim::{LoadPoint, PlacementPolicy, Sweep};
 use tracewind_workload::Time;
 
-use crate::error::refuse;
-use crate::input::{Config, label, settings_file};
-use crate::results::{Kind, Manifest, Table, latency_columns, table};
-use crate::study::{distinct, setting_columns};
-use crate::work::{in_parallel, threads};
-use crate::{Event, Grid, Listener, Output, Result};
+use crate::error::{Result, refuse};
+use crate::input::{Config, Grid, label, settings_file};
+use crate::results::{
+    Draft, Kind, Manifest, Output, Table, distinct, latency_columns, setting_columns, table,
+};
+use crate::work::{Event, Listener, in_parallel, threads};
 
 /// A traffic pattern, offered at several loads to each combination of machine and settings.
+///
+/// ```
+/// use tracewind::{Curve, Grid};
+///
+/// let mut grid = Grid::default();
+/// grid.vary("routing", ["minimal", "valiant"])?;
+/// let curve = Curve {
+///     pattern: "uniform".to_owned(),
+///     grid,
+///     loads: vec![0.1, 0.3],
+///     nodes: 64,
+///     warm_up: None,
+///     measure: None,
+///     saturation: false,
+/// };
+/// let points = curve.run(None, None, &|_| ())?.points.to_frame();
+/// assert_eq!(points.height(), 4);
+/// # Ok::<(), tracewind::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Curve {
     /// The pattern with its parameters, such as `uniform`.
@@ -74,8 +93,11 @@ impl Curve {
             let config = Config { settings: sweep.settings().clone(), ..point.config };
             Ok(Series { picks: point.picks, config, sweep })
         })?;
-        if series.iter().any(|it| it.config.placement_file.is_some()) {
-            refuse!("a curve loads every node, so it takes no placement file");
+        let is_placed = |it: &Config| {
+            it.placement_file.is_some() || it.get("placement") != PlacementPolicy::Linear.name()
+        };
+        if series.iter().any(|it| is_placed(&it.config)) {
+            refuse!("a curve's pattern is between nodes and not ranks, so it takes no placement");
         }
 
         let rows: Vec<_> = (0..series.len())
@@ -152,7 +174,7 @@ impl Curve {
     }
 
     fn write(&self, curves: &Curves, series: &[Series], output: &Output) -> Result<()> {
-        let mut draft = output.draft()?;
+        let mut draft = Draft::new(output)?;
         draft.table("curve", &curves.points)?;
         let loads = self.loads.iter().map(f64::to_string).collect::<Vec<_>>().join(",");
         let mut command =
@@ -167,6 +189,6 @@ impl Curve {
         }
         let mut manifest = Manifest::new(Kind::Curve, &self.pattern);
         manifest.notes.clone_from(&curves.notes);
-        draft.publish(&manifest)
+        draft.publish(&manifest, None).map(drop)
     }
 }

@@ -147,6 +147,6 @@ impl From<Error> for Failure {
 
 /// Returns [`Error::Invalid`] with a formatted text.
 macro_rules! refuse {
-    ($($text:tt)+) => { return Err($crate::Error::Invalid(format!($($text)+))) };
+    ($($text:tt)+) => { return Err($crate::error::Error::Invalid(format!($($text)+))) };
 }
 pub(crate) use refuse;

@@ -1,5 +1,6 @@
 //! What users write: settings and lists of them, jobs, and machine and placement files.
 
+mod axis;
 mod config;
 mod document;
 mod grid;
@@ -8,10 +9,12 @@ mod machine_file;
 mod placement;
 mod text;
 
+pub use axis::split_list;
+pub(crate) use axis::{Axis, Choice, is_one_value};
 pub(crate) use config::Config;
 pub(crate) use document::{Item, read_document};
 pub use grid::Grid;
-pub(crate) use grid::{Axis, Choice, POLICIES, label};
+pub(crate) use grid::{POLICIES, label};
 pub use job::{JobSpec, Source};
 pub use machine_file::machine_file;
 pub(crate) use machine_file::settings_file;

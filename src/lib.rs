@@ -18,8 +18,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Study::plan`] and [`Plan::execute`] add progress, Parquet files and resuming. To build a
-//! workload in code, or to drive the engine without tables, use [`workload`] and [`sim`].
+//! An [`Execution`] adds progress, Parquet files and resuming. [`Curve`] measures latency against
+//! load, and [`Timeline`] writes a replay for Perfetto. To build a workload in code, or to drive the
+//! engine without tables, use [`workload`] and [`sim`].
 
 mod curve;
 mod error;
@@ -32,13 +33,21 @@ mod work;
 
 pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
-pub use input::{Grid, JobSpec, Source, machine_file};
+pub use input::{Grid, JobSpec, Source};
 pub use report::write_report;
-pub use results::{Output, SCHEMA_VERSION, Table, check_file, save_inspection, write_file};
-pub use study::{Execution, Plan, Results, Slurm, Study, run_task};
+pub use results::{Output, SCHEMA_VERSION, Table};
+pub use study::{Execution, Plan, Results, Slurm, Study};
 pub use timeline::Timeline;
 pub use work::{Event, Listener};
 pub use {
     polars, tracewind_parsers as parsers, tracewind_recorder as recorder, tracewind_sim as sim,
     tracewind_workload as workload,
+};
+
+// What only the command needs. It may change in any release.
+#[doc(hidden)]
+pub use {
+    input::{machine_file, split_list},
+    results::{check_file, save_inspection, write_file},
+    study::run_task,
 };

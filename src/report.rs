@@ -12,9 +12,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::error::refuse;
-use crate::results::{Kind, PATH_PARTS, Saved};
-use crate::{Result, write_file};
+use crate::error::{Result, refuse};
+use crate::results::{Kind, PATH_PARTS, REPORT, Saved, write_file};
 
 /// The most runs that the page can show in detail. The ranking has them all.
 const DETAILED: usize = 40;
@@ -46,7 +45,7 @@ pub fn write_report(folder: &Path) -> Result<PathBuf> {
     // Without a `<`, no name can end the element that holds the data.
     let data = data.to_string().replace('<', "\\u003c");
 
-    let path = folder.join("report.html");
+    let path = folder.join(REPORT);
     let data = format!("<script id=\"data\" type=\"application/json\">{data}</script>");
     write_file(&path, |file| writeln!(file, "{PAGE}{data}\n</html>"))?;
     Ok(path)

@@ -1,17 +1,27 @@
 //! Results as tables, and the folder that holds them.
 
+mod combination;
+mod details;
+mod draft;
+mod figures;
 mod file;
 mod folder;
-mod measured;
+mod manifest;
 mod parquet;
+mod saved;
 mod table;
 mod traffic;
 
+pub(crate) use combination::{distinct, setting_columns};
+pub(crate) use details::{Details, messages_table};
+pub(crate) use draft::Draft;
+pub(crate) use figures::{Figures, PATH_PARTS, latency_columns};
 pub(crate) use file::temporary_in;
 pub use file::{check_file, write_file};
 pub use folder::Output;
-pub(crate) use folder::{DRAFTS, Draft, Kind, Manifest, Saved};
-pub(crate) use measured::{Details, Figures, PATH_PARTS, latency_columns, messages_table};
+pub(crate) use folder::{DRAFTS, REPORT};
+pub(crate) use manifest::{Kind, Manifest};
+pub(crate) use saved::Saved;
 pub use table::Table;
 pub(crate) use table::table;
 pub use traffic::save_inspection;

@@ -1,7 +1,9 @@
 //! A study: job mixes times machines times settings times seeds. One replay is the smallest study.
 
+mod baseline;
 mod execute;
 mod file;
+mod loader;
 mod local;
 mod plan;
 mod remarks;
@@ -14,14 +16,15 @@ mod summary;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use baseline::Reference;
 pub use execute::Execution;
 pub use plan::Plan;
-pub(crate) use plan::{distinct, setting_columns};
-pub(crate) use replay::Replay;
+use replay::Replay;
 pub use results::Results;
 pub use slurm::{Slurm, run_task};
 
-use crate::{Grid, JobSpec, Place, Result};
+use crate::error::Result;
+use crate::input::{Grid, JobSpec};
 
 /// What to replay, on which machines and under which settings.
 #[derive(Clone, Debug)]
@@ -50,13 +53,6 @@ impl Mix {
     fn new(jobs: Vec<JobSpec>) -> Self {
         Self { name: jobs.iter().map(JobSpec::name).collect::<Vec<_>>().join(" + "), jobs }
     }
-}
-
-/// Values that the baseline has, as the user wrote them.
-#[derive(Clone, Debug)]
-struct Reference {
-    text: String,
-    place: Option<Place>,
 }
 
 impl Study {

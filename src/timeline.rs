@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use tracewind_sim::{JobId, MessageRecord, Observer, Outcome, Progress, Span};
 use tracewind_workload::{Rank, Time};
 
-use crate::error::refuse;
-use crate::work::threads;
-use crate::{Event, Listener, Result, Study, check_file, write_file};
+use crate::error::{Result, refuse};
+use crate::results::{check_file, write_file};
+use crate::study::Study;
+use crate::work::{Event, Listener, threads};
 
 /// The most slices and arrows. Perfetto's page runs out of memory not far above.
 const LIMIT: usize = 3_000_000;
@@ -19,6 +20,17 @@ const LIMIT: usize = 3_000_000;
 const PATH: u32 = 1;
 
 /// The part of a replay that a timeline shows.
+///
+/// ```
+/// use tracewind::{Study, Timeline};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("timeline.json");
+/// let first_four = Timeline { ranks: vec![0..=3], ..Timeline::default() };
+/// let study = Study::new("gen:alltoall,ranks=8,bytes=16KiB")?;
+/// assert_eq!(first_four.write(&study, &path, false, &|_| ())?, 4 * 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     /// The ranks, in every job; none means all.

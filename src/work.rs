@@ -6,7 +6,7 @@ use std::thread;
 
 use tracewind_workload::Time;
 
-use crate::Result;
+use crate::error::Result;
 
 /// Something that a user who waits would like to know.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -55,9 +55,13 @@ def check_study(page: Page, folder: Path) -> None:
 def check_curves(page: Page, folder: Path) -> None:
     points = pl.read_parquet(folder / "curve.parquet")
     saved = dict(zip(points["label"], points["saturation_load"]))
-    shown = {row["policy"]: float(row["saturation load"]) for row in ranking(page)}
+    shown = {row["policy"]: row.get("saturation load") for row in ranking(page)}
     assert shown.keys() == saved.keys()
-    assert all(abs(shown[label] - saved[label]) <= 5.01e-4 for label in saved)
+    for label, load in shown.items():
+        if load is None:
+            assert saved[label] is None and page.locator(".lead").count() == 0
+        else:
+            assert abs(float(load) - saved[label]) <= 5.01e-4
 
 
 def check(browser: Browser, folder: Path) -> None:

@@ -5,7 +5,6 @@ use std::num::NonZeroU32;
 use tracewind::Result;
 
 use super::options::{Choices, Jobs};
-use super::ranking;
 use super::replay::Replays;
 
 /// Replay a workload under every combination of some lists, and rank the outcomes
@@ -40,13 +39,6 @@ impl Args {
         if let Some(baseline) = &self.baseline {
             study = study.against(baseline);
         }
-        self.replays.carry_out(&study, false, |results, machines| {
-            ranking::print(
-                results,
-                machines,
-                self.baseline.is_some(),
-                self.replays.destination.json,
-            )
-        })
+        self.replays.rank(&study, false, self.baseline.is_some())
     }
 }

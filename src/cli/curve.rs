@@ -14,7 +14,7 @@ use super::progress;
 #[command(after_help = "\
 Examples:
   tracewind curve uniform --loads 0.1,0.5,0.9
-  tracewind curve shift,by=8 --loads 0.05:0.5:0.05 --routing minimal,valiant,ugal --out curves --report")]
+  tracewind curve shift,by=8 --loads 0.05:0.5:0.05 --routing minimal,valiant --out curves --report")]
 pub(super) struct Args {
     /// A traffic pattern; see `tracewind list patterns`
     pattern: String,
@@ -31,7 +31,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME")]
     measure: Option<Time>,
     /// Measure only these loads, and do not look for the saturation load
-    #[arg(long, conflicts_with = "report")]
+    #[arg(long)]
     no_saturation: bool,
     #[command(flatten)]
     choices: Choices,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use tracewind::{Error, Output, Result};
+use tracewind::{Error, Result, check_file, write_file};
 
 use super::print;
 
@@ -16,7 +16,7 @@ const FILES: [(&str, &[u8]); 3] = [
     (STUDY, include_bytes!("example/study.toml")),
 ];
 
-/// Write a trace of NAS FT, a machine file and a study to a new folder
+/// Write a trace of NAS FT, a machine file and a study to a folder
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tracewind example demo")]
 pub(super) struct Args {
@@ -30,12 +30,11 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        Output { folder: self.dir.clone(), force: self.force }.check()?;
-        fs::create_dir_all(&self.dir)
-            .and_then(|()| {
-                FILES.iter().try_for_each(|(name, bytes)| fs::write(self.dir.join(name), bytes))
-            })
-            .map_err(|error| Error::Write(self.dir.clone(), error))?;
+        fs::create_dir_all(&self.dir).map_err(|error| Error::Write(self.dir.clone(), error))?;
+        FILES.iter().try_for_each(|(name, _)| check_file(&self.dir.join(name), self.force))?;
+        for (name, bytes) in FILES {
+            write_file(&self.dir.join(name), |file| file.write_all(bytes))?;
+        }
         let [trace, machine, study] = [TRACE, MACHINE, STUDY].map(|name| {
             shlex::try_quote(&self.dir.join(name).to_string_lossy())
                 .unwrap_or_default()

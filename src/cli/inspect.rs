@@ -1,13 +1,12 @@
 //! `tracewind inspect`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
-use tracewind::{Event, Failure, Fault, Output, Result, Source, save_inspection};
+use tracewind::{Failure, Fault, Output, Result, save_inspection};
 
-use super::options::Overrides;
+use super::options::Input;
 use super::print::{self, count, decimal, size, text, time};
-use super::progress;
 
 /// Say what a workload holds, and whether it can complete
 #[derive(clap::Args)]
@@ -16,10 +15,8 @@ Examples:
   tracewind inspect trace.tar.zst
   tracewind inspect dumps/ --set trace.lenient=true --json --out matrix")]
 pub(super) struct Args {
-    /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
-    workload: String,
     #[command(flatten)]
-    overrides: Overrides,
+    input: Input,
     /// Write the traffic matrix to DIR/traffic.parquet, and the counts to DIR/inspect.json
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -33,19 +30,15 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let (_, options) = self.overrides.after(&[])?.only()?;
         let output = self.out.map(|folder| Output { folder, force: self.force });
         output.iter().try_for_each(Output::check)?;
-        let workload = progress::shown(|listener| {
-            listener(Event::Loading(&self.workload));
-            Source::new(&self.workload, Path::new("")).load(&options)
-        })?;
+        let workload = self.input.load()?;
         let stall = workload.check().err();
         let mut summary =
             serde_json::to_value(workload.summary()).expect("a summary is plain data");
         summary["can_complete"] = stall.is_none().into();
         if let Some(output) = output {
-            save_inspection(&self.workload, &workload, &format!("{summary:#}\n"), &output)?;
+            save_inspection(&self.input.workload, &workload, &format!("{summary:#}\n"), &output)?;
             print::note(format_args!("Wrote the traffic matrix to {}", output.folder.display()));
         }
         if self.json { print::json(summary) } else { describe(&summary) }?;

@@ -3,10 +3,31 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use tracewind::sim::Settings;
-use tracewind::{Error, Grid, JobSpec, Output, Result, Study, write_report};
+use tracewind::workload::Workload;
+use tracewind::{
+    Error, Event, Grid, JobSpec, Output, Result, Source, Study, split_list, write_report,
+};
 
-use super::print;
+use super::{print, progress};
+
+/// A workload that is read, and not replayed.
+#[derive(clap::Args)]
+pub(super) struct Input {
+    /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
+    pub(super) workload: String,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Input {
+    pub(super) fn load(&self) -> Result<Workload> {
+        let (_, options) = self.overrides.after(&[])?.only()?;
+        progress::shown(|listener| {
+            listener(Event::Loading(&self.workload));
+            Source::new(&self.workload, Path::new("")).load(&options)
+        })
+    }
+}
 
 /// The workloads of one run.
 #[derive(clap::Args)]
@@ -94,7 +115,7 @@ impl Overrides {
         let mut grid = Grid::default();
         let given: Vec<_> = options.iter().filter(|(_, lists)| !lists.is_empty()).collect();
         for (key, lists) in &given {
-            grid.vary(key, lists.iter().flat_map(|list| split(key, list)))?;
+            grid.vary(key, lists.iter().flat_map(|list| split_list(key, list)))?;
         }
         for pair in &self.set {
             let refuse = |cause: &str| Error::Invalid(format!("--set {pair}: {cause}"));
@@ -103,28 +124,11 @@ impl Overrides {
             if given.iter().any(|(option, _)| *option == key.trim().trim_end_matches(".scheme")) {
                 return Err(refuse("an option gives the same setting"));
             }
-            grid.vary(key, split(key, list))?;
+            grid.vary(key, split_list(key, list))?;
         }
         self.format.iter().try_for_each(|format| grid.vary("trace.format", [format]))?;
         Ok(grid)
     }
-}
-
-/// The values in a list: commas part them, unless they stand within brackets or within a file's name.
-/// For a setting that is a list itself, `4,4,4` is one value, and `4x4,8x8` or `[4,4],[8,8]` are two.
-fn split<'a>(key: &str, list: &'a str) -> Vec<&'a str> {
-    let printed = || Settings::default().with(key, list).and_then(|settings| settings.get(key));
-    let one_list =
-        !list.contains(['[', 'x']) && printed().is_ok_and(|value| value.starts_with('['));
-    if one_list || Path::new(list).is_file() {
-        return vec![list];
-    }
-    let mut depth = 0;
-    let parts = list.split(|letter| {
-        depth += i32::from(letter == '[') - i32::from(letter == ']');
-        letter == ',' && depth == 0
-    });
-    parts.collect()
 }
 
 /// Where results go.
@@ -168,19 +172,4 @@ pub(super) struct Threads {
     /// The most threads to use; results do not depend on it [default: one per core]
     #[arg(long, value_name = "N")]
     pub(super) threads: Option<NonZeroUsize>,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::split;
-
-    #[test]
-    fn commas_part_values_but_not_a_value_that_is_a_list() {
-        assert_eq!(split("link.latency", "10 ns,20 ns"), ["10 ns", "20 ns"]);
-        assert_eq!(split("queueing.queues", "2,4"), ["2", "4"]);
-        assert_eq!(split("topology.widths", "4,4,4"), ["4,4,4"]);
-        assert_eq!(split("topology.widths", "4x4,8x8"), ["4x4", "8x8"]);
-        assert_eq!(split("topology.widths", "[4, 4],[16]"), ["[4, 4]", "[16]"]);
-        assert_eq!(split("link.slow.between", "0-1,3-17"), ["0-1,3-17"]);
-    }
 }

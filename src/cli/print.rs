@@ -11,10 +11,14 @@ use tracewind::{Error, Result};
 /// A row of a result table.
 pub(super) type Row = Map<String, Value>;
 
-/// Prints a result.
+/// Prints a result. A reader such as `head` may leave early, and the exit code still tells how the work went.
 pub(super) fn out(text: impl Display) -> Result<()> {
-    writeln!(io::stdout().lock(), "{text}")
-        .map_err(|error| Error::Write("the output".into(), error))
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Write("the output".into(), error))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn json(value: impl Into<Value>) -> Result<()> {

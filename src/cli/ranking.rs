@@ -5,15 +5,7 @@ use tracewind::{Result, Results};
 use super::print::{self, Row, decimal, percent, text, time};
 
 /// `against_baseline` adds speed-ups, which with one seed and no named baseline would only repeat the ratios.
-pub(super) fn print(
-    results: &Results,
-    machines: &[String],
-    against_baseline: bool,
-    json: bool,
-) -> Result<()> {
-    if json {
-        return print::json(results.runs.to_json());
-    }
+pub(super) fn print(results: &Results, machines: &[String], against_baseline: bool) -> Result<()> {
     machines.iter().try_for_each(|machine| print::out(format_args!("Machine: {machine}")))?;
     let rows = results.summary.to_json();
     let shared = results.jobs.height() > results.runs.height() - results.failures.len();

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tracewind::workload::Bytes;
-use tracewind::{Execution, Failure, Plan, Result, Results, Study};
+use tracewind::{Execution, Failure, Result, Results, Study};
 
 use super::options::{Destination, Threads};
-use super::print::{self, count, size, text};
-use super::progress;
+use super::print::{self, Row, count, size, text};
+use super::{progress, ranking};
 
 /// The failed runs that are spelt out. The `runs` table has them all.
 const FAILURES_SHOWN: usize = 10;
@@ -31,6 +31,16 @@ pub(super) struct Replays {
 }
 
 impl Replays {
+    /// Carries out the study, and prints its ranking.
+    pub(super) fn rank(&self, study: &Study, on_slurm: bool, against_baseline: bool) -> Result<()> {
+        self.carry_out(study, on_slurm, |results, machines| {
+            if self.destination.json {
+                return print::json(results.runs.to_json());
+            }
+            ranking::print(results, machines, against_baseline)
+        })
+    }
+
     /// Carries out the study, and lets `show` print its results and the machines' descriptions.
     pub(super) fn carry_out(
         &self,
@@ -44,7 +54,9 @@ impl Replays {
         let plan = progress::shown(|listener| study.plan(listener))?;
         plan.notes().iter().for_each(print::note);
         if self.dry_run {
-            return self.list(&plan);
+            let estimates = plan.estimates().to_json();
+            self.list(&estimates)?;
+            return verdict(&plan.failures(), estimates.len());
         }
         let machines = plan.machines();
         if self.destination.json {
@@ -63,36 +75,24 @@ impl Replays {
         let (threads, memory, messages) = (self.threads.threads, self.memory, self.messages);
         let execution = Execution { threads, memory, output, messages, on_slurm };
         let results = progress::shown(|listener| plan.execute(&execution, listener))?;
-        let (runs, failed) = (results.runs.height(), results.failures.len());
-        print::note(format_args!(
-            "Finished {} of {runs} runs in {:.1?}",
-            runs - failed,
-            start.elapsed()
-        ));
+        let runs = results.runs.height();
+        let finished = in_words(runs - results.failures.len());
+        print::note(format_args!("Finished {finished} in {:.1?}", start.elapsed()));
         if self.destination.json {
             results.remarks.iter().flatten().for_each(print::note);
         }
         self.destination.finish()?;
         show(&results, &machines)?;
-
-        let Some((_, first)) = results.failures.first() else { return Ok(()) };
-        let lines = results
-            .failures
-            .iter()
-            .take(FAILURES_SHOWN)
-            .map(|(run, failure)| format!("\nrun {run}: {failure}"));
-        let cause = format!("{failed} of {runs} runs failed{}", lines.collect::<String>());
-        Err(Failure { fault: first.fault, cause }.into())
+        verdict(&results.failures, runs)
     }
 
-    fn list(&self, plan: &Plan) -> Result<()> {
-        let rows = plan.estimates().to_json();
+    fn list(&self, rows: &[Row]) -> Result<()> {
         if self.destination.json {
             return print::json(rows);
         }
         print::out(print::table(
             3,
-            &rows,
+            rows,
             &[
                 ("run", &|row| text(&row["run"])),
                 ("workload", &|row| text(&row["workload"])),
@@ -104,14 +104,29 @@ impl Replays {
             ],
         ))?;
         let column = |name| {
-            rows.iter()
-                .filter_map(move |row: &print::Row| row.get::<str>(name).and_then(Value::as_u64))
+            rows.iter().filter_map(move |row: &Row| row.get::<str>(name).and_then(Value::as_u64))
         };
         let packets = count(&column("estimated_packets").fold(0, u64::saturating_add).into());
         let memory = size(&column("estimated_memory_bytes").max().unwrap_or_default().into());
         print::out(format_args!(
-            "\n{} runs, about {packets} packets in all, and about {memory} for the largest run",
-            rows.len()
+            "\n{}: about {packets} packets in all, and about {memory} for the largest",
+            in_words(rows.len())
         ))
     }
+}
+
+fn in_words(runs: usize) -> String {
+    format!("{runs} {}", if runs == 1 { "run" } else { "runs" })
+}
+
+/// An error of the first failure's kind, if any run failed.
+fn verdict(failures: &[(usize, Failure)], runs: usize) -> Result<()> {
+    let Some((_, first)) = failures.first() else { return Ok(()) };
+    let lines = failures
+        .iter()
+        .take(FAILURES_SHOWN)
+        .map(|(run, failure)| format!("\nrun {run}: {failure}"));
+    let cause =
+        format!("{} of {} failed{}", failures.len(), in_words(runs), lines.collect::<String>());
+    Err(Failure { fault: first.fault, cause }.into())
 }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use tracewind::{Error, Result, Study};
 
-use super::ranking;
 use super::replay::Replays;
 
 /// Run a comparison that is kept in a file, here or on Slurm
 ///
 /// Each run is saved as it ends. The same command goes on after an interruption, and after a change to the
-/// study or to a trace it makes only the runs that the change affects.
+/// study or to a trace it makes only the runs that the change affects. Tables that it displaces move to
+/// DIR/earlier, unless --force lets it delete them.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -58,8 +58,6 @@ impl Args {
             let unclosed = || Error::Invalid(format!("--sbatch {options}: a quote is not closed"));
             study.slurm.options.extend(shlex::split(options).ok_or_else(unclosed)?);
         }
-        self.replays.carry_out(&study, on_slurm, |results, machines| {
-            ranking::print(results, machines, true, self.replays.destination.json)
-        })
+        self.replays.rank(&study, on_slurm, true)
     }
 }

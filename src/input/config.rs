@@ -6,7 +6,7 @@ use tracewind_parsers::LoadOptions;
 use tracewind_sim::Settings;
 
 use super::Placing;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The settings of the machine, of the trace readers, and a placement file.
 #[derive(Clone, Debug, Default)]

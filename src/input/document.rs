@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 use tracewind_workload::UnknownName;
 
 use super::text::read_text;
-use crate::{Error, Place, Result};
+use crate::error::{Error, Place, Result};
 
 /// A value of a TOML file, with the key that leads to it.
 #[derive(Clone, Debug)]

@@ -4,100 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use tracewind_parsers::LoadOptions;
-use tracewind_sim::{Congestion, Model, PlacementPolicy, Preset, Queueing, Settings, routings};
-use tracewind_workload::{Algorithms, CollectiveKind};
+use tracewind_sim::{Preset, Settings, routings};
 
-use super::config::{Change, Config};
-use super::machine_file::read_machine;
-use crate::error::refuse;
-use crate::{Error, Place, Result};
+use super::{Axis, Choice, Config};
+use crate::error::{Error, Result, refuse};
 
 /// The settings that have an option and a column of their own.
 pub(crate) const POLICIES: [&str; 5] = ["routing", "queueing", "congestion", "placement", "model"];
-
-/// One value of an [`Axis`].
-#[derive(Clone, Debug)]
-pub(crate) struct Choice {
-    pub(crate) name: String,
-    pub(crate) place: Option<Place>,
-    changes: Vec<Change>,
-    /// It came from `all`, so the user will not miss it where it makes no sense.
-    optional: bool,
-}
-
-impl Choice {
-    /// A choice that changes nothing yet.
-    pub(crate) fn named(name: &str, place: Option<&Place>) -> Self {
-        Self { name: name.to_owned(), place: place.cloned(), changes: Vec::new(), optional: false }
-    }
-
-    /// Makes the choice set `key` too. A path in `value` is relative to `folder`.
-    pub(crate) fn set(&mut self, key: &str, value: &str, folder: &Path) -> Result<()> {
-        self.changes.push(match Axis::key(key) {
-            "machine" => Change::Machine(Box::new(read_machine(value, folder)?)),
-            key => Change::new(key, value, folder)?,
-        });
-        Ok(())
-    }
-}
-
-/// A key and the values that it takes in turn.
-#[derive(Clone, Debug)]
-pub(crate) struct Axis {
-    pub(crate) key: String,
-    pub(crate) choices: Vec<Choice>,
-}
-
-impl Axis {
-    pub(crate) fn new(key: &str) -> Self {
-        Self { key: Self::key(key).to_owned(), choices: Vec::new() }
-    }
-
-    /// The one name of a key that has two.
-    pub(crate) fn key(key: &str) -> &str {
-        if key.trim() == "queueing.scheme" { "queueing" } else { key.trim() }
-    }
-
-    /// Adds a value, or for `all` every name that the key takes.
-    pub(crate) fn add(&mut self, value: &str, folder: &Path, place: Option<&Place>) -> Result<()> {
-        let all = self.names().filter(|_| value.trim() == "all");
-        let optional = all.is_some();
-        for name in all.unwrap_or_else(|| vec![value.trim()]) {
-            if self.choices.iter().all(|choice| choice.name != name) {
-                let mut choice = Choice { optional, ..Choice::named(name, place) };
-                choice.set(&self.key, name, folder).map_err(|error| error.at(place))?;
-                self.choices.push(choice);
-            }
-        }
-        if self.choices.len() > Self::LIMIT {
-            let cause = format!("`{}` has more than {} values", self.key, Self::LIMIT);
-            return Err(Error::Invalid(cause).at(place));
-        }
-        Ok(())
-    }
-
-    const LIMIT: usize = 10_000;
-
-    fn names(&self) -> Option<Vec<&'static str>> {
-        macro_rules! names {
-            ($type:ty) => {
-                <$type>::ALL.iter().map(|choice| choice.name()).collect()
-            };
-        }
-        Some(match &*self.key {
-            "machine" => names!(Preset),
-            "routing" => routings().map(|routing| routing.name).collect(),
-            "queueing" => names!(Queueing),
-            "congestion" => names!(Congestion),
-            "placement" => names!(PlacementPolicy),
-            "model" => names!(Model),
-            key => {
-                let kind: CollectiveKind = key.strip_prefix("collective.")?.parse().ok()?;
-                Algorithms::names(kind).collect()
-            }
-        })
-    }
-}
 
 /// Machines and settings, each with one value or several. It stands for every combination of them.
 #[derive(Clone, Debug)]
@@ -267,8 +180,12 @@ impl Grid {
                 text.contains(&format!("`{}`", choice.name)) || text.contains(&self.axes[axis].key);
             (used.contains(&(axis, picks[axis])), !named)
         });
+        // Unless it is varied, the label leaves out the machine, and a file may be at fault.
+        let machine = self.machine(picks);
+        let is_only_file = self.axes[0].choices.len() == 1 && machine.parse::<Preset>().is_err();
         error
             .within(&label(self.values(picks)))
+            .within(if is_only_file { machine } else { "" })
             .at(suspect.and_then(|(_, choice)| choice.place.as_ref()))
     }
 }

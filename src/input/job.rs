@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use tracewind_parsers::LoadOptions;
-use tracewind_workload::{Time, UnknownName, Workload};
+use tracewind_workload::{Time, UnknownName, Workload, generators};
 
 use super::Placing;
 use super::placement::absolute;
-use crate::error::refuse;
-use crate::{Error, Place, Result};
+use crate::error::{Error, Place, Result, refuse};
 
 /// Where a workload comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +31,18 @@ impl Source {
     /// Reads the trace, or runs the generator.
     pub fn load(&self, options: &LoadOptions) -> Result<Workload> {
         match self {
-            Self::Trace(path) => Ok(tracewind_parsers::load(path, options)?),
+            Self::Trace(path) => {
+                let text = path.file_name().unwrap_or_default().to_string_lossy();
+                if generators().any(|(name, ..)| text.split(',').next() == Some(name))
+                    && !path.exists()
+                {
+                    refuse!(
+                        "there is no trace {}; for the generator, write gen:{text}",
+                        path.display()
+                    );
+                }
+                Ok(tracewind_parsers::load(path, options)?)
+            }
             Self::Generator(spec) => tracewind_workload::generate(spec)
                 .map_err(|error| Error::from(error).within(&format!("gen:{spec}"))),
         }
@@ -61,7 +71,9 @@ impl JobSpec {
         let (mut workload, mut options) = (text.trim(), Vec::new());
         // A path may hold an `@` too.
         while let Some((rest, option)) = workload.rsplit_once('@') {
-            if option.contains('/') && !option.contains('=') || folder.join(workload).exists() {
+            if option.contains(['/', '.']) && !option.contains('=')
+                || folder.join(workload).exists()
+            {
                 break;
             }
             options.push(option.split_once('=').unwrap_or((option, "true")));

@@ -7,7 +7,7 @@ use tracewind_sim::{Machine, Preset, Settings};
 
 use super::config::{Change, Config};
 use super::read_document;
-use crate::Result;
+use crate::error::Result;
 
 /// The sections that describe hardware.
 const HARDWARE: [&str; 6] = ["topology.", "link.", "switch.", "packet.", "node.", "nic."];

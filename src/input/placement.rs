@@ -6,8 +6,7 @@ use std::sync::Arc;
 use tracewind_sim::{NodeId, Placement, PlacementPolicy};
 
 use super::text::read_text;
-use crate::error::refuse;
-use crate::{Error, Place, Result};
+use crate::error::{Error, Place, Result, refuse};
 
 /// Where a job's ranks go.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,8 +6,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::error::refuse;
-use crate::{Error, Result};
+use crate::error::{Error, Result, refuse};
 
 /// Room for a placement file of several million ranks.
 const LIMIT_MIB: u64 = 64;
@@ -15,15 +14,16 @@ const LIMIT_MIB: u64 = 64;
 /// The text of a file in UTF-8, or in UTF-16 with a byte-order mark, with its lines ending in `\n`.
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(Error::reading(path))?;
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     DecodeReaderBytesBuilder::new()
         .strip_bom(true)
         .build(file)
         .take(LIMIT_MIB << 20)
-        .read_to_string(&mut text)
+        .read_to_end(&mut bytes)
         .map_err(Error::reading(path))?;
-    if text.len() as u64 == LIMIT_MIB << 20 {
+    if bytes.len() as u64 == LIMIT_MIB << 20 {
         refuse!("{} is too long: the limit is {LIMIT_MIB} MiB", path.display());
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    // A stray byte does no harm in a comment, and in a value it is refused with its line.
+    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -6,7 +6,7 @@ use std::io;
 use serde_json::{Value, json};
 use tracewind_sim::Activity;
 
-use crate::Table;
+use crate::results::Table;
 
 /// About the most bars in one figure.
 const BARS: usize = 96;

@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use crate::Table;
+use crate::results::Table;
 
 pub(super) const COLUMNS: [&str; 9] = [
     "from_node",

@@ -188,7 +188,7 @@ function showCurves(points) {
   const [{ label, saturation_load: load }] = ranked;
   fill(
     "answer",
-    paragraph("lead", `${ranked.length > 1 ? "The highest saturation is that of" : "Saturation under"} ${label}: ${decimal(load)} of the link rate.`),
+    load != null && paragraph("lead", `${ranked.length > 1 ? "The highest saturation is that of" : "Saturation under"} ${label}: ${decimal(load)} of the link rate.`),
     sideBySide([element("div", { className: "card", id: "ranking" }, ranking)]),
   );
   update();

@@ -1,13 +1,12 @@
 //! Writes a single file whole or not at all.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use crate::error::refuse;
-use crate::{Error, Result};
+use crate::error::{Error, Result, refuse};
 
 /// A file that goes away unless it is given a name. Unlike most such files it is as readable as any other.
 pub(crate) fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
@@ -22,10 +21,13 @@ pub fn check_file(path: &Path, force: bool) -> Result<()> {
     if path.exists() && !force {
         refuse!("{} exists; choose another name, or add --force to replace it", path.display());
     }
-    if let Err(error) = temporary_beside(path) {
-        refuse!("cannot make {}: {}", path.display(), error.kind());
+    match temporary_beside(path).map_err(|error| error.kind()) {
+        Ok(_) => Ok(()),
+        Err(ErrorKind::NotFound) => {
+            refuse!("cannot make {}: there is no such folder", path.display())
+        }
+        Err(cause) => refuse!("cannot make {}: {cause}", path.display()),
     }
-    Ok(())
 }
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {

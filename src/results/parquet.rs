@@ -11,7 +11,7 @@ use polars_parquet::write::{
 };
 
 use super::{SCHEMA_VERSION, Table};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const ROW_GROUP: usize = 1 << 15;
 

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use tracewind_workload::{Algorithms, CollectiveKind, Schedule, Workload};
 
-use super::{Kind, Manifest, Output, Table, table};
-use crate::Result;
-use crate::error::refuse;
+use super::{Draft, Kind, Manifest, Output, Table, table};
+use crate::error::{Result, refuse};
 
 /// The most rows of an exact matrix: all pairs of 4,096 ranks, and as many again.
 const MOST_PAIRS: usize = 1 << 25;
@@ -78,10 +77,11 @@ pub fn save_inspection(
     output: &Output,
 ) -> Result<()> {
     let matrix = traffic(workload, 1)?.keyed("workload", name.to_owned());
-    let mut draft = output.draft()?;
+    let mut draft = Draft::new(output)?;
     let drafted =
         draft.table("traffic", &matrix).and_then(|()| draft.text("inspect.json", summary));
-    let published = drafted.and_then(|()| draft.publish(&Manifest::new(Kind::Inspection, name)));
+    let published =
+        drafted.and_then(|()| draft.publish(&Manifest::new(Kind::Inspection, name), None));
     output.discard_work();
-    published
+    published.map(drop)
 }

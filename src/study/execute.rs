@@ -8,13 +8,24 @@ use tracewind_workload::Bytes;
 use super::local::run_here;
 use super::store::{Ending, Slot, Store};
 use super::{Plan, Results, slurm};
-use crate::error::refuse;
-use crate::{Error, Event, Listener, Output, Result};
-
-/// Names the study file that began a folder.
-const ORIGIN: &str = "study";
+use crate::error::{Result, refuse};
+use crate::results::Output;
+use crate::work::{Event, Listener};
 
 /// How to carry out a [`Plan`].
+///
+/// ```
+/// use tracewind::{Execution, Output, Study, write_report};
+///
+/// # let scratch = tempfile::tempdir()?;
+/// # let folder = scratch.path().join("results");
+/// let study = Study::new("gen:alltoall,ranks=16")?.vary("routing", ["all"])?;
+/// let execution = Execution { output: Some(Output::new(&folder)), ..Execution::default() };
+/// study.plan(&|_| ())?.execute(&execution, &|event| eprintln!("{event:?}"))?;
+/// assert!(folder.join("links.parquet").exists());
+/// write_report(&folder)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Execution {
     /// The most threads to use; by default one per core.
@@ -32,17 +43,7 @@ pub struct Execution {
 impl super::Study {
     /// Refuses a folder that cannot take the results, before any time is spent on loading.
     pub fn check_output(&self, output: &Output) -> Result<()> {
-        self.claim(output).check()
-    }
-
-    /// A study may replace its own earlier results.
-    fn claim(&self, output: &Output) -> Output {
-        let began = fs::read(output.work().join(ORIGIN)).ok();
-        let own = self
-            .origin
-            .as_ref()
-            .is_some_and(|path| began.as_deref() == Some(path.as_os_str().as_encoded_bytes()));
-        Output { force: output.force || own, ..output.clone() }
+        output.check_for(self.origin.as_deref())
     }
 }
 
@@ -64,28 +65,25 @@ impl Plan<'_> {
                 listener,
             )?);
         };
-        let output = self.study.claim(output);
-        output.check()?;
+        self.study.check_output(output)?;
         let is_new = !output.folder.exists();
         let store = Store::new(output.work(), execution.messages);
-        if let Some(origin) = &self.study.origin {
-            let write =
-                || fs::write(store.folder().join(ORIGIN), origin.as_os_str().as_encoded_bytes());
-            fs::create_dir_all(store.folder())
-                .and_then(|()| write())
-                .map_err(Error::writing(store.folder()))?;
-        }
+        self.study.origin.iter().try_for_each(|study| output.claim(study))?;
 
         let slots: Vec<Slot> = self.runs.iter().map(|run| store.slot(&run.replay)).collect();
         let endings = self.complete(&store, &slots, execution, listener)?;
         let results = self.results(endings);
-        if let Ok(results) = &results {
-            self.write(results, &slots, execution.messages, &output)?;
+        if let Ok(results) = &results
+            && let Some(kept) = self.write(results, &slots, execution.messages, output)?
+        {
+            listener(Event::Note(&format!("The earlier tables are now in {}", kept.display())));
         }
         // A study file's runs are kept for when the study grows.
         if self.study.origin.is_none() && !execution.on_slurm {
-            output.discard_work();
-            if is_new && results.is_err() {
+            if results.is_ok() {
+                output.discard_work();
+            } else if is_new {
+                output.discard_work();
                 let _ = fs::remove_dir(&output.folder);
             }
         }

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use tracewind_sim::Settings;
+
 use super::{Mix, Reference, Study};
-use crate::error::refuse;
-use crate::input::{Axis, Choice, Item, POLICIES, read_document};
-use crate::{Error, JobSpec, Result};
+use crate::error::{Error, Result, refuse};
+use crate::input::{Axis, Choice, Item, JobSpec, POLICIES, is_one_value, read_document};
 
 const KEYS: [&str; 16] = [
     "name",
@@ -49,18 +50,16 @@ impl Study {
                 }
                 "set" | "vary" => {
                     for entry in item.flattened()? {
-                        let values = if item.key == "set" {
-                            std::slice::from_ref(&entry)
-                        } else {
-                            entry.list()
-                        };
-                        axes.push((axis(&entry.key, values)?, entry));
+                        axes.push((setting(&entry, item.key == "vary")?, entry));
                     }
                 }
                 "variant" => variants = Some(item),
                 "seeds" => study.seeds = item.parse("a number of seeds, from 1 up")?,
                 "baseline" => study.baseline = baseline(item)?,
                 "slurm" => item.entries()?.iter().try_for_each(|entry| study.read_slurm(entry))?,
+                key if Settings::keys().any(|(it, _)| it.split('.').next() == Some(key)) => {
+                    return Err(item.expected("under `[set]` or `[vary]`, or in a machine file"));
+                }
                 _ => return Err(item.unknown(&KEYS)),
             }
         }
@@ -133,6 +132,25 @@ impl Study {
         }
         Ok(())
     }
+}
+
+/// An entry of `[set]`, or of `[vary]` if it `is_list`.
+fn setting(entry: &Item, is_list: bool) -> Result<Axis> {
+    let key = &*entry.key;
+    if KEYS.contains(&key) && key != "seed" && !POLICIES.contains(&key) {
+        return Err(entry.expected("above the first `[table]`, since all below one is part of it"));
+    }
+    let values = if is_list { entry.list() } else { std::slice::from_ref(entry) };
+    // `widths = [4, 8]` may mean one machine or two.
+    if let Ok(items) = values.iter().map(Item::text).collect::<Result<Vec<_>>>()
+        && items.len() > 1
+        && is_one_value(key, &items.join(","))
+    {
+        return Err(
+            entry.expected("a list of lists: [[a, b]] is one value, and [[a], [b]] are two")
+        );
+    }
+    axis(key, values)
 }
 
 fn axis(key: &str, values: &[Item]) -> Result<Axis> {

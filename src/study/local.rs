@@ -9,9 +9,9 @@ use tracewind_workload::{Bytes, Time};
 
 use super::Replay;
 use super::store::{Ending, Frames, Slot, Store};
+use crate::error::{Error, Result};
 use crate::results::{Details, messages_table};
-use crate::work::{in_parallel, threads};
-use crate::{Error, Event, Listener, Result};
+use crate::work::{Event, Listener, in_parallel, threads};
 
 /// Runs the replays in this process, and saves each in its slot if there is a store.
 pub(super) fn run_here(

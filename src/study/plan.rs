@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tracewind_workload::UnknownName;
-
-use super::replay::{Loaded, Loader, Replay, Setup};
-use super::{Reference, Study};
-use crate::error::refuse;
-use crate::input::{Axis, Config, POLICIES, label};
-use crate::results::{Table, table};
-use crate::{Error, Grid, Listener, Result};
+use super::Study;
+use super::loader::{Loaded, Loader};
+use super::replay::{Replay, Setup};
+use crate::error::{Error, Failure, Result, refuse};
+use crate::input::{Grid, label};
+use crate::results::{Table, distinct, setting_columns, table};
+use crate::work::{Event, Listener};
 
 /// A study with its workloads loaded and its runs listed.
 #[derive(Debug)]
@@ -74,66 +73,13 @@ impl Study {
     /// The only replay of a study that has one.
     pub(crate) fn only_replay(&self, listener: Listener) -> Result<Replay> {
         self.grid.check_single()?;
-        Ok(self.plan(listener)?.runs.swap_remove(0).replay)
+        let mut plan = self.plan(listener)?;
+        if plan.runs.len() > 1 {
+            refuse!("the study has {} runs, where one is wanted", plan.runs.len());
+        }
+        plan.notes().iter().for_each(|note| listener(Event::Note(note)));
+        Ok(plan.runs.swap_remove(0).replay)
     }
-}
-
-impl Reference {
-    /// The axes and choices that the text names. An axis of one value is no part of a comparison.
-    fn resolve(&self, grid: &Grid) -> Result<Vec<(usize, usize)>> {
-        let axes = || grid.axes.iter().enumerate().filter(|(_, axis)| axis.key != "seed");
-        let find = |text: &str| {
-            let pair = text.split_once('=').map(|(key, value)| (Axis::key(key), value.trim()));
-            let mut found = axes().filter_map(|(index, axis)| {
-                let named = |name: &str| name == text.trim() || pair == Some((&axis.key, name));
-                Some((index, axis.choices.iter().position(|choice| named(&choice.name))?))
-            });
-            match (found.next(), found.next()) {
-                (Some(only), None) => Ok(only),
-                (Some(_), Some(_)) => {
-                    refuse!("the baseline `{text}` is a value of two lists; write KEY={text}")
-                }
-                _ => {
-                    let of_key =
-                        axes().filter(|(_, axis)| pair.is_none_or(|(key, _)| key == axis.key));
-                    let names =
-                        of_key.flat_map(|(_, axis)| &axis.choices).map(|choice| &*choice.name);
-                    Err(UnknownName::new("baseline", text, names).into())
-                }
-            }
-        };
-        let mut found = match find(&self.text) {
-            Ok(only) => vec![only],
-            Err(_) => self.text.split(',').map(find).collect::<Result<_>>()?,
-        };
-        found.retain(|&(axis, _)| grid.axes[axis].choices.len() > 1);
-        Ok(found)
-    }
-}
-
-/// The items in order, each once.
-pub(crate) fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut seen = HashSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
-}
-
-/// The columns that say which combination of a grid each row is: the machine, the policies and what varies.
-pub(crate) fn setting_columns(grid: &Grid, rows: &[(&[usize], &Config, String)]) -> Table {
-    let mut table = table!((picks, ..) in rows => "machine": grid.machine(picks).to_owned());
-    for key in POLICIES {
-        let value = |config: &Config, placement: &String| {
-            if key == "placement" { placement.clone() } else { config.get(key) }
-        };
-        table.push(key, rows.iter().map(|(_, config, placement)| value(config, placement)));
-    }
-    let has_column = |key: &str| key == "machine" || key == "seed" || POLICIES.contains(&key);
-    for (index, axis) in grid.varied().filter(|(_, axis)| !has_column(&axis.key)) {
-        table.push(
-            axis.key.clone(),
-            rows.iter().map(|(picks, ..)| axis.choices[picks[index]].name.clone()),
-        );
-    }
-    table
 }
 
 impl Plan<'_> {
@@ -174,6 +120,13 @@ impl Plan<'_> {
             self.setups().flat_map(|setup| &setup.warnings).map(|text| format!("warning: {text}")),
         );
         distinct(notes)
+    }
+
+    /// The runs that are known to fail before they start, by number.
+    pub fn failures(&self) -> Vec<(usize, Failure)> {
+        let runs = self.runs.iter().enumerate();
+        runs.filter_map(|(number, run)| Some((number, run.replay.setup.as_ref().err()?.clone())))
+            .collect()
     }
 
     /// The values of the varied axes that `keep` accepts, as a name.

@@ -1,84 +1,17 @@
 //! One replay, checked and ready: its jobs with their workloads, and its resolved settings.
 
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use tracewind_parsers::LoadOptions;
 use tracewind_sim::{
     Estimate, Job, JobId, Observer, Outcome, Progress, RunError, SetupError, Shape, Simulation,
 };
-use tracewind_workload::Workload;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::input::{Config, Placing};
+use super::loader::{Loaded, Loader};
+use crate::error::{Error, Failure, Fault, Result};
+use crate::input::{Config, JobSpec, Placing};
 use crate::results::Figures;
-use crate::{Error, Event, Failure, Fault, JobSpec, Listener, Result, Source};
-
-/// A workload in memory, which every run that replays it shares.
-#[derive(Debug)]
-pub(crate) struct Loaded {
-    pub(crate) workload: Workload,
-    fingerprint: OnceLock<u128>,
-}
-
-impl Loaded {
-    /// A hash of all that the workload holds, wherever and in whatever format it is kept.
-    fn fingerprint(&self) -> u128 {
-        *self.fingerprint.get_or_init(|| {
-            let mut hashing = Hashing(Xxh3::new());
-            tracewind_parsers::save(&self.workload, &mut hashing).expect("a hash takes any bytes");
-            hashing.0.digest128()
-        })
-    }
-}
-
-/// Hashes what is written, so that a large trace is not held twice.
-struct Hashing(Xxh3);
-
-impl io::Write for Hashing {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Loads each workload once.
-pub(crate) struct Loader<'a> {
-    listener: Listener<'a>,
-    known: Vec<(Source, LoadOptions, Result<Arc<Loaded>, Failure>)>,
-}
-
-impl<'a> Loader<'a> {
-    pub(crate) fn new(listener: Listener<'a>) -> Self {
-        Self { listener, known: Vec::new() }
-    }
-
-    /// A workload that cannot complete fails only its own runs. Any other error is the user's to mend first.
-    fn load(
-        &mut self,
-        job: &JobSpec,
-        options: &LoadOptions,
-    ) -> Result<Result<Arc<Loaded>, Failure>> {
-        if let Some((.., loaded)) =
-            self.known.iter().find(|known| known.0 == job.source && known.1 == *options)
-        {
-            return Ok(loaded.clone());
-        }
-        (self.listener)(Event::Loading(&job.workload));
-        let loaded = match job.source.load(options) {
-            Ok(workload) => Ok(Arc::new(Loaded { workload, fingerprint: OnceLock::new() })),
-            Err(error) if error.fault() == Fault::Stall => Err(error.into()),
-            Err(error) => return Err(error.at(job.place.as_ref())),
-        };
-        self.known.push((job.source.clone(), options.clone(), loaded.clone()));
-        Ok(loaded)
-    }
-}
 
 /// What is known of a replay before it runs.
 #[derive(Debug)]
@@ -100,10 +33,12 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub(crate) fn new(jobs: &[JobSpec], config: Config, loader: &mut Loader) -> Result<Self> {
+    pub(crate) fn new(jobs: &[JobSpec], mut config: Config, loader: &mut Loader) -> Result<Self> {
         let mut jobs = jobs.to_vec();
-        if let Some(job) = jobs.iter_mut().find(|job| job.placement.is_none()) {
-            job.placement.clone_from(&config.placement_file);
+        match jobs.iter_mut().find(|job| job.placement.is_none()) {
+            Some(job) => job.placement.clone_from(&config.placement_file),
+            // It places no job, so the results must not name it.
+            None => config.placement_file = None,
         }
         let loaded: Result<Vec<_>> =
             jobs.iter().map(|job| loader.load(job, &config.trace)).collect();

@@ -1,15 +1,16 @@
 //! Gathers a study's runs into its tables, and writes them.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::store::{Ending, Slot};
 use super::summary::Case;
 use super::{Plan, Replay};
+use crate::error::{Error, Failure, Result};
 use crate::input::settings_file;
 use crate::results::{
-    Details, Draft, Figures, Kind, Manifest, Table, messages_table, table, traffic_blocks,
+    Details, Draft, Figures, Kind, Manifest, Output, Table, messages_table, table, traffic_blocks,
 };
-use crate::{Error, Failure, Output, Result};
 
 /// The small tables of a study. The large ones are only ever on disk.
 #[derive(Clone, Debug)]
@@ -99,15 +100,15 @@ impl Plan<'_> {
         )
     }
 
-    /// Writes every table, and the settings of every run.
+    /// Writes every table, and the settings of every run. Returns where earlier tables went, if any did.
     pub(super) fn write(
         &self,
         results: &Results,
         slots: &[Slot],
         messages: bool,
         output: &Output,
-    ) -> Result<()> {
-        let mut draft = output.draft()?;
+    ) -> Result<Option<PathBuf>> {
+        let mut draft = Draft::new(output)?;
         draft.table("runs", &results.runs)?;
         draft.table("jobs", &results.jobs)?;
         draft.table("summary", &results.summary)?;
@@ -146,7 +147,7 @@ impl Plan<'_> {
         manifest.shapes =
             self.setups().map(|setup| (setup.topology.clone(), setup.shape.clone())).collect();
         (manifest.notes, manifest.remarks) = (self.notes(), results.remarks.clone());
-        draft.publish(&manifest)
+        draft.publish(&manifest, self.study.origin.as_deref())
     }
 }
 

@@ -9,11 +9,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Replay;
+use super::loader::Loader;
 use super::local::run_here;
-use super::replay::Loader;
 use super::store::{Ending, Slot, Store};
-use crate::input::Config;
-use crate::{Error, Event, Failure, Fault, JobSpec, Listener, Result};
+use crate::error::{Error, Failure, Fault, Result};
+use crate::input::{Config, JobSpec};
+use crate::work::{Event, Listener};
 
 /// How a study is handed to Slurm.
 #[derive(Clone, Debug, Default)]

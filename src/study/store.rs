@@ -12,8 +12,8 @@ use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Replay;
+use crate::error::{Error, Failure, Result};
 use crate::results::{DRAFTS, Details, Figures, Table, temporary_in};
-use crate::{Error, Failure, Result};
 
 /// How a run ended.
 pub(super) type Ending = Result<Figures, Failure>;

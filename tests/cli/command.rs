@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use tracewind::sim::Settings;
 
-use crate::support::{Ended, SMALL_SHIFT, Scratch, assert_mentions};
+use crate::support::{DEADLOCK, Ended, SMALL_SHIFT, Scratch, assert_mentions};
 
 #[test]
 fn list_has_every_setting_and_each_default_is_accepted() {
@@ -29,14 +29,14 @@ fn list_has_every_setting_and_each_default_is_accepted() {
 fn every_subcommand_has_examples_and_completions() {
     let scratch = Scratch::new();
     let completions = scratch.ok("completions bash");
-    for name in [
-        "run", "compare", "study", "curve", "inspect", "convert", "report", "timeline", "machine",
-        "list",
-    ] {
-        assert_mentions(
-            &scratch.ok(&format!("{name} --help")),
-            &["Example", &format!("  tracewind {name} ")],
-        );
+    let names = "run compare study curve inspect convert record calibrate report timeline machine list example";
+    for name in names.split(' ') {
+        let help = scratch.ok(&format!("{name} --help"));
+        let examples = help.split_once("\nExample").unwrap().1.lines().skip(1);
+        // One that is wrapped cannot be copied.
+        for example in examples.take_while(|line| !line.is_empty()) {
+            assert!(example.starts_with(&format!("  tracewind {name} ")), "{help}");
+        }
         assert_mentions(&completions, &[name]);
     }
 }
@@ -48,13 +48,16 @@ fn output_in_a_pipe_is_plain_and_a_closed_pipe_is_no_error() {
     let ended = scratch.run(&line);
     assert!(!ended.out.contains(['\x1b', '\r']) && !ended.err.contains(['\x1b', '\r']));
 
-    for line in [&line, "list", "completions zsh"] {
+    scratch.write("cycle.goal", DEADLOCK);
+    for (line, code) in
+        [(&*line, 0), ("list", 0), ("completions zsh", 0), ("inspect cycle.goal", 3)]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ended = Ended::from(
             scratch.command(line).stdout(writer).stderr(Stdio::piped()).output().unwrap(),
         );
-        assert_eq!(ended.code, Some(0), "{}", ended.err);
+        assert_eq!(ended.code, Some(code), "{}", ended.err);
     }
 }
 
@@ -64,5 +67,5 @@ fn the_example_comes_with_the_program() {
     scratch.ok("example demo");
     assert_eq!(scratch.json("inspect demo/ft-A-64.tar.zst")["ranks"], 64);
     assert_eq!(scratch.rows("study demo/study.toml --dry-run").len(), 3 * 2 * 3);
-    scratch.refuses("example demo", 2, &["not empty"]);
+    scratch.refuses("example demo", 2, &["ft-A-64.tar.zst exists", "--force"]);
 }

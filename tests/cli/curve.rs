@@ -35,3 +35,8 @@ fn loads_that_are_no_fraction_of_the_link_rate_are_refused() {
         );
     }
 }
+
+#[test]
+fn a_placement_that_would_change_nothing_is_refused() {
+    Scratch::new().refuses("curve shift,by=8 --placement linear,random", 2, &["no placement"]);
+}

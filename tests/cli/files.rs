@@ -87,14 +87,14 @@ fn a_converted_trace_replays_to_the_same_picosecond() {
     let scratch = Scratch::new();
     scratch
         .write("is.tar.zst", std::fs::read(repository().join("traces/is-A-64.tar.zst")).unwrap());
-    scratch.ok("convert is.tar.zst is.twd");
+    scratch.ok("convert is.tar.zst is.tw");
     assert_eq!(
-        scratch.json("run is.twd")["completion_time_ns"],
+        scratch.json("run is.tw")["completion_time_ns"],
         scratch.json("run is.tar.zst")["completion_time_ns"]
     );
-    scratch.refuses("convert gen:uniform is.twd", 2, &["exists", "--force"]);
-    scratch.refuses("convert missing.vef is.twd --force", 2, &["missing.vef"]);
-    assert_eq!(scratch.json("inspect is.twd")["p2p_messages"], 63);
+    scratch.refuses("convert gen:uniform is.tw", 2, &["exists", "--force"]);
+    scratch.refuses("convert missing.vef is.tw --force", 2, &["missing.vef"]);
+    assert_eq!(scratch.json("inspect is.tw")["p2p_messages"], 63);
 }
 
 #[test]

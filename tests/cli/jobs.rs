@@ -33,6 +33,18 @@ fn two_flows_on_one_link_each_take_twice_as_long() {
 }
 
 #[test]
+fn the_results_name_the_placement_that_was_used() {
+    let scratch = Scratch::new();
+    scratch.write("ping.goal", ping(8)).write("nodes.txt", "0\n5\n");
+    let placement =
+        |job: &str| scratch.json(&format!("run {job} --placement nodes.txt"))["placement"].clone();
+    assert_eq!(
+        [placement("ping.goal"), placement("ping.goal@placement=random")],
+        ["nodes.txt", "random"]
+    );
+}
+
+#[test]
 fn a_mix_in_a_study_file_is_the_run_of_the_command_line() {
     let scratch = Scratch::new();
     scratch.write("in/a@b.goal", ping(1 << 20)).write("in/nodes.txt", "0\n40\n").write(

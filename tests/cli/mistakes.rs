@@ -29,7 +29,8 @@ fn mistakes_on_the_command_line_name_the_nearest_valid_word() {
     for (options, hint) in mistakes {
         scratch.refuses(&format!("compare {SMALL_SHIFT} {options}"), 2, &[hint]);
     }
-    scratch.refuses("run missing.vef", 2, &["missing.vef"]);
+    scratch.refuses("run missing@home.vef", 2, &["missing@home.vef", "No such file"]);
+    scratch.refuses("run stencil,dims=4x4", 2, &["gen:stencil,dims=4x4"]);
 }
 
 #[test]
@@ -41,6 +42,7 @@ fn mistakes_in_machine_and_placement_files_have_their_line() {
         ("# mine\n[switch]\nbuffer = 256 KiB\n", "m.toml:3", "buffer = 256 KiB"),
         ("[switch]\nvoq = true\nvoq = false\n", "m.toml:3", "duplicate"),
         ("preset = \"manycor\"\n", "m.toml:1", "`manycore`"),
+        ("[topology]\nkind = \"hyperx\"\ngroups = 3\n", "m.toml", "topology.groups"),
     ];
     for (text, place, cause) in machines {
         scratch.write("m.toml", text).refuses(
@@ -49,6 +51,9 @@ fn mistakes_in_machine_and_placement_files_have_their_line() {
             &[place, cause],
         );
     }
+    // In Latin-1, which only the value cannot bear.
+    scratch.write("m.toml", b"# caf\xe9\n[link]\nlatency = \"1 \xb5s\"\n");
+    scratch.refuses("machine m.toml", 2, &["m.toml:3"]);
     scratch.write("ping.goal", ping(8));
     scratch.write("nodes.txt", "0\n\n1 5\n").refuses(
         "run ping.goal --placement nodes.txt",
@@ -83,6 +88,9 @@ fn mistakes_in_a_study_have_their_line_and_no_run_starts() {
         ("[[mix]]\njobs = [{ workload = \"gen:uniform\", strat = \"1 us\" }]", "`start`"),
         ("routing = \"ugal\"\nset.routing = \"par\"", "only once"),
         ("routing = \"all\"\nvariant = [{ name = \"a\", routing = \"par\" }]", "has a list"),
+        ("[vary]\ntopology.widths = [4, 4]", "list of lists"),
+        ("[set]\nseeds = 3", "above the first"),
+        ("\n[link]\nlatency = \"1 ns\"", "`[set]`"),
         ("[slurm]\nopts = []", "`options`"),
     ];
     for (rest, cause) in mistakes {
@@ -108,6 +116,7 @@ fn a_workload_that_cannot_complete_says_who_waits_for_whom() {
         assert_eq!(ended.code, Some(3));
         assert_mentions(&ended.err, &["cannot complete"]);
     }
+    assert_eq!(scratch.run("run lonely.goal --dry-run").code, Some(3));
     assert_eq!(scratch.json("inspect lonely.goal --set trace.lenient=true")["can_complete"], true);
 }
 

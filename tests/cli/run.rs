@@ -63,6 +63,19 @@ fn the_tables_agree_with_each_other_and_with_the_workload() {
 }
 
 #[test]
+fn the_load_is_right_however_long_the_run() {
+    let scratch = Scratch::new();
+    scratch.write("ping.goal", ping(1000));
+    scratch.ok("run ping.goal@start=3000000s --set topology.nodes_per_router=4 --out out");
+    // 1,032 bytes at 80 ps each, on two of the 2,112 links to and from nodes.
+    let load = scratch.table("out/load");
+    let busy = load.iter().filter(|it| it["class"] == "node").map(|it| {
+        2112.0 * number(&it["utilisation"]) * (number(&it["end_ns"]) - number(&it["start_ns"]))
+    });
+    assert_close(&busy.sum::<f64>().into(), 2.0 * 82.56, 0.01);
+}
+
+#[test]
 fn every_table_records_its_schema_version() {
     let scratch = Scratch::new();
     scratch.ok(&format!("run {SMALL_SHIFT} --out out"));

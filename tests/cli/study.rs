@@ -108,7 +108,47 @@ fn a_change_to_a_trace_or_a_setting_is_never_served_an_old_result() {
     scratch.write("s.toml", format!("{study}[set]\nnode.overhead = \"0 ns\""));
     expect(1042.56 + 80.0 + 1.0 + 131.0 - 800.0);
 
+    // Each change has moved the tables before it aside, whole.
+    assert_close(&scratch.table("out/earlier/1/runs")[0]["completion_time_ns"], 1042.56, 1e-6);
+    assert_close(&scratch.table("out/earlier/2/runs")[0]["completion_time_ns"], 1122.56, 1e-6);
+    scratch.ok("report out/earlier/4");
+
     scratch.write("another.toml", study).refuses("study another.toml --out out", 2, &["not empty"]);
+}
+
+#[test]
+fn a_study_deletes_nothing_without_force() {
+    let scratch = Scratch::new();
+    scratch.write("s.toml", format!("workloads = \"{SMALL_SHIFT}\""));
+    let exists = |name: &str| scratch.path("out").join(name).exists();
+    scratch.ok("study s.toml --out out --messages --report");
+    scratch.ok("study s.toml --out out --messages");
+    assert!(exists("report.html") && !exists("earlier"));
+
+    scratch.write("out/summary.csv", "annotated");
+    assert_mentions(&scratch.run("study s.toml --out out").err, &["out/earlier/1"]);
+    assert_eq!(scratch.read("out/earlier/1/summary.csv"), "annotated");
+    assert_eq!(scratch.table("out/earlier/1/messages").len(), 72);
+    assert!(exists("earlier/1/settings/run-0.toml") && !exists("report.html"));
+
+    scratch.ok("study s.toml --out out --seeds 2 --force");
+    assert!(exists("earlier/1/runs.parquet") && !exists("earlier/2"));
+}
+
+#[test]
+fn the_runs_of_an_unfinished_study_are_safe_from_other_commands() {
+    let scratch = Scratch::new();
+    scratch
+        .write("s.toml", format!("workloads = \"{SMALL_SHIFT}\""))
+        .ok("study s.toml --out whole");
+    // As an interruption leaves it.
+    fs::create_dir(scratch.path("out")).unwrap();
+    fs::rename(scratch.path("whole/.saved"), scratch.path("out/.saved")).unwrap();
+    for line in ["run gen:shift,ranks=2", "inspect gen:shift,ranks=2", "curve uniform"] {
+        scratch.refuses(&format!("{line} --out out"), 2, &["unfinished study", "s.toml"]);
+    }
+    scratch.write("cycle.goal", DEADLOCK).refuses("run cycle.goal --out out --force", 3, &[]);
+    assert_mentions(&scratch.run("study s.toml --out out").err, &["1 of 1 runs are saved"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! Turns the engine's records into figures and tables.
+//! What a run measured as a whole: its row of the `runs` table.
 
 use serde::{Deserialize, Serialize};
-use tracewind_sim::{Activity, Latencies, LinkEnd, LinkRecord, Load, MessageRecord, Outcome};
+use tracewind_sim::{Latencies, Outcome};
 use tracewind_workload::Time;
 
 use super::{Table, table};
@@ -82,7 +82,7 @@ pub(crate) fn latency_columns<'a>(rows: impl Iterator<Item = &'a Latencies>) -> 
 }
 
 /// When the engine stopped. Background jobs go on until a window's edge, just past the completion time.
-fn end(outcome: &Outcome) -> Time {
+pub(super) fn end(outcome: &Outcome) -> Time {
     let links = outcome.links.iter().map(|link| link.busy);
     outcome
         .ranks
@@ -92,7 +92,7 @@ fn end(outcome: &Outcome) -> Time {
         .fold(outcome.completion_time, Time::max)
 }
 
-fn share(part: Time, whole: Time) -> f64 {
+pub(super) fn share(part: Time, whole: Time) -> f64 {
     part.0 as f64 / whole.0.max(1) as f64
 }
 
@@ -159,101 +159,4 @@ impl Figures {
         table
             .beside(percentile_columns(&runs.iter().map(|run| (*run)?.latency).collect::<Vec<_>>()))
     }
-}
-
-/// One run's rows of the tables in [`Details::NAMES`], without the `run` column.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Details(pub(crate) [Table; Details::NAMES.len()]);
-
-impl Details {
-    pub(crate) const NAMES: [&str; 6] =
-        ["ranks", "links", "load", "latency", "switches", "link_load"];
-
-    pub(crate) fn new(outcome: &Outcome) -> Self {
-        let end = end(outcome);
-        let mut ranks = table!(rank in outcome.ranks =>
-            "job": rank.job.0, "rank": rank.rank.0, "node": rank.node.0, "finish_ns": rank.finish,
-        );
-        for &activity in Activity::ALL {
-            let times = outcome.ranks.iter().map(|rank| rank.activities[activity as usize]);
-            ranks.push(format!("{activity}_ns"), times);
-        }
-        let latency = table!(&(quantile, time) in outcome.latency.quantiles =>
-            "quantile": quantile, "latency_ns": time,
-        );
-        let switches =
-            table!(switch in outcome.switches => "time_ns": switch.at, "hot_spot": switch.hot_spot);
-
-        let count = |class| outcome.links.iter().filter(|link| link.class == class).count() as u32;
-        let classes = outcome
-            .load
-            .classes
-            .iter()
-            .map(|(class, series)| (class.name(), count(*class), &**series));
-        let links = (0u32..).zip(&outcome.load.links).map(|(link, series)| (link, 1, &**series));
-        let interval = outcome.load.interval;
-        let (load, link_load) =
-            (load("class", classes, interval, end), load("link", links, interval, end));
-        Self([ranks, links_table(&outcome.links, end), load, latency, switches, link_load])
-    }
-}
-
-fn links_table(links: &[LinkRecord], end: Time) -> Table {
-    let node = |end| if let LinkEnd::Node(node) = end { Some(node.0) } else { None };
-    let router = |end| if let LinkEnd::Router(router) = end { Some(router.0) } else { None };
-    let mut numbers = Table::default();
-    numbers.push("link", 0..links.len() as u32);
-    numbers.beside(table!(link in links =>
-        "from_node": node(link.from),
-        "from_router": router(link.from),
-        "port": link.port,
-        "to_node": node(link.to),
-        "to_router": router(link.to),
-        "class": link.class.name(),
-        "slow": link.slow,
-        "bytes": link.bytes.0,
-        "busy_ns": link.busy,
-        "stalled_ns": link.stalled,
-        "utilisation": share(link.busy, end),
-    ))
-}
-
-/// A row for each interval of each series. A series has a key, and is the sum over some links.
-fn load<'a, Key: table::Cell + Copy>(
-    key: &'static str,
-    series: impl Iterator<Item = (Key, u32, &'a [Load])>,
-    interval: Time,
-    end: Time,
-) -> Table {
-    let mut rows = Vec::new();
-    for (key, links, loads) in series {
-        for (index, load) in (0..).zip(loads).take_while(|&(index, _)| interval * index < end) {
-            let (start, end) = (interval * index, end.min(interval * (index + 1)));
-            rows.push((key, start, end, (end - start) * u64::from(links), load));
-        }
-    }
-    let mut keys = Table::default();
-    keys.push(key, rows.iter().map(|row| row.0));
-    keys.beside(table!(&(_, start, end, whole, load) in rows =>
-        "start_ns": start,
-        "end_ns": end,
-        "utilisation": share(load.busy, whole),
-        "stalled_share": share(load.stalled, whole),
-    ))
-}
-
-/// Rows of the `messages` table, without the `run` column.
-pub(crate) fn messages_table(messages: &[MessageRecord]) -> Table {
-    table!(message in messages =>
-        "message": message.id.0,
-        "cause": message.cause.map(|cause| cause.0),
-        "job": message.job.0,
-        "from_rank": message.from.0,
-        "to_rank": message.to.0,
-        "kind": message.kind.name(),
-        "bytes": message.bytes.0,
-        "issued_ns": message.issued,
-        "sent_ns": message.sent,
-        "delivered_ns": message.delivered,
-    )
 }
