@@ -99,11 +99,11 @@ fn overhead(bench: &Bench) -> Outcome {
 
 /// Every round calibrates, measures and records anew.
 ///
-/// A hypervisor may move the cores apart for seconds at a time, and a calibration holds only for
-/// the machine that it saw. Since that only ever adds time, the least times are of one machine.
+/// A calibration holds only for the machine that it saw, and a hypervisor may move the cores apart at
+/// any time. The median leaves out the rounds in which it did.
 fn prediction(bench: &Bench) -> Outcome {
-    let own =
-        ["power", "jacobi", "sweep", "shift"].map(|name| (name, format!("./programs {name}")));
+    let own = ["power", "jacobi", "query", "transpose", "sweep", "shift"]
+        .map(|name| (name, format!("./programs {name}")));
     let lammps = (bench.mpi == "openmpi").then(|| ("LAMMPS", LAMMPS.to_owned()));
     let mut programs: Vec<_> = own.into_iter().chain(lammps).map(|it| (it, Vec::new())).collect();
     for _ in 0..ROUNDS {
@@ -118,17 +118,12 @@ fn prediction(bench: &Bench) -> Outcome {
             samples.push([measured, predicted, computing]);
         }
     }
-    println!("| Program | Communicating | Measured | Predicted | Error | Error of single rounds |");
-    println!("|---|---|---|---|---|---|");
+    println!("| Program | Communicating | Measured | Error |\n|---|---|---|---|");
     for ((name, _), samples) in programs {
-        let [measured, predicted, computing] =
-            [0, 1, 2].map(|at| spread(samples.iter().map(|it| it[at]))[0]);
-        let (share, error) =
-            (100.0 * (1.0 - computing / measured), 100.0 * (predicted / measured - 1.0));
-        let rounds = percent(samples.iter().map(|[measured, predicted, _]| predicted / measured));
-        println!(
-            "| {name} | {share:.0}% | {measured:.3} s | {predicted:.3} s | {error:+.1}% | {rounds} |"
-        );
+        let measured = spread(samples.iter().map(|[measured, ..]| *measured))[1];
+        let computing = spread(samples.iter().map(|[measured, _, computing]| computing / measured));
+        let error = percent(samples.iter().map(|[measured, predicted, _]| predicted / measured));
+        println!("| {name} | {:.0}% | {measured:.2} s | {error} |", 100.0 * (1.0 - computing[1]));
     }
     Ok(())
 }

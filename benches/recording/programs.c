@@ -1,4 +1,4 @@
-/* Four solvers that are too small for two ranks, and so mostly communicate. */
+/* Six programs that are too small for two ranks, and so mostly communicate. */
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -72,11 +72,41 @@ static double sweep(void) {
     return front[0];
 }
 
+/* A matrix is scaled and transposed: an all-to-all of 12 KiB blocks. */
+static double transpose(void) {
+    enum { BLOCK = 1536, STEPS = 60000 };
+    double *rows = filled(BLOCK * ranks), *columns = filled(BLOCK * ranks);
+    for (int step = 0; step < STEPS; step++) {
+        MPI_Alltoall(rows, BLOCK, MPI_DOUBLE, columns, BLOCK, MPI_DOUBLE, WORLD);
+        for (int i = 0; i < BLOCK * ranks; i++) rows[i] = columns[i] / 2 + 1;
+    }
+    return rows[0];
+}
+
+/* A worker asks a server, in messages of 8 B to 3 KiB. */
+static double query(void) {
+    enum { LONGEST = 384, STEPS = 400000 };
+    double *values = filled(LONGEST);
+    for (int step = 0; step < STEPS && rank < 2; step++) {
+        int length = 1 + step * 37 % LONGEST;
+        if (rank) MPI_Send(values, length, MPI_DOUBLE, 0, 0, WORLD);
+        MPI_Recv(values, LONGEST, MPI_DOUBLE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+        for (int i = 0; i < length; i++) values[i] = values[i] / 2 + 1;
+        if (!rank) MPI_Send(values, length, MPI_DOUBLE, 1, 0, WORLD);
+    }
+    return values[0];
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
-    const char *name = argv[1];
-    printf("%g\n", !strcmp(name, "jacobi") ? jacobi() : !strcmp(name, "power") ? power() : !strcmp(name, "shift") ? shift() : sweep());
+#define RUN(program) if (!strcmp(argv[1], #program)) printf("%g\n", program())
+    RUN(jacobi);
+    RUN(power);
+    RUN(shift);
+    RUN(sweep);
+    RUN(transpose);
+    RUN(query);
     return MPI_Finalize();
 }

@@ -34,6 +34,25 @@ static double one_way(int peer, int bytes, int trips, int tag) {
     return (MPI_Wtime() - start) / trips / 2;
 }
 
+/* Both send at once, as in a halo exchange. */
+static double swap(int peer, int bytes, int swaps) {
+    double start = MPI_Wtime();
+    for (int i = 0; i < swaps; i++) {
+        MPI_Request receive, send;
+        MPI_Irecv(i % 2 ? in : out, bytes, MPI_BYTE, peer, DATA, WORLD, &receive);
+        MPI_Isend(i % 2 ? out : in, bytes, MPI_BYTE, peer, DATA, WORLD, &send);
+        MPI_Wait(&receive, IGNORE);
+        MPI_Wait(&send, IGNORE);
+    }
+    return (MPI_Wtime() - start) / swaps;
+}
+
+static double allreduce(MPI_Comm pair) {
+    double term = 1, sum, start = MPI_Wtime();
+    for (int i = 0; i < 500; i++) MPI_Allreduce(&term, &sum, 1, MPI_DOUBLE, MPI_SUM, pair);
+    return (MPI_Wtime() - start) / 500;
+}
+
 /* The longest message that is sent although nobody receives it. Round trips give it the time, so no clock decides. */
 static int eager_limit(int peer) {
     int low = 0, high = LARGEST + 1;
@@ -71,23 +90,36 @@ static double overhead(int peer) {
 }
 
 /* Every round takes all sizes, so that a passing disturbance spoils no size for good. */
-static void measure(const char *path, int peer) {
-    static double times[64][ROUNDS];
+static void measure(const char *path, int peer, MPI_Comm pair) {
+    static double trips[64][ROUNDS], swaps[64][ROUNDS], sums[ROUNDS];
     int sizes[64], count = 0;
     one_way(peer, 8, 200, DATA);
     int limit = eager_limit(peer);
     double cost = overhead(peer);
-    for (int bytes = 8; bytes <= LARGEST; bytes *= 2) sizes[count++] = bytes;
+    for (int bytes = 8; bytes <= LARGEST; bytes *= 2) {
+        /* Libraries change their way of sending just above a power of two. */
+        int above = bytes + bytes / 4;
+        sizes[count++] = bytes;
+        if (bytes >= 64 && above < limit) sizes[count++] = above;
+        if (bytes < limit && limit < 2 * bytes) sizes[count++] = limit;
+    }
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < count; i++) {
+            int repeats = 2 + LARGEST / (sizes[i] + 8192);
             one_way(peer, sizes[i], 2, DATA);
-            times[i][round] = one_way(peer, sizes[i], 2 + LARGEST / (sizes[i] + 8192), DATA);
+            trips[i][round] = one_way(peer, sizes[i], repeats, DATA);
+            swap(peer, sizes[i], 2);
+            swaps[i][round] = swap(peer, sizes[i], repeats);
         }
+        MPI_Barrier(pair);
+        sums[round] = allreduce(pair);
     }
     if (rank != 0) return;
     REPORT(path, "eager", limit, 0.0);
     REPORT(path, "overhead", 8, cost);
-    for (int i = 0; i < count; i++) REPORT(path, "trip", sizes[i], median(times[i], ROUNDS));
+    REPORT(path, "allreduce", 8, median(sums, ROUNDS));
+    for (int i = 0; i < count; i++) REPORT(path, "trip", sizes[i], median(trips[i], ROUNDS));
+    for (int i = 0; i < count; i++) REPORT(path, "swap", sizes[i], median(swaps[i], ROUNDS));
 }
 
 /* All ranks of a host pass a large message round a ring. */
@@ -116,7 +148,7 @@ static void doze(void) {
 }
 
 int main(int argc, char **argv) {
-    MPI_Comm host;
+    MPI_Comm host, pair;
     int ranks, neighbours, first;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
@@ -130,7 +162,9 @@ int main(int argc, char **argv) {
     for (int far = 0; far <= 1; far++) {
         int offer = rank > 0 && (first != 0) == far ? rank : ranks, peer;
         MPI_Allreduce(&offer, &peer, 1, MPI_INT, MPI_MIN, WORLD);
-        if (peer < ranks && (rank == 0 || rank == peer)) measure(far ? "network" : "memory", peer - rank);
+        int measures = peer < ranks && (rank == 0 || rank == peer);
+        MPI_Comm_split(WORLD, measures, rank, &pair);
+        if (measures) measure(far ? "network" : "memory", peer - rank, pair);
         doze();
     }
     double time = first == 0 && neighbours > 1 ? ring(host, LARGEST / 4) : 0;

@@ -31,7 +31,7 @@ static unsigned char buffer[1 << 16];
 static size_t used, written;
 
 static clockid_t clock_id = CLOCK_MONOTONIC;
-static int64_t clock_cost, process_left, wall_start, cpu_start;
+static int64_t own_gap, process_left, wall_start, cpu_start;
 /* Computation that no record holds yet; and the failed polls since the last other call, with their short gaps. */
 static int64_t gap, polls, poll_gaps;
 
@@ -105,8 +105,9 @@ static void end_record(void) {
 
 void begin(enum kind kind) {
     end_record();
-    NUMBERS(kind, gap);
-    gap = 0;
+    NUMBERS(kind, gap > 0 ? gap : 0);
+    /* A gap that came out short is made up for by the next, or rounding would only ever add time. */
+    gap = gap > 0 ? 0 : gap > -own_gap ? gap : -own_gap;
     in_record = 1;
 }
 
@@ -158,12 +159,26 @@ static int ranks_outnumber_cores(void) {
 static void choose_clock(void) {
     int by_cpu = !strncmp(setting(), "auto:", 5) ? ranks_outnumber_cores() : !strncmp(setting(), "cpu:", 4);
     clock_id = by_cpu ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
-    /* Every gap holds one reading of the clock, which is not the program's. */
-    clock_cost = INT64_MAX;
-    for (int i = 0; i < 100; i++) {
-        int64_t before = now(clock_id), cost = now(clock_id) - before;
-        if (cost < clock_cost) clock_cost = cost;
+}
+
+/* Threads share the wall clock, but each has its own CPU time. */
+static int64_t *left(void) { return clock_id == CLOCK_MONOTONIC ? &process_left : &thread_left; }
+
+/* The gap between two calls with nothing between them. It is a mean, since a clock may tick only every 10 ns. */
+static int64_t empty_gap(void) {
+    int64_t least = INT64_MAX;
+    for (int batch = 0; batch < 16; batch++) {
+        int64_t total = 0;
+        for (int i = 0; i < 64; i++) {
+            pthread_mutex_lock(&lock);
+            leave();
+            enter();
+            total += entered - *left();
+        }
+        if (total < least) least = total;
     }
+    inside = 0;
+    return least / 64;
 }
 
 void log_open(int rank, int ranks) {
@@ -186,6 +201,8 @@ void log_open(int rank, int ranks) {
     text(host);
     leb128(0);
     flush();
+    if (file < 0) return;
+    own_gap = empty_gap();
     first_thread = pthread_self();
     wall_start = now(CLOCK_MONOTONIC);
     cpu_start = now(CLOCK_PROCESS_CPUTIME_ID);
@@ -211,13 +228,9 @@ int enter(void) {
     return 1;
 }
 
-/* Threads share the wall clock, but each has its own CPU time. */
-static int64_t *left(void) { return clock_id == CLOCK_MONOTONIC ? &process_left : &thread_left; }
-
 static int64_t lock_and_measure(void) {
     pthread_mutex_lock(&lock);
-    int64_t since = entered - *left() - clock_cost;
-    return since > 0 ? since : 0;
+    return entered >= *left() ? entered - *left() - own_gap : 0;
 }
 
 void returned(void) {

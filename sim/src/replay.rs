@@ -94,8 +94,10 @@ struct RankState<'a> {
     /// When the job's present pass began.
     origin: Time,
     messages_made: u64,
-    /// When it will have copied its messages within the node.
+    /// When it will have answered its handshakes, and copied its messages within the node.
     copying_until: Time,
+    /// When it can take in a message after its last eager send.
+    turning_until: Time,
     activities: [Time; Activity::ALL.len()],
     graph: Option<Box<GraphState<'a>>>,
 }
@@ -167,6 +169,7 @@ impl<'a> Replay<'a> {
                         origin: Time::ZERO,
                         messages_made: 0,
                         copying_until: Time::ZERO,
+                        turning_until: Time::ZERO,
                         activities: Default::default(),
                         graph: program.graph.as_ref().map(|graph| Box::new(GraphState::new(graph))),
                     });

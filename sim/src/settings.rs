@@ -1,6 +1,7 @@
 //! Settings: a machine and its policies, by the keys that users write.
 
 mod choices;
+mod costs;
 mod presets;
 mod table;
 mod value;
@@ -99,6 +100,12 @@ impl Settings {
     #[inline]
     pub(crate) fn needs_handshake(&self, bytes: Bytes, mode: SendMode) -> bool {
         mode == SendMode::Synchronous || mode == SendMode::Standard && bytes > self.eager_limit
+    }
+
+    /// Whether a send's data is copied away at once.
+    #[inline]
+    pub(crate) fn is_eager(&self, bytes: Bytes, mode: SendMode) -> bool {
+        mode == SendMode::Buffered || mode != SendMode::Synchronous && bytes <= self.eager_limit
     }
 
     /// The bytes of so many full packets.

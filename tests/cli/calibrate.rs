@@ -8,15 +8,27 @@ use crate::support::{Scratch, assert_close, assert_mentions, ping};
 /// In nanoseconds, on a made-up machine whose eager limit is 8,000 bytes.
 fn one_way(bytes: u64) -> f64 {
     let size = bytes as f64;
-    if bytes <= 8000 { 1500.0 + size / 2.0 } else { 6000.0 + size / 8.0 }
+    match bytes {
+        ..=256 => 1500.0 + size / 8.0,
+        ..=8000 => 2000.0 + size / 2.0,
+        _ => 6000.0 + size / 8.0,
+    }
+}
+
+fn both_ways(bytes: u64) -> f64 {
+    one_way(bytes) * if bytes <= 8000 { 1.5 } else { 1.0 }
 }
 
 fn measurement(path: &str, ranks: u32) -> String {
-    let trips = (3..=22).map(|power| 1 << power);
-    let trips = trips.map(|bytes| format!("{path} trip {bytes} {}", one_way(bytes) / 1e9));
+    let sizes = (3..=22).map(|power| if power == 13 { 8000 } else { 1 << power });
+    let trips = sizes.flat_map(|bytes| {
+        [("trip", one_way(bytes)), ("swap", both_ways(bytes))]
+            .map(|(what, time)| format!("{path} {what} {bytes} {}", time / 1e9))
+    });
     let others = [
         format!("{path} eager 8000 0"),
         format!("{path} overhead 8 2e-7"),
+        format!("{path} allreduce 8 {}", (both_ways(8) + 700.0) / 1e9),
         format!("host ring 1048576 {}", one_way(1 << 20) / 1e9),
         format!("host ranks {ranks} 0"),
     ];
@@ -30,7 +42,7 @@ fn a_message_takes_its_measured_time() {
         let machine = measurement(path, ranks).parse::<Calibration>().unwrap().to_string();
         // On this fat-tree two nodes share a switch, as calibration assumes.
         scratch.write("machine.toml", format!("preset = \"fat-tree\"\n{machine}"));
-        for bytes in [8, 8000, 8001, 1 << 20] {
+        for bytes in [8, 256, 700, 8000, 8001, 1 << 20] {
             scratch.write("ping", ping(bytes));
             let time = &scratch.json("run ping --machine machine.toml")["completion_time_ns"];
             assert_close(time, one_way(bytes), one_way(bytes) / 100.0);
@@ -39,14 +51,21 @@ fn a_message_takes_its_measured_time() {
 }
 
 #[test]
-fn ranks_that_copied_side_by_side_do_so_in_the_replay() {
+fn messages_that_cross_within_a_node_take_their_measured_time() {
     let scratch = Scratch::new();
     scratch.write(
         "machine.toml",
         measurement("memory", 2).parse::<Calibration>().unwrap().to_string(),
     );
-    let run = scratch.json("run gen:alltoall,ranks=2,bytes=1MiB --machine machine.toml");
-    assert_close(&run["completion_time_ns"], one_way(1 << 20), one_way(1 << 20) / 50.0);
+    for (generator, bytes, time) in [
+        ("shift", 8, both_ways(8)),
+        ("shift", 3000, both_ways(3000)),
+        ("shift", 1 << 20, both_ways(1 << 20)),
+        ("allreduce", 8, both_ways(8) + 700.0),
+    ] {
+        let line = format!("run gen:{generator},ranks=2,bytes={bytes} --machine machine.toml");
+        assert_close(&scratch.json(&line)["completion_time_ns"], time, time / 100.0);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! Each part has its own clock, so that a non-blocking collective goes on while its rank computes.
 
-use tracewind_workload::{CollectiveId, OpId, Rank, Round, Schedule, SendMode, Time};
+use tracewind_workload::{CollectiveId, OpId, Rank, Round, Schedule, SendMode};
 
 use super::ledger::Strand;
 use super::message::{Message, Waiter};
@@ -106,7 +106,7 @@ impl<'a> Replay<'a> {
 
     /// Takes a collective as far as it can go now.
     pub(super) fn progress(&mut self, running: u32) {
-        let (overhead, now) = (self.settings.overhead, self.nics.now);
+        let now = self.nics.now;
         while let Some(round) = self.part(running).round {
             let part = self.part(running);
             if part.next_send < round.peers() {
@@ -141,7 +141,8 @@ impl<'a> Replay<'a> {
                 continue;
             }
             part.posting = false;
-            part.strand.pay(overhead * std::mem::take(&mut part.unpaid).into());
+            let unpaid = std::mem::take(&mut part.unpaid);
+            let part = self.take_in_round(running, unpaid);
             if part.pending > 0 {
                 return;
             }
@@ -204,7 +205,6 @@ impl<'a> Replay<'a> {
 
     /// One of the round's sends or receives has ended.
     pub(super) fn end_in_round(&mut self, running: u32, cause: Strand, received: bool) {
-        let overhead = if received { self.settings.overhead } else { Time::ZERO };
         let part = self.part(running);
         part.pending -= 1;
         if part.posting {
@@ -214,10 +214,17 @@ impl<'a> Replay<'a> {
         if cause.clock > part.strand.clock {
             part.strand = cause;
         }
-        part.strand.pay(overhead);
-        if part.pending == 0 {
+        if self.take_in_round(running, received.into()).pending == 0 {
             self.progress(running);
         }
+    }
+
+    #[inline]
+    fn take_in_round(&mut self, running: u32, messages: u32) -> &mut Running<'a> {
+        let &mut Running { rank, strand: Strand { clock, .. }, .. } = self.part(running);
+        let (cost, part) = (self.receive_cost(rank, clock, messages), self.part(running));
+        part.strand.pay(cost);
+        part
     }
 
     /// The throttle has let one of the round's sends go.

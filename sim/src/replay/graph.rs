@@ -126,14 +126,21 @@ impl<'a> Replay<'a> {
             let mut idle = self.graph(rank).cpus.iter_mut().filter(|cpu| cpu.work.is_none());
             let Some(Reverse((_, op))) = idle.find_map(|cpu| cpu.ready.pop()) else { break };
             let mut end = cause;
-            let activity = if matches!(ops[op.index()], Op::Send { .. } | Op::Recv { .. }) {
-                end.pay(self.cost(ops[op.index()]));
-                Activity::Overhead
-            } else {
-                let time = self.compute_time(ops[op.index()]);
-                end.clock += time;
-                end.path.compute += time;
-                Activity::Compute
+            let activity = match ops[op.index()] {
+                send @ Op::Send { .. } => {
+                    end.pay(self.cost(send));
+                    Activity::Overhead
+                }
+                Op::Recv { .. } => {
+                    end.pay(self.receive_cost(rank, end.clock, 1));
+                    Activity::Overhead
+                }
+                work => {
+                    let time = self.compute_time(work);
+                    end.clock += time;
+                    end.path.compute += time;
+                    Activity::Compute
+                }
             };
             self.graph(rank).cpu(op).work = Some((activity, end));
             self.timer(rank, end.clock, Event::Worked(rank, op));

@@ -31,6 +31,8 @@ pub(crate) struct Message {
     pub(super) bytes: Bytes,
     pub(super) origin: Waiter,
     pub(super) target: Waiter,
+    /// Its sender's CPU has copied it.
+    pub(super) eager: bool,
     /// Its origin waits until the last byte has left.
     pub(super) ends_on_leaving: bool,
     /// It, or the message that it answers, counts as in flight until the answer is in.
@@ -54,6 +56,7 @@ impl Message {
         bytes: Bytes(0),
         origin: Waiter::Nobody,
         target: Waiter::Nobody,
+        eager: false,
         ends_on_leaving: false,
         counted: false,
         held: false,

@@ -71,6 +71,7 @@ impl Replay<'_> {
                 }
                 Op::Watch { .. } => self.wait(rank, id, 1),
                 Op::Collective { id: collective, member, blocking, .. } => {
+                    self.work(rank, self.settings.collective_cost, Activity::Overhead);
                     self.wait(rank, id, blocking.into());
                     self.enter(rank, id, collective, member, blocking);
                 }
@@ -88,11 +89,17 @@ impl Replay<'_> {
         for op in first.index()..first.index() + count as usize {
             let done = state.states[op] & DONE != 0;
             state.pending += u32::from(!done);
-            received += u64::from(done && state.states[op] & POSTED != 0);
+            received += u32::from(done && state.states[op] & POSTED != 0);
         }
         if received > 0 {
-            self.work(rank, self.settings.overhead * received, Activity::Overhead);
+            self.take_in(rank, received);
         }
+    }
+
+    #[inline]
+    fn take_in(&mut self, rank: u32, messages: u32) {
+        let cost = self.receive_cost(rank, self.ranks[rank as usize].strand.clock, messages);
+        self.work(rank, cost, Activity::Overhead);
     }
 
     #[inline]
@@ -117,7 +124,7 @@ impl Replay<'_> {
     pub(super) fn wake(&mut self, rank: u32, cause: Strand, activity: Activity) {
         self.wait_for(rank, cause, activity);
         if activity == Activity::Receive {
-            self.work(rank, self.settings.overhead, Activity::Overhead);
+            self.take_in(rank, 1);
         }
         let state = &mut self.ranks[rank as usize];
         state.pending -= 1;

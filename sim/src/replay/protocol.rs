@@ -1,6 +1,6 @@
 //! What messages mean: eager and rendezvous sends, and one-sided operations.
 
-use tracewind_workload::{Access, Bandwidth, Bytes, Op, OpId, Partner, Rank, SendMode, Time};
+use tracewind_workload::{Access, Bytes, Op, OpId, Partner, Rank, SendMode, Time};
 
 use super::ledger::Strand;
 use super::message::{Message, Waiter};
@@ -33,16 +33,18 @@ impl Replay<'_> {
     #[inline]
     pub(super) fn send_cost(&self, bytes: Bytes, mode: SendMode) -> Time {
         let settings = self.settings;
-        let copied = settings.eager_bandwidth != Bandwidth::INFINITE
-            && (bytes <= settings.eager_limit || mode == SendMode::Buffered);
-        if copied && !settings.needs_handshake(bytes, mode) {
-            settings.overhead + settings.eager_bandwidth.time_for(bytes)
-        } else {
-            settings.overhead
-        }
+        let copy = settings.eager_cost.of(bytes);
+        settings.overhead + if settings.is_eager(bytes, mode) { copy } else { Time::ZERO }
     }
 
-    /// The CPU time of any operation that communicates.
+    /// The CPU time to take in `count` messages from `clock` on.
+    #[inline]
+    pub(super) fn receive_cost(&self, rank: u32, clock: Time, count: u32) -> Time {
+        let turning = self.ranks[rank as usize].turning_until - clock;
+        self.settings.overhead * count.into() + if count > 0 { turning } else { Time::ZERO }
+    }
+
+    /// The CPU time of a send or a one-sided operation.
     #[inline]
     pub(super) fn cost(&self, op: Op) -> Time {
         if let Op::Send { bytes, mode, .. } = op {
@@ -88,6 +90,7 @@ impl Replay<'_> {
         if handshake {
             message.kind = MessageKind::Request;
         }
+        message.eager = self.settings.is_eager(message.bytes, mode);
         message.ends_on_leaving =
             mode == SendMode::Unposted && large && self.settings.hold_large_sends;
         Issued { ended: !handshake && !message.ends_on_leaving, held: self.issue(message, true) }
@@ -108,7 +111,12 @@ impl Replay<'_> {
     }
 
     pub(super) fn clear(&mut self, request: &Message, mut issued: Strand) {
-        issued.pay(self.settings.rendezvous_cost);
+        if self.settings.rendezvous_cost > Time::ZERO {
+            let rank = self.seats[request.to as usize].local;
+            let busy = &mut self.ranks[rank as usize].copying_until;
+            issued.pay(*busy - issued.clock + self.settings.rendezvous_cost);
+            *busy = issued.clock;
+        }
         self.issue(request.answer(MessageKind::Clear, issued), false);
     }
 

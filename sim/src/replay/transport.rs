@@ -1,6 +1,6 @@
 //! A message's way from its issue to its delivery: admission, then shared memory, the NIC or the fixed ideal model.
 
-use tracewind_workload::{Rank, Time};
+use tracewind_workload::{Bytes, Rank, Time};
 
 use super::ledger::Strand;
 use super::message::{Assembly, Message, Waiter};
@@ -134,11 +134,14 @@ impl Replay<'_> {
         } else {
             Order::Flow(u64::from(message.from) << 32 | u64::from(message.to))
         };
-        let to = self.seats[message.to as usize].address;
+        let (to, eager) = (self.seats[message.to as usize].address, message.eager);
         if message.counted && !message.is_control() && message.kind != MessageKind::Reply {
             self.count_in_flight(rank, 1);
         }
-        if within_node && bytes.0 > 0 {
+        if within_node && eager {
+            self.ranks[rank as usize].turning_until =
+                self.nics.now + self.settings.turnaround.of(bytes);
+        } else if within_node && bytes.0 > 0 {
             let copied = &mut self.ranks[rank as usize].copying_until;
             *copied = self.nics.now.max(*copied) + self.settings.rank_bandwidth.time_for(bytes);
             self.messages[label].sent = *copied;
@@ -151,8 +154,9 @@ impl Replay<'_> {
     fn time_to_leave(&self, message: &Message) -> Time {
         match self.settings.ideal_bandwidth {
             _ if self.is_within_node(message) => {
-                let rates = [self.settings.memory_bandwidth, self.settings.rank_bandwidth];
-                rates[0].time_for(message.payload()).max(rates[1].time_for(message.payload()))
+                let copied = if message.eager { Bytes(0) } else { message.payload() };
+                let shared = self.settings.memory_bandwidth.time_for(message.payload());
+                shared.max(self.settings.rank_bandwidth.time_for(copied))
             }
             Some(bandwidth) => bandwidth.time_for(message.payload()),
             None => self.plan.wire_time(message.payload(), self.paces[LinkClass::Node as usize]),

@@ -4,6 +4,7 @@ use tracewind_workload::{Algorithms, Bandwidth, Bytes, Time};
 
 use super::Key;
 use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
+use super::costs::Costs;
 use super::value::{Limited, Value};
 use crate::{PlacementPolicy, RouterId};
 
@@ -139,8 +140,10 @@ settings! {
     "node.memory.latency" memory_latency: Time = "100 ns", Time::ZERO => SECOND;
     /// The rate that all messages within a node share.
     "node.memory.bandwidth" memory_bandwidth: Bandwidth = "400 Gb/s", SLOWEST => Bandwidth::INFINITE;
-    /// The rate at which one rank copies its messages within a node, one after another.
+    /// The rate at which one rank copies its messages within a node, one after another, unless they are eager sends.
     "node.memory.rank_bandwidth" rank_bandwidth: Bandwidth = "inf", SLOWEST => Bandwidth::INFINITE;
+    /// By size, how long after an eager send within a node its rank can take in a message again.
+    "node.memory.turnaround" turnaround: Costs = "[]", Time::ZERO => SECOND;
     /// The most messages that a NIC starts in a second; `auto` is no limit.
     "nic.message_rate" message_rate: Option<f64> = "auto", 1.0 => 1e12;
     /// The time that a NIC is busy before each message that it sends.
@@ -158,9 +161,11 @@ settings! {
     "compute.scale" compute_scale: f64 = "1", 0.0 => 1e9;
     /// The largest message that is sent without a handshake.
     "mpi.eager_limit" eager_limit: Bytes = "64 KiB";
-    /// The rate at which a sender's CPU copies a message that has no handshake, on top of `node.overhead`.
-    "mpi.eager_bandwidth" eager_bandwidth: Bandwidth = "inf", SLOWEST => Bandwidth::INFINITE;
-    /// The time between a handshake's match and its clear-to-send, as for pinning memory.
+    /// By size, as `["0 B: 0 ns", "8 KiB: 1 us"]`, the CPU time of an eager send on top of `node.overhead`.
+    "mpi.eager_cost" eager_cost: Costs = "[]", Time::ZERO => SECOND;
+    /// The CPU time to enter a collective.
+    "mpi.collective_cost" collective_cost: Time = "0 ns", Time::ZERO => SECOND;
+    /// The time between a handshake's match and its clear-to-send, as for pinning memory. A rank does one at a time.
     "mpi.rendezvous_cost" rendezvous_cost: Time = "0 ns", Time::ZERO => SECOND;
     /// In VEF, whether a send above the eager limit holds its sender until the last byte has left.
     "mpi.hold_large_sends" hold_large_sends: bool = "true";

@@ -153,19 +153,26 @@ fn with_the_overload_model_a_cap_at_the_knee_gains_the_overload_factor() {
 
 #[test]
 fn copying_costs_each_rank_its_own_time() {
-    let copying = "node.ranks=4 node.memory.bandwidth=inf node.memory.rank_bandwidth=1GB/s";
+    let time = |words: &str, pairs, count, bytes| {
+        let words = format!("node.ranks=4 node.memory.bandwidth=inf {words}");
+        run(&words, &streams(pairs, count, bytes)).completion_time
+    };
     assert_eq!(
-        run(copying, &streams(&[(0, 1), (2, 3)], 2, 50_000)).completion_time,
-        ns(400 + 100_000 + 100 + 400)
+        time("node.memory.rank_bandwidth=1GB/s", &[(0, 1), (2, 3)], 2, 100_000),
+        ns(400 + 2 * 100 + 200_000 + 100 + 400)
     );
-    let costs =
-        "node.ranks=2 node.memory.bandwidth=inf mpi.eager_bandwidth=1GB/s mpi.rendezvous_cost=7us";
-    assert_eq!(
-        run(costs, &streams(&[(0, 1)], 1, 50_000)).completion_time,
-        ns(400 + 50_000 + 100 + 400)
-    );
-    assert_eq!(
-        run(costs, &streams(&[(0, 1)], 1, 100_000)).completion_time,
-        ns(400 + 7000 + 3 * 100 + 400)
-    );
+    let costs = "mpi.eager_cost=0B:0ns,60kB:60us mpi.rendezvous_cost=7us";
+    assert_eq!(time(costs, &[(0, 1)], 1, 50_000), ns(400 + 50_000 + 100 + 400));
+    assert_eq!(time(costs, &[(0, 1)], 3, 100_000), ns(400 + 3 * 7000 + 3 * 100 + 400));
+}
+
+#[test]
+fn only_a_rank_that_has_just_sent_has_to_turn_around() {
+    let words = "node.ranks=2 node.memory.bandwidth=inf node.memory.turnaround=8B:3us";
+    let time = |pairs| run(words, &streams(pairs, 1, 8)).completion_time;
+    assert_eq!(time(&[(0, 1)]), ns(400 + 100 + 400));
+    assert_eq!(time(&[(0, 1), (1, 0)]), ns(400 + 3000 + 400));
+    let allreduce =
+        run_generated(&format!("{words} mpi.collective_cost=50ns"), "allreduce,ranks=2,bytes=8");
+    assert_eq!(allreduce.completion_time, ns(50 + 400 + 3000 + 400));
 }
