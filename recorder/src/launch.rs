@@ -56,14 +56,15 @@ impl Launch {
     }
 
     /// Runs the job with this process's input and output. Each rank writes a log into the folder
-    /// `logs`, which must be empty, and which all hosts must see.
+    /// `logs`, which must be empty, and which all hosts must see. A SIGTERM that comes meanwhile goes
+    /// on to the launcher.
     pub fn record(&self, logs: &Path, clock: Clock) -> Result<ExitStatus, RecordError> {
         let library = INTERPOSER.build(&self.compiler)?;
         let mut setting = OsString::from(format!("{clock}:"));
         setting.push(std::path::absolute(logs).map_err(self.unstartable())?);
         let mut command = self.command();
         preload(command.env("TRACEWIND_RECORD", setting), &library)?;
-        command.status().map_err(self.unstartable())
+        run_to_end(&mut command).map_err(self.unstartable())
     }
 
     /// Runs the measuring program, whose name is added to the command.
@@ -86,6 +87,30 @@ impl Launch {
     fn unstartable(&self) -> impl Fn(io::Error) -> RecordError {
         |error| RecordError::Launch(self.program.clone(), error)
     }
+}
+
+/// Were SIGTERM to end this process, the job would run on with nobody to collect its logs.
+#[cfg(unix)]
+fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
+    use nix::sys::signal::{Signal, kill};
+    use nix::unistd::Pid;
+    use signal_hook::consts::{SIGCHLD, SIGTERM};
+
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGCHLD])?;
+    let mut launcher = command.spawn()?;
+    loop {
+        if let Some(status) = launcher.try_wait()? {
+            return Ok(status);
+        }
+        if signals.forever().next() == Some(SIGTERM) {
+            kill(Pid::from_raw(launcher.id() as i32), Signal::SIGTERM)?;
+        }
+    }
+}
+
+#[cfg(not(unix))]
+fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
+    command.status()
 }
 
 /// The loader cuts `LD_PRELOAD` at spaces, so a library with one in its path is found by its name.

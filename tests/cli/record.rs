@@ -270,6 +270,11 @@ fn a_run_keeps_its_status_and_only_a_whole_one_leaves_a_trace() {
         assert_eq!(fails("true", &["no rank left a log"]).code, Some(1));
         assert_eq!(fails("sh -c 'kill -TERM $$'", &["SIGTERM"]).code, Some(128 + 15));
 
+        // The launcher asks for the end of `record` itself, and must hear of it.
+        let trap =
+            "sh -c 'trap \"exit 42\" TERM; kill $PPID; for i in $(seq 99); do sleep .1; done'";
+        assert_eq!(fails(trap, &["was not written"]).code, Some(42));
+
         let seven = bench.run(&format!("record -o trace -- {}", job("seven")));
         assert_eq!((seven.code, &*seven.out), (Some(7), "seven\n"));
         assert_eq!(bench.0.json("inspect trace")["collectives"], 11);
