@@ -108,7 +108,7 @@ function showCase(data, number) {
     "answer",
     cases.size > 1 && chooser,
     paragraph("lead", verdict(finished)),
-    (data.remarks[number] ?? []).map((remark) => paragraph("", remark)),
+    (data.remarks[number] ?? []).map((remark) => paragraph("", remark.replace(/(\.\d\d) us\b/g, "$1 µs"))),
     seeds > 1 && paragraph("aside", `Means of ${seeds} seeds, with 95% intervals. The sections below the ranking show the first seed.`),
     sideBySide([element("div", { className: "card", id: "ranking" }, ranking)]),
     sideBySide([

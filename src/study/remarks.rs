@@ -65,7 +65,7 @@ fn compute_bound(finished: &[&Entry]) -> Option<String> {
     (most < COMPUTE_BOUND && finished[0].time?.value > 0.0).then(|| {
         format!(
             "The job is compute-bound: communication is at most {:.1}% of its critical path, so the network can \
-             change little. --set compute.scale=0 leaves only the communication.",
+             change little. The setting compute.scale=0 leaves only the communication.",
             most * 100.0
         )
     })
