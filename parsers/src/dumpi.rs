@@ -32,11 +32,11 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
     let mut hosts = Vec::with_capacity(files.len());
     for file in &files {
         let bytes = file.bytes()?;
-        let ranks = RankFile::open(&bytes).and_then(|records| {
+        let log = RankFile::open(&bytes).and_then(|records| {
             hosts.push(records.host.to_vec());
             calls::read(records, file.name(), &mut recording.job)
         });
-        recording.add(ranks.map_err(|cause| LoadError::at(file, cause))?);
+        recording.add(log.map_err(|cause| LoadError::at(file, cause))?)?;
     }
     recording.job.hosts(hosts);
     // Under MPICH the null process is recorded as -1, like the wildcard.

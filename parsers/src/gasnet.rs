@@ -198,6 +198,11 @@ impl Dump {
         if begun.is_empty() {
             return Err(lines.error("the file holds no GASNet header"));
         }
+        for &node in &begun {
+            // All nodes' events are held at once, so they move to lists without spare room.
+            let events = &mut self.nodes[node as usize].events;
+            *events = events.split_off(0);
+        }
         begun.retain(|&node| !self.nodes[node as usize].exited);
         if let (Some(node), false) = (begun.first(), lenient) {
             let footer = "its closing `Total application run time`";

@@ -99,7 +99,10 @@ impl Reader {
     fn statement(&mut self, line: u32, mut fields: Fields) -> Parsed<()> {
         let Some(rank) = self.rank else { return self.outside(fields) };
         if let b"" | b"}" = fields.0 {
-            self.rank.take_if(|_| !fields.is_empty());
+            if !fields.is_empty() {
+                self.job.close(rank);
+                self.rank = None;
+            }
             return Ok(());
         }
         let (rest, first) =

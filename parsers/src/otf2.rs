@@ -48,11 +48,11 @@ pub(crate) fn read(
         let location =
             events::Location::new(rank, file.name(), &anchor, &global, local, &mut recording.job);
         let log = location.read(&file.bytes()?).map_err(|cause| LoadError::at(&file, cause))?;
-        recording.add(log);
+        recording.add(log)?;
     }
     for location in &global.others {
         let Ok(file) = find(format!("{stem}/{location}.evt")) else { continue };
-        let calls = events::count_communication(&file.bytes()?, &anchor)
+        let (calls, accesses) = events::count_communication(&file.bytes()?, &anchor)
             .map_err(|cause| LoadError::at(&file, cause))?;
         if calls > 0 && !options.lenient {
             let cause =
@@ -64,10 +64,14 @@ pub(crate) fn read(
         recording
             .job
             .ignore("lenient: communication of other threads than a rank's main one", calls);
+        // These are no cause to refuse, since a device's copies are recorded in the same way.
+        recording
+            .job
+            .ignore("one-sided operations of other threads, and copies of devices", accesses);
     }
 
     // A receive that is never completed is harmless if nothing was sent to it.
-    if let ((lost @ 1.., 1..), false) = (recording.losses(), options.lenient) {
+    if let (lost @ 1.., 1.., false) = (recording.undescribed, recording.excess, options.lenient) {
         let cause = format!(
             "{lost} receives are posted but their completions, which name the senders, are not recorded: \
              the tracer is defective, as EZTrace 2.0 is"

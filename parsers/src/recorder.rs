@@ -40,7 +40,7 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
     for (rank, (file, header)) in (0..).map(Rank).zip(&logs) {
         let mut process = Process::new(rank, file.name(), header.by_cpu);
         visit(file, |record| process.read(record, &mut recording, &mut communicators, &links))?;
-        recording.add(process.log);
+        recording.add(process.log)?;
     }
     recording.finish()
 }

@@ -127,8 +127,10 @@ impl Reader<'_> {
                 return Err(LoadError::at(file, "the file holds no action"));
             }
         }
-        let is_cut = |process: &Process| process.initialised && !process.finalised && !lenient;
-        let cut = self.ranks.iter().position(is_cut).map(|rank| {
+        let is_cut = |process: &Process| process.initialised && !process.finalised;
+        let cuts = self.ranks.iter().filter(|process| is_cut(process)).count();
+        self.job.assume("lenient: ranks without `finalize` end early", cuts as u64);
+        let cut = self.ranks.iter().position(is_cut).filter(|_| !lenient).map(|rank| {
             let process = &self.ranks[rank];
             let line = process.backlog.actions.last().map_or(1, |(line, _)| *line);
             let place = format!("{}:{line}", self.files[process.file.unwrap_or(0)]);
@@ -192,6 +194,7 @@ impl Reader<'_> {
             Verb::Finalize => {
                 process.finalised = true;
                 requests::lower(&mut self.job, rank, &mut process.backlog.actions);
+                self.job.close(rank);
                 self.spare = std::mem::take(&mut process.backlog.actions);
             }
             // Half of all lines are whole numbers of flops.

@@ -1,5 +1,7 @@
 //! VEF: each record is a send or a collective, and names the one event that it follows.
 
+mod messages;
+
 use std::collections::hash_map::Entry;
 
 use ahash::AHashMap;
@@ -18,6 +20,7 @@ use crate::LoadError;
 use crate::error::Parsed;
 use crate::input::File;
 use crate::text::{Fields, Lines, u64};
+use messages::Messages;
 
 pub(crate) fn recognises(head: &[String]) -> bool {
     head.first().is_some_and(|line| Fields(line.as_bytes()).try_take(magic()).is_some())
@@ -42,7 +45,7 @@ pub(crate) fn read(file: &File, job: Builder) -> Result<Workload, LoadError> {
         reader.record(number, Fields(line)).map_err(|cause| lines.error(cause))?;
         reader.job.status()?;
     }
-    let found = [reader.records.len(), reader.comms.len(), reader.calls.len(), reader.parts];
+    let found = [reader.messages.count, reader.comms.len(), reader.calls.len(), reader.parts];
     let names = ["point-to-point records", "communicators", "collectives", "collective records"];
     for ((name, stated), found) in names.into_iter().zip(stated).zip(found) {
         if stated != found as u64 {
@@ -52,7 +55,7 @@ pub(crate) fn read(file: &File, job: Builder) -> Result<Workload, LoadError> {
             )));
         }
     }
-    reader.finish(file)
+    reader.finish()
 }
 
 /// The number of tasks, the four counts, and the length of a tick.
@@ -80,19 +83,9 @@ enum Reference {
     Collective(u64),
 }
 
-/// A point-to-point record, or a mention of one. A marker has no request.
-#[derive(Clone, Copy)]
-struct Record {
-    id: u64,
-    task: Rank,
-    line: u32,
-    request: Option<Request>,
-}
-
 #[derive(Default)]
 struct Task {
     started: bool,
-    previous: Option<u64>,
     /// The latest collective, until the next record tells whether it blocks.
     entering: Option<(u64, u32, Call)>,
     /// Collectives that the task went on from, until a record waits for them.
@@ -111,10 +104,7 @@ struct Reader {
     entered: AHashMap<(Rank, CommId), u32>,
     disorder: Option<String>,
     parts: usize,
-    records: Vec<Record>,
-    arrivals: Vec<Record>,
-    /// Send dependencies on anything but the task's previous record.
-    earlier: Vec<Record>,
+    messages: Messages,
     start: Option<Time>,
 }
 
@@ -127,9 +117,7 @@ impl Reader {
             let message = Message::to(to, bytes).mode(SendMode::Unposted);
             let is_marker = task == to && bytes == Bytes(0);
             let request = (!is_marker).then(|| self.job.rank(task).at(line).send(message));
-            self.records.push(Record { id, task, line, request });
-            self.tasks[task.index()].previous = Some(id);
-            Ok(())
+            self.messages.add(&mut self.job, id, task, request)
         } else if let Some(id) = fields.try_take(preceded(char('G'), u64)) {
             self.collective(id, line, fields)
         } else {
@@ -253,17 +241,13 @@ impl Reader {
                 program.until(delay);
                 return Ok(());
             }
-            (1, Reference::Message(id)) if task.previous == Some(id) => {}
+            (1, Reference::Message(id)) if self.messages.sender(id) == Some(rank) => {}
             (1, Reference::Message(id)) => {
-                self.earlier.push(Record { id, task: rank, line, request: None })
+                return Err(format!("it follows message {id}, which task {rank} has not sent"));
             }
             (2, Reference::Message(id)) => {
-                self.arrivals.push(Record {
-                    id,
-                    task: rank,
-                    line,
-                    request: Some(program.arrival()),
-                });
+                let arrival = program.arrival();
+                self.messages.wait(&mut self.job, id, arrival)?;
             }
             (3, Reference::Collective(_)) if blocked => {}
             (3, Reference::Collective(id)) => {
@@ -276,12 +260,11 @@ impl Reader {
             (3, _) => return Err("dependency code 3 needs a collective, such as G17".into()),
             _ => return Err(format!("dependency code {code} needs the id of a message")),
         }
-        program.compute(delay);
+        self.job.rank(rank).at(line).compute(delay);
         Ok(())
     }
 
-    fn finish(mut self, file: &File) -> Result<Workload, LoadError> {
-        let error = |line: u32, cause: String| LoadError::at(format_args!("{file}:{line}"), cause);
+    fn finish(mut self) -> Result<Workload, LoadError> {
         if let Some(step) = self.disorder {
             return Err(
                 Stall::because("collectives are entered in different orders", vec![step]).into()
@@ -292,41 +275,7 @@ impl Reader {
                 self.job.rank(rank).at(line).collective(call);
             }
         }
-        self.records.sort_unstable_by_key(|record| record.id);
-        if let Some([one, other]) = self.records.windows(2).find(|pair| pair[0].id == pair[1].id) {
-            let (first, second) = (one.line.min(other.line), one.line.max(other.line));
-            return Err(error(second, format!("line {first} has id {} already", one.id)));
-        }
-        // Real ids have no gaps, which makes each its own position.
-        let find = |id: u64| match self.records.get(id as usize) {
-            Some(record) if record.id == id => Some(id as usize),
-            _ => self.records.binary_search_by_key(&id, |record| record.id).ok(),
-        };
-        for Record { id, task, line, .. } in self.earlier {
-            if !find(id)
-                .is_some_and(|at| self.records[at].task == task && self.records[at].line < line)
-            {
-                return Err(error(
-                    line,
-                    format!("it follows message {id}, which task {task} has not sent"),
-                ));
-            }
-        }
-        let mut awaited = vec![None; self.records.len()];
-        for Record { id, task, line, request } in self.arrivals {
-            let (Some(at), Some(arrival)) = (find(id), request) else { continue };
-            match self.records[at].request {
-                Some(send) if awaited[at] != Some(task) => self.job.link(send, arrival),
-                None if self.records[at].task != task => {
-                    return Err(error(
-                        line,
-                        format!("it waits for {id}, which is another task's marker"),
-                    ));
-                }
-                _ => self.job.cancel(arrival),
-            }
-            awaited[at] = Some(task);
-        }
+        drop(self.messages);
         self.job.start_at(self.start.unwrap_or_default());
         Ok(self.job.finish()?)
     }

@@ -1,9 +1,11 @@
 //! The one way to make a [`Workload`]: say what each rank does, and let matching do the rest.
 
-mod ancestry;
 mod calls;
 mod envelope;
+mod graph;
 mod matching;
+mod message;
+mod order;
 mod queues;
 mod race;
 mod rank;
@@ -15,38 +17,16 @@ use std::sync::Arc;
 
 pub use calls::{Call, Share};
 pub use envelope::Request;
-pub use rank::{GraphBuilder, Message, RankBuilder, Selector};
+pub use graph::GraphBuilder;
+pub use message::{Message, Selector};
+pub use rank::RankBuilder;
 pub use repair::Losses;
 
 use crate::dag::{UNBOUND, note};
-use crate::origin::Origin;
-use crate::{
-    CommId, Edge, Graph, Notes, Op, OpId, Partner, Program, Rank, SendMode, Stall, Time, Workload,
-};
+use crate::{BuildError, CommId, Op, Partner, Program, Rank, SendMode, Time, Workload, compact};
 use calls::Calls;
-use envelope::Envelope;
-
-/// Why a workload could not be built.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BuildError {
-    /// An operation makes no sense, or passes a limit.
-    #[error("{place}: {cause}")]
-    Invalid {
-        /// The rank, with file and line where known.
-        place: String,
-        /// What is wrong there.
-        cause: String,
-    },
-    /// Two members of a communicator disagree on a collective.
-    #[error("collectives do not match: {0}")]
-    Mismatch(String),
-    /// More ranks than [`Rank::LIMIT`], or none.
-    #[error("a workload has 1 to {limit} ranks, not {0}", limit = Rank::LIMIT)]
-    Ranks(u64),
-    /// Somebody waits for what never happens.
-    #[error(transparent)]
-    Stall(#[from] Stall),
-}
+use envelope::Envelopes;
+use graph::GraphDraft;
 
 /// Collects each rank's operations, and binds them into a [`Workload`].
 ///
@@ -72,42 +52,31 @@ pub enum BuildError {
 /// ```
 #[derive(Debug, Default)]
 pub struct Builder {
-    drafts: Vec<Draft>,
-    /// Per destination, the sends in the order given. It may outgrow `drafts` until the end.
-    inboxes: Vec<Vec<Envelope>>,
+    /// All but the far ends of messages, the communicators and the collectives.
+    workload: Workload,
+    /// Per destination, the sends in the order given. It may outgrow the job until the end.
+    sends: Vec<Envelopes>,
+    receives: Vec<Envelopes>,
+    /// Per rank, the graph that is still being written. The list may be short.
+    graphs: Vec<Option<Box<GraphDraft>>>,
+    /// The room in which the latest rank to be closed was written, for the next to begin.
+    spare: Vec<Op>,
     calls: Calls,
     /// Operations that are taken out again at the end.
     dropped: Vec<Request>,
-    origin: Origin,
-    hosts: Option<Vec<u32>>,
-    format: String,
-    assumed: Notes,
-    ignored: Notes,
+    /// Whether any operation is to be bound by [`link`](Self::link).
+    has_links: bool,
     lenient: bool,
     losses: Losses,
     time_zero: Time,
     error: Option<BuildError>,
 }
 
-/// A program before matching.
-#[derive(Debug, Default)]
-struct Draft {
-    ops: Vec<Op>,
-    tags: Vec<u32>,
-    receives: Vec<Envelope>,
-    graph: Option<Box<GraphDraft>>,
-}
-
-#[derive(Debug, Default)]
-struct GraphDraft {
-    cpus: Vec<u8>,
-    edges: Vec<(OpId, Edge)>,
-}
-
 impl Builder {
     /// A job of `ranks` ranks, which do nothing yet.
     pub fn new(ranks: u32) -> Self {
-        let mut builder = Self { format: "generator".into(), ..Self::default() };
+        let mut builder = Self::default();
+        builder.format("generator", false);
         builder.grow(ranks.into());
         builder
     }
@@ -117,14 +86,16 @@ impl Builder {
         if ranks > u64::from(Rank::LIMIT) {
             self.fail(BuildError::Ranks(ranks));
         } else if ranks > u64::from(self.ranks()) {
-            self.drafts.resize_with(ranks as usize, Draft::default);
+            self.workload.programs.resize_with(ranks as usize, Program::default);
+            self.workload.origin.tags.resize_with(ranks as usize, Vec::new);
+            self.receives.resize_with(ranks as usize, Envelopes::default);
         }
     }
 
     /// The number of ranks so far.
     #[inline]
     pub fn ranks(&self) -> u32 {
-        self.drafts.len() as u32
+        self.workload.ranks()
     }
 
     /// Appends to the program of `rank`.
@@ -137,6 +108,19 @@ impl Builder {
     #[inline]
     pub fn graph(&mut self, rank: Rank) -> GraphBuilder<'_> {
         GraphBuilder::new(self.rank(rank))
+    }
+
+    /// Says that the program of `rank` is complete, which frees the room that writing it took.
+    /// [`finish`](Self::finish) does this for every rank, so it only lowers the peak of memory.
+    pub fn close(&mut self, rank: Rank) {
+        let Some(program) = self.workload.programs.get_mut(rank.index()) else { return };
+        if let Some(draft) = self.graphs.get_mut(rank.index()).and_then(Option::take) {
+            program.graph = Some(draft.finish());
+        }
+        if let Some(room) = compact::trim(&mut program.ops) {
+            self.spare = room;
+        }
+        compact::trim(&mut self.workload.origin.tags[rank.index()]);
     }
 
     /// A new communicator with these ranks as members 0, 1, and so on.
@@ -194,7 +178,7 @@ impl Builder {
             op => {
                 let line = op.map_or(0, |op| op.line());
                 let cause = "the awaited message goes to another rank, or is awaited already";
-                self.fail(self.origin.invalid(sink.rank, line, cause));
+                self.fail(self.workload.origin.invalid(sink.rank, line, cause));
             }
         }
     }
@@ -203,18 +187,22 @@ impl Builder {
     pub fn cancel(&mut self, request: Request) {
         match self.op(request) {
             Some(Op::Send { .. } | Op::Recv { .. }) => self.dropped.push(request),
-            _ => self.fail(self.origin.invalid(request.rank, 0, "only a message can be cancelled")),
+            _ => self.fail(self.workload.origin.invalid(
+                request.rank,
+                0,
+                "only a message can be cancelled",
+            )),
         }
     }
 
     /// Notes a decision that the trace left open, taken `count` times.
     pub fn assume(&mut self, what: &str, count: u64) {
-        note(&mut self.assumed, what, count);
+        note(&mut self.workload.assumed, what, count);
     }
 
     /// Notes `count` calls that the replay does not model.
     pub fn ignore(&mut self, what: &str, count: u64) {
-        note(&mut self.ignored, what, count);
+        note(&mut self.workload.ignored, what, count);
     }
 
     /// Records where the ranks ran: one name or number per rank, equal for those on one host.
@@ -224,20 +212,20 @@ impl Builder {
             let next = numbers.len() as u32;
             *numbers.entry(host).or_insert(next)
         };
-        self.hosts = Some(hosts.into_iter().map(number).collect());
+        self.workload.hosts = Some(hosts.into_iter().map(number).collect());
     }
 
     /// Names the format. If it is `binary`, messages speak of records rather than lines.
     pub fn format(&mut self, name: &str, binary: bool) {
-        self.format = name.into();
-        self.origin.binary = binary;
+        self.workload.format = name.into();
+        self.workload.origin.binary = binary;
     }
 
     /// Names the file that holds the lines of `rank`, for messages.
     pub fn file(&mut self, rank: Rank, name: &Arc<str>) {
         if rank.0 < self.ranks() {
-            self.origin.files.resize(self.drafts.len(), None);
-            self.origin.files[rank.index()] = Some(name.clone());
+            self.workload.origin.files.resize(self.workload.programs.len(), None);
+            self.workload.origin.files[rank.index()] = Some(name.clone());
         }
     }
 
@@ -267,42 +255,26 @@ impl Builder {
     /// A cycle of waits is found here only if a wildcard needs a replay; see [`Workload::check`].
     pub fn finish(mut self) -> Result<Workload, BuildError> {
         self.status()?;
-        let mut receives = Vec::with_capacity(self.drafts.len());
-        let mut programs = Vec::with_capacity(self.drafts.len());
-        for mut draft in self.drafts {
-            if self.time_zero > Time::ZERO {
-                for op in &mut draft.ops {
-                    if let Op::Until(time) = op {
-                        *time = *time - self.time_zero;
-                    }
+        (0..self.ranks()).for_each(|rank| self.close(Rank(rank)));
+        let mut workload = self.workload;
+        if self.time_zero > Time::ZERO {
+            for op in workload.programs.iter_mut().flat_map(|program| &mut program.ops) {
+                if let Op::Until(time) = op {
+                    *time = *time - self.time_zero;
                 }
             }
-            draft.ops.shrink_to_fit();
-            draft.tags.shrink_to_fit();
-            let graph = draft.graph.map(|graph| graph.finish());
-            programs.push(Program { ops: draft.ops, graph });
-            receives.push(draft.receives);
-            self.origin.tags.push(draft.tags);
         }
-        let mut workload = Workload {
-            programs,
-            hosts: self.hosts,
-            format: self.format,
-            assumed: self.assumed,
-            ignored: self.ignored,
-            origin: self.origin,
-            ..Workload::default()
-        };
         let incomplete = self.calls.finish(&mut workload)?;
         workload.validate_groups()?;
         for (rank, program) in (0..).map(Rank).zip(&workload.programs) {
             workload.validate_program(rank, program)?;
         }
         let loose = matching::Loose {
-            sends: self.inboxes,
-            receives,
+            sends: self.sends,
+            receives: self.receives,
             collectives: incomplete,
             dropped: self.dropped,
+            has_links: self.has_links,
             losses: self.losses,
         };
         matching::bind(&mut workload, loose, self.lenient)?;
@@ -310,27 +282,11 @@ impl Builder {
     }
 
     fn op(&mut self, request: Request) -> Option<&mut Op> {
-        self.drafts.get_mut(request.rank.index())?.ops.get_mut(request.op.index())
+        self.workload.programs.get_mut(request.rank.index())?.ops.get_mut(request.op.index())
     }
 
     #[cold]
     fn fail(&mut self, error: BuildError) {
         self.error.get_or_insert(error);
-    }
-}
-
-impl GraphDraft {
-    fn finish(mut self) -> Graph {
-        self.edges.sort_by_key(|&(from, _)| from);
-        let mut edges = self.edges.into_iter().peekable();
-        let mut graph = Graph::with_capacity(self.cpus.len());
-        for (op, cpu) in (0..).map(OpId).zip(self.cpus) {
-            graph.push(cpu);
-            while let Some((_, edge)) = edges.next_if(|&(from, _)| from == op) {
-                graph.connect(edge);
-            }
-        }
-        graph.shrink_to_fit();
-        graph
     }
 }

@@ -13,7 +13,7 @@ use crate::{Builder, CollectiveKind, GeneratorError, Rank, Time, UnknownName, Wo
 /// The most operations that a generator makes, 6 GiB of them.
 const MAX_OPERATIONS: u64 = 1 << 28;
 
-type Make = fn(&Parameters) -> Result<Job, GeneratorError>;
+type Make = fn(&Parameters) -> Result<Builder, GeneratorError>;
 
 /// Beside one for each pattern: name, description, parameters with their defaults, and the function.
 const GENERATORS: &[(&str, &str, &str, Make)] = &[
@@ -111,40 +111,45 @@ pub fn generate(spec: &str) -> Result<Workload, GeneratorError> {
         (_, Some((.., make))) => make(&parameters)?,
         (rule, None) => mpi::pattern(rule.unwrap_or(Rule::Uniform), &parameters)?,
     };
-    Ok(job.builder.finish()?)
+    Ok(job.finish()?)
 }
 
 /// A workload that repeats one step, each time after `compute`.
 struct Job {
     builder: Builder,
-    ranks: u32,
     iterations: u32,
     compute: Time,
+    /// Per rank, the most operations that it has in all steps together.
+    operations: Vec<u64>,
 }
 
 impl Job {
-    /// `operations` is about how many one rank has in one step.
+    /// `operations` is the most that the average rank has in one step.
     fn new(parameters: &Parameters, ranks: u32, operations: u64) -> Result<Self, GeneratorError> {
         let iterations = parameters.within("iterations", 1..=u32::MAX)?;
-        let total = (operations + 1).saturating_mul(ranks.into()).saturating_mul(iterations.into());
+        let compute = parameters.get("compute")?;
+        let per_rank = operations.saturating_mul(iterations.into());
+        let pauses = if compute > Time::ZERO { iterations.into() } else { 0 };
+        let total = per_rank.saturating_add(pauses).saturating_mul(ranks.into());
         if total > MAX_OPERATIONS {
             return Err(GeneratorError::TooLarge { operations: total, limit: MAX_OPERATIONS });
         }
-        Ok(Self {
-            builder: Builder::new(ranks),
-            ranks,
-            iterations,
-            compute: parameters.get("compute")?,
-        })
+        let operations = vec![per_rank; ranks as usize];
+        Ok(Self { builder: Builder::new(ranks), iterations, compute, operations })
     }
 
     /// Adds every iteration, with `step` adding the communication of all ranks.
-    fn repeat(mut self, mut step: impl FnMut(&mut Builder)) -> Self {
-        for _ in 0..self.iterations {
-            (0..self.ranks).for_each(|rank| self.builder.rank(Rank(rank)).compute(self.compute));
-            step(&mut self.builder);
+    fn repeat(self, mut step: impl FnMut(&mut Builder)) -> Builder {
+        let Self { mut builder, iterations, compute, operations } = self;
+        let pauses = if compute > Time::ZERO { iterations.into() } else { 0 };
+        for (rank, operations) in (0..).map(Rank).zip(operations) {
+            builder.rank(rank).reserve((operations + pauses) as usize);
         }
-        self
+        for _ in 0..iterations {
+            (0..builder.ranks()).for_each(|rank| builder.rank(Rank(rank)).compute(compute));
+            step(&mut builder);
+        }
+        builder
     }
 }
 

@@ -1,6 +1,6 @@
 //! Explicit dependencies among one rank's operations.
 
-use crate::OpId;
+use crate::{OpId, compact};
 
 /// A dependency: operation `to` may not start before the edge's source has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +48,8 @@ impl Graph {
     #[inline]
     pub fn connect(&mut self, Edge { to, on_start }: Edge) {
         self.reach = self.reach.max(u64::from(to.0) + 1);
-        let distance = i64::from(to.0) + 1 - self.starts.len() as i64;
-        let mut code =
-            distance.unsigned_abs() << 2 | u64::from(distance < 0) << 1 | u64::from(on_start);
+        let distance = compact::distance(self.starts.len().wrapping_sub(1) as u32, to.0);
+        let mut code = u64::from(distance) << 1 | u64::from(on_start);
         while code >= 0x80 {
             self.edges.push(code as u8 | 0x80);
             code >>= 7;
@@ -76,9 +75,10 @@ impl Graph {
         let bytes = &self.edges[self.starts[op.index()] as usize..end];
         bytes.split_inclusive(|&byte| byte < 0x80).map(move |bytes| {
             let code = bytes.iter().rfold(0, |code, &byte| code << 7 | u64::from(byte & 0x7f));
-            let distance = (code >> 2) as u32;
-            let to = if code & 2 == 0 { op.0 + distance } else { op.0 - distance };
-            Edge { to: OpId(to), on_start: code & 1 != 0 }
+            Edge {
+                to: OpId(compact::at_distance(op.0, (code >> 1) as u32)),
+                on_start: code & 1 != 0,
+            }
         })
     }
 
@@ -105,9 +105,9 @@ impl Graph {
         self.starts.len() == ops && self.reach <= ops as u64 && self.edges.len() <= Self::EDGE_LIMIT
     }
 
-    pub(crate) fn shrink_to_fit(&mut self) {
-        self.cpus.shrink_to_fit();
-        self.edges.shrink_to_fit();
+    pub(crate) fn trim(&mut self) {
+        compact::trim(&mut self.cpus);
+        compact::trim(&mut self.edges);
     }
 
     /// An operation that, through the edges, requires itself.

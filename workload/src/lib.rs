@@ -4,8 +4,9 @@
 
 mod builder;
 mod collective;
-mod cut;
+mod compact;
 mod dag;
+mod error;
 mod generator;
 mod graph;
 mod ids;
@@ -13,19 +14,21 @@ mod names;
 mod origin;
 mod pattern;
 mod restore;
+mod retain;
 mod spec;
 mod stall;
 mod summary;
 mod units;
 mod validate;
 mod walk;
+mod window;
 
 pub use builder::{
-    BuildError, Builder, Call, GraphBuilder, Losses, Message, RankBuilder, Request, Selector, Share,
+    Builder, Call, GraphBuilder, Losses, Message, RankBuilder, Request, Selector, Share,
 };
 pub use collective::{Algorithms, Collective, CollectiveKind, Round, Schedule, Sizes, Transfer};
-pub use cut::{Window, WindowError};
 pub use dag::{Access, Notes, Op, Partner, Program, SendMode, Workload};
+pub use error::BuildError;
 pub use generator::{generate, generators};
 pub use graph::{Edge, Graph};
 pub use ids::{CollectiveId, CommId, OpId, Rank};
@@ -37,3 +40,4 @@ pub use spec::GeneratorError;
 pub use stall::Stall;
 pub use summary::{ComputeBalance, SizeClass, Summary, Traffic};
 pub use units::{Bandwidth, Bytes, QuantityError, Time};
+pub use window::{Window, WindowError};

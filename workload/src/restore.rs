@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    BuildError, Collective, CollectiveId, Notes, Op, OpId, Origin, Program, Rank, Workload,
+    BuildError, Collective, CollectiveId, Graph, Notes, Op, OpId, Origin, Program, Rank, Workload,
 };
 
 /// What a stored workload says ahead of its programs. The fields are what [`Workload`]'s accessors
@@ -85,7 +85,7 @@ impl Restorer {
         self.workload.origin.tags.push(tags);
         self.workload.validate_program(rank, &program)?;
         self.book(rank, &program.ops)?;
-        program.graph.iter_mut().for_each(|graph| graph.shrink_to_fit());
+        program.graph.iter_mut().for_each(Graph::trim);
         self.workload.programs.push(program);
         Ok(())
     }

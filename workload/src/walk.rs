@@ -70,6 +70,8 @@ pub(crate) struct Walk<'a, T> {
     pub(crate) excused: AHashSet<(Rank, OpId)>,
     /// The same for collectives, by id.
     pub(crate) absent: &'a [bool],
+    /// If it is kept, the operations that blocked for want of a far end.
+    pub(crate) halts: Option<Vec<(Rank, OpId)>>,
     cursors: Vec<Cursor<T>>,
     gatherings: Vec<Gathering<T>>,
     ready: VecDeque<(Rank, OpId)>,
@@ -128,6 +130,7 @@ impl<T: Instant> Walk<'_, T> {
             finish: T::START,
             excused: AHashSet::new(),
             absent: &[],
+            halts: None,
             cursors,
             gatherings: vec![
                 Gathering { entries: Vec::new(), root_entry: T::NEVER, prefix: 0 };
@@ -166,6 +169,12 @@ impl<T: Instant> Walk<'_, T> {
         ranks.filter_map(|(rank, cursor)| Some((rank, blocked_on(cursor)?))).collect()
     }
 
+    /// Whether `op` holds `rank` up.
+    pub(crate) fn is_blocked(&self, rank: Rank, op: OpId) -> bool {
+        let cursor = &self.cursors[rank.index()];
+        cursor.blocked_on == Some(op) || cursor.missing.get(op.index()) == Some(&BLOCKED)
+    }
+
     /// Has `rank` look again, if it is blocked on `op`.
     #[inline]
     pub(crate) fn wake(&mut self, rank: Rank, op: OpId) {
@@ -198,6 +207,7 @@ impl<T: Instant> Walk<'_, T> {
             for id in awaited.map(OpId) {
                 let Some(end) = self.end(workload, rank, id, &ops[id.index()]) else {
                     blocked_on = Some(id);
+                    self.halt(rank, id, &ops[id.index()]);
                     break 'program;
                 };
                 now = now.max(end);
@@ -224,6 +234,9 @@ impl<T: Instant> Walk<'_, T> {
         let is_new = self.start(workload, rank, id, op, start, loose);
         let end = self.end(workload, rank, id, op);
         self.finish = self.finish.max(end.unwrap_or(start));
+        if end.is_none() {
+            self.halt(rank, id, op);
+        }
         let cursor = &mut self.cursors[rank.index()];
         cursor.missing[id.index()] = if end.is_some() { ENDED } else { BLOCKED };
         for edge in graph.successors(id) {
@@ -239,6 +252,17 @@ impl<T: Instant> Walk<'_, T> {
                 // Staying with one rank keeps its graph in the cache.
                 self.ready.push_front((rank, edge.to));
             }
+        }
+    }
+
+    #[inline]
+    fn halt(&mut self, rank: Rank, id: OpId, op: &Op) {
+        if let Some(halts) = &mut self.halts
+            && let Op::Send { recv: Partner::NONE, .. }
+            | Op::Recv { send: UNBOUND, .. }
+            | Op::Watch { write: UNBOUND, .. } = op
+        {
+            halts.push((rank, id));
         }
     }
 

@@ -187,6 +187,7 @@ impl Lowering {
                 format!("{file}:{}: {cause}", event.line)
             })?;
         }
+        strands.iter().for_each(|strand| self.job.close(strand.rank));
         Ok(self.job.status()?)
     }
 

@@ -15,6 +15,7 @@ use crate::LoadError;
 use crate::error::Parsed;
 
 /// The logs of a job's ranks, and the communicators that its trace defines for all.
+#[derive(Default)]
 pub(crate) struct Recording {
     pub(crate) job: Builder,
     processes: Vec<Process>,
@@ -27,7 +28,15 @@ pub(crate) struct Recording {
     signals: AHashMap<(Rank, Rank, CommId, bool), [Vec<Request>; 2]>,
     /// By key, a one-sided operation and the wait for its delivery.
     watches: BTreeMap<Handle, [Option<Request>; 2]>,
+    /// The ranks that have not begun: all from the first with a receive from any source, which
+    /// [`drop_surplus_wildcards`](Self::drop_surplus_wildcards) may yet take back.
+    held: Vec<Rank>,
+    /// The ranks whose new communicator has been made.
     ready: VecDeque<Rank>,
+    /// How many requests were never described.
+    pub(crate) undescribed: u64,
+    /// By how much sends outnumber receives.
+    pub(crate) excess: i64,
 }
 
 #[derive(Default)]
@@ -52,9 +61,8 @@ impl Recording {
     pub(crate) fn new(mut job: Builder, ranks: u64) -> Result<Self, LoadError> {
         job.grow(ranks);
         job.status()?;
-        let (processes, members, shapes, creations, signals, watches, ready) = Default::default();
         let defined = AHashMap::from([(Scope::World, CommId::WORLD)]);
-        Ok(Self { job, processes, defined, members, shapes, creations, signals, watches, ready })
+        Ok(Self { job, defined, ..Self::default() })
     }
 
     /// Defines a communicator or a window for all ranks.
@@ -62,40 +70,43 @@ impl Recording {
         self.defined.insert(scope, comm);
     }
 
-    /// Adds the next rank's log.
-    pub(crate) fn add(&mut self, mut log: Log) {
+    /// Adds the next rank's log, and lowers as much of it as can be, so that few are held at once.
+    pub(crate) fn add(&mut self, mut log: Log) -> Result<(), LoadError> {
         let rank = Rank(self.processes.len() as u32);
         log.call(Action::Nothing);
-        log.entries.shrink_to_fit();
+        // Whatever is held lies in a list without spare room.
+        log.entries = log.entries.split_off(0);
         self.job.file(rank, &log.file);
         self.job.assume("the time between a failed poll and the next is waiting", log.spins);
-        self.processes.push(Process { log, ..Process::default() });
-        self.ready.push_back(rank);
-    }
-
-    /// How many requests were never described, and by how much sends outnumber receives.
-    pub(crate) fn losses(&self) -> (u64, i64) {
-        let entries = self.processes.iter().flat_map(|process| &process.log.entries);
-        entries.filter(|entry| !entry.cancelled).fold((0, 0), |(lost, excess), entry| {
+        let mut is_held = !self.held.is_empty();
+        for entry in log.entries.iter().filter(|entry| !entry.cancelled) {
             match entry.action {
-                Action::Undescribed => (lost + 1, excess),
-                Action::Send { .. } => (lost, excess + 1),
-                Action::Recv { .. } => (lost, excess - 1),
-                _ => (lost, excess),
+                Action::Undescribed => self.undescribed += 1,
+                Action::Send { .. } => self.excess += 1,
+                Action::Recv { from, .. } => {
+                    self.excess -= 1;
+                    is_held |= from.is_none();
+                }
+                _ => {}
             }
-        })
+        }
+        self.processes.push(Process { log, ..Process::default() });
+        if is_held {
+            self.held.push(rank);
+            return Ok(());
+        }
+        self.advance(rank)
     }
 
     /// Takes the receives from any source for ones from the null process, if without them there
     /// are exactly as many receives as sends.
     pub(crate) fn drop_surplus_wildcards(&mut self) {
-        let (_, excess) = self.losses();
         let entries = self.processes.iter_mut().flat_map(|process| &mut process.log.entries);
         let is_wild = |entry: &&mut Entry| {
             !entry.cancelled && matches!(entry.action, Action::Recv { from: None, .. })
         };
         let wildcards: Vec<_> = entries.filter(is_wild).collect();
-        if excess + wildcards.len() as i64 == 0 {
+        if self.excess + wildcards.len() as i64 == 0 {
             let what = "receives from -1 that no send is left for are from the null process";
             self.job.assume(what, wildcards.len() as u64);
             wildcards.into_iter().for_each(|entry| entry.action = Action::Nothing);
@@ -103,24 +114,9 @@ impl Recording {
     }
 
     pub(crate) fn finish(mut self) -> Result<Workload, LoadError> {
+        std::mem::take(&mut self.held).into_iter().try_for_each(|rank| self.advance(rank))?;
         while let Some(rank) = self.ready.pop_front() {
-            let mut process = std::mem::take(&mut self.processes[rank.index()]);
-            let entries = std::mem::take(&mut process.log.entries);
-            let mut parent = None;
-            while let (Some(entry), None) = (entries.get(process.requests.len()), parent) {
-                parent = self.lower(rank, &mut process, entry).map_err(|cause| {
-                    format!(
-                        "rank {rank} ({}, record {}): {cause}",
-                        process.log.file, entry.position
-                    )
-                })?;
-            }
-            self.job.status()?;
-            if let Some(parent) = parent {
-                process.log.entries = entries;
-                self.processes[rank.index()] = process;
-                self.create(parent);
-            }
+            self.advance(rank)?;
         }
         for [signals, waits] in self.signals.into_values() {
             signals.into_iter().zip(waits).for_each(|(signal, wait)| self.job.link(signal, wait));
@@ -140,6 +136,27 @@ impl Recording {
             );
         }
         Ok(workload)
+    }
+
+    /// Lowers a rank's log to its end, or to the next creation of a communicator.
+    fn advance(&mut self, rank: Rank) -> Result<(), LoadError> {
+        let mut process = std::mem::take(&mut self.processes[rank.index()]);
+        let entries = std::mem::take(&mut process.log.entries);
+        let mut parent = None;
+        while let (Some(entry), None) = (entries.get(process.requests.len()), parent) {
+            parent = self.lower(rank, &mut process, entry).map_err(|cause| {
+                format!("rank {rank} ({}, record {}): {cause}", process.log.file, entry.position)
+            })?;
+        }
+        self.job.status()?;
+        if let Some(parent) = parent {
+            process.log.entries = entries;
+            self.processes[rank.index()] = process;
+            self.create(parent);
+        } else {
+            self.job.close(rank);
+        }
+        Ok(())
     }
 
     /// Returns the parent communicator, if the rank must now wait for a creation.

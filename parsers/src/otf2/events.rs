@@ -11,6 +11,8 @@ use crate::error::Parsed;
 use crate::mpi::{Action, Handle, Log, Scope};
 
 const ATTRIBUTES: u8 = 6;
+const BUFFER_FLUSH: u8 = 10;
+const MEASUREMENT: u8 = 11;
 const ENTER: u8 = 12;
 const LEAVE: u8 = 13;
 const SEND: u8 = 14;
@@ -33,6 +35,9 @@ const RMA_COMPLETE_REMOTE: u8 = 52;
 const COLLECTIVE_REQUEST: u8 = 85;
 const COLLECTIVE_COMPLETE: u8 = 86;
 
+/// The mode of a [`MEASUREMENT`] event that stops the recording.
+const OFF: u8 = 2;
+
 /// The send of an `MPI_Sendrecv`, which has no request of its own.
 const EXCHANGE: Handle = UNDEFINED;
 
@@ -46,13 +51,15 @@ fn rma_handle(id: u64) -> Handle {
     id ^ 1 << 63
 }
 
-pub(super) fn count_communication(bytes: &[u8], anchor: &Anchor) -> Parsed<u64> {
-    let mut count = 0;
+/// A location's messages and collectives, and its one-sided operations.
+pub(super) fn count_communication(bytes: &[u8], anchor: &Anchor) -> Parsed<(u64, u64)> {
+    let (mut calls, mut accesses) = (0, 0);
     records(bytes, anchor.event_chunk, true, |kind, _| {
-        count += u64::from(matches!(kind, SEND..=IRECV | COLLECTIVE_END | COLLECTIVE_COMPLETE));
+        calls += u64::from(matches!(kind, SEND..=IRECV | COLLECTIVE_END | COLLECTIVE_COMPLETE));
+        accesses += u64::from(matches!(kind, PUT..=ATOMIC));
         Ok(())
     })?;
-    Ok(count)
+    Ok((calls, accesses))
 }
 
 pub(super) struct Location<'a> {
@@ -110,8 +117,17 @@ impl<'a> Location<'a> {
     }
 
     fn now(&self) -> Time {
-        let (origin, ticks) = self.ticks.unwrap_or_default();
+        self.time(self.ticks.unwrap_or_default().1)
+    }
+
+    fn time(&self, ticks: u64) -> Time {
+        let (origin, _) = self.ticks.unwrap_or_default();
         self.local.elapsed(origin, ticks, self.global.ticks_per_second)
+    }
+
+    /// Ends the computation, unless a call has done so.
+    fn interrupt(&mut self) {
+        self.log.enter(self.position, if self.depth == 0 { self.now() } else { Time::ZERO });
     }
 
     fn is_starting(&self) -> bool {
@@ -141,6 +157,15 @@ impl<'a> Location<'a> {
             _ if self.finalised => {}
             ENTER => self.enter(fields.packed()?),
             LEAVE => self.leave(),
+            BUFFER_FLUSH => {
+                self.interrupt();
+                self.log.leave(self.time(fields.fixed()?));
+                self.job.ignore("pauses in which the tracer wrote out its buffer", 1);
+            }
+            MEASUREMENT => self.job.assume(
+                "measurement was switched off for a while; what that hid counts as computation",
+                (fields.byte()? == OFF).into(),
+            ),
             RMA_GROUP_SYNC => {
                 self.job.assume("a window's post, start, complete and wait hold nobody up", 1)
             }
@@ -149,8 +174,7 @@ impl<'a> Location<'a> {
                 1,
             ),
             _ if is_communication(kind) && !self.is_starting() => {
-                self.log
-                    .enter(self.position, if self.depth == 0 { self.now() } else { Time::ZERO });
+                self.interrupt();
                 if !std::mem::replace(&mut self.has_events, true) && self.is_poll() {
                     self.log.poll(true);
                 }

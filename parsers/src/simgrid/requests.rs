@@ -53,7 +53,6 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
     let mut requests = Vec::with_capacity(ends.len());
     let mut unnamed = VecDeque::new();
     let (mut guesses, mut polled) = (0, 0);
-    job.rank(rank).reserve(actions.len());
     for (at, (line, action)) in actions.drain(..).enumerate() {
         let mut program = job.rank(rank).at(line);
         let mut post = |request| {

@@ -26,6 +26,16 @@ fn the_calls_are_those_of_the_script() {
 }
 
 #[test]
+fn what_the_tracer_did_or_missed_is_told() {
+    let workload = open(&fixture("otf2/calls")).unwrap();
+    // The script's 1 + 2 + 4 + 8 us, without the second in which the buffer is written out.
+    assert_eq!(computed(&workload, 0), Time::from_ns(15_000));
+    let ignored = |words| workload.ignored().iter().find(|(what, _)| what.contains(words));
+    assert_eq!(["buffer", "other threads"].map(|words| *ignored(words).unwrap().1), [4, 1]);
+    assert!(assumes(&workload, "switched off"));
+}
+
+#[test]
 fn a_missing_file_is_named() {
     for missing in ["traces.def", "traces/2.evt", "traces/2.def"] {
         let mut files = files_of("otf2/calls");

@@ -29,6 +29,21 @@ fn vef_has_ticks_sparse_ids_repeated_waits_and_hidden_roots() {
 }
 
 #[test]
+fn a_vef_wait_may_name_a_record_that_is_any_way_ahead() {
+    // Task 0 waits twice for each message, before the file has it.
+    const MESSAGES: u64 = 3000;
+    for spacing in [1, 40, 1 << 40] {
+        let id = |n: u64| 2 * MESSAGES + (MESSAGES - n) * spacing;
+        let mut text = format!("VEF3 2 {} 0 0 0 0 1000\n", 3 * MESSAGES);
+        text.extend((0..2 * MESSAGES).map(|n| format!("{n} 0 0 0 2 0 {}\n", id(n / 2))));
+        text.extend((0..MESSAGES).map(|n| format!("{} 1 0 8 4 0 -1\n", id(n))));
+        let workload = parse(text).unwrap();
+        let send = |op: &Op| if let Op::Recv { send, .. } = op { send.0.into() } else { u64::MAX };
+        assert!(workload.programs()[0].ops.iter().map(send).eq(0..MESSAGES));
+    }
+}
+
+#[test]
 fn bad_vef_names_line_and_cause() {
     let head = "VEF3 2 2 0 0 0 0 1000\n0 0 1 8 0 0 -1\n";
     for (tail, words, is_stall) in [
@@ -38,6 +53,8 @@ fn bad_vef_names_line_and_cause() {
         ("0 1 1 0 2 0 0", &["trace:3", "has id 0 already"], false),
         ("1 1 1 0 1 0 0", &["trace:3", "has not sent"], false),
         ("1 0 0 0 2 0 0", &["trace:3", "another rank"], false),
+        ("1 1 0 8 2 0 2\n2 0 0 0 1 0 0", &["trace:4", "another task's marker"], false),
+        ("1 1 1 0 2 0 0\n2 0 0 0 2 0 0", &["trace:4", "as another task does"], false),
         ("1 1 1 0 2 0 7", &["rank 1 (trace:3)", "never sent"], true),
     ] {
         assert_eq!(refused(parse(format!("{head}{tail}")), words), is_stall, "{tail}");
@@ -177,6 +194,13 @@ fn simgrid_reads_what_its_recorder_leaves_out() {
     .unwrap();
     assert_eq!(workload.collectives()[0].sizes, Sizes::Uniform(Bytes(24)));
     assert_eq!(outline(&workload, 0), "gather s0:4800000000 r0");
+}
+
+#[test]
+fn the_lenient_mode_says_that_a_simgrid_trace_is_cut_off() {
+    let cut = "0 init\n1 init\n0 finalize\n1 compute 5";
+    let workload = parse_with(cut, &[("trace.lenient", "true")]).unwrap();
+    assert_eq!(workload.assumed()["lenient: ranks without `finalize` end early"], 1);
 }
 
 #[test]

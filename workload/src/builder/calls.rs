@@ -2,9 +2,10 @@
 
 use ahash::AHashMap;
 
-use super::BuildError;
 use crate::origin::Origin;
-use crate::{Bytes, Collective, CollectiveId, CollectiveKind, CommId, Rank, Sizes, Workload};
+use crate::{
+    BuildError, Bytes, Collective, CollectiveId, CollectiveKind, CommId, Rank, Sizes, Workload,
+};
 
 /// One member's view of a collective: `Call::new(CollectiveKind::Broadcast, Bytes(8)).root(2)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -238,7 +239,9 @@ impl Joint {
                 return Err("only some members of an all-to-all give a size for each peer".into());
             }
             self.lists.sort_unstable_by_key(|&(member, _)| member);
-            return Ok(Sizes::PerPair(self.lists.into_iter().flat_map(|(_, row)| row).collect()));
+            let mut pairs = Vec::with_capacity(members * members);
+            self.lists.into_iter().for_each(|(_, row)| pairs.extend(row));
+            return Ok(Sizes::PerPair(pairs.into()));
         }
         let blocks = match self.lists.pop() {
             Some((_, blocks)) => blocks,

@@ -1,7 +1,9 @@
 //! Binds receives to sends by communicator, source, tag and order, and settles what is left over.
 
-use super::ancestry::Ancestry;
-use super::envelope::{ANY, Envelope, Request};
+use std::collections::BTreeMap;
+
+use super::envelope::{ANY, Envelope, Envelopes, Inbox, Request};
+use super::order::doubtful_receivers;
 use super::queues::Queues;
 use super::race::Race;
 use super::repair::{Losses, drop_pending};
@@ -10,73 +12,60 @@ use crate::{CollectiveId, CommId, Op, OpId, Rank, SendMode, Stall, Workload};
 
 /// The ends that are not tied yet. Sends and receives are both listed by receiving rank.
 pub(super) struct Loose {
-    pub(super) sends: Vec<Vec<Envelope>>,
-    pub(super) receives: Vec<Vec<Envelope>>,
+    pub(super) sends: Vec<Envelopes>,
+    pub(super) receives: Vec<Envelopes>,
     pub(super) collectives: Vec<CollectiveId>,
     pub(super) dropped: Vec<Request>,
     pub(super) losses: Losses,
+    /// There are receives or watches without an envelope.
+    pub(super) has_links: bool,
 }
 
 pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Result<(), Stall> {
-    let Loose { mut sends, mut receives, collectives, mut dropped, losses } = loose;
-    sends.resize_with(receives.len(), Vec::new);
-    dropped.sort_unstable();
-    if !dropped.is_empty() {
-        let kept = |request| dropped.binary_search(&request).is_err();
-        for (to, (sends, receives)) in (0..).zip(sends.iter_mut().zip(&mut receives)) {
-            sends.retain(|send| kept(send.sender()));
-            receives.retain(|recv| kept(Request { rank: Rank(to), op: recv.op }));
-        }
-    }
-    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter_mut().zip(&mut receives)) {
-        losses.repair(workload, to, sends, receives, &mut dropped);
-    }
-    dropped.sort_unstable();
+    let Loose { mut sends, receives, collectives, mut dropped, losses, has_links } = loose;
     if let (Some(&id), false) = (collectives.first(), lenient) {
         return Err(Stall::never_entered(workload, id));
     }
+    sends.resize_with(receives.len(), Envelopes::default);
+    dropped.sort_unstable();
+    let cancelled = dropped.len();
+    let is_doubtful = doubtful_receivers(workload, &receives);
 
-    let ancestries: Vec<_> =
-        workload.programs.iter().map(|program| program.graph.as_ref().map(Ancestry::of)).collect();
-    let has_graphs = ancestries.iter().any(Option::is_some);
-    let in_order = |rank: u32, earlier: OpId, later: OpId| {
-        ancestries[rank as usize].as_ref().is_none_or(|graph| graph.orders(earlier, later))
-    };
-    let mut race = Race::default();
-    let mut queues = Queues::default();
-    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter_mut().zip(&mut receives)) {
-        // A graph's order of issue, like the winner of a wildcard, may show only in a replay.
-        let mut is_race = receives.iter().any(Envelope::is_wildcard);
-        if !has_graphs && !is_race {
-            queues.drain_orderly(workload, to, sends, receives);
+    // One rank's envelopes at a time are unpacked, and only those that stay unpaired are kept.
+    let (mut inbox, mut queues, mut race) = (Inbox::default(), Queues::default(), Race::default());
+    let mut left = BTreeMap::new();
+    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.into_iter().zip(receives)) {
+        inbox.sends.extend(sends.iter());
+        inbox.receives.extend(receives.iter());
+        if cancelled > 0 {
+            let kept = |request| dropped[..cancelled].binary_search(&request).is_err();
+            inbox.sends.retain(|send| kept(send.sender()));
+            inbox.receives.retain(|recv| kept(Request { rank: to, op: recv.op }));
         }
-        if has_graphs {
-            queues.fill(receives);
-            is_race |= !queues.neighbours(receives).all(|(a, b)| in_order(to.0, a.op, b.op));
-        }
-        queues.fill(sends);
-        is_race |=
-            has_graphs && !queues.neighbours(sends).all(|(a, b)| in_order(a.from, a.op, b.op));
-        if is_race {
-            race.enter(to, sends, receives);
+        losses.repair(workload, to, &mut inbox, &mut dropped);
+        if is_doubtful[to.index()] || inbox.receives.iter().any(Envelope::is_wildcard) {
+            race.enter(to, &mut inbox);
         } else {
-            queues.drain(workload, to, sends, receives);
+            queues.drain(workload, to, &mut inbox);
+        }
+        if !inbox.sends.is_empty() || !inbox.receives.is_empty() {
+            let (sends, receives) = (inbox.sends.split_off(0), inbox.receives.split_off(0));
+            left.insert(to, Inbox { sends, receives });
         }
     }
-    drop(ancestries);
     let mut absent = vec![false; workload.collectives.len()];
     collectives.iter().for_each(|id| absent[id.index()] = true);
-    let stuck = race.run(workload, &dropped, &absent, lenient, &mut sends, &mut receives);
+    let stuck = race.run(workload, &dropped, &absent, lenient, &mut left);
 
     if losses.pending_receives {
-        for (to, receives) in (0..).map(Rank).zip(&mut receives).filter(|(_, it)| !it.is_empty()) {
-            drop_pending(workload, to, receives, &mut dropped);
+        for (&to, inbox) in &mut left {
+            drop_pending(workload, to, &mut inbox.receives, &mut dropped);
         }
-        dropped.sort_unstable();
     }
+    dropped.sort_unstable();
 
     // A replay that got stuck also leaves receives whose sends exist, and those are not the cause.
-    for (to, (sends, receives)) in (0..).map(Rank).zip(sends.iter().zip(&receives)) {
+    for (&to, Inbox { sends, receives }) in &left {
         if let Some(&recv) = receives.first().filter(|_| !lenient)
             && !sends.iter().any(|send| recv.accepts(send))
         {
@@ -86,18 +75,14 @@ pub(super) fn bind(workload: &mut Workload, loose: Loose, lenient: bool) -> Resu
     if !stuck.is_empty() {
         return Err(Stall::new(workload, &stuck));
     }
-    let unreceived = sends.iter().flatten().map(Envelope::sender);
-    settle(workload, unreceived.collect(), dropped, &absent, lenient)
+    let unreceived = left.values().flat_map(|inbox| &inbox.sends).map(Envelope::sender);
+    let may_lack_sends = has_links || left.values().any(|inbox| !inbox.receives.is_empty());
+    let unsent = if may_lack_sends { unsent(workload, &dropped) } else { Vec::new() };
+    settle(workload, unsent, unreceived.collect(), dropped, &absent, lenient)
 }
 
-/// Refuses or drops whatever still has no far end, and takes out cancelled operations.
-fn settle(
-    workload: &mut Workload,
-    unreceived: Vec<Request>,
-    mut dropped: Vec<Request>,
-    absent: &[bool],
-    lenient: bool,
-) -> Result<(), Stall> {
+/// The receives and watches that have no far end, and are not dropped.
+fn unsent(workload: &Workload, dropped: &[Request]) -> Vec<Request> {
     let mut unsent = Vec::new();
     for (rank, program) in (0..).map(Rank).zip(&workload.programs) {
         for (op, step) in (0..).map(OpId).zip(&program.ops) {
@@ -108,6 +93,18 @@ fn settle(
             }
         }
     }
+    unsent
+}
+
+/// Refuses or drops whatever still has no far end, and takes out cancelled operations.
+fn settle(
+    workload: &mut Workload,
+    unsent: Vec<Request>,
+    unreceived: Vec<Request>,
+    mut dropped: Vec<Request>,
+    absent: &[bool],
+    lenient: bool,
+) -> Result<(), Stall> {
     if lenient {
         let calls = absent.iter().filter(|&&absent| absent).count();
         for (what, count) in [

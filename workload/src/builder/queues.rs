@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use super::envelope::{Envelope, Request, pair};
+use super::envelope::{Envelope, Inbox, Request, pair};
 use crate::{CommId, OpId, Rank, Workload};
 
 /// One rank's incoming sends, as a linked list per channel or per source.
@@ -20,36 +20,20 @@ impl Queues {
     const TAKEN: u32 = u32::MAX - 1;
     const LOOK_AHEAD: usize = 8;
 
-    pub(super) fn fill(&mut self, sends: &[Envelope]) {
-        self.heads.clear();
-        // Clearing costs as much as the table is large, which one busy rank must not pass on to all.
-        self.heads.shrink_to(4 * sends.len());
-        self.next.resize(sends.len(), Self::END);
-        for (at, send) in sends.iter().enumerate().rev() {
-            self.next[at] = self.heads.insert(send.channel(), at as u32).unwrap_or(Self::END);
+    /// Pairs what it can, and leaves the rest in the inbox.
+    pub(super) fn drain(&mut self, workload: &mut Workload, to: Rank, inbox: &mut Inbox) {
+        self.take_orderly(workload.programs.len(), inbox);
+        self.commit(workload, to, &mut inbox.sends);
+        if !inbox.receives.is_empty() {
+            self.take_by_channel(inbox);
+            self.commit(workload, to, &mut inbox.sends);
         }
-    }
-
-    /// Each of the envelopes just filled in, with the next on its channel.
-    pub(super) fn neighbours<'a>(
-        &self,
-        all: &'a [Envelope],
-    ) -> impl Iterator<Item = (&'a Envelope, &'a Envelope)> {
-        all.iter()
-            .zip(&self.next)
-            .filter_map(|(first, &next)| Some((first, all.get(next as usize)?)))
     }
 
     /// Pairs receives for as long as each finds its send among its source's oldest few. Nearly all
     /// do, and need no table of channels, which outgrows the cache if tags are never reused.
-    pub(super) fn drain_orderly(
-        &mut self,
-        workload: &mut Workload,
-        to: Rank,
-        sends: &mut Vec<Envelope>,
-        receives: &mut Vec<Envelope>,
-    ) {
-        self.oldest.resize(workload.programs.len(), Self::END);
+    fn take_orderly(&mut self, ranks: usize, Inbox { sends, receives }: &mut Inbox) {
+        self.oldest.resize(ranks, Self::END);
         self.next.resize(sends.len(), Self::END);
         for (at, send) in sends.iter().enumerate().rev() {
             self.next[at] = std::mem::replace(&mut self.oldest[send.from as usize], at as u32);
@@ -72,17 +56,16 @@ impl Queues {
         }
         sends.iter().for_each(|send| self.oldest[send.from as usize] = Self::END);
         receives.drain(..self.pairs.len());
-        self.commit(workload, to, sends);
     }
 
-    /// Pairs what it can, and leaves the rest in the two lists.
-    pub(super) fn drain(
-        &mut self,
-        workload: &mut Workload,
-        to: Rank,
-        sends: &mut Vec<Envelope>,
-        receives: &mut Vec<Envelope>,
-    ) {
+    fn take_by_channel(&mut self, Inbox { sends, receives }: &mut Inbox) {
+        self.heads.clear();
+        // Clearing costs as much as the table is large, which one busy rank must not pass on to all.
+        self.heads.shrink_to(4 * sends.len());
+        self.next.resize(sends.len(), Self::END);
+        for (at, send) in sends.iter().enumerate().rev() {
+            self.next[at] = self.heads.insert(send.channel(), at as u32).unwrap_or(Self::END);
+        }
         receives.retain(|recv| match self.heads.get_mut(&recv.channel()) {
             Some(head) if *head != Self::END => {
                 let at = *head as usize;
@@ -92,9 +75,6 @@ impl Queues {
             }
             _ => true,
         });
-        self.commit(workload, to, sends);
-        sends.shrink_to_fit();
-        receives.shrink_to_fit();
     }
 
     /// Writes the pairs into the operations, and takes their sends off the list.

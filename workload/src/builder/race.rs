@@ -1,14 +1,14 @@
 //! Matching as an MPI library does it, in the order of a contention-free replay.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use ahash::AHashMap;
 
-use super::envelope::{ANY, Envelope, Request, pair};
-use crate::dag::{UNBOUND, note};
+use super::envelope::{ANY, Envelope, Inbox, Request, pair};
+use crate::dag::note;
 use crate::walk::{LATENCY, Walk};
-use crate::{CommId, Op, OpId, Partner, Rank, Time, Workload};
+use crate::{CommId, OpId, Rank, Time, Workload};
 
 /// The messages of the ranks whose matching depends on time.
 #[derive(Default)]
@@ -17,8 +17,16 @@ pub(super) struct Race {
     channels: Vec<Channel>,
     /// The latest receiver's channels by source, tag and communicator, wildcards included.
     numbers: AHashMap<(u32, u32, CommId), u32>,
+    /// Per rank and operation, its place in `ends`, or one past all of them.
+    end_of: Vec<Vec<u32>>,
     wildcards: u64,
+    /// How many receives have been posted.
+    turn: u32,
 }
+
+/// What speaks for an end that holds its rank up: first whether a partner is still to come, and then
+/// its channel's spare sends. One that is in no race has no partner anywhere.
+type Hope = Option<(bool, i64)>;
 
 /// A send or a receive.
 struct End {
@@ -36,6 +44,7 @@ enum State {
     GivenUp,
 }
 
+#[derive(Default)]
 struct Channel {
     to: Rank,
     envelope: Envelope,
@@ -43,136 +52,155 @@ struct Channel {
     wider: [Option<u32>; 3],
     /// Its sends less its receives: what wildcards may take without starving those.
     spare: i64,
-    /// Receives that found no message, with their turn.
-    posted: VecDeque<(u64, u32)>,
+    /// The messages that it accepts and that have yet to arrive.
+    unsent: u32,
+    /// Its receives that have yet to be posted.
+    unposted: u32,
+    /// Receives that found no message, with their turn. Any but the first may have been given up.
+    posted: VecDeque<(u32, u32)>,
     /// Messages that found no receive. Some may have been taken through another channel since.
     arrived: VecDeque<u32>,
 }
 
 impl Race {
     /// Takes over the sends to `to`, and its receives.
-    pub(super) fn enter(
-        &mut self,
-        to: Rank,
-        sends: &mut Vec<Envelope>,
-        receives: &mut Vec<Envelope>,
-    ) {
+    pub(super) fn enter(&mut self, to: Rank, inbox: &mut Inbox) {
         self.numbers = AHashMap::new();
-        for recv in std::mem::take(receives) {
+        let first = self.channels.len();
+        for recv in inbox.receives.drain(..) {
             self.wildcards += u64::from(recv.is_wildcard());
             self.add(to, recv, Request { rank: to, op: recv.op }, false);
         }
-        for send in std::mem::take(sends) {
+        for send in inbox.sends.drain(..) {
             self.add(to, send, send.sender(), true);
         }
-        for (&(from, tag, comm), &channel) in self.numbers.iter().filter(|_| self.wildcards > 0) {
-            let wider = [(ANY, tag), (from, ANY), (ANY, ANY)];
-            self.channels[channel as usize].wider =
-                wider.map(|(from, tag)| self.numbers.get(&(from, tag, comm)).copied());
+        for channel in (first..self.channels.len()).filter(|_| self.wildcards > 0) {
+            let Channel { envelope, unsent, .. } = self.channels[channel];
+            if !envelope.is_wildcard() {
+                let Envelope { from, tag, comm, .. } = envelope;
+                let wider = [(ANY, tag), (from, ANY), (ANY, ANY)]
+                    .map(|(from, tag)| self.numbers.get(&(from, tag, comm)).copied());
+                wider.iter().flatten().for_each(|&it| self.channels[it as usize].unsent += unsent);
+                self.channels[channel].wider = wider;
+            }
         }
     }
 
     fn add(&mut self, to: Rank, envelope: Envelope, request: Request, is_send: bool) {
         let key = (envelope.from, envelope.tag, envelope.comm);
-        let channel = *self.numbers.entry(key).or_insert_with(|| {
-            let (posted, arrived) = Default::default();
-            self.channels.push(Channel {
-                to,
-                envelope,
-                wider: [None; 3],
-                spare: 0,
-                posted,
-                arrived,
-            });
+        let number = *self.numbers.entry(key).or_insert_with(|| {
+            self.channels.push(Channel { to, envelope, ..Channel::default() });
             self.channels.len() as u32 - 1
         });
-        self.channels[channel as usize].spare += if is_send { 1 } else { -1 };
-        self.ends.push(End { request, channel, is_send, state: State::Open });
+        let channel = &mut self.channels[number as usize];
+        channel.spare += if is_send { 1 } else { -1 };
+        *if is_send { &mut channel.unsent } else { &mut channel.unposted } += 1;
+        self.ends.push(End { request, channel: number, is_send, state: State::Open });
     }
 
-    /// Replays and pairs. Returns where ranks are stuck, and adds what stays unpaired to the lists.
+    /// Replays and pairs. Returns where ranks are stuck, and adds what stays unpaired to `left`.
     pub(super) fn run(
         mut self,
         workload: &mut Workload,
         dropped: &[Request],
         absent: &[bool],
         lenient: bool,
-        sends: &mut [Vec<Envelope>],
-        receives: &mut [Vec<Envelope>],
+        left: &mut BTreeMap<Rank, Inbox>,
     ) -> Vec<(Rank, OpId)> {
         if self.ends.is_empty() {
             return Vec::new();
         }
         let what = "wildcard receives take the earliest arrival of a contention-free replay";
         note(&mut workload.assumed, what, self.wildcards);
-        let mut end_of: Vec<Vec<u32>> =
+        self.end_of =
             workload.programs.iter().map(|program| vec![u32::MAX; program.ops.len()]).collect();
         for (End { request, .. }, end) in self.ends.iter().zip(0..) {
-            end_of[request.rank.index()][request.op.index()] = end;
+            self.end_of[request.rank.index()][request.op.index()] = end;
         }
         let mut walk = Walk::<Time>::new(workload);
         walk.excused.extend(dropped.iter().map(|request| (request.rank, request.op)));
         walk.absent = absent;
+        walk.halts = lenient.then(Vec::new);
 
+        // Giving up on one end may free the sender of another, so the hopeless go first.
+        let mut candidates = BinaryHeap::new();
+        loop {
+            self.replay(workload, &mut walk);
+            let halts = walk.halts.as_mut().map(std::mem::take).into_iter().flatten();
+            let halts = halts.filter(|&(rank, op)| walk.is_blocked(rank, op));
+            candidates.extend(halts.map(|(rank, op)| Reverse((self.hope(rank, op), rank, op))));
+            let next = std::iter::from_fn(|| candidates.pop())
+                .find(|&Reverse((_, rank, op))| walk.is_blocked(rank, op));
+            let Some(Reverse((_, rank, op))) = next else { break };
+            self.give_up(rank, op);
+            walk.excused.insert((rank, op));
+            walk.wake(rank, op);
+        }
+        for end in self.ends.iter().filter(|end| end.state != State::Paired) {
+            let Channel { to, envelope, .. } = self.channels[end.channel as usize];
+            let Inbox { sends, receives } = left.entry(to).or_default();
+            if end.is_send { sends } else { receives }
+                .push(Envelope { op: end.request.op, ..envelope });
+        }
+        walk.stuck(workload)
+    }
+
+    /// Goes on until no rank can.
+    fn replay(&mut self, workload: &mut Workload, walk: &mut Walk<Time>) {
         // All that has not happened yet follows from an event in the heap, so its first is next.
         let mut events = BinaryHeap::new();
-        let mut turn = 0;
-        let stuck = loop {
+        loop {
             walk.run(workload, |rank, op, start| {
-                let end = end_of[rank.index()][op.index()];
+                let end = self.end_of[rank.index()][op.index()];
                 if let Some(End { is_send, .. }) = self.ends.get(end as usize) {
                     let time = if *is_send { start + LATENCY } else { start };
                     events.push(Reverse((time, rank, op, end)));
                 }
             });
-            if let Some(Reverse((.., end))) = events.pop() {
-                turn += 1;
-                if let Some((send, recv)) = self.happen(end, turn) {
-                    pair(workload, send, recv);
-                    walk.wake(send.rank, send.op);
-                    walk.wake(recv.rank, recv.op);
-                }
-                continue;
+            let Some(Reverse((.., end))) = events.pop() else { return };
+            if let Some((send, recv)) = self.happen(end) {
+                pair(workload, send, recv);
+                walk.wake(send.rank, send.op);
+                walk.wake(recv.rank, recv.op);
             }
-            let stuck = walk.stuck(workload);
-            let loose = |&&(rank, op): &&(Rank, OpId)| {
-                let unpaired = matches!(
-                    workload.op(rank, op),
-                    Op::Send { recv: Partner::NONE, .. }
-                        | Op::Recv { send: UNBOUND, .. }
-                        | Op::Watch { write: UNBOUND, .. }
-                );
-                lenient && unpaired && !walk.excused.contains(&(rank, op))
-            };
-            // Giving up on one end may free the sender of another, so the hopeless go first.
-            let end = |&(rank, op): &(Rank, OpId)| end_of[rank.index()][op.index()] as usize;
-            let hope = |at: &&(Rank, OpId)| {
-                self.ends.get(end(at)).map(|end| self.channels[end.channel as usize].spare)
-            };
-            let Some(at @ &(rank, op)) = stuck.iter().filter(loose).min_by_key(hope) else {
-                break stuck;
-            };
-            if let Some(end) = self.ends.get_mut(end(at)) {
-                end.state = State::GivenUp;
-                let posted = &mut self.channels[end.channel as usize].posted;
-                posted.retain(|&(_, other)| other != end_of[rank.index()][op.index()]);
-            }
-            walk.excused.insert((rank, op));
-            walk.wake(rank, op);
-        };
-        for end in self.ends.iter().filter(|end| end.state != State::Paired) {
-            let Channel { to, envelope, .. } = self.channels[end.channel as usize];
-            let list = if end.is_send { &mut sends[to.index()] } else { &mut receives[to.index()] };
-            list.push(Envelope { op: end.request.op, ..envelope });
         }
-        stuck
+    }
+
+    fn hope(&self, rank: Rank, op: OpId) -> Hope {
+        let end = self.ends.get(self.end_of[rank.index()][op.index()] as usize)?;
+        let Channel { wider, spare, unsent, .. } = self.channels[end.channel as usize];
+        let mut accepting = wider.into_iter().flatten().chain([end.channel]);
+        let is_expected = match end.is_send {
+            true => accepting.any(|channel| self.channels[channel as usize].unposted > 0),
+            false => unsent > 0,
+        };
+        Some((is_expected, spare))
+    }
+
+    fn give_up(&mut self, rank: Rank, op: OpId) {
+        let end = self.end_of[rank.index()][op.index()];
+        if let Some(End { state, channel, .. }) = self.ends.get_mut(end as usize) {
+            *state = State::GivenUp;
+            let channel = *channel;
+            self.skip_given_up(channel);
+        }
+    }
+
+    fn skip_given_up(&mut self, channel: u32) {
+        let posted = &mut self.channels[channel as usize].posted;
+        let is_given_up =
+            |(_, end): &mut (u32, u32)| self.ends[*end as usize].state == State::GivenUp;
+        while posted.pop_front_if(is_given_up).is_some() {}
     }
 
     /// A message arrives or a receive is posted. Returns the send and receive that this pairs.
-    fn happen(&mut self, end: u32, turn: u64) -> Option<(Request, Request)> {
+    fn happen(&mut self, end: u32) -> Option<(Request, Request)> {
         let channel = self.ends[end as usize].channel;
         let (send, recv) = if self.ends[end as usize].is_send {
             let Channel { wider, spare, .. } = self.channels[channel as usize];
+            for accepting in wider.into_iter().flatten().chain([channel]) {
+                self.channels[accepting as usize].unsent -= 1;
+            }
             let accepting = wider.into_iter().flatten().filter(|_| spare > 0).chain([channel]);
             let oldest =
                 |channel: u32| Some((self.channels[channel as usize].posted.front()?.0, channel));
@@ -180,11 +208,15 @@ impl Race {
                 accepting.for_each(|other| self.channels[other as usize].arrived.push_back(end));
                 return None;
             };
-            (end, self.channels[winner as usize].posted.pop_front()?.1)
+            let (_, recv) = self.channels[winner as usize].posted.pop_front()?;
+            self.skip_given_up(winner);
+            (end, recv)
         } else {
+            self.channels[channel as usize].unposted -= 1;
+            self.turn += 1;
             loop {
                 let Some(send) = self.channels[channel as usize].arrived.pop_front() else {
-                    self.channels[channel as usize].posted.push_back((turn, end));
+                    self.channels[channel as usize].posted.push_back((self.turn, end));
                     return None;
                 };
                 let End { state, channel: own, .. } = self.ends[send as usize];

@@ -1,83 +1,15 @@
 //! What one rank can do.
 
-use super::envelope::{ANY, Envelope, Request};
-use super::{BuildError, Builder, Call};
+use super::envelope::{ANY, Envelope, Envelopes, Request};
+use super::{Builder, Call, Message, Selector};
 use crate::dag::UNBOUND;
-use crate::{Access, Bytes, CommId, Edge, Op, OpId, Partner, Rank, SendMode, Time};
-
-/// What a send says: `Message::to(Rank(3), Bytes(64)).tag(7)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Message {
-    to: Rank,
-    bytes: Bytes,
-    tag: u32,
-    comm: CommId,
-    mode: SendMode,
-}
-
-impl Message {
-    /// A standard send with tag 0 in the world. `to` is a rank of the job in any communicator.
-    pub fn to(to: Rank, bytes: Bytes) -> Self {
-        Self { to, bytes, tag: 0, comm: CommId::WORLD, mode: SendMode::Standard }
-    }
-
-    /// The same with another tag, below `u32::MAX`.
-    pub fn tag(self, tag: u32) -> Self {
-        Self { tag, ..self }
-    }
-
-    /// The same in another communicator.
-    pub fn comm(self, comm: CommId) -> Self {
-        Self { comm, ..self }
-    }
-
-    /// The same in another mode.
-    pub fn mode(self, mode: SendMode) -> Self {
-        Self { mode, ..self }
-    }
-}
-
-/// Which messages a receive accepts: `Selector::from(Rank(2)).tag(7)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Selector {
-    from: u32,
-    tag: u32,
-    comm: CommId,
-}
-
-/// Those from this rank of the job, with tag 0 in the world.
-impl From<Rank> for Selector {
-    fn from(from: Rank) -> Self {
-        // A rank that looks like the wildcard must stay a rank, and be refused as one.
-        Self { from: from.0.min(ANY - 1), ..Self::ANY_SOURCE }
-    }
-}
-
-impl Selector {
-    /// Those from any rank, with tag 0 in the world.
-    pub const ANY_SOURCE: Self = Self { from: ANY, tag: 0, comm: CommId::WORLD };
-
-    /// The same with another tag, below `u32::MAX`.
-    pub fn tag(self, tag: u32) -> Self {
-        Self { tag, ..self }
-    }
-
-    /// The same with any tag.
-    pub fn any_tag(self) -> Self {
-        self.tag(ANY)
-    }
-
-    /// The same in another communicator.
-    pub fn comm(self, comm: CommId) -> Self {
-        Self { comm, ..self }
-    }
-}
+use crate::{Access, Bytes, Op, OpId, Partner, Rank, SendMode, Time, compact};
 
 /// Appends to one rank's program. Calls whose names begin with `i` do not block, as in MPI.
 #[derive(Debug)]
 pub struct RankBuilder<'a> {
-    job: &'a mut Builder,
-    rank: Rank,
+    pub(super) job: &'a mut Builder,
+    pub(super) rank: Rank,
     line: u32,
 }
 
@@ -87,7 +19,11 @@ impl<'a> RankBuilder<'a> {
         if rank.0 < job.ranks() {
             return Self { job, rank, line: 0 };
         }
-        job.fail(job.origin.invalid(rank, 0, format!("the job has {} ranks", job.ranks())));
+        job.fail(job.workload.origin.invalid(
+            rank,
+            0,
+            format!("the job has {} ranks", job.ranks()),
+        ));
         // The job is refused, so it no longer matters whose operations these become.
         job.grow(1);
         Self { job, rank: Rank(0), line: 0 }
@@ -99,9 +35,9 @@ impl<'a> RankBuilder<'a> {
         Self { line, ..self }
     }
 
-    /// Makes room for about this many more operations.
-    pub fn reserve(&mut self, operations: usize) {
-        self.ops().reserve(operations);
+    /// Makes room for this many more operations.
+    pub(crate) fn reserve(&mut self, operations: usize) {
+        self.ops().reserve_exact(operations);
     }
 
     /// Computes for a recorded time.
@@ -170,12 +106,14 @@ impl<'a> RankBuilder<'a> {
 
     /// Blocks until the one-sided operation that [`Builder::link`] names has been delivered here.
     pub fn watch(&mut self) -> Request {
+        self.job.has_links = true;
         self.push(Op::Watch { from: self.rank, write: UNBOUND, line: self.line })
     }
 
     /// Blocks until the message that [`Builder::link`] names has arrived.
     #[inline]
     pub fn arrival(&mut self) -> Request {
+        self.job.has_links = true;
         self.push(Op::Recv { from: self.rank, send: UNBOUND, blocking: true, line: self.line })
     }
 
@@ -218,12 +156,12 @@ impl<'a> RankBuilder<'a> {
         if tag == ANY {
             self.refuse("a send cannot have a wildcard for its tag".into());
         }
-        if to.index() >= self.job.inboxes.len() {
-            self.job.inboxes.resize_with(to.index() + 1, Vec::new);
+        if to.index() >= self.job.sends.len() {
+            self.job.sends.resize_with(to.index() + 1, Envelopes::default);
         }
         let envelope = Envelope { from: self.rank.0, comm, tag, op: request.op };
-        self.job.inboxes[to.index()].push(envelope);
-        self.job.drafts[self.rank.index()].tags.push(tag);
+        self.job.sends[to.index()].push(envelope);
+        compact::push(&mut self.job.workload.origin.tags[self.rank.index()], tag);
         request
     }
 
@@ -232,7 +170,7 @@ impl<'a> RankBuilder<'a> {
         let peer = if from == ANY { self.rank } else { Rank(from) };
         let request = self.push(Op::Recv { from: peer, send: UNBOUND, blocking, line: self.line });
         let envelope = Envelope { from, comm, tag, op: request.op };
-        self.job.drafts[self.rank.index()].receives.push(envelope);
+        self.job.receives[self.rank.index()].push(envelope);
         request
     }
 
@@ -251,7 +189,7 @@ impl<'a> RankBuilder<'a> {
 
     fn start_collective(&mut self, call: Call, blocking: bool) -> Request {
         let line = self.line;
-        match self.job.calls.enter(self.rank, line, call, &self.job.origin) {
+        match self.job.calls.enter(self.rank, line, call, &self.job.workload.origin) {
             Ok((id, member)) => self.push(Op::Collective { id, member, blocking, line }),
             Err(error) => {
                 self.job.fail(error);
@@ -276,81 +214,29 @@ impl<'a> RankBuilder<'a> {
     }
 
     #[inline(always)]
-    fn push(&mut self, op: Op) -> Request {
+    pub(super) fn push(&mut self, op: Op) -> Request {
         if let Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) = op
             && time > Time::LIMIT
         {
             self.refuse(crate::validate::TOO_LONG.into());
         }
-        let ops = self.ops();
-        ops.push(op);
+        let ops = &mut self.job.workload.programs[self.rank.index()].ops;
+        if ops.capacity() == 0 {
+            std::mem::swap(ops, &mut self.job.spare);
+        }
+        compact::push(ops, op);
         let op = OpId(ops.len() as u32 - 1);
         Request { rank: self.rank, op }
     }
 
     #[inline]
     fn ops(&mut self) -> &mut Vec<Op> {
-        &mut self.job.drafts[self.rank.index()].ops
+        &mut self.job.workload.programs[self.rank.index()].ops
     }
 
     #[cold]
-    fn refuse(&mut self, cause: String) {
-        let error: BuildError = self.job.origin.invalid(self.rank, self.line, cause);
+    pub(super) fn refuse(&mut self, cause: String) {
+        let error = self.job.workload.origin.invalid(self.rank, self.line, cause);
         self.job.fail(error);
-    }
-}
-
-/// Appends to a rank whose operations are ordered only by their dependencies. Those on one `cpu`
-/// take turns.
-#[derive(Debug)]
-pub struct GraphBuilder<'a>(RankBuilder<'a>);
-
-impl<'a> GraphBuilder<'a> {
-    #[inline]
-    pub(super) fn new(rank: RankBuilder<'a>) -> Self {
-        Self(rank)
-    }
-
-    /// Says where the trace has the operations that follow, for messages.
-    #[inline]
-    pub fn at(self, line: u32) -> Self {
-        Self(self.0.at(line))
-    }
-
-    /// A computation.
-    #[inline]
-    pub fn compute(&mut self, time: Time, cpu: u8) -> OpId {
-        self.graph().cpus.push(cpu);
-        self.0.push(Op::Compute(time)).op
-    }
-
-    /// A send.
-    #[inline]
-    pub fn send(&mut self, message: Message, cpu: u8) -> OpId {
-        self.graph().cpus.push(cpu);
-        self.0.send(message).op
-    }
-
-    /// A receive.
-    #[inline]
-    pub fn recv(&mut self, selector: Selector, cpu: u8) -> OpId {
-        self.graph().cpus.push(cpu);
-        self.0.recv(selector).op
-    }
-
-    /// `op` starts after `first` has ended or, if `on_start`, after it has started.
-    #[inline]
-    pub fn requires(&mut self, op: OpId, first: OpId, on_start: bool) {
-        let graph = self.graph();
-        if op.max(first).index() < graph.cpus.len() {
-            graph.edges.push((first, Edge { to: op, on_start }));
-        } else {
-            self.0.refuse("a dependency names an operation that the rank does not have".into());
-        }
-    }
-
-    #[inline]
-    fn graph(&mut self) -> &mut super::GraphDraft {
-        self.0.job.drafts[self.0.rank.index()].graph.get_or_insert_default()
     }
 }

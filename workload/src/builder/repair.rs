@@ -2,7 +2,7 @@
 
 use ahash::{AHashMap, AHashSet};
 
-use super::envelope::{ANY, Envelope, Request};
+use super::envelope::{ANY, Envelope, Inbox, Request};
 use crate::dag::note;
 use crate::{Op, Rank, Workload};
 
@@ -23,8 +23,7 @@ impl Losses {
         self,
         workload: &mut Workload,
         to: Rank,
-        sends: &mut [Envelope],
-        receives: &mut Vec<Envelope>,
+        Inbox { sends, receives }: &mut Inbox,
         dropped: &mut Vec<Request>,
     ) {
         if self.null_sources {

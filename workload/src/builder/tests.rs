@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::{Access, Bytes, CollectiveKind, Preamble, Restorer, Sizes};
+use crate::{Access, Bytes, CollectiveKind, OpId, Preamble, Restorer, Sizes, Stall};
 
 fn to(rank: u32, bytes: u64) -> Message {
     Message::to(Rank(rank), Bytes(bytes))
@@ -252,6 +252,63 @@ fn the_lenient_mode_drops_and_counts_orphans() {
         let dropped = workload.assumed().iter().filter(|(what, _)| what.starts_with("lenient"));
         assert_eq!(dropped.map(|(_, count)| *count).collect::<Vec<_>>(), [1, 1, 1]);
     }
+}
+
+#[test]
+fn the_lenient_mode_keeps_a_wildcard_whose_sender_is_only_held_up() {
+    let orphan = Selector::ANY_SOURCE.tag(9);
+    let mut job = Builder::new(3);
+    job.lenient(true);
+    job.rank(Rank(1)).recv(orphan);
+    job.rank(Rank(2)).send(to(0, 3).tag(8).mode(SendMode::Synchronous));
+    for sender in [1, 2] {
+        job.rank(Rank(sender)).send(to(0, sender.into()));
+        job.rank(Rank(0)).recv(Selector::ANY_SOURCE);
+    }
+    assert_eq!(received(&job.finish().unwrap(), 0), [1, 2]);
+
+    // A graph is held up in several places at once, and not the first of them is the cause.
+    let mut job = Builder::new(1);
+    job.lenient(true);
+    let mut graph = job.graph(Rank(0));
+    let [_, vain] = [from(0), orphan].map(|selector| graph.recv(selector, 0));
+    let send = graph.send(to(0, 5), 0);
+    graph.requires(send, vain, false);
+    assert_eq!(received(&job.finish().unwrap(), 0), [5]);
+}
+
+/// Work in proportion to the orphans times the ranks, or times each other, would take minutes.
+#[test]
+fn the_lenient_mode_takes_many_wildcards_in_its_stride() {
+    const MANY: u32 = 200_000;
+    let dropped = |write: &dyn Fn(&mut Builder)| {
+        let mut job = Builder::new(MANY);
+        job.lenient(true);
+        write(&mut job);
+        job.finish().unwrap().assumed()["lenient: receives without a send dropped"]
+    };
+    let any = Selector::ANY_SOURCE;
+    let counts = [
+        dropped(&|job| (0..MANY).for_each(|rank| _ = job.rank(Rank(rank)).recv(any))),
+        dropped(&|job| (0..MANY).for_each(|_| _ = job.graph(Rank(0)).recv(any, 0))),
+        dropped(&|job| {
+            let requests: Vec<_> = (0..MANY).map(|_| job.rank(Rank(0)).irecv(any)).collect();
+            job.rank(Rank(0)).wait_all(requests.into_iter().rev());
+        }),
+    ];
+    assert_eq!(counts, [u64::from(MANY); 3]);
+}
+
+#[test]
+fn closing_a_rank_changes_nothing() {
+    let steps: Vec<_> = (0..500).map(|n| (n % 4, n % 3, n % 5, 7, (n % 6) as u8)).collect();
+    let (open, mut closed) = (job_of(&steps).0, job_of(&steps).0);
+    (0..5).for_each(|rank| closed.close(Rank(rank)));
+    let [open, closed] = [open, closed].map(|mut job| {
+        (0..4).for_each(|rank| job.rank(Rank(rank)).sleep(Time(1)));
+        job.finish().unwrap()
+    });
+    assert_eq!(open, closed);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Generators of two-sided traffic.
 
+use std::iter::repeat_n;
+
 use super::{Job, neighbour, random, ranks};
 use crate::pattern::Rule;
 use crate::spec::Parameters;
@@ -27,7 +29,7 @@ fn exchange(
     rank.wait_all(requests);
 }
 
-pub(super) fn pattern(rule: Rule, parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn pattern(rule: Rule, parameters: &Parameters) -> Result<Builder, GeneratorError> {
     let grid =
         rule.needs_grid().then(|| parameters.grid("dims", Rank::LIMIT.into())).transpose()?;
     let nodes = match &grid {
@@ -44,20 +46,30 @@ pub(super) fn pattern(rule: Rule, parameters: &Parameters) -> Result<Job, Genera
     let (bytes, gap, mut random) =
         (parameters.bytes("bytes")?, parameters.get("gap")?, random(parameters)?);
     let messages: u32 = parameters.within("messages", 1..=u32::MAX)?;
-    let operations = u64::from(messages) * if gap > Time::ZERO { 4 } else { 2 };
+    // With a gap, each send has a pause before it and a wait of its own.
+    let per_send = if gap > Time::ZERO { 3 } else { 1 };
+    let mut job = Job::new(parameters, nodes, u64::from(messages) * (per_send + 1) + 1)?;
 
-    Ok(Job::new(parameters, nodes, operations)?.repeat(|builder| {
-        let mut sources = vec![Vec::new(); nodes as usize];
-        let mut targets = sources.clone();
-        for from in (0..nodes).filter(|&rank| pattern.sends(rank)) {
-            for _ in 0..messages {
-                let to = pattern.destination(from, &mut random);
-                targets[from as usize].push(Rank(to));
-                sources[to as usize].push(Rank(from));
-            }
-        }
-        for (rank, (sources, targets)) in (0..).zip(sources.into_iter().zip(targets)) {
-            let sends = targets.into_iter().map(|to| Message::to(to, bytes));
+    // Drawing the destinations again costs less than keeping them.
+    let count = |from: u32| if pattern.sends(from) { messages } else { 0 };
+    let senders = || (0..nodes).flat_map(|from| repeat_n(from, count(from) as usize));
+    let own = |from| (u64::from(count(from)) * per_send + 1) * u64::from(job.iterations);
+    job.operations = (0..nodes).map(own).collect();
+    let mut rehearsal = random.clone();
+    for _ in 0..job.iterations {
+        senders().for_each(|from| {
+            job.operations[pattern.destination(from, &mut rehearsal) as usize] += 1
+        });
+    }
+
+    Ok(job.repeat(|builder| {
+        let (mut sources, mut rehearsal) = (vec![Vec::new(); nodes as usize], random.clone());
+        senders().for_each(|from| {
+            sources[pattern.destination(from, &mut rehearsal) as usize].push(Rank(from))
+        });
+        for (rank, sources) in (0..).zip(sources) {
+            let sends = (0..count(rank))
+                .map(|_| Message::to(Rank(pattern.destination(rank, &mut random)), bytes));
             exchange(builder, rank, sources.into_iter().map(Selector::from), sends, gap);
         }
     }))
@@ -66,14 +78,14 @@ pub(super) fn pattern(rule: Rule, parameters: &Parameters) -> Result<Job, Genera
 pub(super) fn collective(
     kind: CollectiveKind,
     parameters: &Parameters,
-) -> Result<Job, GeneratorError> {
+) -> Result<Builder, GeneratorError> {
     let (ranks, bytes) = (ranks(parameters)?, parameters.bytes("bytes")?);
     Ok(Job::new(parameters, ranks, 1)?.repeat(|builder| {
         (0..ranks).for_each(|rank| _ = builder.rank(Rank(rank)).collective(Call::new(kind, bytes)));
     }))
 }
 
-pub(super) fn stencil(parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn stencil(parameters: &Parameters) -> Result<Builder, GeneratorError> {
     let (sizes, ranks) = parameters.grid("dims", Rank::LIMIT.into())?;
     if sizes.len() > 3 {
         return Err(GeneratorError::value("dims", "a stencil has at most three dimensions"));
@@ -97,22 +109,24 @@ pub(super) fn stencil(parameters: &Parameters) -> Result<Job, GeneratorError> {
     };
     let share =
         |count: usize| (u128::from(bytes.0) * cells(&steps[..count]) / cells(&steps)) as u64;
-    let halo: Vec<_> = (0..steps.len())
-        .map(|nth| (nth as u32, steps[nth], Bytes(share(nth + 1) - share(nth))))
-        .collect();
+    let halo: Vec<_> = (0..steps.len()).map(|nth| Bytes(share(nth + 1) - share(nth))).collect();
 
-    Ok(Job::new(parameters, ranks as u32, 2 * halo.len() as u64 + 2)?.repeat(|builder| {
-        for rank in 0..ranks as u32 {
-            let receives = halo.iter().map(|&(tag, step, _)| {
-                Selector::from(neighbour(rank, widths, step.map(|step| -step))).tag(tag)
-            });
-            let sends = halo.iter().map(|&(tag, step, bytes)| {
-                Message::to(neighbour(rank, widths, step), bytes).tag(tag)
-            });
-            exchange(builder, rank, receives, sends, Time::ZERO);
-            if barrier {
-                builder.rank(Rank(rank)).collective(Call::barrier());
+    Ok(Job::new(parameters, ranks as u32, 2 * halo.len() as u64 + 1 + u64::from(barrier))?.repeat(
+        |builder| {
+            for rank in 0..ranks as u32 {
+                let peers: Vec<_> =
+                    steps.iter().map(|&step| neighbour(rank, widths, step)).collect();
+                // Read backwards, the steps are their own opposites.
+                let receives =
+                    (0..).zip(peers.iter().rev()).map(|(tag, &from)| Selector::from(from).tag(tag));
+                let sends = (0..)
+                    .zip(peers.iter().zip(&halo))
+                    .map(|(tag, (&to, &bytes))| Message::to(to, bytes).tag(tag));
+                exchange(builder, rank, receives, sends, Time::ZERO);
+                if barrier {
+                    builder.rank(Rank(rank)).collective(Call::barrier());
+                }
             }
-        }
-    }))
+        },
+    ))
 }

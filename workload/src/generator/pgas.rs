@@ -4,7 +4,9 @@ use rand::RngExt;
 
 use super::{Job, neighbour, random, ranks};
 use crate::spec::Parameters;
-use crate::{Access, Bytes, Call, CollectiveKind, GeneratorError, Rank, RankBuilder, Time};
+use crate::{
+    Access, Builder, Bytes, Call, CollectiveKind, GeneratorError, Rank, RankBuilder, Time,
+};
 
 /// Starts every transfer, then waits for all.
 fn transfer(
@@ -27,9 +29,9 @@ fn part(total: u64, parts: u32, nth: u32) -> u64 {
     total / u64::from(parts) + u64::from(u64::from(nth) < total % u64::from(parts))
 }
 
-pub(super) fn alltoall(parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn alltoall(parameters: &Parameters) -> Result<Builder, GeneratorError> {
     let (ranks, bytes) = (ranks(parameters)?, parameters.bytes("bytes")?);
-    Ok(Job::new(parameters, ranks, ranks.into())?.repeat(|builder| {
+    Ok(Job::new(parameters, ranks, u64::from(ranks) + 1)?.repeat(|builder| {
         for own in 0..ranks {
             let mut rank = builder.rank(Rank(own));
             transfer(
@@ -42,7 +44,7 @@ pub(super) fn alltoall(parameters: &Parameters) -> Result<Job, GeneratorError> {
     }))
 }
 
-pub(super) fn ft(parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn ft(parameters: &Parameters) -> Result<Builder, GeneratorError> {
     const COMPLEX: u64 = 16;
     let (ranks, (_, points)) =
         (ranks(parameters)?, parameters.grid("grid", Bytes::LIMIT.0 / COMPLEX)?);
@@ -64,7 +66,7 @@ pub(super) fn ft(parameters: &Parameters) -> Result<Job, GeneratorError> {
     }))
 }
 
-pub(super) fn is(parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn is(parameters: &Parameters) -> Result<Builder, GeneratorError> {
     const KEY: u64 = 4;
     const BUCKETS: u64 = 1024;
     let (ranks, keys) = (ranks(parameters)?, parameters.within("keys", 1..=Bytes::LIMIT.0 / KEY)?);
@@ -89,7 +91,7 @@ pub(super) fn is(parameters: &Parameters) -> Result<Job, GeneratorError> {
     }))
 }
 
-pub(super) fn halo(parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn halo(parameters: &Parameters) -> Result<Builder, GeneratorError> {
     let (ranks, bytes) = (ranks(parameters)?, parameters.bytes("bytes")?);
     // The grid is as near to a cube as the number of ranks allows.
     let divisor = |count: u32, dimensions| {
@@ -117,12 +119,12 @@ pub(super) fn halo(parameters: &Parameters) -> Result<Job, GeneratorError> {
     }))
 }
 
-pub(super) fn random_access(parameters: &Parameters) -> Result<Job, GeneratorError> {
+pub(super) fn random_access(parameters: &Parameters) -> Result<Builder, GeneratorError> {
     let (ranks, mut random) = (ranks(parameters)?, random(parameters)?);
     let (updates, window) =
         (parameters.within("updates", 1..=u32::MAX)?, parameters.within("window", 1..=u32::MAX)?);
-    Ok(Job::new(parameters, ranks, u64::from(updates) + u64::from(updates / window))?.repeat(
-        |builder| {
+    Ok(Job::new(parameters, ranks, u64::from(updates) + u64::from(updates.div_ceil(window)) + 1)?
+        .repeat(|builder| {
             for own in 0..ranks {
                 let mut rank = builder.rank(Rank(own));
                 for done in (0..updates).step_by(window as usize) {
@@ -132,6 +134,5 @@ pub(super) fn random_access(parameters: &Parameters) -> Result<Job, GeneratorErr
                 }
                 rank.collective(Call::barrier());
             }
-        },
-    ))
+        }))
 }

@@ -1,0 +1,86 @@
+//! What a rank can do whose order is given by dependencies.
+
+use super::{Message, RankBuilder, Selector};
+use crate::{Edge, Graph, Op, OpId, Time};
+
+/// Appends to a rank whose operations are ordered only by their dependencies. Those on one `cpu`
+/// take turns.
+#[derive(Debug)]
+pub struct GraphBuilder<'a>(RankBuilder<'a>);
+
+impl<'a> GraphBuilder<'a> {
+    #[inline]
+    pub(super) fn new(rank: RankBuilder<'a>) -> Self {
+        Self(rank)
+    }
+
+    /// Says where the trace has the operations that follow, for messages.
+    #[inline]
+    pub fn at(self, line: u32) -> Self {
+        Self(self.0.at(line))
+    }
+
+    /// A computation.
+    #[inline]
+    pub fn compute(&mut self, time: Time, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.push(Op::Compute(time)).op
+    }
+
+    /// A send.
+    #[inline]
+    pub fn send(&mut self, message: Message, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.send(message).op
+    }
+
+    /// A receive.
+    #[inline]
+    pub fn recv(&mut self, selector: Selector, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.recv(selector).op
+    }
+
+    /// `op` starts after `first` has ended or, if `on_start`, after it has started.
+    #[inline]
+    pub fn requires(&mut self, op: OpId, first: OpId, on_start: bool) {
+        let graph = self.graph();
+        if op.max(first).index() < graph.cpus.len() {
+            graph.edges.push((first, Edge { to: op, on_start }));
+        } else {
+            self.0.refuse("a dependency names an operation that the rank does not have".into());
+        }
+    }
+
+    #[inline]
+    fn graph(&mut self) -> &mut GraphDraft {
+        let (graphs, rank) = (&mut self.0.job.graphs, self.0.rank.index());
+        if rank >= graphs.len() {
+            graphs.resize_with(rank + 1, Option::default);
+        }
+        graphs[rank].get_or_insert_default()
+    }
+}
+
+/// A graph whose edges come in any order.
+#[derive(Debug, Default)]
+pub(super) struct GraphDraft {
+    cpus: Vec<u8>,
+    edges: Vec<(OpId, Edge)>,
+}
+
+impl GraphDraft {
+    pub(super) fn finish(mut self) -> Graph {
+        self.edges.sort_by_key(|&(from, _)| from);
+        let mut edges = self.edges.into_iter().peekable();
+        let mut graph = Graph::with_capacity(self.cpus.len());
+        for (op, cpu) in (0..).map(OpId).zip(self.cpus) {
+            graph.push(cpu);
+            while let Some((_, edge)) = edges.next_if(|&(from, _)| from == op) {
+                graph.connect(edge);
+            }
+        }
+        graph.trim();
+        graph
+    }
+}

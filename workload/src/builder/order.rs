@@ -1,0 +1,72 @@
+//! Finds the messages whose order a graph leaves open.
+
+use ahash::AHashMap;
+
+use super::envelope::Envelopes;
+use crate::{Graph, Op, OpId, Workload};
+
+/// Per rank, whether only a replay can show the order of issue on one of the channels to it.
+pub(super) fn doubtful_receivers(workload: &Workload, receives: &[Envelopes]) -> Vec<bool> {
+    let mut is_doubtful = vec![false; receives.len()];
+    for (rank, program) in workload.programs.iter().enumerate() {
+        let Some(ancestry) = program.graph.as_ref().map(Ancestry::of) else { continue };
+        let overtakes =
+            |latest: Option<OpId>, op| latest.is_some_and(|it| !ancestry.orders(it, op));
+
+        let mut latest = AHashMap::new();
+        let mut receives = receives[rank].iter();
+        is_doubtful[rank] |=
+            receives.any(|recv| overtakes(latest.insert(recv.channel(), recv.op), recv.op));
+
+        // A sender keeps no communicators. Taking them all for one can only add doubt.
+        let mut latest = AHashMap::new();
+        let sends = (0..).map(OpId).zip(&program.ops).filter(|(_, op)| op.has_tag());
+        for ((id, op), tag) in sends.zip(&workload.origin.tags[rank]) {
+            if let Op::Send { to, .. } = op {
+                is_doubtful[to.index()] |= overtakes(latest.insert((to, tag), id), id);
+            }
+        }
+    }
+    is_doubtful
+}
+
+/// The forest in which each operation hangs under its latest earlier predecessor, as nested intervals.
+struct Ancestry {
+    /// Per operation, its number in preorder and the size of its subtree.
+    spans: Vec<(u32, u32)>,
+    is_free: Vec<bool>,
+}
+
+impl Ancestry {
+    fn of(graph: &Graph) -> Self {
+        let ops = graph.ops().len();
+        // One more entry stands for the parent of the roots.
+        let mut parents = vec![ops; ops];
+        let mut is_free = vec![true; ops];
+        for op in graph.ops() {
+            for edge in graph.successors(op) {
+                is_free[edge.to.index()] = false;
+                if edge.to > op {
+                    parents[edge.to.index()] = op.index();
+                }
+            }
+        }
+        let mut spans = vec![(0, 1); ops + 1];
+        for op in (0..ops).rev() {
+            // For now, the first number counts from the parent's.
+            spans[op].0 = spans[parents[op]].1;
+            spans[parents[op]].1 += spans[op].1;
+        }
+        for op in 0..ops {
+            spans[op].0 += spans[parents[op]].0;
+        }
+        Self { spans, is_free }
+    }
+
+    /// Whether `later` certainly does not start before `earlier`. `false` proves nothing.
+    fn orders(&self, earlier: OpId, later: OpId) -> bool {
+        let (first, size) = self.spans[earlier.index()];
+        self.is_free[earlier.index()]
+            || (first..first + size).contains(&self.spans[later.index()].0)
+    }
+}
