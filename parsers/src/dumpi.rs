@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use tracewind_workload::{Builder, Workload};
 
-use crate::LoadError;
+use crate::error::LoadError;
 use crate::input::File;
 use crate::mpi::Recording;
 use crate::text::{Fields, Lines};

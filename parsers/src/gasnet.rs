@@ -7,17 +7,19 @@ mod gaps;
 mod line;
 mod lower;
 mod message;
+mod teams;
 
 use std::sync::Arc;
 
 use ahash::AHashMap;
 use tracewind_workload::{Access, Builder, Bytes, CollectiveKind, Rank, Time, Workload};
 
-use crate::error::Parsed;
+use crate::error::{LoadError, Parsed};
 use crate::input::File;
+use crate::options::LoadOptions;
 use crate::text::Lines;
-use crate::{LoadError, LoadOptions};
 use line::Line;
+use teams::{Peer, Teams};
 
 /// What a process's first line begins with.
 const FIRST_WORD: &[u8] = b"Program ";
@@ -33,17 +35,6 @@ pub(crate) fn recognises(head: &[String]) -> bool {
         Ok(Line::Event { .. }) => true,
         _ => false,
     })
-}
-
-/// A team, numbered in order of first mention. The whole job is 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct Team(u32);
-
-/// A process, by its rank in a team.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Peer {
-    team: Team,
-    member: u32,
 }
 
 /// How an operation ends.
@@ -149,9 +140,7 @@ struct Dump {
     nodes: Vec<Node>,
     /// The UPC threads that the identity lines speak of.
     threads: u32,
-    team_numbers: AHashMap<Box<[u8]>, Team>,
-    /// The node of each member of each team.
-    seats: Vec<(Peer, u32)>,
+    teams: Teams,
 }
 
 pub(crate) fn read(

@@ -11,8 +11,7 @@ use nom::combinator::{value, verify};
 use nom::sequence::terminated;
 use tracewind_workload::{Builder, Bytes, Message, OpId, Rank, Selector, Time, Workload};
 
-use crate::LoadError;
-use crate::error::Parsed;
+use crate::error::{LoadError, Parsed};
 use crate::input::File;
 use crate::text::{Fields, Lines, Miss, excerpt, run, u32, u64};
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use crate::LoadError;
+use crate::error::LoadError;
 use unpack::Allowance;
 
 /// How many bytes of a file tell its format.

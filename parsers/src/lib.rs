@@ -18,6 +18,7 @@ mod mpi;
 mod native;
 mod options;
 mod otf2;
+mod recognise;
 mod recorder;
 mod simgrid;
 mod text;
@@ -39,8 +40,8 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
 }
 
 fn read(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
-    let promising = |head: &[u8]| options.format.is_some() || format::begins_trace(head);
-    let (format, files) = format::find(input::Input::open(path, promising)?, options.format)?;
+    let promising = |head: &[u8]| options.format.is_some() || recognise::begins_trace(head);
+    let (format, files) = recognise::find(input::Input::open(path, promising)?, options.format)?;
     let mut job = Builder::new(0);
     job.format(format.name(), matches!(format, Format::Dumpi | Format::Otf2 | Format::Recorder));
     job.lenient(options.lenient);

@@ -2,7 +2,7 @@
 
 use tracewind_workload::{UnknownName, Window, WindowError, named_enum};
 
-use crate::Format;
+use crate::format::Format;
 
 named_enum! {
     /// How SimGrid's sends and receives are written.

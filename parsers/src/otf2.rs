@@ -7,9 +7,10 @@ mod stream;
 
 use tracewind_workload::{Builder, Workload};
 
+use crate::error::LoadError;
 use crate::input::File;
 use crate::mpi::Recording;
-use crate::{LoadError, LoadOptions};
+use crate::options::LoadOptions;
 use definitions::{Anchor, Global, Local};
 
 pub(crate) fn recognises(head: &[u8]) -> bool {

@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 
 use tracewind_workload::{Builder, Losses, Rank, Workload};
 
+use crate::error::{Cause, LoadError};
 use crate::input::File;
 use crate::mpi::Recording;
-use crate::{Cause, LoadError};
 use calls::Process;
 use communicators::Communicators;
 use record::{Header, Kind, MAGIC, Records};

@@ -1,17 +1,20 @@
 //! SimGrid's time-independent traces: one action per line, in one file or in one per rank.
 
 mod action;
+mod collectives;
 mod requests;
+mod verb;
 
 use std::sync::Arc;
 
 use tracewind_workload::{BuildError, Builder, Losses, Rank, Time, Workload};
 
-use crate::error::Parsed;
+use crate::error::{Cause, LoadError, Parsed};
 use crate::input::File;
+use crate::options::{LoadOptions, SimgridSyntax};
 use crate::text::{Fields, Lines, excerpt, first_lines, u32};
-use crate::{Cause, LoadError, LoadOptions, SimgridSyntax};
-use action::{Action, Verb};
+use action::Action;
+use verb::Verb;
 
 const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
     sub-communicators look like the world's and cannot be replayed. Record such a program with \
@@ -184,7 +187,7 @@ impl Reader<'_> {
             self.meet(rank, file, name)?;
         }
         let word = fields.word("an action")?;
-        let verb = Verb::named(word).ok_or_else(|| action::unknown(word))?;
+        let verb = Verb::named(word).ok_or_else(|| verb::unknown(word))?;
         let process = &mut self.ranks[rank.index()];
         if process.finalised && verb != Verb::Compute {
             return Err(format!("rank {rank} has `{}` after its `finalize`", excerpt(word)));
@@ -246,7 +249,7 @@ impl Reader<'_> {
     /// Whether `send 1 5 0` has a tag. Only other lines can tell.
     fn syntax(&mut self) -> SimgridSyntax {
         if self.syntax == SimgridSyntax::Auto {
-            self.syntax = survey(self.files, |_, fields| action::syntax_of(fields)).unwrap_or_else(|| {
+            self.syntax = survey(self.files, |_, fields| verb::syntax_of(fields)).unwrap_or_else(|| {
                 let what = "sends read as `PEER TAG COUNT`; `trace.simgrid_syntax=untagged` reads `PEER COUNT TYPE`";
                 self.job.assume(what, 1);
                 SimgridSyntax::Tagged

@@ -6,8 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use nom::number::complete::double;
 use nom::{IResult, Parser};
 
-use crate::LoadError;
-use crate::error::Parsed;
+use crate::error::{Cause, LoadError, Parsed};
 use crate::input::File;
 
 /// Room for two counts per rank at the limit of ranks.
@@ -148,7 +147,7 @@ impl<'a> Lines<'a> {
 
     /// An error in the latest line.
     #[cold]
-    pub(crate) fn error(&self, cause: impl Into<crate::Cause>) -> LoadError {
+    pub(crate) fn error(&self, cause: impl Into<Cause>) -> LoadError {
         LoadError::at(format_args!("{}:{}", self.file, self.number.max(1)), cause)
     }
 }

@@ -16,8 +16,7 @@ use tracewind_workload::{
     Time, Workload,
 };
 
-use crate::LoadError;
-use crate::error::Parsed;
+use crate::error::{LoadError, Parsed};
 use crate::input::File;
 use crate::text::{Fields, Lines, u64};
 use messages::Messages;

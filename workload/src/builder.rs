@@ -22,8 +22,11 @@ pub use message::{Message, Selector};
 pub use rank::RankBuilder;
 pub use repair::Losses;
 
-use crate::dag::{UNBOUND, note};
-use crate::{BuildError, CommId, Op, Partner, Program, Rank, SendMode, Time, Workload, compact};
+use crate::compact;
+use crate::dag::{Op, Partner, Program, SendMode, UNBOUND, Workload, note};
+use crate::error::BuildError;
+use crate::ids::{CommId, Rank};
+use crate::units::Time;
 use calls::Calls;
 use envelope::Envelopes;
 use graph::GraphDraft;
@@ -256,6 +259,7 @@ impl Builder {
     pub fn finish(mut self) -> Result<Workload, BuildError> {
         self.status()?;
         (0..self.ranks()).for_each(|rank| self.close(Rank(rank)));
+        drop(self.spare);
         let mut workload = self.workload;
         if self.time_zero > Time::ZERO {
             for op in workload.programs.iter_mut().flat_map(|program| &mut program.ops) {

@@ -7,7 +7,9 @@ mod schedule;
 pub use algorithm::Algorithms;
 pub use schedule::{Round, Schedule, Transfer};
 
-use crate::{Bytes, CommId, named_enum};
+use crate::ids::CommId;
+use crate::named_enum;
+use crate::units::Bytes;
 
 named_enum! {
     /// What a collective does.

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Bytes, Collective, CollectiveId, CommId, Graph, OpId, Origin, Rank, Time};
+use crate::collective::Collective;
+use crate::graph::Graph;
+use crate::ids::{CollectiveId, CommId, OpId, Rank};
+use crate::origin::Origin;
+use crate::units::{Bytes, Time};
 
 /// One step of a rank's program.
 ///
@@ -42,6 +46,37 @@ pub enum Op {
 }
 
 const _: () = assert!(size_of::<Op>() == 24);
+
+impl Op {
+    /// Where the trace has it; 0 if nowhere.
+    pub(crate) fn line(&self) -> u32 {
+        match *self {
+            Self::Compute(_) | Self::Flops(_) | Self::Sleep(_) | Self::Until(_) => 0,
+            Self::Send { line, .. }
+            | Self::Recv { line, .. }
+            | Self::Remote { line, .. }
+            | Self::Watch { line, .. }
+            | Self::Collective { line, .. }
+            | Self::Wait { line, .. } => line,
+        }
+    }
+
+    /// Whether only an [`Op::Wait`] makes its rank wait for it.
+    #[inline]
+    pub(crate) fn is_request(&self) -> bool {
+        matches!(
+            self,
+            Self::Send { blocking: false, .. }
+                | Self::Recv { blocking: false, .. }
+                | Self::Remote { blocking: false, .. }
+                | Self::Collective { blocking: false, .. }
+        )
+    }
+
+    pub(crate) fn has_tag(&self) -> bool {
+        matches!(self, Self::Send { mode, .. } if *mode != SendMode::Unposted)
+    }
+}
 
 /// Stands for the far end of a receive or a watch until that is known.
 pub(crate) const UNBOUND: OpId = OpId(u32::MAX);
@@ -172,5 +207,30 @@ impl Workload {
     /// Calls in the trace that the replay does not model.
     pub fn ignored(&self) -> &Notes {
         &self.ignored
+    }
+
+    /// What leads from its operations back to the trace.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    #[inline]
+    pub(crate) fn op(&self, rank: Rank, op: OpId) -> Op {
+        self.programs[rank.index()].ops[op.index()]
+    }
+
+    #[inline]
+    pub(crate) fn op_mut(&mut self, rank: Rank, op: OpId) -> &mut Op {
+        &mut self.programs[rank.index()].ops[op.index()]
+    }
+
+    pub(crate) fn place(&self, rank: Rank, op: OpId) -> String {
+        self.origin.place(rank, self.op(rank, op).line())
+    }
+
+    pub(crate) fn tag(&self, rank: Rank, send: OpId) -> Option<u32> {
+        let (send, before) = self.programs[rank.index()].ops.get(..=send.index())?.split_last()?;
+        let number = before.iter().filter(|op| op.has_tag()).count();
+        self.origin.tags.get(rank.index())?.get(number).copied().filter(|_| send.has_tag())
     }
 }

@@ -1,6 +1,8 @@
 //! Why a workload could not be built.
 
-use crate::{Rank, Stall};
+use crate::ids::Rank;
+use crate::origin::Origin;
+use crate::stall::Stall;
 
 /// Why a workload could not be built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,4 +24,11 @@ pub enum BuildError {
     /// Somebody waits for what never happens.
     #[error(transparent)]
     Stall(#[from] Stall),
+}
+
+impl Origin {
+    #[cold]
+    pub(crate) fn invalid(&self, rank: Rank, line: u32, cause: impl Into<String>) -> BuildError {
+        BuildError::Invalid { place: self.place(rank, line), cause: cause.into() }
+    }
 }

@@ -6,9 +6,14 @@ mod pgas;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
+use crate::builder::Builder;
+use crate::collective::CollectiveKind;
+use crate::dag::Workload;
+use crate::ids::Rank;
+use crate::names::UnknownName;
 use crate::pattern::Rule;
-use crate::spec::{self, Parameters};
-use crate::{Builder, CollectiveKind, GeneratorError, Rank, Time, UnknownName, Workload};
+use crate::spec::{self, GeneratorError, Parameters};
+use crate::units::Time;
 
 /// The most operations that a generator makes, 6 GiB of them.
 const MAX_OPERATIONS: u64 = 1 << 28;

@@ -1,6 +1,7 @@
 //! Explicit dependencies among one rank's operations.
 
-use crate::{OpId, compact};
+use crate::compact;
+use crate::ids::OpId;
 
 /// A dependency: operation `to` may not start before the edge's source has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use rand::{Rng, RngExt};
 
-use crate::spec::{self, Parameters};
-use crate::{GeneratorError, named_enum};
+use crate::named_enum;
+use crate::spec::{self, GeneratorError, Parameters};
 
 named_enum! {
     /// The rule of a [`Pattern`].

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::{
-    BuildError, Collective, CollectiveId, Graph, Notes, Op, OpId, Origin, Program, Rank, Workload,
-};
+use crate::collective::Collective;
+use crate::dag::{Notes, Op, Program, Workload};
+use crate::error::BuildError;
+use crate::graph::Graph;
+use crate::ids::{CollectiveId, OpId, Rank};
+use crate::origin::Origin;
 
 /// What a stored workload says ahead of its programs. The fields are what [`Workload`]'s accessors
 /// and its [`Origin`] return.

@@ -1,6 +1,9 @@
 //! Takes operations out of a workload.
 
-use crate::{CollectiveId, Op, OpId, Partner, Rank, Time, Workload, compact};
+use crate::compact;
+use crate::dag::{Op, Partner, Workload};
+use crate::ids::{CollectiveId, OpId, Rank};
+use crate::units::Time;
 
 impl Workload {
     /// Replaces each operation by what `keep` returns, which must keep or drop the two ends of a

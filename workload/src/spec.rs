@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::{BuildError, Bytes, UnknownName};
+use crate::error::BuildError;
+use crate::names::UnknownName;
+use crate::units::Bytes;
 
 /// A pattern or a generator that was refused.
 #[derive(Debug, thiserror::Error)]

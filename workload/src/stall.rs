@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::dag::UNBOUND;
-use crate::{CollectiveId, CollectiveKind, Graph, Op, OpId, Rank, SendMode, Workload};
+use crate::collective::CollectiveKind;
+use crate::dag::{Op, SendMode, UNBOUND, Workload};
+use crate::graph::Graph;
+use crate::ids::{CollectiveId, OpId, Rank};
 
 /// The steps that a message spells out, however long the chain.
 const STEPS_SHOWN: usize = 8;

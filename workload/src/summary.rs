@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Access, Bytes, Notes, Op, Rank, Time, Workload};
+use crate::dag::{Access, Notes, Op, Workload};
+use crate::ids::Rank;
+use crate::units::{Bytes, Time};
 
 /// Counts over a whole workload. Messages are the application's own, to self too, and not those
 /// that collectives become.

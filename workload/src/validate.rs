@@ -1,9 +1,11 @@
 //! The invariants that the simulator relies on, checked for whatever comes from outside.
 
-use crate::{
-    BuildError, Bytes, Collective, CollectiveKind, CommId, Graph, Op, Program, Rank, Sizes, Time,
-    Workload,
-};
+use crate::collective::{Collective, CollectiveKind, Sizes};
+use crate::dag::{Op, Program, Workload};
+use crate::error::BuildError;
+use crate::graph::Graph;
+use crate::ids::{CommId, Rank};
+use crate::units::{Bytes, Time};
 
 pub(crate) const TOO_LONG: &str = "a duration passes the limit of 53 days";
 

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 
 use ahash::AHashSet;
 
-use crate::dag::UNBOUND;
-use crate::{
-    Bytes, CollectiveId, CollectiveKind, Graph, Op, OpId, Partner, Rank, SendMode, Sizes, Stall,
-    Time, Workload,
-};
+use crate::collective::{CollectiveKind, Sizes};
+use crate::dag::{Op, Partner, SendMode, UNBOUND, Workload};
+use crate::graph::Graph;
+use crate::ids::{CollectiveId, OpId, Rank};
+use crate::stall::Stall;
+use crate::units::{Bytes, Time};
 
 /// The contention-free network that orders wildcards and windows: 1 us and 100 Gb/s.
 pub(crate) const LATENCY: Time = Time::from_ns(1_000);

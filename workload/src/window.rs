@@ -3,9 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::dag::note;
+use crate::dag::{Op, Workload, note};
+use crate::ids::{OpId, Rank};
+use crate::stall::Stall;
+use crate::units::Time;
 use crate::walk::Walk;
-use crate::{Op, OpId, Rank, Stall, Time, Workload};
 
 /// A span of a workload's contention-free replay: `10 ms..20 ms`, `25%..75%`, `..1 s` or `50%..`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,7 +3,8 @@
 use ahash::AHashMap;
 use tracewind_workload::{Access, Bytes, CollectiveKind, Time};
 
-use super::{Awaited, Completion, Event, Kind, Node, Team};
+use super::teams::Team;
+use super::{Awaited, Completion, Event, Kind, Node};
 
 /// No recorded network is taken to be slower than this. Without the bound, a loop that computes
 /// after every call would lose all its computation.

@@ -7,9 +7,10 @@ use tracewind_workload::{
 };
 
 use super::gaps::{Entries, Entry, Gaps, is_blocking};
-use super::{Awaited, Completion, Dump, Event, Kind, Node, Peer, Team};
-use crate::error::Parsed;
-use crate::{Cause, GapRule, LoadError};
+use super::teams::{Peer, Team, Teams};
+use super::{Awaited, Completion, Dump, Event, Kind, Node};
+use crate::error::{Cause, LoadError, Parsed};
+use crate::options::GapRule;
 
 /// Polls closer together than this are a spin, even one that yields the processor.
 const SPIN: Time = Time::from_ns(500_000);
@@ -84,7 +85,7 @@ struct Strand {
 
 pub(super) fn lower(mut dump: Dump, rule: GapRule) -> Result<Workload, LoadError> {
     let ranks = identify(&mut dump)?;
-    let Dump { mut job, nodes, mut seats, team_numbers, .. } = dump;
+    let Dump { mut job, nodes, teams: Teams { numbers, mut seats }, .. } = dump;
     job.grow(ranks.iter().map(|threads| threads.len() as u64).sum());
     let mut hosts = vec![None; job.ranks() as usize];
     for (node, threads) in nodes.iter().zip(&ranks) {
@@ -95,7 +96,7 @@ pub(super) fn lower(mut dump: Dump, rule: GapRule) -> Result<Workload, LoadError
     }
     job.hosts(hosts);
 
-    let mut teams = vec![None; team_numbers.len() + 1];
+    let mut teams = vec![None; numbers.len() + 1];
     teams[0] = Some((CommId::WORLD, (0..nodes.len() as u32).collect()));
     seats.retain(|(seat, _)| seat.team != Team(0));
     seats.sort_unstable_by_key(|&(seat, node)| (seat.team.0, seat.member, node));

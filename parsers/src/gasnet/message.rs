@@ -2,15 +2,14 @@
 
 use nom::Parser;
 use nom::bytes::complete::take_till1;
-use nom::character::complete::char;
 use nom::combinator::opt;
-use nom::sequence::terminated;
 use tracewind_workload::{Access, Bytes, CollectiveKind, Rank, Time};
 
 use super::line::{after, assigned, duration, natural, word_after};
-use super::{Awaited, Completion, Dump, Event, Kind, Peer, Team};
+use super::teams::{Peer, Team};
+use super::{Awaited, Completion, Dump, Event, Kind};
 use crate::error::Parsed;
-use crate::text::{Fields, Miss, excerpt, u32};
+use crate::text::{Fields, excerpt, u32};
 
 /// Lower numbers are GASNet's own handlers, which carry operations that have their own lines.
 const FIRST_CLIENT_HANDLER: u64 = 128;
@@ -30,6 +29,15 @@ pub(super) struct State {
     splitting: Option<Team>,
 }
 
+/// The text of a line, split after its first word, and who logged it when.
+#[derive(Clone, Copy)]
+struct Message<'a> {
+    node: u32,
+    event: Event,
+    name: &'a [u8],
+    rest: &'a [u8],
+}
+
 impl Dump {
     /// `event` is all but its kind.
     pub(super) fn message(
@@ -44,15 +52,16 @@ impl Dump {
         }
         let length = text.iter().position(|byte| !(byte.is_ascii_alphanumeric() || *byte == b'_'));
         let (name, rest) = text.split_at(length.unwrap_or(text.len()));
+        let message = Message { node, event, name, rest };
         let kind = match letter {
-            b'G' | b'P' => self.transfer(node, event, name, rest)?,
-            b'S' => self.sync(node, event, name, rest)?,
+            b'G' | b'P' => self.transfer(message)?,
+            b'S' => self.sync(message)?,
             b'B' => self.barrier(name, rest)?,
-            b'W' | b'O' => self.collective(node, event, name, rest)?,
+            b'W' | b'O' => self.collective(message)?,
             b'R' => Some(self.atomic(name, rest)?),
-            b'A' => self.active_message(node, event, name, rest)?,
-            b'D' => self.detail(node, event, name, rest).map(|()| None)?,
-            _ => self.remark(node, event, name, text)?,
+            b'A' => self.active_message(message)?,
+            b'D' => self.detail(message).map(|()| None)?,
+            _ => self.remark(message, text)?,
         };
         let Some(kind) = kind else { return Ok(()) };
         let node = &mut self.nodes[node as usize];
@@ -74,42 +83,8 @@ impl Dump {
         &mut self.nodes[node as usize].threads[event.thread as usize].reading
     }
 
-    fn team(&mut self, name: &[u8]) -> Team {
-        if matches!(name, b"TM0" | b"JOB" | b"GASNET_TEAM_ALL") || name.starts_with(b"TM_PAIR") {
-            return Team(0);
-        }
-        let next = Team(self.team_numbers.len() as u32 + 1);
-        self.team_numbers
-            .get(name)
-            .copied()
-            .unwrap_or_else(|| *self.team_numbers.entry(name.into()).or_insert(next))
-    }
-
-    /// The team whose name `text` begins with.
-    fn team_at(&mut self, text: &[u8]) -> Team {
-        self.team(text.split(|byte| b",: \t".contains(byte)).next().unwrap_or_default())
-    }
-
-    /// `2` or `TM3001:2`.
-    #[inline]
-    fn peer(&mut self, text: &[u8]) -> Parsed<Peer> {
-        if let Ok((_, member)) = u32(text) {
-            return Ok(Peer { team: Team(0), member });
-        }
-        let team =
-            terminated(take_till1(|byte| byte == b':' || byte == b' '), char::<_, Miss>(':'));
-        let (_, (team, member)) =
-            (team, u32).parse_complete(text).map_err(|_| Fields(text).expected("a peer"))?;
-        Ok(Peer { team: self.team(team), member })
-    }
-
-    fn transfer(
-        &mut self,
-        node: u32,
-        event: Event,
-        name: &[u8],
-        rest: &[u8],
-    ) -> Parsed<Option<Kind>> {
+    fn transfer(&mut self, message: Message) -> Parsed<Option<Kind>> {
+        let Message { node, event, name, rest } = message;
         let mut parts = name.split(|&byte| byte == b'_');
         let (mut access, is_strided) = match parts.next().unwrap_or_default() {
             [b'P', b'U', b'T', shape @ ..] if shape.len() <= 1 => (Access::Put, !shape.is_empty()),
@@ -130,7 +105,7 @@ impl Dump {
         }
         let rest = assigned(rest);
         let mut bytes = size(rest)?;
-        let peer = if is_strided { None } else { Some(self.peer(assigned(rest))?) };
+        let peer = if is_strided { None } else { Some(self.teams.peer(assigned(rest))?) };
         if name.starts_with(b"MEMSET") {
             self.job
                 .assume("a memset is a small request and its reply, counted among the atomics", 1);
@@ -159,7 +134,8 @@ impl Dump {
         Ok(Some(Kind::Remote { access, completion, local, peer, bytes }))
     }
 
-    fn sync(&mut self, node: u32, event: Event, name: &[u8], rest: &[u8]) -> Parsed<Option<Kind>> {
+    fn sync(&mut self, message: Message) -> Parsed<Option<Kind>> {
+        let Message { node, event, name, rest } = message;
         let region = &mut self.state(node, event).region;
         match name {
             b"BEGIN_NBI_ACCESSREGION" => drop(region.get_or_insert(false)),
@@ -188,7 +164,7 @@ impl Dump {
     fn barrier(&mut self, name: &[u8], rest: &[u8]) -> Parsed<Option<Kind>> {
         Ok(Some(match name {
             b"BARRIER_NOTIFY" | b"BARRIER" if rest.starts_with(b"(") => {
-                if after(rest, "team=").is_some_and(|team| self.team_at(team) != Team(0)) {
+                if after(rest, "team=").is_some_and(|team| self.teams.at(team) != Team(0)) {
                     return Err(
                         "the barrier is on a team whose members the dump does not name".into()
                     );
@@ -200,7 +176,7 @@ impl Dump {
             b"COLL_BARRIER" | b"COLL_BARRIER_NB" | b"Blocking" | b"Non" => Kind::Collective {
                 kind: CollectiveKind::Barrier,
                 blocking: matches!(name, b"COLL_BARRIER" | b"Blocking"),
-                root: Peer { team: self.team_at(assigned(rest)), member: 0 },
+                root: Peer { team: self.teams.at(assigned(rest)), member: 0 },
                 bytes: Bytes(0),
             },
             b"BARRIER_NOTIFYWAIT" | b"BARRIER_ASYNC_COMPLETION" => return Ok(None),
@@ -208,13 +184,8 @@ impl Dump {
         }))
     }
 
-    fn collective(
-        &mut self,
-        node: u32,
-        event: Event,
-        name: &[u8],
-        rest: &[u8],
-    ) -> Parsed<Option<Kind>> {
+    fn collective(&mut self, message: Message) -> Parsed<Option<Kind>> {
+        let Message { node, event, name, rest } = message;
         let Some(name) = name.strip_prefix(b"COLL_") else {
             let seat = match name {
                 b"Team" => Some(rest.trim_ascii_start()),
@@ -222,9 +193,9 @@ impl Dump {
                 _ => return Ok(None),
             };
             let parent = after(rest, "parent=").filter(|_| seat.is_none());
-            self.state(node, event).splitting = parent.map(|parent| self.team_at(parent));
-            if let Some(Ok(seat)) = seat.map(|seat| self.peer(seat)) {
-                self.seats.push((seat, node));
+            self.state(node, event).splitting = parent.map(|parent| self.teams.at(parent));
+            if let Some(Ok(seat)) = seat.map(|seat| self.teams.peer(seat)) {
+                self.teams.seats.push((seat, node));
             }
             return Ok(None);
         };
@@ -254,21 +225,16 @@ impl Dump {
             Completion::Handle
         };
         let bytes = Bytes(if name.ends_with(b"32") || name.ends_with(b"FLT") { 4 } else { 8 });
-        let peer = Some(self.peer(after(rest, "(").unwrap_or_default())?);
+        let peer = Some(self.teams.peer(after(rest, "(").unwrap_or_default())?);
         let local = after(rest, " CPU ").is_some();
         Ok(Kind::Remote { access: Access::Atomic, completion, local, peer, bytes })
     }
 
-    fn active_message(
-        &mut self,
-        node: u32,
-        event: Event,
-        name: &[u8],
-        rest: &[u8],
-    ) -> Parsed<Option<Kind>> {
+    fn active_message(&mut self, message: Message) -> Parsed<Option<Kind>> {
+        let Message { node, event, name, rest } = message;
         let is_commit = name.starts_with(b"COMMIT_");
         if let (true, Some(peer)) = (name.starts_with(b"PREP_"), after(rest, "dest=")) {
-            self.state(node, event).prepared = Some(self.peer(peer)?);
+            self.state(node, event).prepared = Some(self.teams.peer(peer)?);
         }
         let is_send = is_commit || (name.starts_with(b"AMRE") && !name.ends_with(b"_HANDLER"));
         let Some(handler) = is_send.then(|| after(rest, "handler=")).flatten() else {
@@ -278,7 +244,7 @@ impl Dump {
             return Ok(None);
         }
         let peer = match after(rest, "dest=") {
-            Some(peer) => self.peer(peer)?,
+            Some(peer) => self.teams.peer(peer)?,
             None => self
                 .state(node, event)
                 .prepared
@@ -298,24 +264,26 @@ impl Dump {
     }
 
     /// Only detail lines have a strided transfer's peer, and a collective's team and root.
-    fn detail(&mut self, node: u32, event: Event, name: &[u8], rest: &[u8]) -> Parsed<()> {
+    fn detail(&mut self, message: Message) -> Parsed<()> {
+        let Message { node, event, name, rest } = message;
         let Some(at) = self.state(node, event).incomplete else { return Ok(()) };
         let mut kind = self.nodes[node as usize].events[at].kind;
         match &mut kind {
             Kind::Remote { peer: peer @ None, .. } if name.ends_with(b"_BULK") => {
                 let text = after(rest, "node=").or(after(rest, "peer="));
-                *peer = text.map(|text| self.peer(text)).transpose()?;
+                *peer = text.map(|text| self.teams.peer(text)).transpose()?;
             }
             Kind::Collective { root, .. } if name.starts_with(b"COLL_") => {
                 let pair = rest
                     .split(|&byte| byte == b'(')
                     .skip(1)
                     .find(|text| !text.starts_with(b"nbytes"));
-                if let Some(Ok(named)) = after(rest, "root =").or(pair).map(|text| self.peer(text))
+                if let Some(Ok(named)) =
+                    after(rest, "root =").or(pair).map(|text| self.teams.peer(text))
                 {
                     *root = named;
                 } else if let Some(team) = after(rest, "team =") {
-                    root.team = self.team_at(team);
+                    root.team = self.teams.at(team);
                 }
             }
             _ => {}
@@ -324,13 +292,8 @@ impl Dump {
         Ok(())
     }
 
-    fn remark(
-        &mut self,
-        node: u32,
-        event: Event,
-        name: &[u8],
-        text: &[u8],
-    ) -> Parsed<Option<Kind>> {
+    fn remark(&mut self, message: Message, text: &[u8]) -> Parsed<Option<Kind>> {
+        let Message { node, event, name, .. } = message;
         if let b"GET_LOCAL" | b"PUT_LOCAL" = name {
             self.job.ignore("UPC accesses by load and store, which name no peer", 1);
         } else if let Some(mask) = word_after(text, "Setting GASNET_TRACEMASK to:") {
@@ -360,11 +323,6 @@ impl Dump {
         self.job.ignore(&excerpt(name), 1);
         None
     }
-}
-
-impl Peer {
-    /// The root of a collective whose detail line is missing.
-    pub(super) const UNKNOWN: u32 = u32::MAX;
 }
 
 #[inline]

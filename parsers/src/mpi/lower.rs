@@ -11,8 +11,7 @@ use tracewind_workload::{
 
 use super::groups::Groups;
 use super::{Action, Creation, Entry, Handle, Log, Scope};
-use crate::LoadError;
-use crate::error::Parsed;
+use crate::error::{LoadError, Parsed};
 
 /// The logs of a job's ranks, and the communicators that its trace defines for all.
 #[derive(Default)]

@@ -10,8 +10,9 @@ use tracewind_workload::{
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, pages};
+use crate::error::LoadError;
+use crate::format::Format;
 use crate::input::File;
-use crate::{Format, LoadError};
 
 const DAMAGED: &str = "the file is cut off or damaged: its checksum does not match";
 

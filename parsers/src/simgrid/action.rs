@@ -1,13 +1,12 @@
 //! The arguments of each action.
 
-use tracewind_workload::{
-    Bytes, Call, CollectiveKind, Message, Rank, Selector, SendMode, Share, Time,
-};
+use tracewind_workload::{Bytes, Call, Message, Rank, Selector, Time};
 
 use super::Reader;
-use crate::SimgridSyntax::{self, Auto, Tagged, Untagged};
+use super::verb::Verb;
 use crate::error::Parsed;
-use crate::text::{Fields, excerpt};
+use crate::options::SimgridSyntax::{self, Auto, Tagged, Untagged};
+use crate::text::Fields;
 
 /// Any source on a receive, and the null process on a send.
 const NOBODY: f64 = -333.0;
@@ -21,117 +20,6 @@ const TYPE_SIZES: [u8; 50] = [
 ];
 const PACKED: f64 = 57.0;
 const DERIVED: f64 = -1.0;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verb {
-    Init,
-    Finalize,
-    /// A line that asks for nothing.
-    Note,
-    Size,
-    /// A call that is counted and left out.
-    Unmodelled,
-    Compute,
-    Sleep,
-    Send {
-        mode: SendMode,
-        blocking: bool,
-    },
-    Recv {
-        blocking: bool,
-    },
-    SendRecv,
-    Wait,
-    Test,
-    /// A test of several requests, which names none.
-    Poll,
-    WaitAll,
-    WaitAny,
-    /// With one count for all members.
-    Collective(CollectiveKind),
-    /// With a count for each member.
-    Varying(CollectiveKind),
-}
-
-impl Verb {
-    #[inline]
-    pub(super) fn named(name: &[u8]) -> Option<Self> {
-        Self::in_lower_case(name).or_else(|| Self::in_lower_case(&name.to_ascii_lowercase()))
-    }
-
-    #[inline(always)]
-    fn in_lower_case(name: &[u8]) -> Option<Self> {
-        use CollectiveKind::*;
-        let send = |mode| Self::Send { mode, blocking: name[0] != b'i' };
-        Some(match name {
-            b"compute" => Self::Compute,
-            b"send" | b"isend" | b"rsend" | b"irsend" => send(SendMode::Standard),
-            b"ssend" | b"issend" => send(SendMode::Synchronous),
-            b"bsend" | b"ibsend" => send(SendMode::Buffered),
-            b"recv" | b"irecv" => Self::Recv { blocking: name[0] != b'i' },
-            b"sendrecv" | b"sendRecv" => Self::SendRecv,
-            b"wait" => Self::Wait,
-            b"test" => Self::Test,
-            b"testall" | b"testany" | b"testsome" | b"waitsome" => Self::Poll,
-            b"waitall" => Self::WaitAll,
-            b"waitany" => Self::WaitAny,
-            b"sleep" => Self::Sleep,
-            b"barrier" => Self::Collective(Barrier),
-            b"bcast" => Self::Collective(Broadcast),
-            b"reduce" => Self::Collective(Reduce),
-            b"allreduce" => Self::Collective(Allreduce),
-            b"scan" | b"exscan" => Self::Collective(Scan),
-            b"gather" => Self::Collective(Gather),
-            b"scatter" => Self::Collective(Scatter),
-            b"allgather" => Self::Collective(Allgather),
-            b"alltoall" => Self::Collective(Alltoall),
-            b"gatherv" => Self::Varying(Gather),
-            b"scatterv" => Self::Varying(Scatter),
-            b"allgatherv" => Self::Varying(Allgather),
-            b"alltoallv" => Self::Varying(Alltoall),
-            b"reducescatter" => Self::Varying(ReduceScatter),
-            b"init" => Self::Init,
-            b"finalize" => Self::Finalize,
-            b"comm_size" => Self::Size,
-            b"location" => Self::Note,
-            b"comm_split" | b"comm_dup" | b"probe" | b"iprobe" => Self::Unmodelled,
-            _ => return None,
-        })
-    }
-}
-
-pub(super) fn unknown(word: &[u8]) -> String {
-    let lower = word.to_ascii_lowercase();
-    let lossy = ["start", "put", "get", "accumulate", "win_", "rput", "rget"];
-    let is_lossy = lossy.iter().any(|start| lower.starts_with(start.as_bytes()))
-        || matches!(
-            lower.strip_prefix(b"i").and_then(Verb::named),
-            Some(Verb::Collective(_) | Verb::Varying(_))
-        );
-    let word = excerpt(word);
-    if is_lossy {
-        format!("SimGrid records too little of `{word}` to replay it; record with DUMPI or Score-P")
-    } else {
-        format!("unknown action `{word}`")
-    }
-}
-
-/// The syntax that a line, after its rank, proves.
-pub(super) fn syntax_of(mut fields: Fields) -> Option<SimgridSyntax> {
-    let name = fields.word("").ok()?;
-    let count = std::iter::from_fn(|| fields.word("").ok()).take(5).count();
-    match (Verb::named(name)?, count) {
-        (Verb::Send { .. } | Verb::Recv { .. }, 2) | (Verb::Wait | Verb::Test, 0) => Some(Untagged),
-        (Verb::Send { .. } | Verb::Recv { .. }, 4) | (Verb::Wait | Verb::Test, 3) => Some(Tagged),
-        _ => match name {
-            b"Isend" | b"Irecv" | b"waitAll" | b"allReduce" | b"allToAll" | b"allToAllV"
-            | b"allGather" | b"allGatherV" | b"gatherV" | b"reduceScatter" => Some(Untagged),
-            b"isend" | b"irecv" | b"waitall" | b"allreduce" | b"alltoall" | b"alltoallv"
-            | b"allgather" | b"allgatherv" | b"gatherv" | b"reducescatter" => Some(Tagged),
-            _ => None,
-        },
-    }
-}
 
 /// How a wait names its request: source, destination and tag. The old syntax has none.
 pub(super) type Key = Option<[i32; 3]>;
@@ -191,11 +79,12 @@ impl Reader<'_> {
                 Action::WaitSome(Some(natural(count, "a number of requests")?))
             }
             (Verb::WaitAny, [] | [_]) => Action::WaitSome(Some(1)),
-            (Verb::Collective(kind), _) => {
-                Action::Collective(self.collective(rank, kind, &numbers, &mut flops)?.into())
-            }
-            (Verb::Varying(kind), _) => {
-                Action::Collective(self.varying(rank, kind, &numbers, &mut flops)?.into())
+            (Verb::Collective(kind) | Verb::Varying(kind), _) => {
+                let read =
+                    if let Verb::Varying(_) = verb { Self::varying } else { Self::collective };
+                let call;
+                (call, flops) = read(self, rank, kind, &numbers)?;
+                Action::Collective(call.into())
             }
             _ => return Err(miscount(&numbers)),
         };
@@ -249,116 +138,14 @@ impl Reader<'_> {
         })
     }
 
-    fn collective(
-        &mut self,
-        rank: Rank,
-        kind: CollectiveKind,
-        numbers: &[f64],
-        flops: &mut f64,
-    ) -> Parsed<Call> {
-        use CollectiveKind::*;
-        let optional = |at: usize| numbers.get(at);
-        // The recorder leaves out a receive count of zero, which the number of fields gives away.
-        let (sent, received, root) = match (kind, numbers) {
-            (Barrier, []) => return Ok(Call::barrier()),
-            (Broadcast, &[count, ..]) if numbers.len() <= 3 => {
-                ((count, optional(2)), None, optional(1))
-            }
-            (Reduce, &[count, work, ..]) if numbers.len() <= 4 => {
-                *flops = work;
-                ((count, optional(3)), None, optional(2))
-            }
-            (Allreduce | Scan, &[count, work, ..]) if numbers.len() <= 3 => {
-                *flops = work;
-                ((count, optional(2)), None, None)
-            }
-            (Allgather | Alltoall, &[count, _, _]) => ((count, optional(1)), None, None),
-            (Allgather | Alltoall, &[count, back] | &[count, back, _, _]) => {
-                ((count, optional(2)), Some((back, optional(3))), None)
-            }
-            (Gather | Scatter, &[count, _, _, _]) => ((count, optional(2)), None, optional(1)),
-            (Gather | Scatter, &[count, back, ..]) if numbers.len() <= 5 => {
-                ((count, optional(3)), Some((back, optional(4))), optional(2))
-            }
-            _ => return Err(miscount(numbers)),
-        };
-        let root = natural(*root.unwrap_or(&0.0), "a root")?;
-        // In place, the send side means nothing; nor does it away from the root of a scatter.
-        let (count, type_id) = match received {
-            Some(received) if sent.0 <= 0.0 && (kind != Gather || rank.0 == root) => received,
-            _ => sent,
-        };
-        let share = match kind {
-            Scatter if rank.0 != root => Share::Unknown,
-            _ => self.bytes(rank, count, type_id)?.map_or(Share::Unknown, Share::Same),
-        };
-        Ok(Call::new(kind, share).root(root))
-    }
-
-    fn varying(
-        &mut self,
-        rank: Rank,
-        kind: CollectiveKind,
-        numbers: &[f64],
-        flops: &mut f64,
-    ) -> Parsed<Call> {
-        use CollectiveKind::*;
-        let ranks = self.size();
-        // Reduce_scatter_block is written as one zero per element of the block, and then the type.
-        if let (ReduceScatter, [zeros @ .., type_id]) = (kind, numbers)
-            && zeros.len() != ranks + 1
-            && zeros.iter().all(|&count| count == 0.0)
-        {
-            let block = self.bytes(rank, zeros.len() as f64, Some(type_id))?;
-            return Ok(Call::new(kind, block.map_or(Share::Unknown, Share::Same)));
-        }
-        let (start, required) = match kind {
-            Alltoall => (1, 2 * ranks + 2),
-            Gather | Allgather => (1, ranks + 1),
-            _ => (0, ranks + 1),
-        };
-        let rest = numbers.get(required..).filter(|rest| match kind {
-            Gather | Scatter => rest.len() <= 3,
-            Allgather => rest.len() <= 2 || (ranks..=ranks + 2).contains(&rest.len()),
-            Alltoall => rest.len() <= 2,
-            _ => rest.len() <= 1,
-        });
-        let Some(rest) = rest else {
-            return Err(format!(
-                "{} numbers do not make a list of counts for {ranks} ranks: the line is cut off, or \
-                 the collective is on a sub-communicator, which SimGrid's format does not record",
-                numbers.len()
-            ));
-        };
-        let root = if let (Gather | Scatter, [root, ..]) = (kind, rest) {
-            natural(*root, "a root")?
-        } else {
-            0
-        };
-        let type_id = match kind {
-            Gather | Scatter => rest.get(1),
-            Allgather if rest.len() > 2 => rest[..rest.len() - ranks].last(),
-            Allgather => rest.last(),
-            _ => rest.first(),
-        };
-        let share = match kind {
-            Gather => self.bytes(rank, numbers[0], type_id)?.map_or(Share::Unknown, Share::Own),
-            Scatter if rank.0 != root => Share::Unknown,
-            _ => {
-                let element = self.bytes(rank, 1.0, type_id)?.unwrap_or_default();
-                let counts = numbers[start..start + ranks].iter();
-                Share::Each(counts.map(|&count| times(count, element.0)).collect::<Parsed<_>>()?)
-            }
-        };
-        if kind == ReduceScatter {
-            *flops = numbers[ranks];
-        }
-        Ok(Call::new(kind, share).root(root))
-    }
-
     /// The size of `count` elements, unless the trace lost it.
     #[inline]
-    fn bytes(&mut self, rank: Rank, count: f64, type_id: Option<&f64>) -> Parsed<Option<Bytes>> {
+    pub(super) fn bytes(
+        &mut self,
+        rank: Rank,
+        count: f64,
+        type_id: Option<&f64>,
+    ) -> Parsed<Option<Bytes>> {
         let element = match type_id.copied() {
             None if self.ranks[rank.index()].doubles => 8,
             None | Some(PACKED) => 1,
@@ -376,7 +163,7 @@ impl Reader<'_> {
 }
 
 #[inline]
-fn times(count: f64, element: u64) -> Parsed<Bytes> {
+pub(super) fn times(count: f64, element: u64) -> Parsed<Bytes> {
     let bytes = Bytes((count as u64).saturating_mul(element));
     if count < 0.0 {
         Err(format!("expected a count, but found {count}"))
@@ -388,7 +175,7 @@ fn times(count: f64, element: u64) -> Parsed<Bytes> {
 }
 
 #[inline]
-fn natural(number: f64, what: &str) -> Parsed<u32> {
+pub(super) fn natural(number: f64, what: &str) -> Parsed<u32> {
     let whole = number as u32;
     if f64::from(whole) == number {
         Ok(whole)
@@ -417,6 +204,6 @@ fn source(peer: f64) -> Parsed<Selector> {
     Ok(destination(peer)?.map_or(Selector::ANY_SOURCE, Selector::from))
 }
 
-fn miscount(numbers: &[f64]) -> String {
+pub(super) fn miscount(numbers: &[f64]) -> String {
     format!("this action does not take {} argument(s)", numbers.len())
 }

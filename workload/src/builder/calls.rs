@@ -2,10 +2,12 @@
 
 use ahash::AHashMap;
 
+use crate::collective::{Collective, CollectiveKind, Sizes};
+use crate::dag::Workload;
+use crate::error::BuildError;
+use crate::ids::{CollectiveId, CommId, Rank};
 use crate::origin::Origin;
-use crate::{
-    BuildError, Bytes, Collective, CollectiveId, CollectiveKind, CommId, Rank, Sizes, Workload,
-};
+use crate::units::Bytes;
 
 /// One member's view of a collective: `Call::new(CollectiveKind::Broadcast, Bytes(8)).root(2)`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! What matching sees of a message.
 
-use crate::{CommId, Op, OpId, Rank, Workload, compact};
+use crate::compact;
+use crate::dag::{Op, Workload};
+use crate::ids::{CommId, OpId, Rank};
 
 /// The wildcard, as a source or a tag.
 pub(super) const ANY: u32 = u32::MAX;

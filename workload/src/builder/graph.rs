@@ -1,7 +1,10 @@
 //! What a rank can do whose order is given by dependencies.
 
 use super::{Message, RankBuilder, Selector};
-use crate::{Edge, Graph, Op, OpId, Time};
+use crate::dag::Op;
+use crate::graph::{Edge, Graph};
+use crate::ids::OpId;
+use crate::units::Time;
 
 /// Appends to a rank whose operations are ordered only by their dependencies. Those on one `cpu`
 /// take turns.

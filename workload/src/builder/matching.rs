@@ -7,8 +7,9 @@ use super::order::doubtful_receivers;
 use super::queues::Queues;
 use super::race::Race;
 use super::repair::{Losses, drop_pending};
-use crate::dag::{UNBOUND, note};
-use crate::{CollectiveId, CommId, Op, OpId, Rank, SendMode, Stall, Workload};
+use crate::dag::{Op, SendMode, UNBOUND, Workload, note};
+use crate::ids::{CollectiveId, CommId, OpId, Rank};
+use crate::stall::Stall;
 
 /// The ends that are not tied yet. Sends and receives are both listed by receiving rank.
 pub(super) struct Loose {

@@ -1,7 +1,9 @@
 //! What a send says, and what a receive asks for.
 
 use super::envelope::ANY;
-use crate::{Bytes, CommId, Rank, SendMode};
+use crate::dag::SendMode;
+use crate::ids::{CommId, Rank};
+use crate::units::Bytes;
 
 /// What a send says: `Message::to(Rank(3), Bytes(64)).tag(7)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

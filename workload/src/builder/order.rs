@@ -3,7 +3,9 @@
 use ahash::AHashMap;
 
 use super::envelope::Envelopes;
-use crate::{Graph, Op, OpId, Workload};
+use crate::dag::{Op, Workload};
+use crate::graph::Graph;
+use crate::ids::OpId;
 
 /// Per rank, whether only a replay can show the order of issue on one of the channels to it.
 pub(super) fn doubtful_receivers(workload: &Workload, receives: &[Envelopes]) -> Vec<bool> {

@@ -3,7 +3,8 @@
 use ahash::AHashMap;
 
 use super::envelope::{Envelope, Inbox, Request, pair};
-use crate::{CommId, OpId, Rank, Workload};
+use crate::dag::Workload;
+use crate::ids::{CommId, OpId, Rank};
 
 /// One rank's incoming sends, as a linked list per channel or per source.
 #[derive(Default)]

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use ahash::AHashMap;
 
 use super::envelope::{ANY, Envelope, Inbox, Request, pair};
-use crate::dag::note;
+use crate::dag::{Workload, note};
+use crate::ids::{CommId, OpId, Rank};
+use crate::units::Time;
 use crate::walk::{LATENCY, Walk};
-use crate::{CommId, OpId, Rank, Time, Workload};
 
 /// The messages of the ranks whose matching depends on time.
 #[derive(Default)]

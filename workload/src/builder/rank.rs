@@ -2,8 +2,10 @@
 
 use super::envelope::{ANY, Envelope, Envelopes, Request};
 use super::{Builder, Call, Message, Selector};
-use crate::dag::UNBOUND;
-use crate::{Access, Bytes, Op, OpId, Partner, Rank, SendMode, Time, compact};
+use crate::compact;
+use crate::dag::{Access, Op, Partner, SendMode, UNBOUND};
+use crate::ids::{OpId, Rank};
+use crate::units::{Bytes, Time};
 
 /// Appends to one rank's program. Calls whose names begin with `i` do not block, as in MPI.
 #[derive(Debug)]

@@ -3,8 +3,8 @@
 use ahash::{AHashMap, AHashSet};
 
 use super::envelope::{ANY, Envelope, Inbox, Request};
-use crate::dag::note;
-use crate::{Op, Rank, Workload};
+use crate::dag::{Op, Workload, note};
+use crate::ids::Rank;
 
 /// What the recorder may have garbled in this trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 //! Which algorithm carries out each collective, and the phases that it consists of.
 
+use super::CollectiveKind;
 use super::phase::Phase;
-use crate::{Bytes, CollectiveKind, UnknownName};
+use crate::names::UnknownName;
+use crate::units::Bytes;
 
 /// An algorithm's name and its phases.
 type Algorithm = (&'static str, &'static [Phase]);

@@ -1,6 +1,6 @@
 //! The communication patterns that collective algorithms are made of: who sends what to whom in each round.
 
-use crate::CollectiveKind;
+use super::CollectiveKind;
 
 /// A stretch of rounds with one pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! One collective call as rounds of messages, worked out on demand so that nothing is stored.
 
 use super::phase::{Members, Payload, Phase};
-use crate::{Algorithms, Bytes, Collective, CollectiveKind, Sizes};
+use super::{Algorithms, Collective, CollectiveKind, Sizes};
+use crate::units::Bytes;
 
 /// The messages of one collective call.
 ///

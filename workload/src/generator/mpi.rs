@@ -3,12 +3,12 @@
 use std::iter::repeat_n;
 
 use super::{Job, neighbour, random, ranks};
-use crate::pattern::Rule;
-use crate::spec::Parameters;
-use crate::{
-    Builder, Bytes, Call, CollectiveKind, GeneratorError, Geometry, Message, Pattern, Rank,
-    Selector, Time,
-};
+use crate::builder::{Builder, Call, Message, Selector};
+use crate::collective::CollectiveKind;
+use crate::ids::Rank;
+use crate::pattern::{Geometry, Pattern, Rule};
+use crate::spec::{GeneratorError, Parameters};
+use crate::units::{Bytes, Time};
 
 /// A rank posts all its receives, then all its sends with `gap` between them, and waits for all.
 fn exchange(

@@ -3,10 +3,12 @@
 use rand::RngExt;
 
 use super::{Job, neighbour, random, ranks};
-use crate::spec::Parameters;
-use crate::{
-    Access, Builder, Bytes, Call, CollectiveKind, GeneratorError, Rank, RankBuilder, Time,
-};
+use crate::builder::{Builder, Call, RankBuilder};
+use crate::collective::CollectiveKind;
+use crate::dag::Access;
+use crate::ids::Rank;
+use crate::spec::{GeneratorError, Parameters};
+use crate::units::{Bytes, Time};
 
 /// Starts every transfer, then waits for all.
 fn transfer(
