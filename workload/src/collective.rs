@@ -8,7 +8,7 @@ pub use algorithm::Algorithms;
 pub use schedule::{Round, Schedule, Transfer};
 
 use crate::ids::CommId;
-use crate::named_enum;
+use crate::names::named_enum;
 use crate::units::Bytes;
 
 named_enum! {

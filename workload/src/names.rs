@@ -82,3 +82,4 @@ macro_rules! named_enum {
         }
     };
 }
+pub(crate) use named_enum;

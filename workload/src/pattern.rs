@@ -2,7 +2,7 @@
 
 use rand::{Rng, RngExt};
 
-use crate::named_enum;
+use crate::names::named_enum;
 use crate::spec::{self, GeneratorError, Parameters};
 
 named_enum! {
