@@ -60,12 +60,12 @@ impl<'a, H: Hosts<'a>> Shard<H> {
             events = self.hosts.nics().events();
         }
         let post = &mut self.hosts.nics_mut().post;
-        self.switches.outputs.open(start);
+        self.switches.crossbars.outputs.open(start);
         events += self.switches.simulate(&mut *self.routing, post);
         if !post.deliveries.is_empty() {
             self.hosts.absorb();
         }
-        (events, self.routing.end_window(&self.switches, Time(start.0 + clock.width.0)))
+        (events, self.routing.end_window(&self.switches.crossbars, Time(start.0 + clock.width.0)))
     }
 
     fn freight_for<'s>(&'s mut self, shard: usize) -> &'s mut Freight
@@ -199,14 +199,15 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
     }
 
     pub(crate) fn tally(&self) -> Tally {
-        self.shards.iter().map(|shard| shard.switches.tally).fold(Tally::default(), |sum, tally| {
-            Tally {
+        self.shards.iter().map(|shard| shard.switches.crossbars.tally).fold(
+            Tally::default(),
+            |sum, tally| Tally {
                 packets: sum.packets + tally.packets,
                 hops: sum.hops + tally.hops,
                 nonminimal: sum.nonminimal + tally.nonminimal,
                 marked: sum.marked + tally.marked,
-            }
-        })
+            },
+        )
     }
 
     pub(crate) fn routing_switches(&self) -> &[RoutingSwitch] {

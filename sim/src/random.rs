@@ -10,6 +10,7 @@ pub(crate) enum Purpose {
     Source,
     Placement,
     SlowLinks,
+    Exit,
 }
 
 #[derive(Clone)]

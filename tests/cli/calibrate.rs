@@ -10,7 +10,7 @@ fn one_way(bytes: u64) -> f64 {
     let size = bytes as f64;
     match bytes {
         ..=256 => 1500.0 + size / 8.0,
-        ..=8000 => 2000.0 + size / 2.0,
+        257..=8000 => 2000.0 + size / 2.0,
         _ => 6000.0 + size / 8.0,
     }
 }

@@ -24,7 +24,8 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
 
         let (machine, mut links, mut load) =
             (&self.plan.machine, Vec::new(), LoadSeries::default());
-        let interval = self.shards[0].switches.outputs.series.as_deref().map(Series::interval);
+        let interval =
+            self.shards[0].switches.crossbars.outputs.series.as_deref().map(Series::interval);
         load.interval = interval.unwrap_or_default();
         let intervals = interval.map_or(0, |interval| end.0.div_ceil(interval.0) as usize);
         let mut classes = vec![(0, vec![Load::default(); intervals]); LinkClass::ALL.len()];
@@ -72,7 +73,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
         }
         for router in machine.routers() {
             let (shard, unit) = self.layout.home(router);
-            let outputs = &self.shards[usize::from(shard)].switches.outputs;
+            let outputs = &self.shards[usize::from(shard)].switches.crossbars.outputs;
             for port in 0..machine.wiring().ports(router) {
                 let Some(link) = machine.link(router, port) else { continue };
                 let nic = || LinkEnd::Node(machine.owner(Address::new(router, port)).0);
@@ -91,7 +92,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
         for shard in self.shards.iter().filter(|_| !machine.settings.link_series) {
             for (outputs, classes) in [
                 (&shard.hosts.nics().outputs, &[LinkClass::Node][..]),
-                (&shard.switches.outputs, LinkClass::ALL),
+                (&shard.switches.crossbars.outputs, LinkClass::ALL),
             ] {
                 for (series, &class) in outputs.series.iter().cycle().zip(classes) {
                     add(class, 0, series.row(class as usize));
@@ -110,7 +111,7 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
 
     fn for_each_outputs(&mut self, mut visit: impl FnMut(&mut Outputs)) {
         for shard in &mut self.shards {
-            visit(&mut shard.switches.outputs);
+            visit(&mut shard.switches.crossbars.outputs);
             visit(&mut shard.hosts.nics_mut().outputs);
         }
     }

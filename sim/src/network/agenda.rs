@@ -96,24 +96,61 @@ impl<T> Agenda<T> {
         self.first_late = self.first_late.min(entry);
     }
 
-    /// Takes the next event if its key is `wanted`.
+    /// The next event's key.
     #[inline(always)]
-    pub(crate) fn pop_if(&mut self, wanted: impl Fn(Key) -> bool) -> Option<(Key, &T)> {
+    pub(crate) fn peek(&self) -> Option<Key> {
+        let next = self.order.get(self.done).map_or(Key::LAST, |entry| entry.0);
+        Some(next.min(self.first_late.0)).filter(|&key| key != Key::LAST)
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<(Key, &T)> {
         let (key, index) = match self.order.get(self.done) {
             Some(&next) if next.0 <= self.first_late.0 => {
-                if !wanted(next.0) {
-                    return None;
-                }
                 self.done += 1;
                 next
             }
-            _ if self.first_late.0 == Key::LAST || !wanted(self.first_late.0) => return None,
+            _ if self.first_late.0 == Key::LAST => return None,
             _ => std::mem::replace(
                 &mut self.first_late,
                 drop_first(&mut self.late).unwrap_or(Self::NO_ENTRY),
             ),
         };
         Some((key, &self.events[index as usize].1))
+    }
+
+    /// Hands over events while they are of this kind and `before` a key, until `stop` gives something or a batch ends.
+    /// No late event may be of this kind.
+    #[inline(always)]
+    pub(crate) fn pop_while<S>(
+        &mut self,
+        kind: u8,
+        before: Key,
+        mut stop: impl FnMut(Key, &mut T) -> Option<S>,
+    ) -> Option<S> {
+        let end = self.order.len().min(self.next_batch.max(self.done + 1));
+        let before = before.min(self.first_late.0);
+        let (mut entries, mut stopped) = (self.order.get(self.done..end)?, None);
+        let events = &mut self.events[..];
+        while let [(key, index), rest @ ..] = entries
+            && *key < before
+            && key.kind() == kind
+        {
+            entries = rest;
+            if let Some(why) = stop(*key, &mut events[*index as usize].1) {
+                stopped = Some(why);
+                break;
+            }
+        }
+        self.done = end - entries.len();
+        stopped
+    }
+
+    /// The event at which [`pop_while`](Self::pop_while) has just been stopped.
+    #[inline]
+    pub(crate) fn last(&self) -> (Key, &T) {
+        let (key, index) = self.order[self.done - 1];
+        (key, &self.events[index as usize].1)
     }
 
     /// Whether it is time to fetch memory for the events to come.
@@ -146,11 +183,6 @@ impl<T> Agenda<T> {
     #[inline]
     pub(super) fn begin_batch(&mut self) {
         self.next_batch += BATCH;
-    }
-
-    #[inline]
-    pub(crate) fn is_done(&self) -> bool {
-        self.done == self.order.len() && self.first_late.0 == Key::LAST
     }
 
     /// The events that the window has had.

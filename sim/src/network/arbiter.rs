@@ -58,7 +58,7 @@ pub(super) struct Ring(u32);
 impl Ring {
     pub(super) const EMPTY: Self = Self(NONE);
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_empty(self) -> bool {
         self.0 == NONE
     }
@@ -77,7 +77,7 @@ pub(super) struct Arbiter {
 
 impl Arbiter {
     /// Starts an empty backlog, outside any ring.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, lane: Lane, slot: u32) -> u32 {
         let id = self.backlogs.reuse();
         let backlog = &mut self.backlogs[id];
@@ -85,7 +85,7 @@ impl Arbiter {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, backlog: u32, waiting: Waiting) {
         let backlog = &mut self.backlogs[backlog];
         backlog.bytes += u64::from(waiting.packet.bytes);
@@ -106,7 +106,7 @@ impl Arbiter {
     }
 
     /// Puts a backlog at the end of the ring, unless it is in it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn join(&mut self, ring: &mut Ring, backlog: u32) {
         if self.backlogs[backlog].next == NONE {
             self.backlogs[backlog].next = if ring.is_empty() {
@@ -119,14 +119,14 @@ impl Arbiter {
     }
 
     /// The backlog whose turn it is, and the size of its next packet.
-    #[inline]
+    #[inline(always)]
     pub(super) fn peek(&self, ring: Ring) -> (&Backlog, u32) {
         let backlog = &self.backlogs[self.backlogs[ring.0].next];
         (backlog, self.packets[backlog.turns[0].first].0.packet.bytes)
     }
 
     /// Takes the backlog whose turn it is out of the ring.
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave(&mut self, ring: &mut Ring) {
         let first = self.backlogs[ring.0].next;
         let second = std::mem::replace(&mut self.backlogs[first].next, NONE);
@@ -134,7 +134,7 @@ impl Arbiter {
     }
 
     /// Takes the packet whose turn it is. With it come the bytes left in its backlog, if that goes on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self, ring: &mut Ring, aging: bool) -> (Waiting, Option<u64>) {
         let id = self.backlogs[ring.0].next;
         let backlog = &mut self.backlogs[id];

@@ -150,17 +150,25 @@ impl<T> Calendar<T> {
     /// Adds an event, at the start of the present window or later.
     #[inline(always)]
     pub(crate) fn push(&mut self, at: Time, key: Key, event: T) {
+        self.push_with(at, key, || event);
+    }
+
+    /// The same with an event that is made in its place.
+    #[inline(always)]
+    pub(crate) fn push_with(&mut self, at: Time, key: Key, event: impl FnOnce() -> T) -> &mut T {
         let wait = at.0 - self.start.0;
-        let mut ahead = wait.wrapping_mul(self.reciprocal) >> RECIPROCAL_BITS;
-        let mut list = &mut self.wheel.slots[((self.now.0 + ahead) % WHEEL) as usize];
+        let ahead = wait.wrapping_mul(self.reciprocal) >> RECIPROCAL_BITS;
+        let timed = |ahead| Key(key.0 | ((wait - ahead * self.clock.width.0) * self.factor));
+        let slot = ((self.now.0 + ahead) % WHEEL) as usize;
+        let list = &self.wheel.slots[slot];
         if wait >= self.horizon || list.len() == list.capacity() {
             std::hint::cold_path();
-            ahead = wait / self.clock.width.0;
-            list = self.wheel.open(self.now, ahead);
+            let ahead = wait / self.clock.width.0;
+            return &mut self.wheel.open(self.now, ahead).push_mut((timed(ahead), event())).1;
         }
         // On a large machine the list has left the cache since it last served.
         prefetch(list, list.len() + 8);
-        list.push((Key(key.0 | ((wait - ahead * self.clock.width.0) * self.factor)), event));
+        &mut self.wheel.slots[slot].push_mut((timed(ahead), event())).1
     }
 
     /// Adds an event whose key already has its time in the present window.

@@ -1,10 +1,32 @@
 //! How a machine is divided into shards, each of which one thread can simulate.
 
+use super::Key;
 use crate::{Machine, NodeId, RouterId};
 
+/// The shard of a router or a node, and its number there.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Home(u32);
+
+impl Home {
+    #[inline]
+    pub(crate) fn new(shard: u8, unit: u32) -> Self {
+        Self(unit << (Key::UNIT - 32) | u32::from(shard))
+    }
+
+    #[inline]
+    pub(crate) fn shard(self) -> u8 {
+        self.0 as u8
+    }
+
+    #[inline]
+    pub(crate) fn unit(self) -> u32 {
+        self.0 >> (Key::UNIT - 32)
+    }
+}
+
 pub(crate) struct Layout {
-    /// Per router, its shard and its number there.
-    homes: Vec<(u8, u32)>,
+    /// By router.
+    pub(super) homes: Vec<Home>,
     /// Per shard, its routers in rising order. Those with nodes thus come first.
     routers: Vec<Vec<RouterId>>,
 }
@@ -17,7 +39,7 @@ impl Layout {
         let homes = machine.routers().map(|router| {
             let shard = wiring.block(router) as usize % shards;
             routers[shard].push(router);
-            (shard as u8, routers[shard].len() as u32 - 1)
+            Home::new(shard as u8, routers[shard].len() as u32 - 1)
         });
         Self { homes: homes.collect(), routers }
     }
@@ -26,9 +48,15 @@ impl Layout {
         self.routers.len()
     }
 
+    /// The most routers in a shard.
+    pub(super) fn widest(&self) -> u32 {
+        self.routers.iter().map(Vec::len).max().unwrap_or(0) as u32
+    }
+
     #[inline]
     pub(crate) fn home(&self, router: RouterId) -> (u8, u32) {
-        self.homes[router.index()]
+        let home = self.homes[router.index()];
+        (home.shard(), home.unit())
     }
 
     /// A node's shard, and its number there.

@@ -9,7 +9,7 @@ use ahash::AHashMap;
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
 use super::arbiter::{Arbiter, Turn};
-use super::{Credit, Key, Packet, Peer, Plan, Port, PortId, Series, Service, Waiting, Wire};
+use super::{Credit, Key, Peer, Plan, Port, PortId, Series, Service, Waiting, Wire};
 use crate::LinkClass;
 use crate::queueing::Lane;
 use crate::slab::NONE;
@@ -39,6 +39,7 @@ pub(crate) struct Grant {
     pub(crate) behind: u64,
     /// The credits that the lane has left.
     pub(crate) credits: u32,
+    pub(crate) counted: bool,
 }
 
 /// What is known of the lanes when the code is compiled.
@@ -126,6 +127,11 @@ impl Outputs {
         }
     }
 
+    /// Gives each unit's first port anew, so that two can share theirs.
+    pub(super) fn set_units(&mut self, first_ports: impl Iterator<Item = PortId>) {
+        self.first_ports = first_ports.map(|port| port.0).collect();
+    }
+
     #[inline]
     pub(crate) fn port_id(&self, unit: u32, port: u32) -> PortId {
         PortId(self.first_ports[unit as usize] + port)
@@ -195,6 +201,7 @@ impl Outputs {
     }
 
     /// Takes the credits for a packet if nothing waits for the port and it falls idle by `deadline`.
+    /// Returns whether it counted them.
     #[inline(always)]
     pub(crate) fn claim<L: Lanes>(
         &mut self,
@@ -202,15 +209,18 @@ impl Outputs {
         lane: Lane,
         bytes: u32,
         deadline: Time,
-    ) -> bool {
-        let slot = self.slot::<L>(port, lane);
+    ) -> Option<bool> {
+        let (slot, ample) = (self.slot::<L>(port, lane), self.wire(port).ample);
         let (state, credits) = (&self.ports[port.index()], &mut self.credits[slot]);
-        let free = (state.waiting == 0) & (state.busy_until <= deadline) & (*credits >= bytes);
-        if free {
-            *credits -= bytes;
+        if state.waiting > 0 || state.busy_until > deadline {
+            return None;
+        }
+        let counted = *credits <= ample;
+        if counted {
+            *credits = credits.checked_sub(bytes)?;
             self.count_used(port, i64::from(bytes));
         }
-        free
+        Some(counted)
     }
 
     #[inline(always)]
@@ -239,7 +249,7 @@ impl Outputs {
         now: Time,
         mut score: Option<impl FnMut(&mut Turn) -> Option<u32>>,
     ) -> Option<Grant> {
-        let state = &mut self.ports[port.index()];
+        let (ample, state) = (self.wire(port).ample, &mut self.ports[port.index()]);
         while !state.ring.is_empty() {
             if score.as_mut().is_some_and(|score| !self.arbiter.prefer(&mut state.ring, score)) {
                 return None;
@@ -250,7 +260,8 @@ impl Outputs {
                 self.arbiter.leave(&mut state.ring);
                 continue;
             };
-            self.credits[slot] = credits;
+            let counted = self.credits[slot] <= ample;
+            self.credits[slot] = if counted { credits } else { self.credits[slot] };
             let (waiting, behind) = self.arbiter.pop(&mut state.ring, score.is_some());
             if behind.is_none() {
                 self.backlogs[slot] = NONE;
@@ -259,7 +270,8 @@ impl Outputs {
             if state.service == Service::Stalled {
                 self.end_stall(port, now);
             }
-            return Some(Grant { waiting, lane, behind: behind.unwrap_or(0), credits });
+            self.count_used(port, if counted { 0 } else { -i64::from(bytes) });
+            return Some(Grant { waiting, lane, behind: behind.unwrap_or(0), credits, counted });
         }
         if state.waiting > 0 && state.service == Service::OnDemand {
             state.service = Service::Stalled;
@@ -308,28 +320,27 @@ impl Outputs {
         if self.per_port_series { port.index() } else { self.wire(port).class as usize }
     }
 
-    /// Puts a granted packet on the link, and returns when it starts. Its last byte was due in at `tail`.
+    /// Puts a granted packet on the link, and returns when it starts and when its last byte, due in at `tail`, has left.
     #[inline(always)]
     pub(crate) fn transmit(
         &mut self,
         port: PortId,
         now: Time,
         tail: Time,
-        packet: &mut Packet,
-    ) -> Time {
+        bytes: u32,
+    ) -> (Time, Time) {
         let (Wire { class, pace, .. }, state) = (*self.wire(port), &mut self.ports[port.index()]);
-        let (start, length) = (later(state.busy_until, now), pace.time_for(packet.bytes));
+        let (start, length) = (later(state.busy_until, now), pace.packet_time(bytes));
         let end = Time(start.0 + length.0);
         state.busy_until = end;
-        state.bytes += u64::from(packet.bytes);
-        packet.lag = (later(end, tail).0 - start.0) as u32;
+        state.bytes += u64::from(bytes);
         if end <= self.settled_until {
             self.busy_so_far[class as usize].0 += length.0;
         } else if let Some(series) = &mut self.series {
             let row = if self.per_port_series { port.index() } else { class as usize };
             series.add(row, start, end, |load| &mut load.busy);
         }
-        start
+        (start, later(end, tail))
     }
 
     /// Returns a window's credits at its start to the lanes that have `plenty`, and so could not miss them.
@@ -354,9 +365,9 @@ impl Outputs {
             let (key, credit) = list[index];
             let port = port_of(key);
             let left = &mut lanes[port * stride + credit.lane.0 as usize];
-            if *left >= plenty {
-                *left += credit.bytes;
-                used.get_mut(port).into_iter().for_each(|used| *used -= u64::from(credit.bytes));
+            if *left >= plenty || credit.bytes < 0 {
+                *left = left.wrapping_add_signed(credit.bytes);
+                used.get_mut(port).into_iter().for_each(|used| *used -= credit.bytes as u64);
             } else {
                 list[kept] = (key, credit);
                 kept += 1;

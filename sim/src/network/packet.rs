@@ -27,6 +27,8 @@ impl Route {
     pub(crate) const MARKED: u32 = 1 << 18;
     /// The packet is the answer to a mark.
     pub(crate) const NOTIFICATION: u32 = 1 << 19;
+    /// The packet took no credits for the link that it is on.
+    pub(crate) const UNCOUNTED: u32 = 1 << 20;
 
     #[inline]
     pub(crate) fn new(from: Address, to: Address) -> Self {
@@ -48,6 +50,13 @@ impl Route {
     #[inline]
     pub(crate) fn count(&mut self, hops: u8, globals: u8) {
         self.trail += u32::from(hops) | u32::from(globals) << 8;
+    }
+
+    /// Becomes `before`, one link on.
+    #[inline]
+    pub(crate) fn cross(&mut self, before: &Self, global: bool, counted: bool) {
+        self.trail = before.trail & !Self::UNCOUNTED | if counted { 0 } else { Self::UNCOUNTED };
+        self.count(1, global.into());
     }
 
     /// Whether any of the flags is set.

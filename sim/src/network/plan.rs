@@ -2,9 +2,12 @@
 
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use super::{Clock, Pace, Routing};
+use super::{Clock, Layout, Pace, Routing, Wire};
 use crate::queueing::Queues;
-use crate::{LinkClass, Machine, Model, SetupError};
+use crate::{Congestion, LinkClass, Machine, Model, SetupError};
+
+/// The full packets that a router's output holds beyond the one on the wire.
+const OUTPUT_STAGE: u64 = 2;
 
 /// The deadlock classes that a routing needs on each class of link.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +37,12 @@ pub(crate) struct Plan {
     pub(crate) clock: Clock,
     /// A full packet's size on the wire.
     pub(crate) full_packet: u32,
+    /// Whether only the head of a queue asks for an output.
+    pub(crate) fifo: bool,
+    /// A router's output grants packets until it is booked this far ahead.
+    pub(crate) ahead: Time,
+    /// Whether something reads the credits or may hold up any packet, so that no lane is ever [ample](Self::ample).
+    pub(crate) counts_all: bool,
 }
 
 impl Plan {
@@ -47,12 +56,23 @@ impl Plan {
         } else {
             settings.switch_latency + quickest
         };
+        let (queues, full_packet) =
+            (Queues::new(&machine)?, (settings.payload.0 + settings.header.0) as u32);
+        let fastest = machine.classes().map(|class| Pace::new(machine.bandwidth(class))).min();
+        let fifo = !settings.voq && settings.model != Model::Ideal;
+        let stage = if fifo { 0 } else { OUTPUT_STAGE };
         let plan = Self {
-            queues: Queues::new(&machine)?,
+            ahead: fastest.unwrap_or_default().time_for(full_packet) * stage,
+            counts_all: fifo
+                || queues.per_class().is_none()
+                || settings.congestion == Congestion::Ecn
+                || settings.overload_messages.or(settings.overload_ranks).is_some(),
+            fifo,
+            queues,
             channels: routing.channels(),
             sensed: routing.senses(),
             clock: Clock::new(width),
-            full_packet: (settings.payload.0 + settings.header.0) as u32,
+            full_packet,
             machine,
         };
         plan.machine.classes().try_for_each(|class| plan.check(class))?;
@@ -73,14 +93,27 @@ impl Plan {
                 self.buffer_for(|_| self.full_packet.into()),
             )));
         }
-        let slowdown = if self.machine.has_slow_links() { settings.slow_rate } else { 1.0 };
-        let longest = self.machine.bandwidth(class).time_for(full).scaled(1.0 / slowdown);
+        let longest = self.longest_packet(class);
         if longest > Time::from_ns(4_000_000) {
             return Err(SetupError::Machine(format!(
                 "a packet would take {longest:.1} on a {class} link, and the limit is 4 ms; lower packet.payload"
             )));
         }
         Ok(())
+    }
+
+    fn longest_packet(&self, class: LinkClass) -> Time {
+        let machine = &self.machine;
+        let slowdown = if machine.has_slow_links() { machine.settings.slow_rate } else { 1.0 };
+        machine.bandwidth(class).time_for(Bytes(self.full_packet.into())).scaled(1.0 / slowdown)
+    }
+
+    /// What is added to a router's number in the events of packets that leave the fabric there.
+    ///
+    /// With virtual output queues they share nothing with those that pass through. So they are simulated apart, as if
+    /// by another router, and the processor need not guess which of the two each packet is.
+    pub(crate) fn first_exit(&self, layout: &Layout) -> u32 {
+        if self.fifo { 0 } else { layout.widest() }
     }
 
     /// Says so if a queue is too small to keep its link busy.
@@ -156,6 +189,25 @@ impl Plan {
             .unwrap_or(0)
             .saturating_add(self.full_packet.into())
             .min(u32::MAX.into()) as u32
+    }
+
+    /// The credits from which a lane need not count a packet.
+    ///
+    /// An uncounted packet that passes the next router at once sends no credit back. One that has to wait there sends
+    /// a debit, and later its credit. So a lane's count is too high, by packets whose credit or debit would still be on
+    /// its way. With room for those, and for all that the link can carry meanwhile, the true count is never short either.
+    pub(crate) fn ample(&self, class: LinkClass) -> u32 {
+        // A routing that senses reads the credits of links between routers.
+        if self.counts_all || self.sensed && class != LinkClass::Node {
+            return Wire::UNLIMITED;
+        }
+        let longest = self.machine.classes().map(|class| self.longest_packet(class)).max();
+        let span = self.round_trip(class) * 2
+            + self.ahead * 3
+            + longest.unwrap_or_default() * 2
+            + self.clock.width;
+        let bytes = self.round_trip_bytes(span, self.machine.bandwidth(class));
+        bytes.saturating_add(self.full_packet.into()).min(Wire::UNLIMITED.into()) as u32
     }
 
     /// What `bytes` take as packets that are sent back to back.

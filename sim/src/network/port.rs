@@ -2,8 +2,8 @@
 
 use tracewind_workload::{Bandwidth, Bytes, Time, id};
 
-use super::Key;
 use super::arbiter::Ring;
+use super::{Home, Key};
 use crate::LinkClass;
 
 id! {
@@ -28,6 +28,12 @@ impl Pace {
         Self(bandwidth.time_for(Bytes(1 << 32)).0)
     }
 
+    /// The same for a packet on a link, which the plan has found to take under 2³² ps.
+    #[inline]
+    pub(crate) fn packet_time(self, bytes: u32) -> Time {
+        Time((self.0 * u64::from(bytes) + (1 << 31)) >> 32)
+    }
+
     #[inline]
     pub(crate) fn time_for(self, bytes: impl Into<u64>) -> Time {
         Time(((u128::from(self.0) * u128::from(bytes.into()) + (1 << 31)) >> 32) as u64)
@@ -46,6 +52,8 @@ pub(crate) struct Wire {
     pub(crate) in_flight: u32,
     /// The buffer of each lane at the far end.
     pub(crate) capacity: u32,
+    /// A lane with more credits does not count its packets; see [`Plan::ample`](super::Plan::ample).
+    pub(crate) ample: u32,
 }
 
 impl Wire {
@@ -53,16 +61,29 @@ impl Wire {
     pub(crate) const UNLIMITED: u32 = u32::MAX;
 
     pub(crate) fn new(class: LinkClass, bandwidth: Bandwidth, delay: Time, capacity: u32) -> Self {
-        Self { class, pace: Pace::new(bandwidth), delay, in_flight: 0, capacity }
+        Self {
+            class,
+            pace: Pace::new(bandwidth),
+            delay,
+            in_flight: 0,
+            capacity,
+            ample: Self::UNLIMITED,
+        }
     }
 }
 
 /// A link's far end: a port of a router, or a NIC of a node.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Peer {
-    pub(crate) shard: u8,
-    pub(crate) unit: u32,
+    pub(crate) home: Home,
     pub(crate) port: u32,
+}
+
+impl Peer {
+    #[inline]
+    pub(crate) fn key(self) -> Key {
+        Key::new(self.home.unit(), self.port)
+    }
 }
 
 /// What will next serve a port.
@@ -85,8 +106,7 @@ pub(crate) struct Port {
     /// Packets that wait for the port.
     pub(crate) waiting: u32,
     pub(super) ring: Ring,
-    /// The peer's unit, above its shard.
-    peer_unit: u32,
+    peer_home: Home,
     peer_port: u16,
     /// Its place among the kinds of wire.
     pub(super) wire: u8,
@@ -102,7 +122,7 @@ impl Port {
             bytes: 0,
             waiting: 0,
             ring: Ring::EMPTY,
-            peer_unit: peer.unit << 8 | u32::from(peer.shard),
+            peer_home: peer.home,
             peer_port: peer.port as u16,
             wire,
             service: Service::OnDemand,
@@ -110,12 +130,7 @@ impl Port {
     }
 
     #[inline]
-    pub(crate) fn peer(&self) -> Key {
-        Key::new(self.peer_unit >> 8, self.peer_port.into())
-    }
-
-    #[inline]
-    pub(crate) fn peer_shard(&self) -> u8 {
-        self.peer_unit as u8
+    pub(crate) fn peer(&self) -> Peer {
+        Peer { home: self.peer_home, port: self.peer_port.into() }
     }
 }

@@ -1,8 +1,10 @@
 //! What routers and NICs send each other, and its way into the right shard's calendar.
 
+use std::hint::select_unpredictable;
+
 use tracewind_workload::Time;
 
-use super::{Calendar, Clock, Key, Packet, Port, Window, Wire};
+use super::{Calendar, Home, Key, Layout, Packet, Peer, Plan, Window, Wire};
 use crate::LinkClass;
 use crate::queueing::Lane;
 
@@ -25,11 +27,11 @@ pub(crate) struct Arrival {
     pub(crate) lane: Lane,
 }
 
-/// Buffer space that has become free.
+/// Buffer space that has become free or, below zero, that an uncounted packet has taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Credit {
     pub(crate) lane: Lane,
-    pub(crate) bytes: u32,
+    pub(crate) bytes: i32,
 }
 
 /// A packet that has left the fabric.
@@ -61,7 +63,11 @@ impl Freight {
 }
 
 pub(crate) struct Post {
-    pub(crate) shard: u8,
+    shard: u8,
+    /// By router.
+    homes: Vec<Home>,
+    /// See [`Plan::first_exit`].
+    first_exit: u32,
     pub(super) events: Calendar<Arrival>,
     pub(super) credits: Calendar<Credit>,
     pub(crate) nic_credits: Calendar<Credit>,
@@ -71,38 +77,59 @@ pub(crate) struct Post {
 }
 
 impl Post {
-    pub(crate) fn new(clock: Clock, shard: u8, shards: usize) -> Self {
+    pub(crate) fn new(plan: &Plan, layout: &Layout, shard: u8) -> Self {
+        let clock = plan.clock;
         Self {
             shard,
+            homes: layout.homes.clone(),
+            first_exit: plan.first_exit(layout),
             events: Calendar::new(clock),
             credits: Calendar::new(clock),
             nic_credits: Calendar::new(clock),
             deliveries: Vec::new(),
-            freight: (0..shards).map(|_| Freight::default()).collect(),
+            freight: (0..layout.shards()).map(|_| Freight::default()).collect(),
         }
     }
 
     /// Lets a packet arrive at a router's port.
     #[inline(always)]
-    pub(crate) fn send(&mut self, shard: u8, port: Key, at: Time, lane: Lane, packet: Packet) {
-        let (key, arrival) = (port.of_kind(kind::ARRIVAL), Arrival { packet, lane });
-        if shard == self.shard {
-            self.events.push(at, key, arrival);
+    pub(crate) fn send(
+        &mut self,
+        peer: Peer,
+        at: Time,
+        lane: Lane,
+        packet: &Packet,
+    ) -> &mut Packet {
+        let last = self.homes[packet.route.to.router().index()] == peer.home;
+        let unit = peer.home.unit() + select_unpredictable(last, self.first_exit, 0);
+        let (key, arrival) = (Key::new(unit, peer.port).of_kind(kind::ARRIVAL), || Arrival {
+            packet: *packet,
+            lane,
+        });
+        if peer.home.shard() == self.shard {
+            &mut self.events.push_with(at, key, arrival).packet
         } else {
-            self.freight[usize::from(shard)].arrivals.push((at, key, arrival));
+            &mut self.freight[usize::from(peer.home.shard())]
+                .arrivals
+                .push_mut((at, key, arrival()))
+                .2
+                .packet
         }
     }
 
-    /// Tells the far end of `input` that a packet's last byte leaves the buffer at `freed`.
+    /// Tells the far end of an input that a packet's last byte leaves the buffer at `freed`.
     #[inline(always)]
-    pub(super) fn credit(&mut self, input: &Port, wire: &Wire, freed: Time, credit: Credit) {
+    pub(super) fn credit(&mut self, peer: Peer, wire: &Wire, freed: Time, credit: Credit) {
         let at = Time(freed.0 + wire.delay.0);
-        if input.peer_shard() == self.shard {
+        if peer.home.shard() == self.shard {
             let from_nic = wire.class == LinkClass::Node;
-            std::hint::select_unpredictable(from_nic, &mut self.nic_credits, &mut self.credits)
-                .push(at, input.peer(), credit);
+            select_unpredictable(from_nic, &mut self.nic_credits, &mut self.credits).push(
+                at,
+                peer.key(),
+                credit,
+            );
         } else {
-            self.freight[usize::from(input.peer_shard())].credits.push((at, input.peer(), credit));
+            self.freight[usize::from(peer.home.shard())].credits.push((at, peer.key(), credit));
         }
     }
 

@@ -3,7 +3,7 @@
 use tracewind_workload::Time;
 
 use super::switch::Common;
-use super::{Channels, Outputs, PortId, Post, Route, Switches};
+use super::{Channels, Crossbars, Outputs, PortId, Post, Route, Switches};
 use crate::queueing::{Lane, Queues};
 use crate::random::Stream;
 use crate::{RouterId, RoutingSwitch};
@@ -116,7 +116,7 @@ pub(crate) trait Routing: Send {
     fn arrived(&mut self, _route: &Route, _bytes: u32) {}
 
     /// Looks at the shard once a window has been simulated, and returns the bit that it sends to all shards.
-    fn end_window(&mut self, _switches: &Switches, _end: Time) -> bool {
+    fn end_window(&mut self, _switches: &Crossbars, _end: Time) -> bool {
         false
     }
 

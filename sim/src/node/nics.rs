@@ -10,7 +10,7 @@ use super::flow::Flows;
 use crate::congestion::Rates;
 use crate::ids::Address;
 use crate::network::{
-    Agenda, Calendar, Credit, Delivery, General, Key, Layout, Lookahead, Outputs, Peer, Plan,
+    Agenda, Calendar, Credit, Delivery, General, Home, Key, Layout, Lookahead, Outputs, Peer, Plan,
     PortId, Post, Route, Service, Window, Wire,
 };
 use crate::queueing::Lane;
@@ -140,20 +140,20 @@ impl<'a, E: Copy> Nics<'a, E> {
                     .map(move |node| (router, unit, node * settings.nics))
             })
             .collect();
-        let link = Wire::new(
-            LinkClass::Node,
-            settings.node_bandwidth,
-            settings.node_latency,
-            plan.capacity(LinkClass::Node),
-        );
+        let capacity = plan.capacity(LinkClass::Node);
+        let link = Wire {
+            ample: plan.ample(LinkClass::Node),
+            ..Wire::new(LinkClass::Node, settings.node_bandwidth, settings.node_latency, capacity)
+        };
         // Its class keeps it out of the node links' statistics.
         let memory =
             Wire::new(LinkClass::Local, settings.memory_bandwidth, Time::ZERO, Wire::UNLIMITED);
         let units =
             nodes.iter().map(|&(_, unit, first)| (link, unit, first..first + settings.nics));
         let units = units.chain([(memory, 0, 0..nodes.len() as u32)]);
-        let units = units
-            .map(|(wire, unit, ports)| ports.map(move |port| (wire, Peer { shard, unit, port })));
+        let units = units.map(|(wire, unit, ports)| {
+            ports.map(move |port| (wire, Peer { home: Home::new(shard, unit), port }))
+        });
         let idle = |address| Nic {
             address,
             flows: 0,
@@ -164,7 +164,7 @@ impl<'a, E: Copy> Nics<'a, E> {
             slowdown: 1.0,
         };
         Self {
-            post: Post::new(plan.clock, shard, layout.shards()),
+            post: Post::new(plan, layout, shard),
             outputs: Outputs::new(plan, 1, false, units),
             now: Time::ZERO,
             paced: Time::ZERO,
@@ -253,7 +253,7 @@ impl<'a, E: Copy> Nics<'a, E> {
             self.post.nic_credits.take(&mut self.credits);
             self.outputs.refund_early(&mut self.credits, self.plenty);
             for &(key, Credit { lane, bytes }) in &self.credits {
-                self.calendar.push_now(key, Event::Credit(lane, bytes));
+                self.calendar.push_now(key, Event::Credit(lane, bytes as u32));
             }
         }
         self.open = self.calendar.is_due();
@@ -276,7 +276,7 @@ impl<'a, E: Copy> Nics<'a, E> {
                 self.prefetch();
                 return Some(Happening::Batch);
             }
-            let Some((key, &event)) = self.agenda.pop_if(|_| true) else {
+            let Some((key, &event)) = self.agenda.pop() else {
                 self.open = false;
                 return None;
             };

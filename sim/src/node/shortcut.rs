@@ -4,7 +4,7 @@ use tracewind_workload::Time;
 
 use crate::LinkClass;
 use crate::ids::Address;
-use crate::network::{Key, Pace, Packet, Plan};
+use crate::network::{Home, Pace, Packet, Peer, Plan};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Shortcut {
@@ -35,9 +35,9 @@ impl Shortcut {
     }
 
     /// Makes the packet look as if it had taken the route, and returns where it arrives. The model has one shard.
-    pub(super) fn take(&self, packet: &mut Packet) -> Key {
+    pub(super) fn take(&self, packet: &mut Packet) -> Peer {
         packet.route.count(self.hops, self.globals);
         packet.lag = packet.lag.max(self.pace.time_for(packet.bytes).0 as u32);
-        Key::new(packet.route.to.router().0, 0)
+        Peer { home: Home::new(0, packet.route.to.router().0), port: 0 }
     }
 }

@@ -68,7 +68,7 @@ fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Chan
         while router != to.router() {
             assert!(u32::from(route.hops()) < routing.hop_bound(), "{case}: past the hop bound");
             let step = routing.route(
-                &mut switches.congested_view(router, machine.wiring().ports(router)),
+                &mut switches.crossbars.congested_view(router, machine.wiring().ports(router)),
                 &mut route,
             );
             let link =

@@ -119,6 +119,23 @@ fn assert_conserved(outcome: &Outcome, records: &Records, packet_model: bool) {
     assert_eq!(injected, payload + 32 * outcome.packets);
 }
 
+#[test]
+fn uncounted_credits_change_nothing_as_buffers_fill_and_drain() {
+    let workloads =
+        ["incast,ranks=72,bytes=300kB", "uniform,ranks=72,bytes=200kB,messages=6,gap=9us"];
+    for workload in workloads.map(|spec| generate(spec).unwrap()) {
+        for (buffer, latency) in (56..=256).step_by(20).zip([30, 300, 900].into_iter().cycle()) {
+            let mut settings = Settings::default().with("routing", "minimal").unwrap();
+            settings.set("switch.buffer", &format!("{buffer} KiB")).unwrap();
+            settings.set("link.latency", &format!("{latency} ns")).unwrap();
+            let mut simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
+            let quick = simulation.run(1, &mut ()).unwrap();
+            simulation.plan.counts_all = true;
+            assert!(simulation.run(1, &mut ()).unwrap() == quick, "{buffer} KiB, {latency} ns");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 600,
@@ -160,6 +177,12 @@ proptest! {
         let path = outcome.critical_path.unwrap();
         prop_assert_eq!(path.compute + path.overhead + path.nic_wait + path.wire + path.queueing, outcome.completion_time);
 
+        // The detector looks at the end of whichever windows are simulated.
+        if settings.routing.as_deref() != Some("pattern-aware") {
+            let mut counting = simulation.clone();
+            counting.plan.counts_all = true;
+            prop_assert!(counting.run(1, &mut ()).unwrap() == outcome);
+        }
         if packet_model {
             let mut sharded = Records::default();
             prop_assert!(simulation.run_in_shards(shards, false, &mut sharded).unwrap() == Some(outcome));

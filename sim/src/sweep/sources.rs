@@ -22,6 +22,8 @@ const SOURCE_QUEUE: u64 = 256;
 struct Sender {
     source: Source,
     node: u32,
+    /// The empty slots after its next packet. They are drawn ahead, so that nothing waits for the draw.
+    gap: u32,
     random: Stream,
 }
 
@@ -41,6 +43,11 @@ pub(super) struct Sources<'a> {
     pub(super) created: [u64; 2],
     pub(super) delivered: [u64; 2],
     pub(super) latency: LatencyLog,
+}
+
+#[inline(always)]
+fn draw_gap(random: &mut Stream, mean: f64) -> u32 {
+    (random.generator().sample::<f64, _>(Exp1) * mean) as u32
 }
 
 impl<'a> Sources<'a> {
@@ -73,7 +80,13 @@ impl<'a> Sources<'a> {
                     Stream::new(settings.seed, Purpose::Source, node * settings.nics + nic);
                 // The NICs' slots are not aligned, as their clocks would not be.
                 let phase = Time(random.generator().random_range(0..slot.0));
-                sources.senders.push(Sender { source: Source { node: unit, nic }, node, random });
+                let gap = draw_gap(&mut random, sources.mean_gap);
+                sources.senders.push(Sender {
+                    source: Source { node: unit, nic },
+                    node,
+                    gap,
+                    random,
+                });
                 sources.plan_packet(sources.senders.len() as u32 - 1, phase);
             }
         }
@@ -84,8 +97,8 @@ impl<'a> Sources<'a> {
     #[inline(always)]
     fn plan_packet(&mut self, id: u32, first: Time) {
         let sender = &mut self.senders[id as usize];
-        let empty = sender.random.generator().sample::<f64, _>(Exp1) * self.mean_gap;
-        let at = first + Time(self.slot.0 * u64::from(empty as u32));
+        let at = Time(first.0 + self.slot.0 * u64::from(sender.gap));
+        sender.gap = draw_gap(&mut sender.random, self.mean_gap);
         if at < self.period.end {
             self.nics.schedule(at, sender.source, Nics::<u32>::USER_KIND, id);
         }
@@ -112,7 +125,7 @@ impl<'a> Sources<'a> {
                 label,
             });
         }
-        self.plan_packet(id, now + self.slot);
+        self.plan_packet(id, Time(now.0 + self.slot.0));
     }
 }
 

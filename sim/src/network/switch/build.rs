@@ -2,15 +2,13 @@
 
 use tracewind_workload::Time;
 
-use super::{Router, Switches, Tally};
+use super::crossbar::Router;
+use super::{Crossbars, Switches, Tally};
 use crate::congestion::Marker;
 use crate::network::fifo::Fifos;
-use crate::network::{Agenda, Layout, Outputs, Pace, Peer, Plan, Wire};
+use crate::network::{Agenda, Home, Key, Layout, Outputs, Peer, Plan, PortId, Wire};
 use crate::random::{Purpose, Stream};
 use crate::{Arbitration, LinkClass, Model, Queueing, RouterId};
-
-/// The full packets that an output holds beyond the one on the wire.
-const OUTPUT_STAGE: u64 = 2;
 
 impl Switches {
     pub(crate) fn new(plan: &Plan, layout: &Layout, shard: u8) -> Self {
@@ -22,45 +20,49 @@ impl Switches {
         let units = ids
             .iter()
             .map(|&id| ports(id).map(|(id, number)| port(plan, layout, capacities, id, number)));
-        let outputs =
+        let mut outputs =
             Outputs::new(plan, plan.channels.local.max(plan.channels.global), plan.sensed, units);
 
         let ideal = settings.model == Model::Ideal;
-        let fifo = !settings.voq && !ideal;
-        let fastest = machine
-            .classes()
-            .map(|class| Pace::new(machine.bandwidth(class)))
-            .min()
-            .unwrap_or_default();
-        let ahead =
-            if fifo { Time::ZERO } else { fastest.time_for(plan.full_packet) * OUTPUT_STAGE };
+        let first_exit = plan.first_exit(layout);
         let smallest_queue =
             machine.classes().map(|class| capacities[class as usize]).min().unwrap_or(0);
-        let router = |(&id, unit): (&RouterId, u32)| Router {
-            id,
-            first_port: outputs.port_id(unit, 0),
-            random: Stream::new(settings.seed, Purpose::Router, id.0),
+        let router = |purpose, unit: u32| {
+            // Units between the last router and the first exit have no events.
+            let (id, first_port) = (ids.get(unit as usize))
+                .map_or((RouterId(0), PortId(0)), |&id| (id, outputs.port_id(unit, 0)));
+            Router { id, first_port, random: Stream::new(settings.seed, purpose, id.0) }
         };
+        let leaves = ids.partition_point(|id| id.0 < machine.wiring().leaves()) as u32;
+        let routers: Vec<_> = (0..first_exit.max(ids.len() as u32))
+            .map(|unit| router(Purpose::Router, unit))
+            .chain((0..leaves.min(first_exit)).map(|unit| router(Purpose::Exit, unit)))
+            .collect();
+        outputs.set_units(routers.iter().map(|router| router.first_port));
         let neighbour = |(id, port)| {
             machine.link(id, port).and_then(|link| link.far).map_or(id, |far| far.router)
         };
         let looks_ahead = ids.iter().filter(|_| settings.queueing == Queueing::Obqa);
         Self {
-            tally: Tally::default(),
-            routers: ids.iter().zip(0..).map(router).collect(),
-            neighbours: looks_ahead.flat_map(|&id| ports(id).map(neighbour)).collect(),
-            queues: Box::new(plan.queues.clone()),
             topology: machine.topology.clone(),
             lookahead: Default::default(),
-            fifos: fifo.then(|| Fifos::new(outputs.ports.len())),
+            fifos: plan.fifo.then(|| Fifos::new(outputs.ports.len())),
             marker: Marker::new(settings, plan.full_packet, smallest_queue),
             oldest_first: settings.arbitration == Arbitration::OldestFirst && !ideal,
-            ideal: ideal.then(|| machine.wiring().terminals()),
-            ahead,
-            plenty: plan.plenty(ahead),
-            agenda: Agenda::new(ids.len()),
+            plenty: plan.plenty(plan.ahead),
+            agenda: Agenda::new(routers.len()),
+            exits: Key::new(first_exit, 0),
             credits: Vec::new(),
-            outputs,
+            crossbars: Crossbars {
+                tally: Tally::default(),
+                own: ids.len(),
+                routers,
+                neighbours: looks_ahead.flat_map(|&id| ports(id).map(neighbour)).collect(),
+                queues: Box::new(plan.queues.clone()),
+                ideal: ideal.then(|| machine.wiring().terminals()),
+                ahead: plan.ahead,
+                outputs,
+            },
         }
     }
 }
@@ -82,14 +84,13 @@ fn port(
     let (peer, capacity) = match link.far {
         Some(far) => {
             let (shard, unit) = layout.home(far.router);
-            (Peer { shard, unit, port: far.port }, capacities[link.class as usize])
+            (Peer { home: Home::new(shard, unit), port: far.port }, capacities[link.class as usize])
         }
         None => {
             let nics = machine.settings.nics;
             (
                 Peer {
-                    shard,
-                    unit: unit * machine.nodes_per_router() + number / nics,
+                    home: Home::new(shard, unit * machine.nodes_per_router() + number / nics),
                     port: number % nics,
                 },
                 Wire::UNLIMITED,
@@ -101,6 +102,7 @@ fn port(
     (
         Wire {
             in_flight,
+            ample: plan.ample(link.class),
             ..Wire::new(link.class, link.bandwidth, plan.hop_delay(link.class), capacity)
         },
         peer,

@@ -46,7 +46,7 @@ impl<E: Copy> Nics<'_, E> {
             Order::Flow(key) => {
                 let lane = self.lane(source, &packet.route);
                 let lone = nic.flows == 0 && bytes.0 <= payload && !slowed;
-                if lone && self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
+                if lone && self.claim(port, lane, &mut packet) {
                     self.emit_alone(
                         source,
                         lane,
@@ -107,13 +107,21 @@ impl<E: Copy> Nics<'_, E> {
         }
     }
 
+    /// Takes a packet's port and credits if it can have them now.
+    #[inline(always)]
+    fn claim(&mut self, port: PortId, lane: Lane, packet: &mut Packet) -> bool {
+        let counted = self.outputs.claim::<General>(port, lane, packet.bytes, self.now);
+        packet.route.set(if counted == Some(false) { Route::UNCOUNTED } else { 0 });
+        counted.is_some()
+    }
+
     #[inline(always)]
     fn send_alone(&mut self, source: Source, input: u32, packet: Packet) {
         let (port, lane) = (self.port(source), self.lane(source, &packet.route));
         self.end_streaming(port);
         // `tail` has no other use in a NIC, and keeps the time of issue.
-        let waiting = Waiting { packet, input, held: lane, tail: self.now };
-        if self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
+        let mut waiting = Waiting { packet, input, held: lane, tail: self.now };
+        if self.claim(port, lane, &mut waiting.packet) {
             self.emit_alone(source, lane, waiting);
         } else {
             self.nics[port.index()].urgent += u32::from(input == URGENT);
@@ -195,8 +203,8 @@ impl<E: Copy> Nics<'_, E> {
     #[inline]
     pub(super) fn stream(&mut self, port: PortId) {
         let Some(id) = self.nics[port.index()].streaming.take() else { return };
-        let (lane, packet) = self.next_packet(id);
-        if self.outputs.claim::<General>(port, lane, packet.bytes, self.now) {
+        let (lane, mut packet) = self.next_packet(id);
+        if self.claim(port, lane, &mut packet) {
             self.emit_from_flow(id, lane, packet);
         } else {
             self.enqueue_next(id);
@@ -227,11 +235,12 @@ impl<E: Copy> Nics<'_, E> {
         }
         while self.outputs.ports[port.index()].busy_until <= self.now {
             let nic = &mut self.nics[port.index()];
-            let Some(grant) = self.outputs.grant_urgent_first(port, self.now, nic.urgent > 0)
+            let Some(mut grant) = self.outputs.grant_urgent_first(port, self.now, nic.urgent > 0)
             else {
                 return;
             };
             nic.urgent -= u32::from(grant.waiting.input == URGENT);
+            grant.waiting.packet.route.set(if grant.counted { 0 } else { Route::UNCOUNTED });
             match grant.waiting.packet.route.via {
                 REPORTED | UNREPORTED => self.emit_alone(source, grant.lane, grant.waiting),
                 RouterId(flow) => self.emit_from_flow(flow, grant.lane, grant.waiting.packet),
@@ -321,11 +330,12 @@ impl<E: Copy> Nics<'_, E> {
     ) -> (Time, Time) {
         let port = self.port(source);
         if self.is_memory(source) {
-            self.outputs.transmit(port, self.now, self.now, &mut packet);
             self.outputs.refund::<General>(port, lane, packet.bytes);
             let length = self.outputs.wire(port).pace.time_for(packet.bytes);
+            let busy_until = &mut self.outputs.ports[port.index()].busy_until;
+            *busy_until = self.now.max(*busy_until) + length;
             self.nics[port.index()].work += length;
-            return (self.outputs.ports[port.index()].busy_until, length);
+            return (*busy_until, length);
         }
 
         let (nic, cost) = (&mut self.nics[port.index()], self.plan.machine.settings.message_cost);
@@ -336,8 +346,9 @@ impl<E: Copy> Nics<'_, E> {
             start += cost.scaled(nic.slowdown);
             self.overloaded += cost.scaled(nic.slowdown - 1.0);
         }
-        self.outputs.transmit(port, start, start, &mut packet);
-        let (state, length) = (&mut self.outputs.ports[port.index()], Time(packet.lag.into()));
+        let (_, end) = self.outputs.transmit(port, start, start, packet.bytes);
+        let (state, length) = (&mut self.outputs.ports[port.index()], Time(end.0 - start.0));
+        packet.lag = length.0 as u32;
         if nic.slowdown > 1.0 {
             let extra = length.scaled(nic.slowdown - 1.0);
             state.busy_until += extra;
@@ -351,7 +362,7 @@ impl<E: Copy> Nics<'_, E> {
             .map_or((state.peer(), self.plan.machine.settings.node_latency), |shortcut| {
                 (shortcut.take(&mut packet), shortcut.delay)
             });
-        self.post.send(state.peer_shard(), peer, Time(start.0 + delay.0), lane, packet);
+        self.post.send(peer, Time(start.0 + delay.0), lane, &packet);
         (state.busy_until, length)
     }
 }

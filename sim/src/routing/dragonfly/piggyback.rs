@@ -6,7 +6,7 @@ use tracewind_workload::Time;
 
 use super::Detour;
 use super::ugal::Ugal;
-use crate::network::{Channels, Move, Route, Routing, Switches, View};
+use crate::network::{Channels, Crossbars, Move, Route, Routing, View};
 use crate::topology::{Dragonfly, Wiring};
 use crate::{RouterId, Settings};
 
@@ -70,7 +70,7 @@ impl Routing for Piggyback {
         step
     }
 
-    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
+    fn end_window(&mut self, switches: &Crossbars, end: Time) -> bool {
         let wiring = &self.ugal.wiring;
         self.watched.retain(|&router| {
             let (links, first) =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tracewind_workload::Time;
 
 use super::{down_or, first_free};
-use crate::network::{Channels, Move, Route, Routing, Switches, View};
+use crate::network::{Channels, Crossbars, Move, Route, Routing, View};
 use crate::topology::{FatTree, Wiring};
 use crate::{RouterId, RoutingSwitch, Settings};
 
@@ -64,7 +64,7 @@ pub(crate) fn pattern_aware(wiring: Arc<FatTree>, settings: &Settings) -> Box<dy
 
 impl PatternAware {
     /// Whether one of the leaf's NICs was hot in the period that has ended. Starts the next count.
-    fn is_hot(&mut self, switches: &Switches, leaf: RouterId) -> bool {
+    fn is_hot(&mut self, switches: &Crossbars, leaf: RouterId) -> bool {
         let terminals = self.wiring.terminals() as usize;
         let counts = &mut self.counts[leaf.index() * terminals..][..terminals];
         let total: u64 = counts.iter().map(|count| count.bytes).sum();
@@ -126,7 +126,7 @@ impl Routing for PatternAware {
         }
     }
 
-    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
+    fn end_window(&mut self, switches: &Crossbars, end: Time) -> bool {
         if end < self.period_end {
             return self.raised;
         }
