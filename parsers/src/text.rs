@@ -225,7 +225,13 @@ impl<'a> Fields<'a> {
 
 /// The start of `bytes`, fit for a terminal.
 pub(crate) fn excerpt(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(60)]);
+    let start = &bytes[..bytes.len().min(60)];
+    if start.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
+        > 4
+    {
+        return "(binary data)".to_owned();
+    }
+    let text = String::from_utf8_lossy(start);
     let shown = text.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}");
     if bytes.len() > 60 { shown + "..." } else { shown }
 }

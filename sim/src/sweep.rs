@@ -73,9 +73,26 @@ impl Sweep {
     }
 
     /// Sets how long each point runs. By default it is measured for 1,000 slots, 20 crossings of the
-    /// machine or 200,000 packets, whichever is longest, after a warm-up of half that.
-    pub fn lasting(self, warm_up: Option<Time>, measure: Option<Time>) -> Self {
+    /// machine or 200,000 packets, whichever is longest, after a warm-up of half that or two crossings.
+    pub fn lasting(mut self, warm_up: Option<Time>, measure: Option<Time>) -> Self {
+        let crossing = self.crossing();
+        if warm_up.is_some_and(|warm_up| warm_up < crossing) {
+            self.warnings.push(format!(
+                "the warm-up is shorter than the {crossing:.2} in which the network fills, so the accepted load is too low"
+            ));
+        }
         Self { warm_up, measure, ..self }
+    }
+
+    /// The time of a full packet on a NIC's link.
+    fn slot(&self) -> Time {
+        let pace = Pace::new(self.plan.machine.bandwidth(LinkClass::Node));
+        pace.time_for(self.plan.full_packet).max(Time(1))
+    }
+
+    /// About the time of a long way through the idle machine.
+    fn crossing(&self) -> Time {
+        self.plan.machine.classes().map(|class| self.plan.hop_delay(class) * 2).sum()
     }
 
     /// Runs one point. A load is a fraction of a NIC's link rate, and is taken to lie between 10⁻⁶ and 1.
@@ -86,18 +103,15 @@ impl Sweep {
     /// Runs one point, and by default measures at least `least_slots`.
     fn run(&self, load: f64, least_slots: f64, threads: usize) -> Result<LoadPoint, RunError> {
         let (machine, load) = (&self.plan.machine, if load >= 1e-6 { load.min(1.0) } else { 1e-6 });
-        let slot = Pace::new(machine.bandwidth(LinkClass::Node))
-            .time_for(self.plan.full_packet)
-            .max(Time(1));
-        let senders = self.senders();
-        let crossing = machine.classes().map(|class| self.plan.hop_delay(class) * 2).sum::<Time>();
+        let (slot, senders, crossing) = (self.slot(), self.senders(), self.crossing());
+        let filled = (crossing + slot) * 2;
         let measure = self
             .measure
             .unwrap_or(
                 slot.scaled((PACKETS / (senders * load)).max(least_slots)).max(crossing * 20),
             )
             .max(slot);
-        let begin = self.warm_up.unwrap_or(measure.scaled(0.5));
+        let begin = self.warm_up.unwrap_or(measure.scaled(0.5).max(filled));
         let period = begin..begin + measure;
         if period.end >= Time::LIMIT {
             return Err(RunError::TooLong);
@@ -127,11 +141,13 @@ impl Sweep {
         // The packets in the network vary by chance, by about the root of their number.
         let chance =
             3.0 * (count(|own| own.created, 0) - count(|own| own.delivered, 0) + 1.0).sqrt();
+        // After a short warm-up, the packets that fill the network are no backlog.
+        let filling = slots(filled - begin) * load;
         let tally = engine.tally();
         Ok(LoadPoint {
             offered: load,
             accepted: delivered / slots(measure),
-            saturated: created - delivered > 0.01 * created + chance,
+            saturated: created - delivered > 0.01 * created + chance + filling,
             latency: LatencyLog::summarise(sources().map(|own| &own.latency)),
             packets: tally.packets,
             packet_hops: tally.hops,

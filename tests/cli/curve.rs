@@ -26,6 +26,15 @@ fn a_shift_under_minimal_routing_saturates_at_one_link_per_group() {
 }
 
 #[test]
+fn a_network_that_is_still_filling_is_not_called_saturated() {
+    for times in ["--measure 0", "--measure 2us", "--measure 2us --warm-up 0"] {
+        let rows =
+            Scratch::new().rows(&format!("curve uniform --loads 0.1 --no-saturation {times}"));
+        assert_eq!(rows[0]["saturated"], false, "{times}");
+    }
+}
+
+#[test]
 fn loads_that_are_no_fraction_of_the_link_rate_are_refused() {
     for loads in ["50", "0", "nan", "0.1:0.9:0", "half"] {
         Scratch::new().refuses(
