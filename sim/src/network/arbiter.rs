@@ -4,12 +4,11 @@
 
 use std::collections::VecDeque;
 
-use crate::slab::prefetch;
 use tracewind_workload::Time;
 
 use super::Packet;
 use crate::queueing::Lane;
-use crate::slab::{NONE, Slab};
+use crate::slab::{NONE, Slab, prefetch};
 
 /// The input of a NIC's control packets.
 pub(crate) const URGENT: u32 = u32::MAX;

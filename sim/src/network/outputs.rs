@@ -1,28 +1,22 @@
 //! Output ports, of routers and NICs alike: their links, credits and counters.
 
+mod credits;
 mod lookahead;
+mod meter;
 
 pub(crate) use lookahead::Lookahead;
 
-use crate::slab::prefetch;
 use ahash::AHashMap;
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
 use super::arbiter::{Arbiter, Turn};
-use super::{Credit, Key, Peer, Plan, Port, PortId, Series, Service, Waiting, Wire};
+use super::{Peer, Plan, Port, PortId, Series, Service, Waiting, Wire};
 use crate::LinkClass;
 use crate::queueing::Lane;
 use crate::slab::NONE;
 
 /// More than the classes of link, each at two rates, and an unused port.
 const KINDS_OF_WIRE: usize = 8;
-
-/// Which is later cannot be predicted, so it must not become a branch.
-#[inline(always)]
-fn later(a: Time, b: Time) -> Time {
-    // A plain comparison would be seen as a maximum, which loses the hint.
-    std::hint::select_unpredictable(a.0.wrapping_sub(b.0) as i64 > 0, a, b)
-}
 
 /// What a port needs only when it stalls.
 #[derive(Clone, Copy, Default)]
@@ -142,42 +136,6 @@ impl Outputs {
         &self.wires[usize::from(self.ports[port.index()].wire) % KINDS_OF_WIRE]
     }
 
-    #[inline(always)]
-    fn slot<L: Lanes>(&mut self, port: PortId, lane: Lane) -> usize {
-        if !L::FIXED && self.stride == 0 {
-            self.open_lane(port, lane)
-        } else {
-            port.index() * self.stride + lane.0 as usize
-        }
-    }
-
-    fn open_lane(&mut self, port: PortId, lane: Lane) -> usize {
-        let capacity = self.wire(port).capacity;
-        *self.open_lanes.entry((port, lane.0)).or_insert_with(|| {
-            let slot = self.closed_lanes.pop().unwrap_or_else(|| {
-                self.credits.push(capacity);
-                self.backlogs.push(NONE);
-                self.credits.len() as u32 - 1
-            });
-            self.credits[slot as usize] = capacity;
-            slot
-        }) as usize
-    }
-
-    /// Where a lane is, unless it is closed.
-    #[inline]
-    fn find(&self, port: PortId, lane: Lane) -> Option<usize> {
-        if self.stride > 0 {
-            return Some(port.index() * self.stride + lane.0 as usize);
-        }
-        self.open_lanes.get(&(port, lane.0)).map(|&slot| slot as usize)
-    }
-
-    #[inline]
-    pub(crate) fn credits(&self, port: PortId, lane: Lane) -> u32 {
-        self.find(port, lane).map_or_else(|| self.wire(port).capacity, |slot| self.credits[slot])
-    }
-
     /// The bytes that wait for a lane.
     pub(crate) fn queued(&self, port: PortId, lane: Lane) -> u64 {
         let backlog = self
@@ -185,19 +143,6 @@ impl Outputs {
             .map(|slot| self.backlogs[slot])
             .filter(|&backlog| backlog != NONE);
         backlog.map_or(0, |backlog| self.arbiter.backlogs[backlog].bytes)
-    }
-
-    /// The bytes in use beyond those that a busy link has under way.
-    #[inline]
-    pub(crate) fn load(&self, port: PortId) -> u64 {
-        self.used[port.index()].saturating_sub(self.wire(port).in_flight.into())
-    }
-
-    #[inline(always)]
-    fn count_used(&mut self, port: PortId, bytes: i64) {
-        if let Some(used) = self.used.get_mut(port.index()) {
-            *used = used.wrapping_add_signed(bytes);
-        }
     }
 
     /// Takes the credits for a packet if nothing waits for the port and it falls idle by `deadline`.
@@ -300,133 +245,5 @@ impl Outputs {
     pub(crate) fn needs_service(&self, port: PortId) -> bool {
         let state = &self.ports[port.index()];
         state.waiting > 0 && state.service != Service::Scheduled
-    }
-
-    fn end_stall(&mut self, port: PortId, now: Time) {
-        let row = self.row(port);
-        let cold = &mut self.cold[port.index()];
-        self.ports[port.index()].service = Service::OnDemand;
-        if now > cold.stalled_since {
-            cold.stalled += now - cold.stalled_since;
-            if let Some(series) = &mut self.series {
-                series.add(row, cold.stalled_since, now, |load| &mut load.stalled);
-            }
-        }
-    }
-
-    /// The row of [`series`](Self::series) that counts a port.
-    #[inline]
-    pub(crate) fn row(&self, port: PortId) -> usize {
-        if self.per_port_series { port.index() } else { self.wire(port).class as usize }
-    }
-
-    /// Puts a granted packet on the link, and returns when it starts and when its last byte, due in at `tail`, has left.
-    #[inline(always)]
-    pub(crate) fn transmit(
-        &mut self,
-        port: PortId,
-        now: Time,
-        tail: Time,
-        bytes: u32,
-    ) -> (Time, Time) {
-        let (Wire { class, pace, .. }, state) = (*self.wire(port), &mut self.ports[port.index()]);
-        let (start, length) = (later(state.busy_until, now), pace.packet_time(bytes));
-        let end = Time(start.0 + length.0);
-        state.busy_until = end;
-        state.bytes += u64::from(bytes);
-        if end <= self.settled_until {
-            self.busy_so_far[class as usize].0 += length.0;
-        } else if let Some(series) = &mut self.series {
-            let row = if self.per_port_series { port.index() } else { class as usize };
-            series.add(row, start, end, |load| &mut load.busy);
-        }
-        (start, later(end, tail))
-    }
-
-    /// Returns a window's credits at its start to the lanes that have `plenty`, and so could not miss them.
-    /// That spares most credits an event. The others stay in the list.
-    #[inline(never)]
-    pub(crate) fn refund_early(&mut self, credits: &mut Vec<(Key, Credit)>, plenty: u32) {
-        let (lanes, used, first_ports, stride) =
-            (&mut self.credits[..], &mut self.used[..], &self.first_ports[..], self.stride);
-        if stride == 0 {
-            return;
-        }
-        let port_of = |key: Key| (first_ports[key.unit() as usize] + key.port()) as usize;
-        let (list, mut kept) = (&mut credits[..], 0);
-        let prefetch_before =
-            if self.ports.len() > lookahead::CACHED { list.len().saturating_sub(16) } else { 0 };
-        for index in 0..list.len() {
-            if index < prefetch_before {
-                let port = port_of(list[index + 16].0);
-                prefetch(lanes, port * stride);
-                prefetch(used, port);
-            }
-            let (key, credit) = list[index];
-            let port = port_of(key);
-            let left = &mut lanes[port * stride + credit.lane.0 as usize];
-            if *left >= plenty || credit.bytes < 0 {
-                *left = left.wrapping_add_signed(credit.bytes);
-                used.get_mut(port).into_iter().for_each(|used| *used -= credit.bytes as u64);
-            } else {
-                list[kept] = (key, credit);
-                kept += 1;
-            }
-        }
-        credits.truncate(kept);
-    }
-
-    /// Hands back the credits of a port that needs none.
-    #[inline(always)]
-    pub(crate) fn refund_at_once<L: Lanes>(&mut self, port: PortId, lane: Lane, bytes: u32) {
-        if !L::FIXED {
-            return self.refund::<L>(port, lane, bytes);
-        }
-        let slot = self.slot::<L>(port, lane);
-        self.credits[slot] += bytes;
-        self.count_used(port, -i64::from(bytes));
-    }
-
-    #[inline(always)]
-    pub(crate) fn refund<L: Lanes>(&mut self, port: PortId, lane: Lane, bytes: u32) {
-        let slot = self.slot::<L>(port, lane);
-        self.credits[slot] += bytes;
-        self.count_used(port, -i64::from(bytes));
-        if self.backlogs[slot] != NONE {
-            self.arbiter.join(&mut self.ports[port.index()].ring, self.backlogs[slot]);
-        } else if !L::FIXED && self.stride == 0 && self.credits[slot] == self.wire(port).capacity {
-            self.closed_lanes.extend(self.open_lanes.remove(&(port, lane.0)));
-        }
-    }
-
-    /// Readies the series for a window that begins at `start`.
-    #[inline]
-    pub(crate) fn open(&mut self, start: Time) {
-        if start >= self.settled_until && !self.per_port_series {
-            self.settle();
-            self.settled_until =
-                self.series.as_mut().map_or(Time(u64::MAX), |series| series.interval_end(start));
-        }
-    }
-
-    fn settle(&mut self) {
-        for (row, busy) in std::mem::take(&mut self.busy_so_far).into_iter().enumerate() {
-            let series = self.series.iter_mut().filter(|_| busy > Time::ZERO);
-            series.for_each(|series| series.at(row, self.settled_until - Time(1)).busy += busy);
-        }
-    }
-
-    /// Ends the stalls that are still going on when the run stops.
-    pub(crate) fn stop(&mut self, end: Time) {
-        self.settle();
-        for port in (0..self.ports.len() as u32).map(PortId) {
-            if self.ports[port.index()].service == Service::Stalled {
-                self.end_stall(port, end);
-            }
-        }
-    }
-
-    pub(crate) fn stalled(&self, port: PortId) -> Time {
-        self.cold[port.index()].stalled
     }
 }
