@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::Command;
 
-use tracewind::parsers::{LoadOptions, load};
+use serde_json::Value;
 
 use crate::Outcome;
-use crate::process::{back_to_back, once, run, uniform};
+use crate::process::{back_to_back, once, run, tracewind, uniform};
 
 /// The same machine and load for 1,000 cycles, with packets of one phit, which is CAMINOS at its quickest.
 const CAMINOS_RUN: &str = "Configuration {
@@ -89,13 +89,13 @@ pub(crate) fn simgrid() -> Outcome {
     archives.sort();
     let mut logs = Vec::new();
     for archive in archives.iter().filter(|path| path.to_string_lossy().ends_with(".tar.zst")) {
-        let workload = load(archive, &LoadOptions::default())
-            .ok()
-            .filter(|workload| workload.format() == "simgrid");
-        let Some(ranks) = workload.map(|workload| workload.ranks()).filter(|&ranks| ranks >= 64)
-        else {
+        // A process starts with its parent's peak of memory, so this one loads no trace itself.
+        let facts = tracewind("inspect --json").arg(archive).output()?.stdout;
+        let facts: Value = serde_json::from_slice(&facts).unwrap_or_default();
+        let ranks = facts["ranks"].as_u64().unwrap_or(0);
+        if facts["format"] != "simgrid" || ranks < 64 {
             continue;
-        };
+        }
         let folder = tempfile::tempdir()?;
         once(
             Command::new("tar")
@@ -119,8 +119,7 @@ pub(crate) fn simgrid() -> Outcome {
             println!("SimGrid does not replay {name}");
             continue;
         };
-        let mut own =
-            crate::process::tracewind("run topology.nodes_per_router=4 --json --threads 1");
+        let mut own = tracewind("run topology.nodes_per_router=4 --json --threads 1");
         own.arg(folder.path().join("index.txt"));
         let [own] = back_to_back([own])?;
         println!(
