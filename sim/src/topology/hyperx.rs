@@ -95,6 +95,10 @@ impl HyperX {
         self.coordinates[router.index()][dimension].into()
     }
 
+    pub(crate) fn has_parallel_links(&self) -> bool {
+        self.dimensions.iter().any(|dimension| dimension.parallel > 1)
+    }
+
     /// The dimensions in which two routers differ, lowest first.
     #[inline]
     pub(crate) fn unaligned(&self, a: RouterId, b: RouterId) -> Unaligned {
@@ -117,9 +121,14 @@ impl HyperX {
     }
 
     /// The parallel ports of the next hop in dimension order, between two different routers.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_in_order(&self, from: RouterId, to: RouterId) -> Range<u32> {
-        let dimension = self.unaligned(from, to).first();
+        // As one number, a router's coordinates are compared at a stroke.
+        let packed = |router: RouterId| {
+            let coordinates = self.coordinates[router.index()].iter().rev();
+            coordinates.fold(0, |high, &coordinate| high << u16::BITS | u128::from(coordinate))
+        };
+        let dimension = ((packed(from) ^ packed(to)).trailing_zeros() / u16::BITS) as usize;
         self.ports_to(from, dimension, self.coordinate(to, dimension))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The leg to the intermediate takes class 0, and the leg to the destination the last class.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use crate::network::{Channels, Move, Route, Routing, View};
@@ -11,15 +12,16 @@ use crate::{RouterId, Settings};
 struct InOrder<F> {
     wiring: Arc<HyperX>,
     legs: u8,
+    senses: bool,
     /// Sets the packet's intermediate, if it is to have one.
     choose: F,
 }
 
-fn in_order<F>(wiring: Arc<HyperX>, legs: u8, choose: F) -> Box<dyn Routing>
+fn in_order<F>(wiring: Arc<HyperX>, legs: u8, adaptive: bool, choose: F) -> Box<dyn Routing>
 where
     F: Fn(&HyperX, &mut View, &mut Route) + Send + 'static,
 {
-    Box::new(InOrder { wiring, legs, choose })
+    Box::new(InOrder { senses: adaptive || wiring.has_parallel_links(), wiring, legs, choose })
 }
 
 impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
@@ -31,18 +33,23 @@ impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
         u32::from(self.legs) * self.wiring.diameter()
     }
 
+    fn senses(&self) -> bool {
+        self.senses
+    }
+
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         if route.hops() == 0 {
             (self.choose)(&self.wiring, view, route);
         }
-        route.via = if route.via == view.router { Route::DIRECT } else { route.via };
-        let (target, class) = if route.via == Route::DIRECT {
-            (route.to.router(), self.legs - 1)
-        } else {
-            (route.via, 0)
-        };
-        Move { port: view.emptiest(self.wiring.next_in_order(view.router, target)).0, class }
+        route.via = select_unpredictable(route.via == view.router, Route::DIRECT, route.via);
+        let (target, class) = select_unpredictable(
+            route.via == Route::DIRECT,
+            (route.to.router(), self.legs - 1),
+            (route.via, 0),
+        );
+        let ports = self.wiring.next_in_order(view.router, target);
+        Move { port: if self.senses { view.emptiest(ports).0 } else { ports.start }, class }
     }
 }
 
@@ -63,11 +70,11 @@ fn visit(wiring: &HyperX, view: &View, route: &mut Route, via: RouterId) {
 }
 
 pub(crate) fn dor(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
-    in_order(wiring, 1, |_, _, _| {})
+    in_order(wiring, 1, false, |_, _, _| {})
 }
 
 pub(crate) fn valiant(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
-    in_order(wiring, 2, |wiring, view, route| {
+    in_order(wiring, 2, false, |wiring, view, route| {
         let via = RouterId(view.random.below(wiring.routers()));
         visit(wiring, view, route, via);
     })
@@ -75,7 +82,7 @@ pub(crate) fn valiant(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
 
 pub(crate) fn ugal(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing> {
     let bias = settings.packets(settings.ugal_bias);
-    in_order(wiring, 2, move |wiring, view, route| {
+    in_order(wiring, 2, true, move |wiring, view, route| {
         let (here, target) = (view.router, route.to.router());
         let load_towards = |view: &mut View, to| {
             let (port, _) = view.emptiest(wiring.next_in_order(here, to));
@@ -96,7 +103,7 @@ pub(crate) fn ugal(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing>
 
 pub(crate) fn clos_ad(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing> {
     let bias = settings.packets(settings.ugal_bias);
-    in_order(wiring, 2, move |wiring, view, route| {
+    in_order(wiring, 2, true, move |wiring, view, route| {
         let (here, target) = (view.router, route.to.router());
         let unaligned = wiring.unaligned(here, target);
         let hops = u64::from(unaligned.hops());
