@@ -13,7 +13,7 @@ mod protocol;
 mod transport;
 
 use ahash::AHashMap;
-use tracewind_workload::{CollectiveId, Op, OpId, Rank, Time, Workload};
+use tracewind_workload::{CollectiveId, Op, OpId, Rank, Schedules, Time, Workload};
 
 use collective::{Early, Running};
 use graph::GraphState;
@@ -44,6 +44,7 @@ pub(crate) struct Seat {
 #[derive(Clone, Copy)]
 pub(crate) struct Cast<'a> {
     pub(crate) workload: &'a Workload,
+    pub(crate) schedules: &'a Schedules<'a>,
     pub(crate) first_seat: u32,
 }
 

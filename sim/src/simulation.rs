@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::OnceLock;
 
-use tracewind_workload::{Time, Workload};
+use tracewind_workload::{AlgorithmUse, Schedules, Time, Workload};
 
 pub use estimate::Estimate;
 
@@ -45,6 +45,7 @@ impl<'a> Job<'a> {
 #[derive(Clone)]
 struct Placed<'a> {
     workload: &'a Workload,
+    schedules: Schedules<'a>,
     start: Time,
     background: bool,
     seats: Vec<(NodeId, Address)>,
@@ -95,6 +96,9 @@ impl<'a> Simulation<'a> {
         };
         let placed = jobs.iter().zip(nodes).map(|(job, nodes)| Placed {
             workload: job.workload,
+            schedules: Schedules::new(job.workload, &settings.algorithms, |rank| {
+                nodes[rank.index()].0
+            }),
             start: job.start,
             background: job.background,
             seats: nodes.into_iter().map(&mut seat).collect(),
@@ -117,6 +121,11 @@ impl<'a> Simulation<'a> {
     /// What the user should know before trusting the result.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// For each job, which algorithms its collectives run by in one pass, and how often.
+    pub fn algorithms(&self) -> Vec<Vec<AlgorithmUse>> {
+        self.jobs.iter().map(|job| job.schedules.uses()).collect()
     }
 
     /// One job by itself and once, on the same nodes and with the same start.

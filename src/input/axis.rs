@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tracewind_sim::{Congestion, Model, PlacementPolicy, Preset, Queueing, Settings, routings};
-use tracewind_workload::{Algorithms, CollectiveKind};
+use tracewind_workload::{Algorithms, CollectiveKind, Library};
 
 use super::config::Change;
 use super::machine_file::read_machine;
@@ -85,6 +85,7 @@ impl Axis {
             "congestion" => names!(Congestion),
             "placement" => names!(PlacementPolicy),
             "model" => names!(Model),
+            "mpi.library" => names!(Library),
             key => {
                 let kind: CollectiveKind = key.strip_prefix("collective.")?.parse().ok()?;
                 Algorithms::names(kind).collect()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tracewind_workload::{Algorithms, CollectiveKind, Schedule, Workload};
+use tracewind_workload::{Algorithms, CollectiveKind, Schedules, Workload};
 
 use super::{Draft, Kind, Manifest, Output, Table, table};
 use crate::error::{Result, refuse};
@@ -31,15 +31,15 @@ fn traffic(workload: &Workload, block: u32) -> Result<Table> {
         cells.entry([pair.from.0 / block, pair.to.0 / block]).or_default()[0]
             .add(pair.messages, pair.bytes);
     }
-    let algorithms = Algorithms::default();
-    for call in workload.collectives() {
+    let schedules = Schedules::new(workload, &Algorithms::default(), |rank| rank.0);
+    for (id, calls) in schedules.distinct() {
+        let call = &workload.collectives()[id.index()];
         let members = workload.members(call.comm);
-        let schedule = Schedule::new(call, members.len() as u32, &algorithms);
         for (member, from) in (0..).zip(members) {
             let before = cells.len();
-            for send in schedule.sends(member) {
-                let to = members[send.to as usize];
-                cells.entry([from.0 / block, to.0 / block]).or_default()[1].add(1, send.bytes.0);
+            for send in schedules.sends(id, member) {
+                cells.entry([from.0 / block, send.to.0 / block]).or_default()[1]
+                    .add(calls, send.bytes.0.saturating_mul(calls));
             }
             // In an all-to-all, the first member's row tells the size of the rest.
             let foreseen = member == 0 && block == 1 && call.kind == CollectiveKind::Alltoall;

@@ -80,7 +80,10 @@ fn any_setting_takes_a_list_and_gets_a_column() {
     let rows = scratch.rows("compare ping.goal --machine hyperx --set topology.nodes_per_router=1 --set topology.widths=[2,3],4x5");
     assert_eq!(rows.iter().map(|row| number(&row["nodes"])).collect::<Vec<_>>(), [6.0, 20.0]);
     let rows = scratch.rows("compare gen:alltoall,ranks=8 --set collective.alltoall=all");
-    assert_eq!(values(&rows, "collective.alltoall"), ["bruck", "linear", "pairwise"]);
+    assert_eq!(
+        values(&rows, "collective.alltoall"),
+        ["bruck", "linear", "pairwise", "pairwise-xor", "throttled", "descending"]
+    );
     scratch.refuses("run ping.goal --routing minimal,ugal", 2, &["`compare` takes lists"]);
 }
 

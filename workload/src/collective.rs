@@ -1,11 +1,19 @@
 //! Collective calls, and the algorithms that turn them into messages.
+//!
+//! A library's `rules` choose an `algorithm` for a call. Its `plan` is a list of steps, each of which
+//! runs one `phase` in a group of members. A `schedule` walks one member through those steps.
 
 mod algorithm;
+mod data;
+mod nodes;
 mod phase;
+mod plan;
+mod rules;
 mod schedule;
 
-pub use algorithm::Algorithms;
-pub use schedule::{Round, Schedule, Transfer};
+pub use algorithm::{Algorithm, Algorithms};
+pub use rules::Library;
+pub use schedule::{AlgorithmUse, Round, Rounds, Schedules, Sends, Transfer};
 
 use crate::ids::CommId;
 use crate::names::named_enum;
@@ -39,11 +47,12 @@ named_enum! {
 
 /// The sizes of a collective: of the whole vector for a broadcast, a reduction or a scan, and
 /// otherwise of one member's block.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Sizes {
     /// The same for everybody.
     Uniform(Bytes),
     /// The block of each member; in an all-to-all, what that member sends to every other.
+    /// This and [`Self::PerPair`] stand for MPI's v-forms, even where the sizes are all equal.
     PerMember(Box<[Bytes]>),
     /// An all-to-all of `n` members in which `from` sends entry `from * n + to`. Zero is no message.
     PerPair(Box<[Bytes]>),

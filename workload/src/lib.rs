@@ -26,7 +26,10 @@ mod window;
 pub use builder::{
     Builder, Call, GraphBuilder, Losses, Message, RankBuilder, Request, Selector, Share,
 };
-pub use collective::{Algorithms, Collective, CollectiveKind, Round, Schedule, Sizes, Transfer};
+pub use collective::{
+    Algorithm, AlgorithmUse, Algorithms, Collective, CollectiveKind, Library, Round, Rounds,
+    Schedules, Sends, Sizes, Transfer,
+};
 pub use dag::{Access, Notes, Op, Partner, Program, SendMode, Workload};
 pub use error::BuildError;
 pub use generator::{generate, generators};

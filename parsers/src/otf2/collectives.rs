@@ -49,7 +49,11 @@ impl Part {
             17 | 21 => return Some(creation()),
             _ => return None,
         };
-        Some(Call::new(kind, share).root(root))
+        Some(
+            Call::new(kind, share)
+                .root(root)
+                .varying(matches!(self.operation, 3 | 5 | 7 | 9 | 10 | 13)),
+        )
     }
 
     /// One block of `total`. In place, Score-P counts one member less, and does not say so.

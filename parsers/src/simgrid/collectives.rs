@@ -108,6 +108,6 @@ impl Reader<'_> {
             }
         };
         let flops = if kind == ReduceScatter { numbers[ranks] } else { 0.0 };
-        Ok((Call::new(kind, share).root(root), flops))
+        Ok((Call::new(kind, share).root(root).varying(true), flops))
     }
 }

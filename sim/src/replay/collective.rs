@@ -2,7 +2,7 @@
 //!
 //! Each part has its own clock, so that a non-blocking collective goes on while its rank computes.
 
-use tracewind_workload::{CollectiveId, OpId, Rank, Round, Schedule, SendMode};
+use tracewind_workload::{CollectiveId, OpId, Rounds, SendMode, Sends, Transfer};
 
 use super::ledger::Strand;
 use super::message::{Message, Waiter};
@@ -13,16 +13,14 @@ pub(super) struct Running<'a> {
     pub(super) rank: u32,
     op: OpId,
     id: CollectiveId,
-    member: u32,
     blocking: bool,
-    members: &'a [Rank],
-    schedule: Schedule<'a>,
-    /// The present round's number, and the round unless all are over.
+    rounds: Rounds<'a>,
+    /// The present round's number, and its later sends unless all rounds are over.
     number: u32,
-    round: Option<Round<'a>>,
+    sends: Option<Sends<'a>>,
     /// When the round's receives were posted.
     entered: Strand,
-    next_send: u32,
+    next_send: Option<Transfer>,
     /// Whether the next send's overhead has been spent.
     paid: bool,
     /// Whether the round's sends are still being posted.
@@ -60,21 +58,17 @@ impl<'a> Replay<'a> {
         blocking: bool,
     ) {
         let state = &mut self.ranks[rank as usize];
-        let workload = self.jobs[state.job.index()].workload;
-        let collective = &workload.collectives()[id.index()];
-        let members = workload.members(collective.comm);
+        let schedules = self.jobs[state.job.index()].schedules;
         let running = self.running.insert(Some(Running {
             rank,
             op,
             id,
-            member,
             blocking,
-            members,
-            schedule: Schedule::new(collective, members.len() as u32, &self.settings.algorithms),
+            rounds: schedules.rounds(id, member),
             number: 0,
-            round: None,
+            sends: None,
             entered: state.strand,
-            next_send: 0,
+            next_send: None,
             paid: false,
             posting: true,
             pending: 0,
@@ -90,15 +84,19 @@ impl<'a> Replay<'a> {
         self.progress(running);
     }
 
-    /// Posts the receives of round `number`.
+    /// Posts the receives of the next round.
     fn begin_round(&mut self, running: u32) {
         let part = self.running[running].as_mut().expect("the collective is running");
-        part.round = part.schedule.round(part.member, part.number);
-        let receives = part.round.map_or(0, |round| round.receives());
+        let receives;
+        (part.number, receives, part.sends) = match part.rounds.next() {
+            Some(round) => (round.number, round.receives, Some(round.sends)),
+            None => (u32::MAX, 0, None),
+        };
+        part.next_send = part.sends.as_mut().and_then(Sends::next);
         let early =
             if receives > 0 { self.early.remove(&(part.rank, part.id, part.number)) } else { None };
         let Early { messages, requests } = early.unwrap_or_default();
-        (part.entered, part.next_send, part.posting) = (part.strand, 0, true);
+        (part.entered, part.posting) = (part.strand, true);
         (part.pending, part.unpaid) = (receives - messages, messages);
         let entered = part.entered;
         requests.iter().for_each(|request| self.clear(request, entered));
@@ -107,13 +105,9 @@ impl<'a> Replay<'a> {
     /// Takes a collective as far as it can go now.
     pub(super) fn progress(&mut self, running: u32) {
         let now = self.nics.now;
-        while let Some(round) = self.part(running).round {
+        while self.part(running).sends.is_some() {
             let part = self.part(running);
-            if part.next_send < round.peers() {
-                let Some(transfer) = round.send(part.next_send) else {
-                    part.next_send += 1;
-                    continue;
-                };
+            if let Some(transfer) = part.next_send {
                 let cost = self.send_cost(transfer.bytes, SendMode::Standard);
                 let part = self.part(running);
                 if !std::mem::replace(&mut part.paid, true) {
@@ -123,10 +117,9 @@ impl<'a> Replay<'a> {
                 if strand.clock > now {
                     return self.timer(rank, strand.clock, Event::Progress(running));
                 }
-                (part.next_send, part.paid) = (part.next_send + 1, false);
-                let (to, target) =
-                    (part.members[transfer.to as usize], Waiter::Round(part.id, part.number));
-                let message = self.message(rank, to, transfer.bytes, strand);
+                (part.next_send, part.paid) = (part.sends.as_mut().and_then(Sends::next), false);
+                let target = Waiter::Round(part.id, transfer.round);
+                let message = self.message(rank, transfer.to, transfer.bytes, strand);
                 let message = Message {
                     kind: MessageKind::Collective,
                     origin: Waiter::Running(running),
@@ -146,7 +139,6 @@ impl<'a> Replay<'a> {
             if part.pending > 0 {
                 return;
             }
-            part.number += 1;
             self.begin_round(running);
         }
 

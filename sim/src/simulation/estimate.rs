@@ -1,6 +1,6 @@
 //! What a run will cost, worked out without running it.
 
-use tracewind_workload::{Access, Bytes, CollectiveKind, Op, Rank, Schedule, SendMode};
+use tracewind_workload::{Access, Bytes, CollectiveKind, Op, Rank, SendMode};
 
 use super::{Placed, Simulation};
 
@@ -82,15 +82,13 @@ impl Simulation<'_> {
                         } else {
                             1
                         };
-                        let schedule = member
-                            .is_multiple_of(stands_for)
-                            .then(|| Schedule::new(collective, count, &settings.algorithms));
-                        for transfer in
-                            schedule.into_iter().flat_map(|schedule| schedule.sends(member))
-                        {
+                        if !member.is_multiple_of(stands_for) {
+                            continue;
+                        }
+                        for transfer in job.schedules.sends(id, member) {
                             let senders = u64::from(stands_for.min(count - member));
                             add(
-                                members[transfer.to as usize],
+                                transfer.to,
                                 send(transfer.bytes, SendMode::Standard).saturating_mul(senders),
                             );
                         }

@@ -40,7 +40,11 @@ impl Simulation<'_> {
         let layout = Layout::new(&self.plan.machine, shards);
         let (mut casts, mut seats, mut counts) = (Vec::new(), Vec::new(), vec![0; shards]);
         for job in &self.jobs {
-            casts.push(Cast { workload: job.workload, first_seat: seats.len() as u32 });
+            casts.push(Cast {
+                workload: job.workload,
+                schedules: &job.schedules,
+                first_seat: seats.len() as u32,
+            });
             seats.extend(job.seats.iter().map(|&(node, address)| {
                 let shard = layout.home(address.router()).0;
                 counts[usize::from(shard)] += 1;

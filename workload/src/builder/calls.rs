@@ -16,12 +16,13 @@ pub struct Call {
     comm: CommId,
     root: Option<u32>,
     share: Share,
+    varying: bool,
 }
 
 impl Call {
     /// A collective in the world. If no member names a root, it is member 0.
     pub fn new(kind: CollectiveKind, share: impl Into<Share>) -> Self {
-        Self { kind, comm: CommId::WORLD, root: None, share: share.into() }
+        Self { kind, comm: CommId::WORLD, root: None, share: share.into(), varying: false }
     }
 
     /// A barrier in the world.
@@ -37,6 +38,12 @@ impl Call {
     /// The same with this member of the communicator as root.
     pub fn root(self, member: u32) -> Self {
         Self { root: Some(member), ..self }
+    }
+
+    /// The same as a v-form such as `MPI_Gatherv`, which has other algorithms even if its blocks are equal.
+    /// [`Share::Each`] says as much.
+    pub fn varying(self, varying: bool) -> Self {
+        Self { varying, ..self }
     }
 }
 
@@ -79,6 +86,7 @@ struct Joint {
     comm: CommId,
     root: Option<u32>,
     entered: u32,
+    varying: bool,
     /// Who entered first, and on which line.
     first: (Rank, u32),
     /// The first single size given.
@@ -143,6 +151,7 @@ impl Calls {
                 comm,
                 root: None,
                 entered: 0,
+                varying: false,
                 first: (rank, line),
                 common: None,
                 others: Vec::new(),
@@ -205,6 +214,7 @@ impl Joint {
                 return Err((format!("{kind} with root {theirs}"), format!("root {mine}")));
             }
         }
+        self.varying |= call.varying;
         match call.share {
             Share::Same(mine) => {
                 let theirs = *self.common.get_or_insert(mine);
@@ -247,16 +257,13 @@ impl Joint {
         }
         let blocks = match self.lists.pop() {
             Some((_, blocks)) => blocks,
-            None if self.others.is_empty() => return Ok(Sizes::Uniform(common)),
+            None if self.others.is_empty() && !self.varying => return Ok(Sizes::Uniform(common)),
             None => {
                 let mut blocks = vec![common; members];
                 self.others.iter().for_each(|&(member, own)| blocks[member as usize] = own);
                 blocks
             }
         };
-        Ok(match blocks[..] {
-            [first, ..] if blocks.iter().all(|&block| block == first) => Sizes::Uniform(first),
-            _ => Sizes::PerMember(blocks.into()),
-        })
+        Ok(Sizes::PerMember(blocks.into()))
     }
 }

@@ -1,12 +1,87 @@
-//! Which algorithm carries out each collective, and the phases that it consists of.
+//! The algorithms' names, and the settings that choose among them.
 
-use super::CollectiveKind;
-use super::phase::Phase;
-use crate::names::UnknownName;
-use crate::units::Bytes;
+use super::{CollectiveKind, Library};
+use crate::names::{UnknownName, named_enum};
 
-/// An algorithm's name and its phases.
-type Algorithm = (&'static str, &'static [Phase]);
+named_enum! {
+    /// A way to carry out a collective. [`Algorithms::names`] tells which suit each kind.
+    pub enum Algorithm as "algorithm" {
+        /// A ring whose parts are whole elements.
+        AlignedRing = "aligned-ring",
+        /// A binary tree.
+        Binary = "binary",
+        /// A binomial tree, with one child served at a time and the farthest subtree the largest.
+        Binomial = "binomial",
+        /// Bruck's algorithm.
+        Bruck = "bruck",
+        /// Recursive halving that starts with the nearest peer.
+        Butterfly = "butterfly",
+        /// Each member passes the whole vector to the next.
+        Chain = "chain",
+        /// Every send is posted at once, from the previous member down.
+        Descending = "descending",
+        /// A signal to the member 1, 2, 4... ahead.
+        Dissemination = "dissemination",
+        /// Members whose numbers differ in one bit swap their running totals.
+        Exchange = "exchange",
+        /// A gather at the first member, then a broadcast.
+        GatherBroadcast = "gather-broadcast",
+        /// Rabenseifner's allreduce, in which surplus members first swap halves with a neighbour.
+        HalvingDoubling = "halving-doubling",
+        /// Recursive doubling, for which the last members report to the first.
+        Hypercube = "hypercube",
+        /// A binary tree that keeps the members' order.
+        InOrderBinary = "in-order-binary",
+        /// A 4-nomial tree.
+        Knomial = "knomial",
+        /// Within each node, and between one leader of each.
+        Leaders = "leaders",
+        /// As `leaders`, but the root's node is served by the root and not by its leader.
+        LeadersAndRoot = "leaders-and-root",
+        /// Straight to or from each peer, all at once; for a scan, a chain.
+        Linear = "linear",
+        /// The root asks one member after another for its block.
+        LinearSync = "linear-sync",
+        /// As `linear`, without the empty blocks.
+        LinearV = "linear-v",
+        /// Pairs of blocks go to the left and the right neighbour in turn.
+        NeighborExchange = "neighbor-exchange",
+        /// One peer in each round, from the next member up.
+        Pairwise = "pairwise",
+        /// One peer in each round, with which the member swaps blocks.
+        PairwiseXor = "pairwise-xor",
+        /// A chain, in segments.
+        Pipeline = "pipeline",
+        /// A binary tree, in segments.
+        PipelinedBinary = "pipelined-binary",
+        /// Recursive halving, then recursive doubling.
+        Rabenseifner = "rabenseifner",
+        /// Recursive doubling.
+        RecursiveDoubling = "recursive-doubling",
+        /// Recursive halving.
+        RecursiveHalving = "recursive-halving",
+        /// A reduction to the first member, then a broadcast.
+        ReduceBroadcast = "reduce-broadcast",
+        /// Rabenseifner's allreduce, with parts of whole elements.
+        ReduceScatterAllgather = "reduce-scatter-allgather",
+        /// Recursive halving, then a binomial gather.
+        ReduceScatterGather = "reduce-scatter-gather",
+        /// A reduction to the first member, then a scatter.
+        ReduceThenScatter = "reduce-then-scatter",
+        /// A binomial tree, with all children served at once and the nearest subtree the largest.
+        ReverseBinomial = "reverse-binomial",
+        /// Parts go round a ring.
+        Ring = "ring",
+        /// A binomial scatter, then an allgather by recursive doubling.
+        ScatterDoubling = "scatter-doubling",
+        /// A binomial scatter of parts that are rounded up, then a ring allgather.
+        ScatterRing = "scatter-ring",
+        /// Half the vector goes down each side of a binary tree, and the sides swap.
+        SplitBinary = "split-binary",
+        /// 32 peers in each round, from the previous member down.
+        Throttled = "throttled",
+    }
+}
 
 /// A kind of collective's setting, its description, and its algorithms.
 struct Choice {
@@ -17,142 +92,96 @@ struct Choice {
 
 /// In the order of [`CollectiveKind`].
 const CHOICES: [Choice; CollectiveKind::ALL.len()] = {
-    use Phase::*;
+    use Algorithm::*;
+    macro_rules! choice {
+        ($kind:literal: $($algorithm:ident),+) => {
+            Choice {
+                key: concat!("collective.", $kind),
+                description: concat!("The algorithm of every ", $kind, "; `auto` follows `mpi.library`."),
+                algorithms: &[$($algorithm),+],
+            }
+        };
+    }
     [
-        Choice {
-            key: "collective.barrier",
-            description: "dissemination (auto), recursive-doubling or binomial.",
-            algorithms: &[
-                ("dissemination", &[Dissemination]),
-                ("recursive-doubling", &[Fold, Exchange, Unfold]),
-                ("binomial", &[TreeUp, TreeDown]),
-            ],
-        },
-        Choice {
-            key: "collective.broadcast",
-            description: "binomial (auto), linear, or ring (a binomial scatter, then a ring allgather).",
-            algorithms: &[
-                ("binomial", &[TreeDown]),
-                ("linear", &[FanOut]),
-                ("ring", &[TreeScatter, RingGather]),
-            ],
-        },
-        Choice {
-            key: "collective.reduce",
-            description: "binomial (auto), linear, or ring (a ring reduce-scatter, then a binomial gather).",
-            algorithms: &[
-                ("binomial", &[TreeUp]),
-                ("linear", &[FanIn]),
-                ("ring", &[RingReduce, TreeGather]),
-            ],
-        },
-        Choice {
-            key: "collective.allreduce",
-            description: "recursive-doubling (auto up to 2 KiB), rabenseifner (auto above), ring or binomial.",
-            algorithms: &[
-                ("recursive-doubling", &[Fold, Exchange, Unfold]),
-                ("rabenseifner", &[Fold, Halving, Doubling, Unfold]),
-                ("ring", &[RingReduce, RingGather]),
-                ("binomial", &[TreeUp, TreeDown]),
-            ],
-        },
-        Choice {
-            key: "collective.gather",
-            description: "binomial (auto) or linear.",
-            algorithms: &[("binomial", &[TreeGather]), ("linear", &[FanIn])],
-        },
-        Choice {
-            key: "collective.scatter",
-            description: "binomial (auto) or linear.",
-            algorithms: &[("binomial", &[TreeScatter]), ("linear", &[FanOut])],
-        },
-        Choice {
-            key: "collective.allgather",
-            description: "recursive-doubling (auto up to 512 KiB in all), ring (auto above) or bruck.",
-            algorithms: &[
-                ("recursive-doubling", &[Fold, Doubling, Unfold]),
-                ("ring", &[RingGather]),
-                ("bruck", &[BruckGather]),
-            ],
-        },
-        Choice {
-            key: "collective.alltoall",
-            description: "bruck (auto for equal blocks up to 256 B among 8 or more), linear (auto otherwise: every send posted at once) or pairwise.",
-            algorithms: &[
-                ("bruck", &[BruckExchange]),
-                ("linear", &[AllAtOnce]),
-                ("pairwise", &[Pairwise]),
-            ],
-        },
-        Choice {
-            key: "collective.reduce_scatter",
-            description: "recursive-halving (auto up to 512 KiB in all), pairwise (auto above) or ring.",
-            algorithms: &[
-                ("recursive-halving", &[Fold, Halving, Unfold]),
-                ("pairwise", &[Pairwise]),
-                ("ring", &[RingReduce]),
-            ],
-        },
-        Choice {
-            key: "collective.scan",
-            description: "recursive-doubling (auto) or linear.",
-            algorithms: &[("recursive-doubling", &[Prefix]), ("linear", &[Chain])],
-        },
+        choice!("barrier": Dissemination, RecursiveDoubling, Binomial, Linear, Hypercube, Leaders),
+        choice!("broadcast": Binomial, Linear, Ring, ScatterRing, ScatterDoubling, ReverseBinomial,
+            Knomial, Binary, SplitBinary, Chain, Pipeline, PipelinedBinary, Leaders, LeadersAndRoot),
+        choice!("reduce": Binomial, Linear, Ring, ReduceScatterGather, Binary, InOrderBinary, Chain,
+            Pipeline, PipelinedBinary, Leaders, LeadersAndRoot),
+        choice!("allreduce": RecursiveDoubling, Rabenseifner, Ring, Binomial, Linear,
+            ReduceScatterAllgather, HalvingDoubling, AlignedRing, ReduceBroadcast, Leaders),
+        choice!("gather": Binomial, Linear, LinearV, LinearSync),
+        choice!("scatter": Binomial, Linear, LinearV),
+        choice!("allgather": RecursiveDoubling, Ring, Bruck, Linear, NeighborExchange, GatherBroadcast),
+        choice!("alltoall": Bruck, Linear, Pairwise, PairwiseXor, Throttled, Descending),
+        choice!("reduce_scatter": RecursiveHalving, Pairwise, Ring, Butterfly, RecursiveDoubling,
+            ReduceThenScatter),
+        choice!("scan": RecursiveDoubling, Linear, Exchange, Leaders),
     ]
 };
 
-/// The algorithm chosen for each kind of collective. By default each goes by size.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Algorithms([Option<u8>; CHOICES.len()]);
+const LIBRARY_KEY: &str = "mpi.library";
+
+/// How each collective's algorithm is chosen: by a library's rules, unless its kind has one set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Algorithms {
+    pub(super) library: Library,
+    overrides: [Option<Algorithm>; CHOICES.len()],
+}
+
+impl Default for Algorithms {
+    fn default() -> Self {
+        Library::Mpich.into()
+    }
+}
+
+impl From<Library> for Algorithms {
+    fn from(library: Library) -> Self {
+        Self { library, overrides: Default::default() }
+    }
+}
 
 impl Algorithms {
     /// The settings' keys and descriptions.
     pub fn keys() -> impl Iterator<Item = (&'static str, &'static str)> {
-        CHOICES.iter().map(|choice| (choice.key, choice.description))
+        let library = "Whose rules choose the collectives' algorithms: mpich, openmpi or textbook.";
+        let kinds = CHOICES.iter().map(|choice| (choice.key, choice.description));
+        [(LIBRARY_KEY, library)].into_iter().chain(kinds)
     }
 
     /// The algorithms of one kind of collective.
     pub fn names(kind: CollectiveKind) -> impl Iterator<Item = &'static str> {
-        CHOICES[kind as usize].algorithms.iter().map(|&(name, _)| name)
+        CHOICES[kind as usize].algorithms.iter().map(|algorithm| algorithm.name())
     }
 
-    /// Chooses an algorithm, or `auto`, for the collective that has this key.
+    /// Chooses the library, or else an algorithm or `auto` for the collective that has this key.
     pub fn set(&mut self, key: &str, name: &str) -> Result<(), UnknownName> {
+        if key == LIBRARY_KEY {
+            self.library = name.parse()?;
+            return Ok(());
+        }
         let kind = Self::kind(key)?;
-        let position = Self::names(kind).position(|known| known == name);
-        if position.is_none() && name != "auto" {
+        let chosen = CHOICES[kind as usize].algorithms.iter().find(|known| known.name() == name);
+        if chosen.is_none() && name != "auto" {
             return Err(UnknownName::new("algorithm", name, Self::names(kind).chain(["auto"])));
         }
-        self.0[kind as usize] = position.map(|position| position as u8);
+        self.overrides[kind as usize] = chosen.copied();
         Ok(())
     }
 
-    /// The choice for the collective that has this key.
+    /// The value of the setting that has this key.
     pub fn get(&self, key: &str) -> Result<&'static str, UnknownName> {
-        let kind = Self::kind(key)? as usize;
-        Ok(self.0[kind].map_or("auto", |chosen| CHOICES[kind].algorithms[usize::from(chosen)].0))
+        if key == LIBRARY_KEY {
+            return Ok(self.library.name());
+        }
+        Ok(self.overridden(Self::kind(key)?).map_or("auto", Algorithm::name))
+    }
+
+    pub(super) fn overridden(&self, kind: CollectiveKind) -> Option<Algorithm> {
+        self.overrides[kind as usize]
     }
 
     fn kind(key: &str) -> Result<CollectiveKind, UnknownName> {
         key.trim_start_matches("collective.").parse()
-    }
-
-    /// `total` is the whole vector, or all blocks together. `block` is set where all are equal.
-    pub(super) fn phases(
-        &self,
-        kind: CollectiveKind,
-        members: u32,
-        block: Option<Bytes>,
-        total: impl Fn() -> Bytes,
-    ) -> &'static [Phase] {
-        // The thresholds are MPICH's. The second algorithm of a kind is the one for large sizes.
-        let large = || match kind {
-            CollectiveKind::Allreduce => total() > Bytes(2048),
-            CollectiveKind::Allgather | CollectiveKind::ReduceScatter => total() > Bytes(512 << 10),
-            CollectiveKind::Alltoall => members < 8 || block.is_none_or(|block| block > Bytes(256)),
-            _ => false,
-        };
-        let chosen = self.0[kind as usize].map_or_else(|| usize::from(large()), usize::from);
-        CHOICES[kind as usize].algorithms[chosen].1
     }
 }

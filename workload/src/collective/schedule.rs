@@ -1,163 +1,373 @@
-//! One collective call as rounds of messages, worked out on demand so that nothing is stored.
+//! A job's collectives as rounds of messages, which are worked out on demand and never stored.
 
-use super::phase::{Members, Payload, Phase};
-use super::{Algorithms, Collective, CollectiveKind, Sizes};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::data::Data;
+use super::nodes::Nodes;
+use super::phase::{Message, Payload, Phase, Ring, Traffic, Tree};
+use super::plan::{Group, Step, Task, plan};
+use super::rules::Shape;
+use super::{Algorithm, Algorithms, CollectiveKind, Sizes};
+use crate::dag::{Op, Workload};
+use crate::ids::{CollectiveId, Rank};
 use crate::units::Bytes;
 
-/// The messages of one collective call.
+/// The algorithm of each of a job's collectives, given where its ranks are.
 ///
-/// A member posts all of a round's sends and receives, and goes on to the next round when they have
-/// ended. A message is sent and received in the same round.
-#[derive(Clone, Copy, Debug)]
-pub struct Schedule<'a> {
-    members: Members,
-    phases: &'static [Phase],
+/// A member posts all of a round's sends and receives, and goes on to its next round when they have ended.
+#[derive(Clone, Debug)]
+pub struct Schedules<'a> {
+    workload: &'a Workload,
+    /// One for each distinct communicator, kind, root and sizes.
+    plans: Vec<Plan>,
+    /// By collective.
+    plan_of: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+struct Plan {
+    algorithm: Algorithm,
+    steps: Box<[Step]>,
+    nodes: Option<Arc<Nodes>>,
+}
+
+/// How often a job's collectives of one kind run by one algorithm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AlgorithmUse {
+    /// The kind of collective.
+    pub kind: CollectiveKind,
+    /// The algorithm.
+    pub algorithm: Algorithm,
+    /// The collectives, each counted once for all its members.
+    pub calls: u64,
+}
+
+/// One member's rounds in one collective, without those in which it has nothing to do.
+#[derive(Clone, Debug)]
+pub struct Rounds<'a> {
+    steps: std::slice::Iter<'a, Step>,
+    nodes: Option<&'a Nodes>,
+    members: &'a [Rank],
     sizes: &'a Sizes,
+    member: u32,
+    /// The member's part in the present step, and the rounds of it that are left.
+    present: Option<(Part<'a>, std::ops::Range<u32>)>,
+}
+
+/// One member's part in one round.
+#[derive(Clone, Debug)]
+pub struct Round<'a> {
+    /// What the messages that it receives have as their [`Transfer::round`]. A member's numbers ascend.
+    pub number: u32,
+    /// How many messages it receives.
+    pub receives: u32,
+    /// What it sends.
+    pub sends: Sends<'a>,
+}
+
+/// The messages that a member sends in a round, in the order in which it posts them.
+#[derive(Clone, Debug)]
+pub struct Sends<'a> {
+    part: Part<'a>,
+    round: u32,
+    left: std::ops::Range<u32>,
 }
 
 /// A message of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
-    /// The receiving member.
-    pub to: u32,
+    /// The receiver, as a rank of the job.
+    pub to: Rank,
+    /// The number of the round in which it is received. The sender's may be another.
+    pub round: u32,
     /// The size.
     pub bytes: Bytes,
 }
 
-/// One member's part in one round.
+/// A member's part in a step.
 #[derive(Clone, Copy, Debug)]
-pub struct Round<'a> {
-    schedule: Schedule<'a>,
-    phase: Phase,
-    round: u32,
-    member: u32,
+struct Part<'a> {
+    step: &'a Step,
+    group: &'a [Rank],
+    sizes: &'a Sizes,
+    /// The member's number as the phase counts.
+    place: u32,
 }
 
-impl<'a> Schedule<'a> {
-    /// The schedule of `collective` among `members` members.
-    pub fn new(collective: &'a Collective, members: u32, algorithms: &Algorithms) -> Self {
-        let (kind, sizes) = (collective.kind, &collective.sizes);
-        let root = if kind.is_rooted() { collective.root } else { 0 };
-        let mut schedule = Self {
-            members: Members { kind, count: members, root, parts: members },
-            phases: &[],
-            sizes,
-        };
-        let block = if let Sizes::Uniform(block) = sizes { Some(*block) } else { None };
-        schedule.phases = algorithms.phases(kind, members, block, || schedule.parts(0, members));
-        if kind == CollectiveKind::Allreduce && schedule.phases.contains(&Phase::Halving) {
-            schedule.members.parts = 1 << members.ilog2();
-        }
-        schedule
-    }
-
-    /// What `member` does in round `round`, or `None` after the last.
-    pub fn round(&self, member: u32, mut round: u32) -> Option<Round<'a>> {
-        for &phase in self.phases {
-            match round.checked_sub(self.members.rounds(phase)) {
-                Some(later) => round = later,
-                None => return Some(Round { schedule: *self, phase, round, member }),
-            }
-        }
-        None
-    }
-
-    /// Every message that `member` sends.
-    pub fn sends(self, member: u32) -> impl Iterator<Item = Transfer> {
-        (0..)
-            .map_while(move |round| self.round(member, round))
-            .flat_map(|round| (0..round.peers()).filter_map(move |nth| round.send(nth)))
-    }
-
-    fn parts(&self, first: u32, count: u32) -> Bytes {
-        use CollectiveKind::*;
-        Bytes(match (self.sizes, self.members.kind) {
-            (Sizes::Uniform(vector), Barrier | Broadcast | Reduce | Allreduce | Scan) => {
-                // Edges are counted on past the end, so that a wrapped range needs no special case.
-                let edge = |part: u32| {
-                    u128::from(vector.0) * u128::from(part) / u128::from(self.members.parts)
+impl<'a> Schedules<'a> {
+    /// Chooses the algorithms. Ranks share a node if `node_of` gives them the same number.
+    pub fn new(
+        workload: &'a Workload,
+        algorithms: &Algorithms,
+        node_of: impl Fn(Rank) -> u32,
+    ) -> Self {
+        let (mut plans, mut known) = (Vec::new(), AHashMap::new());
+        let mut nodes_of = vec![None; workload.communicators().len()];
+        let calls = workload.collectives().iter().zip(blocking_calls(workload));
+        let plan_of = calls.map(|(call, blocking)| {
+            // No choice depends on a matrix of sizes, and comparing them would take long.
+            let sizes = Some(&call.sizes).filter(|sizes| !matches!(sizes, Sizes::PerPair(_)));
+            let root = if call.kind.is_rooted() { call.root } else { 0 };
+            *known.entry((call.comm, call.kind, root, blocking, sizes)).or_insert_with(|| {
+                let ranks = workload.members(call.comm);
+                let nodes: &Option<Arc<Nodes>> = nodes_of[call.comm.index()]
+                    .get_or_insert_with(|| Nodes::shared(ranks, &node_of).map(Arc::new));
+                let shape = Shape {
+                    kind: call.kind,
+                    members: ranks.len() as u32,
+                    data: Data::of(call.kind, &call.sizes, ranks.len() as u32),
+                    varying: !matches!(call.sizes, Sizes::Uniform(_)),
+                    blocking,
+                    nodes: nodes.as_deref(),
                 };
-                if count == self.members.parts {
-                    vector.0
-                } else {
-                    (edge(first + count) - edge(first)) as u64
+                let (algorithm, steps) = plan(&Task { shape, group: Group::All, root }, algorithms);
+                plans.push(Plan { algorithm, steps: steps.into(), nodes: nodes.clone() });
+                plans.len() as u32 - 1
+            })
+        });
+        let plan_of = plan_of.collect();
+        Self { workload, plans, plan_of }
+    }
+
+    /// What `member` of its communicator does in a collective.
+    #[inline]
+    pub fn rounds(&self, id: CollectiveId, member: u32) -> Rounds<'_> {
+        let (call, plan) = (&self.workload.collectives()[id.index()], self.plan(id));
+        Rounds {
+            steps: plan.steps.iter(),
+            nodes: plan.nodes.as_deref(),
+            members: self.workload.members(call.comm),
+            sizes: &call.sizes,
+            member,
+            present: None,
+        }
+    }
+
+    /// Every message that `member` sends in a collective.
+    pub fn sends(&self, id: CollectiveId, member: u32) -> impl Iterator<Item = Transfer> {
+        self.rounds(id, member).flat_map(|round| round.sends)
+    }
+
+    /// The algorithm of a collective.
+    pub fn algorithm(&self, id: CollectiveId) -> Algorithm {
+        self.plan(id).algorithm
+    }
+
+    /// One collective of each set that send the very same messages, with the number in its set.
+    pub fn distinct(&self) -> Vec<(CollectiveId, u64)> {
+        let (mut distinct, mut positions) = (Vec::new(), vec![None; self.plans.len()]);
+        for (id, call) in (0..).map(CollectiveId).zip(self.workload.collectives()) {
+            let position = &mut positions[self.plan_of[id.index()] as usize];
+            if position.is_none() || matches!(call.sizes, Sizes::PerPair(_)) {
+                *position = Some(distinct.len());
+                distinct.push((id, 0));
+            }
+            position.iter().for_each(|&position| distinct[position].1 += 1);
+        }
+        distinct
+    }
+
+    /// Which algorithms run and how often, by kind and name.
+    pub fn uses(&self) -> Vec<AlgorithmUse> {
+        let mut counts = BTreeMap::new();
+        for (id, call) in (0..).map(CollectiveId).zip(self.workload.collectives()) {
+            *counts.entry((call.kind, self.algorithm(id))).or_default() += 1;
+        }
+        let entry = |((kind, algorithm), calls)| AlgorithmUse { kind, algorithm, calls };
+        counts.into_iter().map(entry).collect()
+    }
+
+    #[inline]
+    fn plan(&self, id: CollectiveId) -> &Plan {
+        &self.plans[self.plan_of[id.index()] as usize]
+    }
+}
+
+/// Whether each collective is blocking. MPI has all members agree on that, so the first one is asked.
+fn blocking_calls(workload: &Workload) -> Vec<bool> {
+    let mut blocking = vec![true; workload.collectives().len()];
+    let mut asked = vec![false; workload.ranks() as usize];
+    for call in workload.collectives() {
+        let first = workload.members(call.comm)[0].index();
+        if !std::mem::replace(&mut asked[first], true) {
+            for op in &workload.programs()[first].ops {
+                if let Op::Collective { id, member: 0, blocking: false, .. } = op {
+                    blocking[id.index()] = false;
                 }
             }
-            (Sizes::Uniform(block), _) => block.0.saturating_mul(count.into()),
-            (Sizes::PerMember(blocks) | Sizes::PerPair(blocks), _) => {
-                let owners = (0..count).map(|nth| self.members.ahead(first, nth));
-                owners.fold(0, |sum, owner| blocks[owner as usize].0.saturating_add(sum))
+        }
+    }
+    blocking
+}
+
+impl<'a> Rounds<'a> {
+    #[inline]
+    fn part_in(&self, step: &'a Step) -> Option<Part<'a>> {
+        let (group, number) = match (step.group, self.nodes) {
+            (Group::All, _) | (_, None) => (self.members, self.member),
+            (group, Some(nodes)) => {
+                let place = nodes.places[self.member as usize];
+                let neighbours = &nodes.ranks[place.node as usize][..];
+                match group {
+                    Group::Leaders if place.local == 0 => (&nodes.leaders[..], place.node),
+                    Group::Node(node) if node == place.node => (neighbours, place.local),
+                    Group::Nodes { except }
+                        if except != Some(place.node)
+                            && neighbours.len() == step.count as usize =>
+                    {
+                        (neighbours, place.local)
+                    }
+                    _ => return None,
+                }
             }
+        };
+        Some(Part { step, group, sizes: self.sizes, place: step.place_of(number) })
+    }
+}
+
+impl<'a> Iterator for Rounds<'a> {
+    type Item = Round<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Round<'a>> {
+        loop {
+            if let Some((part, rounds)) = &mut self.present
+                && let Some(round) = rounds.find_map(|round| part.round(round))
+            {
+                return Some(round);
+            }
+            let step = self.steps.next()?;
+            self.present =
+                self.part_in(step).map(|part| (part, 0..step.phase.rounds(step.count, part.place)));
+        }
+    }
+}
+
+impl Iterator for Sends<'_> {
+    type Item = Transfer;
+
+    #[inline]
+    fn next(&mut self) -> Option<Transfer> {
+        self.left.find_map(|nth| self.part.transfer(self.round, nth))
+    }
+}
+
+impl Step {
+    #[inline]
+    fn place_of(&self, member: u32) -> u32 {
+        match self.phase {
+            Phase::Up(Tree::InOrder, _) => self.count - 1 - member,
+            _ => Ring(self.count).behind(member, self.root),
+        }
+    }
+
+    #[inline]
+    fn member_at(&self, place: u32) -> u32 {
+        match self.phase {
+            Phase::Up(Tree::InOrder, _) => self.count - 1 - place,
+            _ => Ring(self.count).ahead(place, self.root),
+        }
+    }
+}
+
+impl<'a> Part<'a> {
+    #[inline]
+    fn round(&self, round: u32) -> Option<Round<'a>> {
+        let step = self.step;
+        let Traffic { sends, mut receives } = step.phase.traffic(step.count, self.place, round);
+        let mut left = 0..sends;
+        if step.sparse {
+            receives = self.nonempty_receives(round, receives);
+            left.start =
+                (0..sends).find(|&nth| self.transfer(round, nth).is_some()).unwrap_or(sends);
+        }
+        (receives > 0 || !left.is_empty()).then(|| Round {
+            number: step.first_round + round,
+            receives,
+            sends: Sends { part: *self, round, left },
         })
     }
 
-    fn block(&self, from: u32, to: u32) -> Bytes {
-        match self.sizes {
+    /// Of `all` messages that the phase has for this member.
+    fn nonempty_receives(&self, round: u32, all: u32) -> u32 {
+        let (step, place) = (self.step, self.place);
+        let is_sent = |from, payload| self.size(from, place, payload).is_some();
+        let block = |first| Payload::Parts { first, count: 1 };
+        (match step.phase {
+            _ if all == 0 => 0,
+            Phase::Direct(direct) => {
+                let sources = direct.sources(step.count, place, round);
+                sources.filter(|&from| is_sent(from, Payload::Block)).count()
+            }
+            Phase::Up(..) => (1..step.count).filter(|&from| is_sent(from, block(from))).count(),
+            Phase::Down(..) => is_sent(0, block(place)).into(),
+            _ => all as usize,
+        }) as u32
+    }
+
+    #[inline]
+    fn message(&self, round: u32, nth: u32) -> Message {
+        self.step.phase.message(self.step.count, self.place, round, nth)
+    }
+
+    #[inline]
+    fn transfer(&self, round: u32, nth: u32) -> Option<Transfer> {
+        let Message { to, round, payload } = self.message(round, nth);
+        Some(Transfer {
+            bytes: self.size(self.place, to, payload)?,
+            to: self.group[self.step.member_at(to) as usize],
+            round: self.step.first_round + round,
+        })
+    }
+
+    /// `None` if the message is left out.
+    #[inline]
+    fn size(&self, from: u32, to: u32, payload: Payload) -> Option<Bytes> {
+        let step = self.step;
+        let bytes = match (payload, self.sizes) {
+            (Payload::All, _) => step.data.total,
+            (Payload::Parts { first, count }, _) => {
+                Some(step.data.size(first, count)).filter(|&bytes| bytes > 0 || !step.sparse)?
+            }
+            (Payload::Block, Sizes::PerPair(_)) => {
+                Some(self.block(from, to)).filter(|&bytes| bytes > 0)?
+            }
+            (Payload::Block, _) => self.block(from, to),
+            (Payload::Bit(bit), Sizes::Uniform(block)) => {
+                let (count, span) = (step.count, 1 << bit);
+                let blocks =
+                    (count >> (bit + 1)) * span + (count & (2 * span - 1)).saturating_sub(span);
+                u128::from(block.0) * u128::from(blocks)
+            }
+            (Payload::Bit(bit), _) => {
+                forwarded(step.count, from, bit).map(|(from, to)| self.block(from, to)).sum()
+            }
+        };
+        Some(Bytes(bytes.try_into().unwrap_or(u64::MAX)))
+    }
+
+    #[inline]
+    fn block(&self, from: u32, to: u32) -> u128 {
+        let block = match self.sizes {
             Sizes::Uniform(block) => *block,
             Sizes::PerMember(blocks) => blocks[from as usize],
             Sizes::PerPair(blocks) => {
-                blocks[from as usize * self.members.count as usize + to as usize]
+                blocks[from as usize * self.step.count as usize + to as usize]
             }
-        }
-    }
-
-    /// The blocks that `holder` forwards in round `bit` of Bruck's all-to-all, as source and destination.
-    fn forwarded(&self, holder: u32, bit: u32) -> impl Iterator<Item = (u32, u32)> {
-        (1..self.members.count).filter(move |distance| distance >> bit & 1 == 1).map(
-            move |distance| {
-                let source = self.members.behind(holder, distance & ((1 << bit) - 1));
-                (source, self.members.ahead(source, distance))
-            },
-        )
-    }
-
-    fn size(&self, from: u32, to: u32, payload: Payload) -> Bytes {
-        match (payload, self.sizes) {
-            (Payload::Parts { first, count }, _) => self.parts(first, count),
-            (Payload::Block, _) => self.block(from, to),
-            (Payload::Bit(bit), Sizes::Uniform(block)) => {
-                let (count, span) = (self.members.count, 1 << bit);
-                let blocks =
-                    (count >> (bit + 1)) * span + (count & (2 * span - 1)).saturating_sub(span);
-                Bytes(block.0.saturating_mul(blocks.into()))
-            }
-            (Payload::Bit(bit), _) => Bytes(
-                self.forwarded(from, bit)
-                    .fold(0, |sum, (from, to)| self.block(from, to).0.saturating_add(sum)),
-            ),
-        }
+        };
+        block.0.into()
     }
 }
 
-impl Round<'_> {
-    /// One more than the highest `nth` for which [`send`](Self::send) can give a message.
-    pub fn peers(&self) -> u32 {
-        self.schedule.members.peers(self.phase, self.member)
-    }
-
-    /// The member's `nth` message of the round. There may be gaps.
-    pub fn send(&self, nth: u32) -> Option<Transfer> {
-        let (to, payload) = self.message(self.member, nth)?;
-        Some(Transfer { to, bytes: self.schedule.size(self.member, to, payload) })
-    }
-
-    /// How many messages the member receives in the round.
-    pub fn receives(&self) -> u32 {
-        let arrives = |nth| {
-            let (source, its_nth) =
-                self.schedule.members.source(self.phase, self.round, self.member, nth)?;
-            self.message(source, its_nth).filter(|&(to, _)| to == self.member)
-        };
-        (0..self.peers()).filter_map(arrives).count() as u32
-    }
-
-    fn message(&self, from: u32, nth: u32) -> Option<(u32, Payload)> {
-        let (to, payload) = self.schedule.members.send(self.phase, self.round, from, nth)?;
-        let absent = payload == Payload::Block
-            && matches!(self.schedule.sizes, Sizes::PerPair(_))
-            && self.schedule.block(from, to) == Bytes(0);
-        (!absent).then_some((to, payload))
-    }
+/// The blocks that `holder` forwards in round `bit` of Bruck's all-to-all, as source and destination.
+fn forwarded(count: u32, holder: u32, bit: u32) -> impl Iterator<Item = (u32, u32)> {
+    (1..count).filter(move |distance| distance >> bit & 1 == 1).map(move |distance| {
+        let source = Ring(count).behind(holder, distance & ((1 << bit) - 1));
+        (source, Ring(count).ahead(source, distance))
+    })
 }
 
 #[cfg(test)]

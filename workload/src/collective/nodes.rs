@@ -1,0 +1,54 @@
+//! How the members of a communicator share nodes.
+
+use ahash::AHashMap;
+
+use crate::ids::Rank;
+
+/// A communicator's nodes, in the order of their first members, which are their leaders.
+#[derive(Debug)]
+pub(super) struct Nodes {
+    pub(super) leaders: Vec<Rank>,
+    /// The members on each node.
+    pub(super) ranks: Vec<Vec<Rank>>,
+    /// By member.
+    pub(super) places: Vec<Place>,
+    /// The numbers of members that nodes have, each once.
+    pub(super) sizes: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Place {
+    pub(super) node: u32,
+    /// The member's number within its node.
+    pub(super) local: u32,
+}
+
+impl Nodes {
+    /// `None` if every member has a node of its own.
+    pub(super) fn shared(members: &[Rank], node_of: impl Fn(Rank) -> u32) -> Option<Self> {
+        let (mut numbers, mut ranks) = (AHashMap::new(), Vec::<Vec<Rank>>::new());
+        let mut place = |&rank: &Rank| {
+            let node = *numbers.entry(node_of(rank)).or_insert_with(|| {
+                ranks.push(Vec::with_capacity(1));
+                ranks.len() - 1
+            });
+            ranks[node].push(rank);
+            Place { node: node as u32, local: ranks[node].len() as u32 - 1 }
+        };
+        let places = members.iter().map(&mut place).collect();
+        let mut sizes: Vec<_> = ranks.iter().map(|ranks| ranks.len() as u32).collect();
+        sizes.sort_unstable();
+        sizes.dedup();
+        let leaders = ranks.iter().map(|ranks| ranks[0]).collect();
+        (ranks.len() < members.len()).then_some(Self { leaders, ranks, places, sizes })
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.leaders.len() as u32
+    }
+
+    /// Whether each node's members follow one another.
+    pub(super) fn are_consecutive(&self) -> bool {
+        self.places.is_sorted_by_key(|place| place.node)
+    }
+}
