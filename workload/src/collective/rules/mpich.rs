@@ -46,12 +46,13 @@ pub(super) const TABLES: &[Table] = &[
     table! { Allgather if PowerOfTwo, by Total; ANY => [(512 * KIB, RecursiveDoubling), (ANY, Ring)]; },
     table! { Allgather, by Total; ANY => [(80 * KIB, Bruck), (ANY, Ring)]; },
     table!(Alltoall if Varying => Throttled),
+    // The file says "fewer than 8" here, and the library reads that as "at most 8".
     table! { Alltoall if Nonblocking, by Block;
-        8 => [];
+        9 => [];
         ANY => [(2 * KIB + 1, Bruck)];
     },
     table! { Alltoall, by Block;
-        8 => [(32 * KIB + 1, Throttled), (ANY, PairwiseXor)];
+        9 => [(32 * KIB + 1, Throttled), (ANY, PairwiseXor)];
         ANY => [(257, Bruck), (32 * KIB + 1, Throttled), (ANY, PairwiseXor)];
     },
     table! { ReduceScatter, by Total; ANY => [(512 * KIB, RecursiveHalving), (ANY, Pairwise)]; },
