@@ -118,16 +118,11 @@ impl Machine {
     }
 
     pub(crate) fn bandwidth(&self, class: LinkClass) -> Bandwidth {
-        [
-            self.settings.node_bandwidth,
-            self.settings.local_bandwidth,
-            self.settings.global_bandwidth,
-        ][class as usize]
+        self.settings.bandwidth(class)
     }
 
     pub(crate) fn latency(&self, class: LinkClass) -> Time {
-        [self.settings.node_latency, self.settings.local_latency, self.settings.global_latency]
-            [class as usize]
+        self.settings.latency(class)
     }
 
     /// The classes of which the machine has links.

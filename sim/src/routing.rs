@@ -27,6 +27,7 @@ enum Build {
 const REGISTRY: &[(&str, Build, &str)] = {
     use Build::*;
     &[
+        ("adaptive", Dragonfly(dragonfly::adaptive), "At each hop, minimal or a detour within the group or by another, by load."),
         ("minimal", Dragonfly(dragonfly::minimal), "Local, global, local."),
         ("valiant", Dragonfly(dragonfly::valiant), "By way of a random router in a third group."),
         ("valiant-group", Dragonfly(dragonfly::valiant_group), "By way of a random third group."),
@@ -52,7 +53,7 @@ const REGISTRY: &[(&str, Build, &str)] = {
 
 fn default_of(family: Family) -> &'static str {
     match family {
-        Family::Dragonfly => "ugal",
+        Family::Dragonfly => "adaptive",
         Family::FatTree => "d-mod-k",
         Family::HyperX => "omniwar",
     }

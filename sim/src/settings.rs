@@ -6,7 +6,9 @@ mod presets;
 mod table;
 mod value;
 
-use tracewind_workload::{Algorithms, Bytes, SendMode, UnknownName};
+use tracewind_workload::{Algorithms, Bandwidth, Bytes, SendMode, Time, UnknownName};
+
+use crate::LinkClass;
 
 pub use choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
 pub use presets::Preset;
@@ -59,7 +61,7 @@ impl Settings {
         (entry.read)(self, value).map_err(refuse)?;
 
         match key.split('.').collect::<Vec<_>>()[..] {
-            ["link", quantity] => {
+            ["link", quantity] if (entry.print)(self) != "auto" => {
                 for class in KEYS {
                     let in_class =
                         class.name.strip_prefix("link.").and_then(|rest| rest.split_once('.'));
@@ -94,6 +96,21 @@ impl Settings {
     /// The topology's family.
     pub fn family(&self) -> Family {
         self.family
+    }
+
+    /// The rate of a class of links.
+    #[inline]
+    pub(crate) fn bandwidth(&self, class: LinkClass) -> Bandwidth {
+        let rate =
+            [self.node_bandwidth, self.local_bandwidth, self.global_bandwidth][class as usize];
+        Bandwidth::from_bytes_per_second(rate.bytes_per_second() * self.bandwidth_scale)
+    }
+
+    /// The latency of a class of links. It is never zero, since it bounds the engine's windows.
+    #[inline]
+    pub(crate) fn latency(&self, class: LinkClass) -> Time {
+        let latency = [self.node_latency, self.local_latency, self.global_latency][class as usize];
+        latency.scaled(self.latency_scale).max(Time(1))
     }
 
     /// Whether a send begins with a request and a clear-to-send.
@@ -174,6 +191,18 @@ mod tests {
                 [settings.node_latency, settings.local_latency, settings.global_latency];
             assert_eq!(latencies.map(|time| time.0), [50_000, 7_000, 50_000]);
             pairs.reverse();
+        }
+    }
+
+    #[test]
+    fn setting_a_listed_value_changes_nothing() {
+        for &preset in Preset::ALL {
+            for (key, _) in Settings::keys() {
+                let listed = preset.settings().get(key).unwrap();
+                let mut settings = preset.settings().with(key, listed).unwrap();
+                settings.named.clear();
+                assert_eq!(settings, preset.settings(), "{key} on {preset}");
+            }
         }
     }
 

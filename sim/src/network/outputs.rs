@@ -112,7 +112,7 @@ impl Outputs {
             series: (settings.load_statistics || settings.link_series).then(|| {
                 Box::new(Series::new(
                     rows,
-                    settings.node_bandwidth.time_for(Bytes(plan.full_packet.into())),
+                    settings.bandwidth(LinkClass::Node).time_for(Bytes(plan.full_packet.into())),
                 ))
             }),
             settled_until: Time::ZERO,

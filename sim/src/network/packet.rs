@@ -30,6 +30,9 @@ impl Route {
     /// The packet took no credits for the link that it is on.
     pub(crate) const UNCOUNTED: u32 = 1 << 20;
 
+    /// Where the two bits of [`hops_in_group`](Self::hops_in_group) begin.
+    const IN_GROUP: u32 = 21;
+
     #[inline]
     pub(crate) fn new(from: Address, to: Address) -> Self {
         Self { from, to, via: Self::DIRECT, trail: 0 }
@@ -45,6 +48,17 @@ impl Route {
     #[inline]
     pub(crate) fn globals(&self) -> u8 {
         (self.trail >> 8) as u8
+    }
+
+    /// Local links crossed in the present Dragonfly group, if the routing counts them.
+    #[inline]
+    pub(crate) fn hops_in_group(&self) -> u8 {
+        (self.trail >> Self::IN_GROUP & 3) as u8
+    }
+
+    #[inline]
+    pub(crate) fn set_hops_in_group(&mut self, hops: u8) {
+        self.trail = self.trail & !(3 << Self::IN_GROUP) | u32::from(hops) << Self::IN_GROUP;
     }
 
     #[inline]

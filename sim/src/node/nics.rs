@@ -143,7 +143,12 @@ impl<'a, E: Copy> Nics<'a, E> {
         let capacity = plan.capacity(LinkClass::Node);
         let link = Wire {
             ample: plan.ample(LinkClass::Node),
-            ..Wire::new(LinkClass::Node, settings.node_bandwidth, settings.node_latency, capacity)
+            ..Wire::new(
+                LinkClass::Node,
+                machine.bandwidth(LinkClass::Node),
+                machine.latency(LinkClass::Node),
+                capacity,
+            )
         };
         // Its class keeps it out of the node links' statistics.
         let memory =

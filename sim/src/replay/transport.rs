@@ -181,7 +181,7 @@ impl Replay<'_> {
         }
         let (_, routers, globals) = assembly.last;
         let links = [1, routers - 1 - globals, globals];
-        let (mut latency, mut pace) = (self.settings.node_latency, self.paces[0]);
+        let (mut latency, mut pace) = (self.settings.latency(LinkClass::Node), self.paces[0]);
         for ((&class, count), own) in LinkClass::ALL.iter().zip(links).zip(self.paces) {
             latency += self.plan.hop_delay(class) * count.into();
             pace = if count > 0 { pace.max(own) } else { pace };

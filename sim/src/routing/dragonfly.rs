@@ -1,11 +1,13 @@
 //! The Dragonfly's routings, and the legs that their paths are made of.
 
+mod adaptive;
 mod minimal;
 mod olm;
 mod piggyback;
 mod ugal;
 mod valiant;
 
+pub(super) use adaptive::adaptive;
 pub(super) use minimal::minimal;
 pub(super) use olm::olm;
 pub(super) use piggyback::piggyback;

@@ -132,6 +132,7 @@ fn saturation_drains_through_one_packet_buffers_and_no_flow_starves() {
             let mut settings = machine.settings.clone();
             // Thresholds are lowered to where such small buffers can reach them.
             for (key, value) in [
+                ("adaptive.bias", "0"),
                 ("ugal.bias", "0"),
                 ("olm.threshold", "0"),
                 ("war.bias", "0"),

@@ -33,7 +33,10 @@ impl Preset {
         for (key, value) in self.differences().lines().filter_map(|line| line.split_once('=')) {
             settings.set(key, value).expect("a preset is valid");
         }
+        // What a preset says of all classes of link is listed with each of them.
         settings.named.clear();
+        settings.link_bandwidth = None;
+        settings.link_latency = None;
         settings
     }
 
@@ -63,7 +66,9 @@ impl Preset {
                  switch.buffer = 32 KiB
                  packet.payload = 64 B
                  packet.header = 20 B
-                 node.overhead = 550 ns"
+                 node.overhead = 550 ns
+                 node.memory.bandwidth = 80 GB/s
+                 node.memory.rank_bandwidth = 10 GB/s"
             }
             Self::SlingshotLike => {
                 "topology.nodes_per_router = 4
@@ -77,7 +82,8 @@ impl Preset {
                  switch.latency = 350 ns
                  packet.payload = 2 KiB
                  packet.header = 60 B
-                 node.overhead = 750 ns"
+                 node.overhead = 750 ns
+                 node.memory.rank_bandwidth = 25 GB/s"
             }
             Self::EdrFatTree => {
                 "topology.kind = fat-tree
@@ -87,7 +93,9 @@ impl Preset {
                  switch.latency = 90 ns
                  switch.buffer = 128 KiB
                  packet.header = 30 B
-                 node.overhead = 450 ns"
+                 node.overhead = 450 ns
+                 node.memory.bandwidth = 120 GB/s
+                 node.memory.rank_bandwidth = 12 GB/s"
             }
             Self::HdrFatTree => {
                 "topology.kind = fat-tree

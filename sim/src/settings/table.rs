@@ -87,10 +87,14 @@ settings! {
     /// HyperX: links between two neighbours, as one number or one per dimension.
     "topology.parallel_links" parallel_links: Option<Vec<u32>> = "auto", 1 => 4096;
 
-    /// The rate of every link class that is not named.
-    "link.bandwidth" link_bandwidth: Bandwidth = "100 Gb/s", SLOWEST => FASTEST;
-    /// The latency of every link class that is not named.
-    "link.latency" link_latency: Time = "30 ns", PS => SECOND;
+    /// The rate of every link class that is not named; `auto` leaves each its own.
+    "link.bandwidth" link_bandwidth: Option<Bandwidth> = "auto", SLOWEST => FASTEST;
+    /// The latency of every link class that is not named; `auto` leaves each its own.
+    "link.latency" link_latency: Option<Time> = "auto", PS => SECOND;
+    /// A factor on the rate of every link.
+    "link.bandwidth_scale" bandwidth_scale: f64 = "1", 1e-4 => 1e4;
+    /// A factor on the latency of every link.
+    "link.latency_scale" latency_scale: f64 = "1", 0.0 => 1e4;
     /// The rate between a NIC and its router.
     "link.node.bandwidth" node_bandwidth: Bandwidth = "100 Gb/s", SLOWEST => FASTEST;
     /// The latency between a NIC and its router.
@@ -139,9 +143,9 @@ settings! {
     /// The latency of a message within a node.
     "node.memory.latency" memory_latency: Time = "100 ns", Time::ZERO => SECOND;
     /// The rate that all messages within a node share.
-    "node.memory.bandwidth" memory_bandwidth: Bandwidth = "400 Gb/s", SLOWEST => Bandwidth::INFINITE;
-    /// The rate at which one rank copies its messages within a node, one after another, unless they are eager sends.
-    "node.memory.rank_bandwidth" rank_bandwidth: Bandwidth = "inf", SLOWEST => Bandwidth::INFINITE;
+    "node.memory.bandwidth" memory_bandwidth: Bandwidth = "200 GB/s", SLOWEST => Bandwidth::INFINITE;
+    /// The rate at which one rank copies its messages within a node, one after another.
+    "node.memory.rank_bandwidth" rank_bandwidth: Bandwidth = "15 GB/s", SLOWEST => Bandwidth::INFINITE;
     /// By size, how long after an eager send within a node its rank can take in a message again.
     "node.memory.turnaround" turnaround: Costs = "[]", Time::ZERO => SECOND;
     /// The most messages that a NIC starts in a second; `auto` is no limit.
@@ -174,6 +178,8 @@ settings! {
     /// See `ideal.latency`; `inf` is allowed.
     "ideal.bandwidth" ideal_bandwidth: Option<Bandwidth> = "auto";
 
+    /// How many packets lighter a detour must be for `adaptive` to take it.
+    "adaptive.bias" adaptive_bias: f64 = "2", 0.0 => 1e6;
     /// How many packets lighter a detour must be for `ugal`, `par`, `piggyback` and `clos-ad` to take it.
     "ugal.bias" ugal_bias: f64 = "8", 0.0 => 1e6;
     /// A global link is flagged above this multiple of the mean load of its router's global links...

@@ -147,7 +147,7 @@ impl Dragonfly {
     }
 
     #[inline]
-    fn local_port(&self, from: RouterId, member: u32) -> u32 {
+    pub(crate) fn local_port(&self, from: RouterId, member: u32) -> u32 {
         self.terminals + skip(self.member(from), member)
     }
 
@@ -158,8 +158,40 @@ impl Dragonfly {
 
     /// How many of a router's global ports have a cable.
     pub(crate) fn wired_global_links(&self, router: RouterId) -> u32 {
-        let wired = self.parallel * (self.groups - 1);
+        let wired = self.global_links_of_group();
         wired.saturating_sub(self.member(router) * self.global_links).min(self.global_links)
+    }
+
+    /// The cables that leave a group.
+    #[inline]
+    pub(crate) fn global_links_of_group(&self) -> u32 {
+        self.parallel * (self.groups - 1)
+    }
+
+    /// The port towards one of the cables that leave the router's group.
+    #[inline]
+    pub(crate) fn port_towards_link(&self, router: RouterId, link: u32) -> u32 {
+        let exit = self.exit_at(link);
+        if u32::from(exit.member) == self.member(router) {
+            exit.port.into()
+        } else {
+            self.local_port(router, exit.member.into())
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_parallel_links(&self) -> bool {
+        self.parallel > 1
+    }
+
+    /// Whether `router` itself has a cable to another group.
+    pub(crate) fn has_link_to(&self, router: RouterId, group: GroupId) -> bool {
+        u32::from(self.exit(router, group, |_| 0).member) == self.member(router)
+    }
+
+    /// The router at the far end of a port that has a cable.
+    pub(crate) fn neighbour(&self, router: RouterId, port: u32) -> RouterId {
+        self.far_end(router, port).map_or(router, |far| far.router)
     }
 
     /// A link from `from`'s group to another. Among parallel links, `choose` picks one of the router's

@@ -8,6 +8,7 @@ use super::*;
 /// Between two nodes of one router.
 const NEAR: Time = Time::from_ns(30 + 100 + 30);
 const ONE_ROUTER: &str = "topology.kind=hyperx topology.widths=1 topology.nodes_per_router=2";
+const FREE_COPIES: &str = "node.memory.bandwidth=inf node.memory.rank_bandwidth=inf";
 
 /// Each of a node's `ranks` ranks puts `count` blocks to its peer on a second node, and then waits.
 fn puts(ranks: u32, count: u32, bytes: u64) -> Workload {
@@ -81,9 +82,10 @@ fn a_nics_message_rate_and_cost_are_shared_by_its_ranks() {
 
 #[test]
 fn messages_within_a_node_share_its_memory_and_use_no_link() {
-    let one = run("node.ranks=4", &streams(&[(0, 1)], 1, 50_000));
+    let words = "node.ranks=4 node.memory.bandwidth=50GB/s node.memory.rank_bandwidth=inf";
+    let one = run(words, &streams(&[(0, 1)], 1, 50_000));
     assert_eq!(one.completion_time, ns(400 + 100 + 1000 + 400));
-    let two = run("node.ranks=4", &streams(&[(0, 1), (2, 3)], 1, 50_000));
+    let two = run(words, &streams(&[(0, 1), (2, 3)], 1, 50_000));
     assert_eq!(two.completion_time, ns(400 + 100 + 2000 + 400));
     assert!(two.packets == 0 && two.links.iter().all(|link| link.bytes == Bytes(0)));
 }
@@ -154,7 +156,7 @@ fn with_the_overload_model_a_cap_at_the_knee_gains_the_overload_factor() {
 #[test]
 fn copying_costs_each_rank_its_own_time() {
     let time = |words: &str, pairs, count, bytes| {
-        let words = format!("node.ranks=4 node.memory.bandwidth=inf {words}");
+        let words = format!("node.ranks=4 {FREE_COPIES} {words}");
         run(&words, &streams(pairs, count, bytes)).completion_time
     };
     assert_eq!(
@@ -168,8 +170,8 @@ fn copying_costs_each_rank_its_own_time() {
 
 #[test]
 fn only_a_rank_that_has_just_sent_has_to_turn_around() {
-    let words = "node.ranks=2 node.memory.bandwidth=inf node.memory.turnaround=8B:3us";
-    let time = |pairs| run(words, &streams(pairs, 1, 8)).completion_time;
+    let words = format!("node.ranks=2 {FREE_COPIES} node.memory.turnaround=8B:3us");
+    let time = |pairs| run(&words, &streams(pairs, 1, 8)).completion_time;
     assert_eq!(time(&[(0, 1)]), ns(400 + 100 + 400));
     assert_eq!(time(&[(0, 1), (1, 0)]), ns(400 + 3000 + 400));
     let allreduce =

@@ -358,10 +358,10 @@ impl<E: Copy> Nics<'_, E> {
 
         nic.work.0 += state.busy_until.0 - self.now.0;
         packet.route.via = Route::DIRECT;
-        let (peer, delay) = shortcut
-            .map_or((state.peer(), self.plan.machine.settings.node_latency), |shortcut| {
-                (shortcut.take(&mut packet), shortcut.delay)
-            });
+        let (peer, delay) = shortcut.map_or(
+            (state.peer(), self.plan.machine.latency(crate::LinkClass::Node)),
+            |shortcut| (shortcut.take(&mut packet), shortcut.delay),
+        );
         self.post.send(peer, Time(start.0 + delay.0), lane, &packet);
         (state.busy_until, length)
     }

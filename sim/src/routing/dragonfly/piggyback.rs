@@ -33,7 +33,7 @@ pub(crate) fn piggyback(wiring: Arc<Dragonfly>, settings: &Settings) -> Box<dyn 
     Box::new(Piggyback {
         factor: settings.piggyback_factor,
         bias: settings.packets(settings.piggyback_bias),
-        delay: settings.local_latency,
+        delay: settings.latency(crate::LinkClass::Local),
         flags: vec![Flag::default(); (wiring.routers() * wiring.global_links) as usize],
         watched: Vec::new(),
         is_watched: vec![false; wiring.routers() as usize],

@@ -51,7 +51,8 @@ pub(crate) fn pattern_aware(wiring: Arc<FatTree>, settings: &Settings) -> Box<dy
         ratio: settings.detector_ratio,
         senders: settings.detector_senders.min(nics / 2),
         periods: settings.detector_periods,
-        delay: (settings.local_latency + settings.switch_latency) * wiring.diameter().into(),
+        delay: (settings.latency(crate::LinkClass::Local) + settings.switch_latency)
+            * wiring.diameter().into(),
         counts: vec![Count::default(); nics as usize],
         leaves: vec![Leaf::default(); wiring.leaves() as usize],
         active: Vec::new(),
