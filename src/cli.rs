@@ -65,7 +65,15 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // A usage error repeats the word that it refuses.
+        if std::env::args_os().any(|word| word.to_string_lossy().contains(char::is_control)) {
+            print::note(error.render());
+            std::process::exit(error.exit_code());
+        }
+        error.exit()
+    });
+    let result = match cli.command {
         Command::Run(args) => args.run(),
         Command::Compare(args) => args.run(),
         Command::Study(args) => args.run(),

@@ -3,13 +3,14 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use polars::prelude::DataFrame;
 use tracewind_sim::{LoadPoint, PlacementPolicy, Sweep};
 use tracewind_workload::Time;
 
 use crate::error::{Result, refuse};
 use crate::input::{Config, Grid, label, settings_file};
 use crate::results::{
-    Draft, Kind, Manifest, Output, Table, distinct, latency_columns, setting_columns, table,
+    Draft, Kind, Lock, Manifest, Output, Rows, distinct, latency_columns, setting_columns, table,
 };
 use crate::work::{Event, Listener, in_parallel, threads};
 
@@ -29,7 +30,7 @@ use crate::work::{Event, Listener, in_parallel, threads};
 ///     measure: None,
 ///     saturation: false,
 /// };
-/// let points = curve.run(None, None, &|_| ())?.points.to_frame();
+/// let points = curve.run(None, None, &|_| ())?.points;
 /// assert_eq!(points.height(), 4);
 /// # Ok::<(), tracewind::Error>(())
 /// ```
@@ -55,7 +56,7 @@ pub struct Curve {
 #[derive(Clone, Debug)]
 pub struct Curves {
     /// One row per curve and load.
-    pub points: Table,
+    pub points: DataFrame,
     /// The machines that were picked, each in a line.
     pub machines: Vec<String>,
     /// Warnings, and combinations that were left out.
@@ -85,7 +86,11 @@ impl Curve {
         if !(1..=Self::LIMIT).contains(&self.grid.size().saturating_mul(self.loads.len())) {
             refuse!("curves need from 1 to {} points in all", Self::LIMIT);
         }
-        output.map(Output::check).transpose()?;
+        if let Some(output) = output {
+            output.check()?;
+            output.spare(self.grid.files())?;
+        }
+        let lock = output.map(Output::lock).transpose()?;
         let mut left_out = Vec::new();
         let series = self.grid.expand(&mut left_out, |point| {
             let sweep = Sweep::new(&point.config.settings, &self.pattern, self.nodes)?
@@ -128,14 +133,13 @@ impl Curve {
         let warnings =
             series.iter().flat_map(|it| it.sweep.warnings()).map(|text| format!("warning: {text}"));
         let curves = Curves {
-            points: self.table(&series, &points, &saturations),
+            points: self.table(&series, &points, &saturations).to_frame(),
             machines: distinct(series.iter().map(|it| it.sweep.machine().to_string())),
             notes: distinct(left_out.into_iter().chain(warnings)),
         };
-        if let Some(output) = output {
-            let written = self.write(&curves, &series, output);
-            output.discard_work();
-            written?;
+        if let Some(lock) = lock {
+            self.write(&curves, &series, &lock)?;
+            lock.discard_work();
         }
         Ok(curves)
     }
@@ -145,7 +149,7 @@ impl Curve {
         series: &[Series],
         points: &[(usize, LoadPoint)],
         saturations: &[Option<f64>],
-    ) -> Table {
+    ) -> Rows {
         let name = |it: &Series| match label(self.grid.values(&it.picks)) {
             label if label.is_empty() => it.config.get("routing"),
             label => label,
@@ -173,8 +177,8 @@ impl Curve {
         names.beside(setting_columns(&self.grid, &settings)).beside(figures).beside(latencies)
     }
 
-    fn write(&self, curves: &Curves, series: &[Series], output: &Output) -> Result<()> {
-        let mut draft = Draft::new(output)?;
+    fn write(&self, curves: &Curves, series: &[Series], lock: &Lock) -> Result<()> {
+        let mut draft = Draft::new(lock)?;
         draft.table("curve", &curves.points)?;
         let loads = self.loads.iter().map(f64::to_string).collect::<Vec<_>>().join(",");
         let mut command =

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tracewind_parsers::{LoadError, OptionError};
 use tracewind_recorder::RecordError;
 use tracewind_sim::{RunError, SettingError, SetupError};
-use tracewind_workload::{GeneratorError, QuantityError, UnknownName};
+use tracewind_workload::{GeneratorError, OutOfMemory, QuantityError, UnknownName};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -65,6 +65,9 @@ pub enum Error {
     /// A machine that cannot be built, or cannot run the jobs.
     #[error(transparent)]
     Setup(#[from] SetupError),
+    /// Work that cannot fit in the memory that there is.
+    #[error(transparent)]
+    Memory(#[from] OutOfMemory),
     /// A replay that did not end.
     #[error(transparent)]
     Run(#[from] RunError),
@@ -99,6 +102,7 @@ impl Error {
         match self {
             Self::At(_, error) | Self::In(_, error) => error.fault(),
             Self::Load(error) if error.is_stall() => Fault::Stall,
+            Self::Load(error) if error.is_system() => Fault::System,
             Self::Run(RunError::Stall { .. } | RunError::Deadlock(_)) => Fault::Stall,
             Self::Record(error) if error.is_system() => Fault::System,
             Self::Failed(failure) => failure.fault,

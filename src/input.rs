@@ -18,4 +18,4 @@ pub(crate) use grid::{POLICIES, label};
 pub use job::{JobSpec, Source};
 pub use machine_file::machine_file;
 pub(crate) use machine_file::settings_file;
-pub(crate) use placement::Placing;
+pub(crate) use placement::{Placing, absolute};

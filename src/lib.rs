@@ -1,7 +1,7 @@
 //! Replays MPI and PGAS traces on simulated supercomputer networks, and compares policies.
 //!
 //! A [`Study`] is a workload with lists of machines and settings. Running it gives [`Results`],
-//! whose tables turn into Polars dataframes:
+//! whose tables are Polars dataframes:
 //!
 //! ```
 //! use tracewind::Study;
@@ -12,7 +12,7 @@
 //!     .vary("link.global.latency", ["500 ns"])?
 //!     .run()?;
 //!
-//! let ranking = results.summary.to_frame();
+//! let ranking = results.summary;
 //! assert_eq!(ranking.column("routing")?.str()?.get(0), Some("valiant"));
 //! println!("{}", ranking.select(["routing", "completion_time_ns", "speedup"])?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -25,6 +25,7 @@
 mod curve;
 mod error;
 mod input;
+mod memory;
 mod report;
 mod results;
 mod study;
@@ -35,7 +36,7 @@ pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
 pub use input::{Grid, JobSpec, Source};
 pub use report::write_report;
-pub use results::{Output, SCHEMA_VERSION, Table};
+pub use results::{Output, SCHEMA_VERSION};
 pub use study::{Execution, Plan, Results, Slurm, Study};
 pub use timeline::Timeline;
 pub use work::{Event, Listener};
@@ -48,6 +49,6 @@ pub use {
 #[doc(hidden)]
 pub use {
     input::{machine_file, split_list},
-    results::{check_file, save_inspection, write_file},
+    results::{check_file, json_rows, save_inspection, spare_inputs, why_no_winner, write_file},
     study::run_task,
 };

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Result, refuse};
-use crate::results::{Kind, PATH_PARTS, REPORT, Saved, write_file};
+use crate::results::{Kind, PATH_PARTS, REPORT, Saved, ids, json_rows, why_no_winner, write_file};
 
 /// The most runs that the page can show in detail. The ranking has them all.
 const DETAILED: usize = 40;
@@ -35,7 +35,7 @@ pub fn write_report(folder: &Path) -> Result<PathBuf> {
     let saved = Saved::open(folder)?;
     let mut data = match saved.manifest.kind {
         Kind::Study => study(&saved)?,
-        Kind::Curve => json!({"curve": saved.table("curve")?.to_json()}),
+        Kind::Curve => json!({"curve": json_rows(&saved.table("curve")?)}),
         Kind::Inspection => {
             refuse!("{} holds no replay, only what `inspect` wrote", folder.display())
         }
@@ -52,7 +52,7 @@ pub fn write_report(folder: &Path) -> Result<PathBuf> {
 }
 
 fn study(saved: &Saved) -> Result<Value> {
-    let (summary, runs) = (saved.table("summary")?.to_json(), saved.table("runs")?.to_json());
+    let (summary, runs) = (json_rows(&saved.table("summary")?), json_rows(&saved.table("runs")?));
     // Each case's winner and baseline come first, so that a large study has some detail for all.
     let mut entries: Vec<_> = summary.iter().collect();
     let field = |row: &Map<String, Value>, name: &str| row.get(name).cloned().unwrap_or_default();
@@ -77,7 +77,7 @@ fn study(saved: &Saved) -> Result<Value> {
         let mut detail = json!({"row": row});
         for table in &small {
             detail[table.name] = saved
-                .read(table.name, Some(table.of(run)), None, |rows| Ok(rows.to_json().into()))?;
+                .read(table.name, Some(table.of(run)), None, |rows| Ok(json_rows(&rows).into()))?;
         }
         detail["activity"] =
             saved.read("ranks", Some(ranks.of(run)), None, |ranks| activity::by_rank(&ranks))?;
@@ -102,7 +102,9 @@ fn study(saved: &Saved) -> Result<Value> {
     }
 
     let failures = runs.iter().filter(|row| field(row, "status") != "ok");
+    let cases = summary.chunk_by(|a, b| a.get("case") == b.get("case"));
     Ok(json!({
+        "noWinner": cases.map(why_no_winner).collect::<Vec<_>>(),
         "summary": summary,
         "remarks": saved.manifest.remarks,
         "pathParts": PATH_PARTS,
@@ -122,8 +124,8 @@ struct RunRows {
 impl RunRows {
     fn new(saved: &Saved, name: &'static str) -> Result<Self> {
         saved.read(name, None, Some(&["run"]), |table| {
-            let counts =
-                table.ids("run")?.chunk_by(|a, b| a == b).map(|rows| (rows[0], rows.len()));
+            let runs = ids(&table, "run")?;
+            let counts = runs.chunk_by(|a, b| a == b).map(|rows| (rows[0], rows.len()));
             Ok(Self { name, counts: counts.collect() })
         })
     }

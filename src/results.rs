@@ -6,26 +6,32 @@ mod draft;
 mod figures;
 mod file;
 mod folder;
+mod frame;
+mod lock;
 mod manifest;
 mod parquet;
+mod rows;
 mod saved;
-mod table;
 mod traffic;
+mod verdict;
 
 pub(crate) use combination::{distinct, setting_columns};
 pub(crate) use details::{Details, messages_table};
 pub(crate) use draft::Draft;
 pub(crate) use figures::{Figures, PATH_PARTS, latency_columns};
-pub(crate) use file::temporary_in;
-pub use file::{check_file, write_file};
+pub use file::{check_file, spare_inputs, write_file};
 pub use folder::Output;
-pub(crate) use folder::{DRAFTS, REPORT};
+pub(crate) use folder::{DRAFTS, REPORT, SAVED_NAME_LENGTH};
+pub use frame::json_rows;
+pub(crate) use frame::{counts, flags, ids, reals, texts};
+pub(crate) use lock::Lock;
 pub(crate) use manifest::{Kind, Manifest};
+pub(crate) use rows::{Rows, table};
 pub(crate) use saved::Saved;
-pub use table::Table;
-pub(crate) use table::table;
 pub use traffic::save_inspection;
 pub(crate) use traffic::traffic_blocks;
+pub(crate) use verdict::TIE;
+pub use verdict::why_no_winner;
 
 /// The version of the tables' layout. It rises only when a column changes its meaning or goes away.
 pub const SCHEMA_VERSION: u32 = 1;

@@ -10,8 +10,10 @@ mod remarks;
 mod replay;
 mod results;
 mod slurm;
+mod statistics;
 mod store;
 mod summary;
+mod task;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -21,7 +23,8 @@ pub use execute::Execution;
 pub use plan::Plan;
 use replay::Replay;
 pub use results::Results;
-pub use slurm::{Slurm, run_task};
+pub use slurm::Slurm;
+pub use task::run_task;
 
 use crate::error::Result;
 use crate::input::{Grid, JobSpec};

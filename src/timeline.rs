@@ -10,6 +10,7 @@ use tracewind_sim::{JobId, MessageRecord, Observer, Outcome, Progress, Span};
 use tracewind_workload::{Rank, Time};
 
 use crate::error::{Result, refuse};
+use crate::memory::available_memory;
 use crate::results::{check_file, write_file};
 use crate::study::Study;
 use crate::work::{Event, Listener, threads};
@@ -58,8 +59,10 @@ impl Timeline {
         let mut recorder =
             Recorder { view: self, listener, spans: Vec::new(), messages: Vec::new(), arrows: 0 };
         check_file(path, force)?;
-        let replay = study.only_replay(listener)?;
-        let outcome = replay.simulation()?.run(threads(self.threads), &mut recorder);
+        let replay = study.only_replay(path, listener)?;
+        replay.check_memory(available_memory())?;
+        let workloads = replay.workloads()?;
+        let outcome = replay.simulation(&workloads)?.run(threads(self.threads), &mut recorder);
         if recorder.is_full() {
             refuse!(
                 "the timeline has over {LIMIT} slices and messages; choose fewer ranks or a shorter span"

@@ -2,7 +2,9 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
+use std::time::Duration;
 
 use tracewind_workload::Time;
 
@@ -13,6 +15,13 @@ use crate::error::Result;
 pub enum Event<'a> {
     /// This workload is being read or generated.
     Loading(&'a str),
+    /// A trace that is being loaded has advanced.
+    Reading {
+        /// The bytes of its files that have been read.
+        bytes: u64,
+        /// How many there are, where that is known.
+        of: Option<u64>,
+    },
     /// A fact about the work, such as how many runs were saved already.
     Note(&'a str),
     /// The runs have advanced.
@@ -34,6 +43,21 @@ pub type Listener<'a> = &'a (dyn Fn(Event<'_>) + Sync);
 /// The threads to use: as many as asked for, or else one per core.
 pub(crate) fn threads(asked: Option<NonZeroUsize>) -> usize {
     asked.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+}
+
+/// Does `work` on this thread, while another calls `tick` ten times a second.
+pub(crate) fn with_ticks<T>(tick: impl Fn() + Sync, work: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let (_working, ended) = mpsc::channel::<()>();
+        let tick = &tick;
+        // Without a thread there is only no word of progress.
+        let _ = thread::Builder::new().spawn_scoped(scope, move || {
+            while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                tick();
+            }
+        });
+        work()
+    })
 }
 
 /// Maps `items`, starting them in order. `work` is told how many of the threads it may use itself.

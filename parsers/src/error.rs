@@ -25,6 +25,12 @@ pub enum Cause {
     /// A file cannot be read or unpacked.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    /// An archive cannot be unpacked into the temporary folder.
+    #[error(
+        "cannot unpack it into the temporary folder {folder}: {0}; set TMPDIR to a folder that has room",
+        folder = std::env::temp_dir().display()
+    )]
+    Temporary(std::io::Error),
     /// The trace breaks its format, is cut off, or passes a limit.
     #[error("{0}")]
     Malformed(String),
@@ -51,6 +57,11 @@ impl LoadError {
     /// Whether the trace was understood, but cannot complete.
     pub fn is_stall(&self) -> bool {
         matches!(self.cause(), Cause::Stall(_))
+    }
+
+    /// Whether the computer is at fault, and not the trace.
+    pub fn is_system(&self) -> bool {
+        matches!(self.cause(), Cause::Temporary(_))
     }
 
     pub(crate) fn at(place: impl fmt::Display, cause: impl Into<Cause>) -> Self {

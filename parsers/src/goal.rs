@@ -20,7 +20,7 @@ pub(crate) fn recognises(head: &[String]) -> bool {
     let mut statements = head.iter().map(|line| uncomment(line.as_bytes(), &mut in_comment).0);
     match statements.find(|statement| !statement.is_empty()) {
         Some(first) => first.starts_with(b"num_ranks"),
-        None => !head.is_empty(),
+        None => head.first().is_some_and(|line| line.starts_with('/')),
     }
 }
 
@@ -60,14 +60,15 @@ fn uncomment<'a>(mut line: &'a [u8], in_comment: &mut bool) -> (&'a [u8], &'a [u
             (line, *in_comment) = (line[end + 2..].trim_ascii_start(), false);
         }
         return match line {
-            [b'/', b'/', ..] => (&[], &[]),
+            [b'/', b'/', ..] | [b'#', ..] => (&[], &[]),
             [b'/', b'*', rest @ ..] => {
                 (line, *in_comment) = (rest, true);
                 continue;
             }
             _ => {
-                let opens = |&at: &usize| matches!(line.get(at + 1), Some(b'/' | b'*'));
-                let end = memchr::memchr_iter(b'/', line).find(opens).unwrap_or(line.len());
+                let opens =
+                    |&at: &usize| line[at] == b'#' || matches!(line.get(at + 1), Some(b'/' | b'*'));
+                let end = memchr::memchr2_iter(b'/', b'#', line).find(opens).unwrap_or(line.len());
                 (line[..end].trim_ascii_end(), &line[end..])
             }
         };

@@ -1,21 +1,26 @@
-//! A file, a folder or a tar archive, as files that can each be opened any number of times.
+//! A file, a folder or an archive, as files that can each be opened any number of times.
 
+mod archive;
+mod monitor;
 mod unpack;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::fs;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Component, Path, PathBuf};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use walkdir::WalkDir;
 
 use crate::error::LoadError;
+use archive::{Archive, plain};
+use monitor::Counted;
+pub use monitor::Monitor;
 use unpack::Allowance;
 
+/// What the name of a compressed file may end in.
+const SUFFIXES: [&str; 3] = [".gz", ".zst", ".xz"];
 /// How many bytes of a file tell its format.
 const HEAD: u64 = 8192;
 /// How far below a folder its trace may lie.
@@ -33,62 +38,38 @@ pub(crate) struct File {
     path: PathBuf,
     archive: Option<Rc<Archive>>,
     allowance: Allowance,
-}
-
-/// An unpacked tar stream. Its members are read in place, so no name of theirs reaches the disk.
-struct Archive {
-    path: PathBuf,
-    bytes: Rc<RefCell<fs::File>>,
-    /// Each member's offset and length.
-    members: BTreeMap<PathBuf, (u64, u64)>,
+    monitor: Arc<Monitor>,
 }
 
 impl Input {
     /// A pipe may never end, so it is read past its head only if that is `promising`.
-    pub(crate) fn open(path: &Path, promising: impl Fn(&[u8]) -> bool) -> Result<Self, LoadError> {
+    pub(crate) fn open(
+        path: &Path,
+        monitor: &Arc<Monitor>,
+        promising: impl Fn(&[u8]) -> bool,
+    ) -> Result<Self, LoadError> {
         let allowance = Allowance::default();
-        let on_disk = |path| File { path, archive: None, allowance: allowance.clone() };
+        let file =
+            File { path: path.to_owned(), archive: None, allowance, monitor: monitor.clone() };
         let metadata = fs::metadata(path)?;
         if metadata.is_dir() {
-            let walk = WalkDir::new(path).follow_links(true).max_depth(DEPTH).sort_by_file_name();
-            let mut files = Vec::new();
-            for entry in
-                walk.into_iter().filter_entry(|e| e.depth() == 0 || !is_hidden(e.file_name()))
-            {
-                let entry = entry.map_err(|error| error.to_string())?;
-                files.extend(entry.file_type().is_file().then(|| on_disk(entry.into_path())));
-            }
+            let files = file.within(path, DEPTH)?;
+            File::expect(&files);
             return Ok(Self::Folder(files));
         }
-        let file = on_disk(path.to_owned());
-        if metadata.is_file() && !is_tar(&file.head()?) {
+        monitor.expect(metadata.len());
+        if metadata.is_file() && !is_archive(&file.head()?) {
             return Ok(Self::File(file));
         }
 
         // A pipe or a compressed stream can be read only once, and in order.
-        let mut spool = tempfile::tempfile()?;
         let (mut stream, mut head) = (file.open()?, Vec::new());
         stream.by_ref().take(HEAD).read_to_end(&mut head)?;
-        let rest = if is_tar(&head) || promising(&head) { u64::MAX } else { 0 };
-        let length = io::copy(&mut head.as_slice().chain(stream.take(rest)), &mut spool)?;
-        if length <= metadata.len() {
-            // The archive was plain, and its members may be compressed.
-            allowance.earn(length);
-        }
-        spool.rewind()?;
-        let members = if is_tar(&head) {
-            members(&spool, length)?
-        } else {
-            BTreeMap::from([(PathBuf::new(), (0, length))])
-        };
-        let bytes = Rc::new(RefCell::new(spool));
-        let archive = Rc::new(Archive { path: path.to_owned(), bytes, members });
-        let member = |path: &PathBuf| File {
-            path: path.clone(),
-            archive: Some(archive.clone()),
-            allowance: allowance.clone(),
-        };
-        let mut files: Vec<File> = archive.members.keys().map(member).collect();
+        let rest = if is_archive(&head) || promising(&head) { u64::MAX } else { 0 };
+        let archive = Rc::new(Archive::spool(path, &head, stream.take(rest), &file.allowance)?);
+        monitor.expect(archive.length);
+        let mut files =
+            File { archive: Some(archive), ..file }.within(Path::new(""), usize::MAX)?;
         Ok(if files.len() == 1 { Self::File(files.remove(0)) } else { Self::Folder(files) })
     }
 }
@@ -97,73 +78,92 @@ fn is_hidden(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
 }
 
-pub(crate) fn is_tar(head: &[u8]) -> bool {
-    head.get(257..262) == Some(b"ustar")
-}
-
-fn members(tar: &fs::File, length: u64) -> io::Result<BTreeMap<PathBuf, (u64, u64)>> {
-    let mut members = BTreeMap::new();
-    let mut end = 0;
-    for entry in tar::Archive::new(tar).entries_with_seek()? {
-        let entry = entry?;
-        let mut span = (entry.raw_file_position(), entry.size());
-        end = span.0.saturating_add(span.1);
-        let kind = entry.header().entry_type();
-        if kind.is_hard_link() {
-            let original = entry.link_name()?.and_then(|name| members.get(&plain(&name)).copied());
-            span = original.unwrap_or(span);
-        }
-        let path = plain(&entry.path()?);
-        if (kind.is_file() || kind.is_hard_link()) && !path.iter().any(is_hidden) {
-            members.insert(path, span);
-        }
-    }
-    // An archive that is cut between two members lacks only its closing blocks.
-    if length.saturating_sub(end) < 512 {
-        return Err(io::Error::other("the archive is cut off"));
-    }
-    Ok(members)
-}
-
-/// The path without any root, `.` or `..`.
-fn plain(path: &Path) -> PathBuf {
-    path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
+pub(crate) fn is_archive(head: &[u8]) -> bool {
+    archive::is_tar(head) || archive::is_zip(head)
 }
 
 impl File {
+    /// The files in a folder on this one's disk or in its archive. A link that leads nowhere is among
+    /// them: it matters only if it is part of the trace, and then fails to open.
+    fn within(&self, folder: &Path, depth: usize) -> Result<Vec<Self>, LoadError> {
+        let at = |path| Self { path, ..self.clone() };
+        if let Some(archive) = &self.archive {
+            let is_within = |path: &&PathBuf| {
+                let below = path.strip_prefix(folder);
+                below.is_ok_and(|it| it.iter().count() <= depth && !it.iter().any(is_hidden))
+            };
+            return Ok(archive.members.keys().filter(is_within).cloned().map(at).collect());
+        }
+        let top = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+        let walk = WalkDir::new(top).follow_links(true).max_depth(depth).sort_by_file_name();
+        let mut files = Vec::new();
+        for entry in walk.into_iter().filter_entry(|e| e.depth() == 0 || !is_hidden(e.file_name()))
+        {
+            let path = match &entry {
+                Ok(entry) => entry.file_type().is_file().then(|| entry.path()),
+                Err(error) if error.loop_ancestor().is_some() => None,
+                Err(error) if error.path().is_some_and(Path::is_symlink) => error.path(),
+                Err(error) => return Err(error.to_string().into()),
+            };
+            files.extend(path.map(|path| at(folder.join(path.strip_prefix(top).unwrap_or(path)))));
+        }
+        Ok(files)
+    }
+
+    /// The files in this one's folder, with itself, or none if that cannot be listed.
+    pub(crate) fn siblings(&self) -> Vec<Self> {
+        self.within(self.folder(), 1).unwrap_or_default()
+    }
+
+    /// Tells the monitor that these files are about to be read.
+    pub(crate) fn expect(files: &[Self]) {
+        let length = |file: &Self| match &file.archive {
+            Some(archive) => archive.find(&file.path).map(|(_, length)| length),
+            None => fs::metadata(&file.path).ok().map(|metadata| metadata.len()),
+        };
+        files
+            .first()
+            .into_iter()
+            .for_each(|first| first.monitor.expect(files.iter().filter_map(length).sum()));
+    }
+
     /// The bytes, decompressed.
     pub(crate) fn open(&self) -> Result<Box<dyn Read>, LoadError> {
+        self.monitor.note(self.archive.as_ref().map_or(&self.path, |archive| &archive.path));
+        self.reader(self.monitor.clone())
+    }
+
+    fn reader(&self, monitor: Arc<Monitor>) -> Result<Box<dyn Read>, LoadError> {
         let reader = match &self.archive {
-            None => fs::File::open(&self.path).and_then(|file| self.allowance.unpack(file, true)),
-            Some(archive) => {
-                let (offset, length) = archive.members[&self.path];
-                let member = Member { bytes: archive.bytes.clone(), offset };
-                self.allowance.unpack(member.take(length), false)
-            }
+            None => fs::File::open(&self.path)
+                .and_then(|it| self.allowance.unpack(Counted(it, monitor), true)),
+            Some(archive) => archive
+                .open(&self.path)
+                .and_then(|it| self.allowance.unpack(Counted(it, monitor), false)),
         };
         reader.map_err(|error| LoadError::at(self, error))
     }
 
     /// The first bytes.
     pub(crate) fn head(&self) -> Result<Vec<u8>, LoadError> {
-        self.read(HEAD)
+        self.read(self.reader(Arc::default())?.take(HEAD))
     }
 
     /// All the bytes.
     pub(crate) fn bytes(&self) -> Result<Vec<u8>, LoadError> {
-        self.read(u64::MAX)
+        self.read(self.open()?)
     }
 
-    fn read(&self, limit: u64) -> Result<Vec<u8>, LoadError> {
+    fn read(&self, mut reader: impl Read) -> Result<Vec<u8>, LoadError> {
         let mut bytes = Vec::with_capacity(HEAD as usize);
-        let read = self.open()?.take(limit).read_to_end(&mut bytes);
+        let read = reader.read_to_end(&mut bytes);
         read.map(|_| bytes).map_err(|error| LoadError::at(self, error))
     }
 
-    /// The name without its folder, and without `.gz` or `.zst`.
+    /// The name without its folder, and without the suffix of a compressed file.
     pub(crate) fn name(&self) -> Arc<str> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name).into()
+        SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name).into()
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -188,12 +188,12 @@ impl File {
     }
 
     fn at(&self, path: &Path) -> Option<Self> {
-        ["", ".gz", ".zst"].into_iter().find_map(|suffix| {
+        [""].into_iter().chain(SUFFIXES).find_map(|suffix| {
             let mut path = path.to_owned();
             path.as_mut_os_string().push(suffix);
             let exists = match &self.archive {
                 None => path.is_file(),
-                Some(archive) => archive.members.contains_key(&path),
+                Some(archive) => archive.find(&path).is_some(),
             };
             exists.then(|| Self { path, ..self.clone() })
         })
@@ -207,21 +207,5 @@ impl fmt::Display for File {
             Some(archive) => archive.path.join(&self.path).display().fmt(f),
             None => self.path.display().fmt(f),
         }
-    }
-}
-
-/// Reads an archive from a position of its own.
-struct Member {
-    bytes: Rc<RefCell<fs::File>>,
-    offset: u64,
-}
-
-impl Read for Member {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.bytes.borrow_mut();
-        file.seek(SeekFrom::Start(self.offset))?;
-        let count = file.read(buffer)?;
-        self.offset += count as u64;
-        Ok(count)
     }
 }

@@ -25,23 +25,35 @@ mod text;
 mod vef;
 
 use std::path::Path;
+use std::sync::Arc;
 
 pub use error::{Cause, LoadError};
 pub use format::Format;
+pub use input::Monitor;
 pub use native::save;
 pub use options::{GapRule, LoadOptions, OptionError, SimgridSyntax};
 use tracewind_workload::{Builder, Workload};
 
-/// Loads the trace in a file, a folder or a tar archive, each plain or packed with gzip or zstd.
+/// Loads the trace in a file, a folder, or a tar or zip archive, each plain or packed with gzip, zstd or xz.
 ///
 /// Every receive is bound to its send. A cycle of waits may show only in [`Workload::check`].
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
-    read(path, options).map_err(|error| error.within(path.display()))
+    load_monitored(path, options, &Arc::default())
 }
 
-fn read(path: &Path, options: &LoadOptions) -> Result<Workload, LoadError> {
+/// The same as [`load`], while a monitor follows.
+pub fn load_monitored(
+    path: &Path,
+    options: &LoadOptions,
+    monitor: &Arc<Monitor>,
+) -> Result<Workload, LoadError> {
+    read(path, options, monitor).map_err(|error| error.within(path.display()))
+}
+
+fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Workload, LoadError> {
     let promising = |head: &[u8]| options.format.is_some() || recognise::begins_trace(head);
-    let (format, files) = recognise::find(input::Input::open(path, promising)?, options.format)?;
+    let (format, files) =
+        recognise::find(input::Input::open(path, monitor, promising)?, options.format)?;
     let mut job = Builder::new(0);
     job.format(format.name(), matches!(format, Format::Dumpi | Format::Otf2 | Format::Recorder));
     job.lenient(options.lenient);

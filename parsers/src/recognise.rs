@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::error::LoadError;
 use crate::format::Format;
-use crate::input::{File, Input, is_tar};
+use crate::input::{File, Input, is_archive};
 use crate::text::{excerpt, first_lines};
 use crate::{dumpi, gasnet, goal, native, otf2, recorder, simgrid, vef};
 
@@ -39,8 +39,8 @@ pub(crate) fn find(input: Input, wanted: Option<Format>) -> Result<(Format, Vec<
         }
     }
     let Some(&(format, ..)) = found.first() else {
-        let is_archive = |(file, _): &&(File, _)| file.head().is_ok_and(|head| is_tar(&head));
-        if let Some((archive, _)) = strays.iter().find(is_archive) {
+        let is_packed = |(file, _): &&(File, _)| file.head().is_ok_and(|head| is_archive(&head));
+        if let Some((archive, _)) = strays.iter().find(is_packed) {
             return Err(
                 format!("it holds no trace but in archives, such as {archive}; name one").into()
             );
@@ -65,9 +65,17 @@ pub(crate) fn find(input: Input, wanted: Option<Format>) -> Result<(Format, Vec<
     // An empty or damaged rank file would otherwise pass for a stray, and its rank would vanish.
     let parts = found.iter().filter(|(_, role, _)| *role == Role::Part);
     let patterns: BTreeSet<_> = parts.map(|(.., file)| pattern(file)).collect();
-    if let Some((file, error)) =
-        strays.into_iter().find(|(file, _)| patterns.contains(&pattern(file)))
-    {
+    let mut lost = strays.into_iter().filter(|(file, _)| {
+        let (folder, name) = pattern(file);
+        let unpacked = [".bz", ".z", ".zip", ".lz", ".lzma", ".Z", ".tar", ".tgz", ".br"]
+            .map(|it| name.strip_suffix(it));
+        let names = unpacked.into_iter().flatten().chain([&*name]);
+        let is_found = |whole: &str| found.iter().any(|(.., it)| *it.name() == *whole);
+        // A packed copy beside the file itself does no harm.
+        names.into_iter().any(|name| patterns.contains(&(folder.clone(), name.to_owned())))
+            && !file.name().rsplit_once('.').is_some_and(|(whole, _)| is_found(whole))
+    });
+    if let Some((file, error)) = lost.next() {
         return Err(error.unwrap_or_else(|| unknown(&file)));
     }
     Ok((format, found.into_iter().map(|(.., file)| file).collect()))
@@ -80,7 +88,7 @@ fn pattern(file: &File) -> (std::path::PathBuf, String) {
 
 fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
     let head = file.head()?;
-    let is_index = || !is_tar(&head) && simgrid::recognises_index(file, &first_lines(&head));
+    let is_index = || !is_archive(&head) && simgrid::recognises_index(file, &first_lines(&head));
     Ok(recognise_head(&head).or_else(|| is_index().then_some((Format::Simgrid, Role::Whole))))
 }
 
@@ -91,7 +99,7 @@ pub(crate) fn begins_trace(head: &[u8]) -> bool {
 
 fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
     let text = first_lines(head);
-    if is_tar(head) {
+    if is_archive(head) {
         None
     } else if native::recognises(head) {
         Some((Format::Native, Role::Whole))
@@ -119,9 +127,10 @@ fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
 fn unknown(file: &File) -> LoadError {
     let head = file.head().unwrap_or_default();
     let cause: String = match (&head[..], first_lines(&head).first()) {
-        ([0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..], _) => {
-            "it is packed with xz, bzip2 or zip; unpack it, or use gzip or zstd".into()
+        ([b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, 0xaf, ..], _) => {
+            "it is packed with bzip2 or 7-Zip; unpack it, or use gzip, zstd, xz or zip".into()
         }
+        _ if is_archive(&head) => "it is an archive among the files of a trace; unpack it".into(),
         (_, None) => "the file is empty".into(),
         (_, Some(line)) if line.starts_with("version https://git-lfs") => {
             "it is a Git LFS pointer; fetch the trace with `git lfs pull`".into()

@@ -2,6 +2,7 @@
 
 mod action;
 mod collectives;
+mod files;
 mod requests;
 mod verb;
 
@@ -14,6 +15,7 @@ use crate::input::File;
 use crate::options::{LoadOptions, SimgridSyntax};
 use crate::text::{Fields, Lines, excerpt, first_lines, u32};
 use action::Action;
+pub(crate) use files::{recognises, recognises_index};
 use verb::Verb;
 
 const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
@@ -23,21 +25,6 @@ const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators
 const LOST_HALVES: &str = "SimGrid records no tags for a sendRecv, and no line at all if one of its \
     peers is the null process. `trace.lenient=true` drops the halves that are left over.";
 
-pub(crate) fn recognises(head: &[String]) -> bool {
-    let mut lines = head.iter().filter(|line| !line.starts_with('#')).map(|line| {
-        let mut fields = Fields(line.as_bytes());
-        fields.natural::<u64>("").ok().and_then(|_| fields.word("").ok())
-    });
-    let mut verbs = lines.by_ref().map_while(|verb| verb);
-    verbs.any(|verb| Verb::named(verb).is_some())
-}
-
-/// Whether `file` lists the files of a trace.
-pub(crate) fn recognises_index(file: &File, head: &[String]) -> bool {
-    let mut named = head.iter().take(4).filter_map(|line| file.refer(line));
-    named.any(|file| file.head().is_ok_and(|head| recognises(&first_lines(&head))))
-}
-
 pub(crate) fn read(
     files: &[File],
     job: Builder,
@@ -46,7 +33,7 @@ pub(crate) fn read(
     let listed;
     let files = match files {
         [index] if recognises_index(index, &first_lines(&index.head()?)) => {
-            listed = list(index)?;
+            listed = files::list(index)?;
             &listed
         }
         _ => files,
@@ -68,22 +55,6 @@ pub(crate) fn read(
         Cause::Stall(_) if reader.losses.tags => error.hint(LOST_HALVES),
         _ => error,
     })
-}
-
-fn list(index: &File) -> Result<Vec<File>, LoadError> {
-    let mut lines = Lines::open(index)?;
-    let mut files = Vec::new();
-    let mut names = ahash::AHashSet::new();
-    while let Some((_, line)) = lines.next()? {
-        let name = String::from_utf8_lossy(line).into_owned();
-        // SimGrid's one-file mode lists the same file for every rank.
-        if !name.starts_with('#') && names.insert(name.clone()) {
-            let missing =
-                || lines.error(format!("the rank file `{}` is missing", name.escape_debug()));
-            files.push(index.refer(&name).ok_or_else(missing)?);
-        }
-    }
-    Ok(files)
 }
 
 struct Reader<'a> {
@@ -116,20 +87,28 @@ struct Process {
 impl Reader<'_> {
     fn read(&mut self, lenient: bool) -> Result<Workload, LoadError> {
         for (at, file) in self.files.iter().enumerate() {
-            let (mut lines, name) = (Lines::open(file)?, file.name());
+            let (mut lines, name) = (Lines::without_comments(file)?, file.name());
             let mut is_empty = true;
             while let Some((number, line)) = lines.next()? {
-                if line[0] != b'#' {
-                    is_empty = false;
-                    self.line(at, &name, number, Fields(line))
-                        .map_err(|cause| lines.error(cause))?;
-                    self.job.status()?;
-                }
+                is_empty = false;
+                self.line(at, &name, number, Fields(line)).map_err(|cause| lines.error(cause))?;
+                self.job.status()?;
             }
             if is_empty {
                 return Err(LoadError::at(file, "the file holds no action"));
             }
         }
+        let has = |rank: u32| self.ranks.get(rank as usize).is_some_and(|it| it.file.is_some());
+        if let Some((rank, file)) = files::left_out(self.files, has) {
+            let cause = format!("rank {rank} is left out, though {file} lies beside the others");
+            return Err(LoadError::from(cause).hint(
+                "Give the whole index or the folder, and not one rank's file or an index that is cut off.",
+            ));
+        }
+        self.job.assume(
+            "the trace has a single rank, and no others lie beside it",
+            (self.ranks.len() == 1).into(),
+        );
         let is_cut = |process: &Process| process.initialised && !process.finalised;
         let cuts = self.ranks.iter().filter(|process| is_cut(process)).count();
         self.job.assume("lenient: ranks without `finalize` end early", cuts as u64);
@@ -262,7 +241,7 @@ impl Reader<'_> {
 /// Looks through all lines until `visit` finds something. Errors are left for the real reading.
 fn survey<T>(files: &[File], mut visit: impl FnMut(u32, Fields) -> Option<T>) -> Option<T> {
     files.iter().find_map(|file| {
-        let mut lines = Lines::open(file).ok()?;
+        let mut lines = Lines::without_comments(file).ok()?;
         loop {
             let mut fields = Fields(lines.next().ok()??.1);
             if let Some(rank) = fields.try_take(u32)

@@ -57,7 +57,25 @@ pub(crate) fn first_lines(head: &[u8]) -> Vec<String> {
     let _cannot_fail_in_memory = decode(head).read_to_end(&mut bytes);
     let text = String::from_utf8_lossy(&bytes);
     let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-    lines.take(200).map(|line| line.replace('\t', " ")).collect()
+    lines.map(|line| line.replace('\t', " ")).collect()
+}
+
+/// The line up to a `#` or `//`. Within a word, as in a file's name, these begin no comment.
+pub(crate) fn uncommented(line: &[u8]) -> &[u8] {
+    let is_blank = |at: usize| line.get(at).is_none_or(u8::is_ascii_whitespace);
+    let begins = |&at: &usize| match line[at..] {
+        [b'#', ..] => is_blank(at.wrapping_sub(1)) || is_blank(at + 1),
+        [b'/', b'/', ..] => is_blank(at.wrapping_sub(1)),
+        _ => false,
+    };
+    &line[..memchr::memchr2_iter(b'#', b'/', line).find(begins).unwrap_or(line.len())]
+}
+
+/// The lines of a file's head that are more than a comment, without it.
+pub(crate) fn statements(head: &[String]) -> impl Iterator<Item = &str> {
+    head.iter()
+        .map(|line| line[..uncommented(line.as_bytes()).len()].trim_end())
+        .filter(|line| !line.is_empty())
 }
 
 /// Streams the lines of a file that are not blank, trimmed, and with tabs as spaces.
@@ -70,6 +88,9 @@ pub(crate) struct Lines<'a> {
     number: u32,
     at_end: bool,
     after_return: bool,
+    has_comments: bool,
+    /// Whether the buffer may hold a comment. Most never do, and their lines need no search.
+    may_hold_comment: bool,
 }
 
 impl<'a> Lines<'a> {
@@ -83,7 +104,14 @@ impl<'a> Lines<'a> {
             number: 0,
             at_end: false,
             after_return: false,
+            has_comments: false,
+            may_hold_comment: false,
         })
+    }
+
+    /// The same, with the lines [`uncommented`].
+    pub(crate) fn without_comments(file: &'a File) -> Result<Self, LoadError> {
+        Ok(Self { has_comments: true, ..Self::open(file)? })
     }
 
     /// The next line, with its number.
@@ -105,6 +133,11 @@ impl<'a> Lines<'a> {
             let ends_crlf = self.after_return && stop == start && ending == Some(b'\n');
             self.after_return = ending == Some(b'\r');
             self.number = self.number.saturating_add(u32::from(!ends_crlf));
+            let stop = if self.may_hold_comment {
+                start + uncommented(&self.buffer[start..stop]).len()
+            } else {
+                stop
+            };
             if self.buffer[start..stop].iter().any(|byte| !byte.is_ascii_whitespace()) {
                 return Ok(Some((self.number, self.buffer[start..stop].trim_ascii())));
             }
@@ -142,6 +175,8 @@ impl<'a> Lines<'a> {
             self.end += count;
             self.at_end = count == 0;
         }
+        self.may_hold_comment =
+            self.has_comments && memchr::memchr2(b'#', b'/', &self.buffer[..self.end]).is_some();
         Ok(())
     }
 

@@ -18,11 +18,11 @@ use tracewind_workload::{
 
 use crate::error::{LoadError, Parsed};
 use crate::input::File;
-use crate::text::{Fields, Lines, u64};
+use crate::text::{Fields, Lines, statements, u64};
 use messages::Messages;
 
 pub(crate) fn recognises(head: &[String]) -> bool {
-    head.first().is_some_and(|line| Fields(line.as_bytes()).try_take(magic()).is_some())
+    statements(head).next().is_some_and(|line| Fields(line.as_bytes()).try_take(magic()).is_some())
 }
 
 fn magic<'a>() -> impl Parser<&'a [u8], Output = &'a [u8], Error = ()> {
@@ -30,7 +30,7 @@ fn magic<'a>() -> impl Parser<&'a [u8], Output = &'a [u8], Error = ()> {
 }
 
 pub(crate) fn read(file: &File, job: Builder) -> Result<Workload, LoadError> {
-    let mut lines = Lines::open(file)?;
+    let mut lines = Lines::without_comments(file)?;
     let header = lines.next()?.map_or(Err("the file is empty".into()), |(_, line)| header(line));
     let (tasks, stated, tick) = header.map_err(|cause| lines.error(cause))?;
     let mut reader = Reader { job, tick, ..Reader::default() };

@@ -40,6 +40,11 @@ struct Key {
 }
 
 impl Settings {
+    /// How the algorithms of collectives are chosen.
+    pub fn algorithms(&self) -> tracewind_workload::Algorithms {
+        self.algorithms
+    }
+
     /// Every key with its description, in the order in which to list them.
     pub fn keys() -> impl Iterator<Item = (&'static str, &'static str)> {
         KEYS.iter().map(|key| (key.name, key.description)).chain(Algorithms::keys())

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tracewind::{Result, check_file, write_file};
+use tracewind::{Result, write_file};
 
 use super::print;
 use super::record::Job;
@@ -28,7 +28,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        self.out.iter().try_for_each(|out| check_file(out, self.force))?;
+        self.out.iter().try_for_each(|out| self.job.check_output(out, self.force))?;
         let machine = self.job.launch().calibrate()?.to_string();
         let Some(out) = self.out else { return print::out(machine.trim_end()) };
         write_file(&out, |file| file.write_all(machine.as_bytes()))?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tracewind::{Result, check_file, parsers, write_file};
+use tracewind::{Result, check_file, parsers, spare_inputs, write_file};
 
 use super::options::Input;
 use super::print;
@@ -26,7 +26,8 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         check_file(&self.out, self.force)?;
-        let workload = self.input.load()?;
+        let (workload, inputs) = self.input.load()?;
+        spare_inputs([&self.out], inputs)?;
         write_file(&self.out, |file| parsers::save(&workload, file))?;
         print::note(format_args!("Wrote {}", self.out.display()));
         Ok(())

@@ -1,7 +1,7 @@
 //! `tracewind curve`
 
 use tracewind::workload::Time;
-use tracewind::{Curve, Error, Result};
+use tracewind::{Curve, Error, Result, json_rows};
 
 use super::options::{Choices, Destination, Threads};
 use super::print::{self, decimal, percent, text, time};
@@ -57,7 +57,7 @@ impl Args {
             progress::shown(|listener| curve.run(self.threads.threads, output.as_ref(), listener))?;
         curves.notes.iter().for_each(print::note);
         self.destination.finish()?;
-        let rows = curves.points.to_json();
+        let rows = json_rows(&curves.points);
         if self.destination.json {
             return print::json(rows);
         }

@@ -32,13 +32,15 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let output = self.out.map(|folder| Output { folder, force: self.force });
         output.iter().try_for_each(Output::check)?;
-        let workload = self.input.load()?;
+        let (workload, inputs) = self.input.load()?;
+        output.iter().try_for_each(|output| output.spare(&inputs))?;
         let stall = workload.check().err();
         let mut summary =
             serde_json::to_value(workload.summary()).expect("a summary is plain data");
         summary["can_complete"] = stall.is_none().into();
         if let Some(output) = output {
-            save_inspection(&self.input.workload, &workload, &format!("{summary:#}\n"), &output)?;
+            let (algorithms, counts) = (self.input.algorithms()?, format!("{summary:#}\n"));
+            save_inspection(&self.input.workload, &workload, &algorithms, &counts, &output)?;
             print::note(format_args!("Wrote the traffic matrix to {}", output.folder.display()));
         }
         if self.json { print::json(summary) } else { describe(&summary) }?;
@@ -60,7 +62,7 @@ fn describe(summary: &Value) -> Result<()> {
         ("messages", with_bytes("p2p_messages", "p2p_bytes")),
         ("puts", with_bytes("puts", "put_bytes")),
         ("gets", with_bytes("gets", "get_bytes")),
-        ("collectives", count(&summary["collectives"])),
+        ("collectives", with_bytes("collectives", "collective_bytes")),
         ("compute per rank", format!("least {least}, mean {mean}, most {most}")),
         ("imbalance", format!("{} (most over mean)", decimal(&compute["imbalance"]))),
         (
@@ -87,9 +89,14 @@ fn describe(summary: &Value) -> Result<()> {
         let range = format!("{} to {} B", count(&class["min_bytes"]), count(&class["max_bytes"]));
         vec![range, count(&class["messages"]), size(&class["bytes"])]
     });
+    let kinds = summary["collective_bytes_by_kind"].as_object().into_iter().flatten();
     let sections = [
         ("Operations", counts("operation_mix")),
         ("Messages by size", sizes.collect()),
+        (
+            "Bytes of collectives",
+            kinds.map(|(kind, bytes)| vec![kind.clone(), size(bytes)]).collect(),
+        ),
         ("Assumed", counts("assumed")),
         ("Ignored", counts("ignored")),
     ];

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use tracewind::workload::Workload;
+use tracewind::workload::{Algorithms, Workload};
 use tracewind::{
     Error, Event, Grid, JobSpec, Output, Result, Source, Study, split_list, write_report,
 };
@@ -20,11 +20,16 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub(super) fn load(&self) -> Result<Workload> {
+    pub(super) fn algorithms(&self) -> Result<Algorithms> {
+        Ok(self.overrides.after(&[])?.only()?.0.algorithms())
+    }
+
+    /// The workload, and the files that were read.
+    pub(super) fn load(&self) -> Result<(Workload, Vec<PathBuf>)> {
         let (_, options) = self.overrides.after(&[])?.only()?;
         progress::shown(|listener| {
             listener(Event::Loading(&self.workload));
-            Source::new(&self.workload, Path::new("")).load(&options)
+            Source::new(&self.workload, Path::new("")).load_watched(&options, listener)
         })
     }
 }
@@ -34,7 +39,7 @@ impl Input {
 pub(super) struct Jobs {
     /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
     ///
-    /// Any job may end in @start=TIME, @placement=NAME|FILE and @name=TEXT.
+    /// Any job may end in @start=TIME, @placement=NAME|FILE and @name=TEXT. Write @@ for an @ in a path or a name.
     workload: String,
     /// Another job on the same machine; repeatable
     #[arg(long, value_name = "WORKLOAD")]

@@ -11,9 +11,22 @@ use tracewind::{Error, Result};
 /// A row of a result table.
 pub(super) type Row = Map<String, Value>;
 
+/// The text with the control characters that a name may hold spelt out, as JSON spells them.
+pub(super) fn harmless(text: impl Display) -> String {
+    let mut shown = String::new();
+    for letter in text.to_string().chars() {
+        match letter {
+            '\n' | '\t' => shown.push(letter),
+            _ if letter.is_control() => shown += &format!("\\u{:04x}", u32::from(letter)),
+            _ => shown.push(letter),
+        }
+    }
+    shown
+}
+
 /// Prints a result. A reader such as `head` may leave early, and the exit code still tells how the work went.
 pub(super) fn out(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout().lock(), "{text}") {
+    match writeln!(io::stdout().lock(), "{}", harmless(text)) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::Write("the output".into(), error))
         }
@@ -27,7 +40,7 @@ pub(super) fn json(value: impl Into<Value>) -> Result<()> {
 
 /// Prints progress or a warning. It is no reason to stop that nobody listens.
 pub(super) fn note(text: impl Display) {
-    let _ = writeln!(io::stderr().lock(), "{text}");
+    let _ = writeln!(io::stderr().lock(), "{}", harmless(text));
 }
 
 /// Lines up rows. The first `words` columns hold words and go to the left; the others hold numbers.
@@ -62,7 +75,7 @@ pub(super) fn table(words: usize, rows: &[Row], wanted: &[Column]) -> String {
 pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => text.clone(),
+        Value::String(text) => harmless(text).replace('\n', "\\n").replace('\t', "\\t"),
         value => value.to_string(),
     }
 }

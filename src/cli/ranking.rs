@@ -1,13 +1,13 @@
 //! Prints a summary: for each case, the outcomes from fastest to slowest, and why.
 
-use tracewind::{Result, Results};
+use tracewind::{Result, Results, json_rows, why_no_winner};
 
 use super::print::{self, Row, decimal, percent, text, time};
 
 /// `against_baseline` adds speed-ups, which with one seed and no named baseline would only repeat the ratios.
 pub(super) fn print(results: &Results, machines: &[String], against_baseline: bool) -> Result<()> {
     machines.iter().try_for_each(|machine| print::out(format_args!("Machine: {machine}")))?;
-    let rows = results.summary.to_json();
+    let rows = json_rows(&results.summary);
     let shared = results.jobs.height() > results.runs.height() - results.failures.len();
     for (rows, remarks) in rows.chunk_by(|a, b| a["case"] == b["case"]).zip(&results.remarks) {
         let seeds = rows.iter().filter_map(|row| row["seeds"].as_u64()).max().unwrap_or_default();
@@ -20,11 +20,12 @@ pub(super) fn print(results: &Results, machines: &[String], against_baseline: bo
 
         let when = |wanted: bool, cell: String| if wanted { cell } else { String::new() };
         let against = format!("speed-up on {}", text(&rows[0]["baseline"]));
+        let has_winner = why_no_winner(rows).is_none();
         print::out(print::table(
-            2,
+            1 + usize::from(has_winner),
             rows,
             &[
-                ("#", &|row| text(&row["place"])),
+                ("#", &|row| when(has_winner, text(&row["place"]))),
                 ("", &|row| text(&row["label"])),
                 ("nodes", &|row| when(machines.len() > 1, text(&row["nodes"]))),
                 ("time", &|row| time(&row["completion_time_ns"])),

@@ -8,7 +8,7 @@ use std::process::{ExitCode, ExitStatus};
 use tracewind::parsers::{self, Cause, LoadOptions};
 use tracewind::recorder::{Clock, Launch};
 use tracewind::workload::Workload;
-use tracewind::{Error, Failure, Fault, Result, check_file, write_file};
+use tracewind::{Error, Failure, Fault, Result, check_file, spare_inputs, write_file};
 
 use super::print;
 
@@ -49,6 +49,12 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// Refuses a file that cannot be written, or that the command names: its program, or that program's input.
+    pub(super) fn check_output(&self, out: &Path, force: bool) -> Result<()> {
+        spare_inputs([out], self.command.iter().map(Path::new).chain(self.cc.as_deref()))?;
+        check_file(out, force)
+    }
+
     pub(super) fn launch(self) -> Launch {
         let launch = Launch::new(&self.command[0], &self.command[1..]);
         self.cc.into_iter().fold(launch, Launch::compiler)
@@ -57,7 +63,7 @@ impl Job {
 
 impl Args {
     pub(super) fn run(self) -> Result<ExitCode> {
-        check_file(&self.out, self.force)?;
+        self.job.check_output(&self.out, self.force)?;
         let mut logs = match &self.logs {
             Some(folder) => tempfile::Builder::new()
                 .prefix(folder.file_name().unwrap_or_default())

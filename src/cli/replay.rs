@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tracewind::workload::Bytes;
-use tracewind::{Execution, Failure, Result, Results, Study};
+use tracewind::{Execution, Failure, Result, Results, Study, json_rows};
 
 use super::options::{Destination, Threads};
 use super::print::{self, Row, count, size, text};
@@ -25,7 +25,7 @@ pub(super) struct Replays {
     dry_run: bool,
     #[command(flatten)]
     threads: Threads,
-    /// The memory that runs in progress may take together, such as "16 GiB" [default: most of what is free]
+    /// The memory that runs in progress may take together, such as "16 GiB" [default: what is free]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Bytes>,
 }
@@ -35,7 +35,7 @@ impl Replays {
     pub(super) fn rank(&self, study: &Study, on_slurm: bool, against_baseline: bool) -> Result<()> {
         self.carry_out(study, on_slurm, |results, machines| {
             if self.destination.json {
-                return print::json(results.runs.to_json());
+                return print::json(json_rows(&results.runs));
             }
             ranking::print(results, machines, against_baseline)
         })
@@ -54,7 +54,7 @@ impl Replays {
         let plan = progress::shown(|listener| study.plan(listener))?;
         plan.notes().iter().for_each(print::note);
         if self.dry_run {
-            let estimates = plan.estimates().to_json();
+            let estimates = json_rows(&plan.estimates());
             self.list(&estimates)?;
             return verdict(&plan.failures(), estimates.len());
         }

@@ -1,6 +1,6 @@
 //! `tracewind run`
 
-use tracewind::{Result, Results};
+use tracewind::{Result, Results, json_rows};
 
 use super::options::{Choices, Jobs};
 use super::print::{self, Row, count, decimal, percent, text, time};
@@ -27,7 +27,7 @@ impl Args {
         let study = self.jobs.study(&self.choices)?;
         study.grid.check_single()?;
         self.replays.carry_out(&study, false, |results, _| {
-            let row = results.runs.to_json().swap_remove(0);
+            let row = json_rows(&results.runs).swap_remove(0);
             if self.replays.destination.json { print::json(row) } else { describe(&row, results) }
         })
     }
@@ -78,7 +78,7 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
     if results.jobs.height() > 1 {
         let jobs = print::table(
             2,
-            &results.jobs.to_json(),
+            &json_rows(&results.jobs),
             &[
                 ("job", &|job| {
                     text(&job["name"])

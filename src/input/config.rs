@@ -1,6 +1,6 @@
 //! Everything that `--set` can change, in one value.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tracewind_parsers::LoadOptions;
 use tracewind_sim::Settings;
@@ -15,6 +15,8 @@ pub(crate) struct Config {
     pub(crate) trace: LoadOptions,
     /// Set where `placement` names a file, which the engine's settings cannot hold.
     pub(crate) placement_file: Option<Placing>,
+    /// The machine file that it starts from.
+    pub(crate) machine_file: Option<PathBuf>,
 }
 
 /// One key with a value that has been checked.
@@ -37,6 +39,18 @@ impl Change {
         }
         Config::default().set(key, value)?;
         Ok(Self::Setting { key: key.to_owned(), value: value.to_owned() })
+    }
+
+    /// The files that it was read from.
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+        let (machine, placing) = match self {
+            Self::Machine(config) => {
+                (config.machine_file.as_deref(), config.placement_file.as_ref())
+            }
+            Self::Setting { .. } => (None, None),
+            Self::Placement(placing) => (None, Some(placing)),
+        };
+        machine.into_iter().chain(placing.and_then(Placing::file))
     }
 }
 

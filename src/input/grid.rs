@@ -92,6 +92,12 @@ impl Grid {
         self.varied().map(|(index, axis)| (&*axis.key, &*axis.choices[picks[index]].name))
     }
 
+    /// The machine and placement files that it was read from.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let choices = self.axes.iter().flat_map(|axis| &axis.choices);
+        choices.flat_map(|choice| &choice.changes).flat_map(|change| change.files())
+    }
+
     pub(crate) fn machine(&self, picks: &[usize]) -> &str {
         &self.axes[0].choices[picks[0]].name
     }

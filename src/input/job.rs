@@ -2,16 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
-use tracewind_parsers::LoadOptions;
-use tracewind_workload::{Time, UnknownName, Workload, generators};
+use tracewind_parsers::{LoadOptions, Monitor, load_monitored};
+use tracewind_workload::{Time, UnknownName, Workload, generate_within, generators};
 
 use super::Placing;
 use super::placement::absolute;
 use crate::error::{Error, Place, Result, refuse};
+use crate::memory::available_memory;
+use crate::work::{Event, Listener, with_ticks};
 
 /// Where a workload comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     /// A trace: a file, a folder or an archive.
     Trace(PathBuf),
@@ -30,6 +33,15 @@ impl Source {
 
     /// Reads the trace, or runs the generator.
     pub fn load(&self, options: &LoadOptions) -> Result<Workload> {
+        self.load_watched(options, &|_| ()).map(|(workload, _)| workload)
+    }
+
+    /// The same, with word of its progress. Also returns the files that were read.
+    pub fn load_watched(
+        &self,
+        options: &LoadOptions,
+        listener: Listener,
+    ) -> Result<(Workload, Vec<PathBuf>)> {
         match self {
             Self::Trace(path) => {
                 let text = path.file_name().unwrap_or_default().to_string_lossy();
@@ -41,16 +53,23 @@ impl Source {
                         path.display()
                     );
                 }
-                Ok(tracewind_parsers::load(path, options)?)
+                let monitor = Arc::new(Monitor::default());
+                let report = || {
+                    let (bytes, of) = monitor.progress();
+                    listener(Event::Reading { bytes, of });
+                };
+                let workload = with_ticks(report, || load_monitored(path, options, &monitor))?;
+                Ok((workload, monitor.files()))
             }
-            Self::Generator(spec) => tracewind_workload::generate(spec)
+            Self::Generator(spec) => generate_within(spec, available_memory())
+                .map(|workload| (workload, Vec::new()))
                 .map_err(|error| Error::from(error).within(&format!("gen:{spec}"))),
         }
     }
 }
 
 /// One job of a run. It is read from `WORKLOAD`, followed by any of `@start=TIME`,
-/// `@placement=NAME` (or a file), `@name=TEXT` and `@background`.
+/// `@placement=NAME` (or a file), `@name=TEXT` and `@background`. `@@` stands for an `@` in a path or a name.
 #[derive(Clone, Debug)]
 pub struct JobSpec {
     /// The workload as the user wrote it.
@@ -66,32 +85,28 @@ pub struct JobSpec {
 impl JobSpec {
     pub(crate) const KEYS: [&str; 4] = ["name", "start", "placement", "background"];
 
-    /// Paths in `text` are relative to `folder`.
-    pub(crate) fn read(text: &str, folder: &Path) -> Result<Self> {
-        let (mut workload, mut options) = (text.trim(), Vec::new());
-        // A path may hold an `@` too.
-        while let Some((rest, option)) = workload.rsplit_once('@') {
-            if option.contains(['/', '.']) && !option.contains('=')
-                || folder.join(workload).exists()
-            {
-                break;
-            }
-            options.push(option.split_once('=').unwrap_or((option, "true")));
-            workload = rest;
-        }
-        if workload.is_empty() {
-            refuse!("a job needs a workload: a trace, or a generator such as `gen:uniform`");
-        }
-        let mut job = Self {
-            workload: workload.to_owned(),
-            source: Source::new(workload, folder),
+    /// A job without options. `workload` is what the results call its source.
+    pub(crate) fn of(source: Source, workload: String) -> Self {
+        Self {
+            workload,
+            source,
             name: None,
             placement: None,
             start: Time::ZERO,
             background: false,
             place: None,
-        };
-        for (key, value) in options.into_iter().rev() {
+        }
+    }
+
+    /// Paths in `text` are relative to `folder`.
+    pub(crate) fn read(text: &str, folder: &Path) -> Result<Self> {
+        let (workload, options) = split(text.trim(), |path| folder.join(path).exists());
+        if workload.is_empty() {
+            refuse!("a job needs a workload: a trace, or a generator such as `gen:uniform`");
+        }
+        let mut job = Self::of(Source::new(&workload, folder), workload);
+        for option in &options {
+            let (key, value) = option.split_once('=').unwrap_or((option, "true"));
             job.set(key, value, folder).map_err(|error| error.within(text))?;
         }
         Ok(job)
@@ -120,8 +135,9 @@ impl JobSpec {
 
     /// A text that reads back as this job from any folder.
     pub(crate) fn absolute(&self) -> String {
+        let quoted = |text: &str| text.replace('@', "@@");
         let mut text = match &self.source {
-            Source::Trace(path) => absolute(path),
+            Source::Trace(path) => quoted(&absolute(path).to_string_lossy()),
             Source::Generator(spec) => format!("gen:{spec}"),
         };
         if self.start != Time::ZERO {
@@ -131,10 +147,35 @@ impl JobSpec {
             text += "@background";
         }
         if let Some(placing) = &self.placement {
-            text += &format!("@placement={}", placing.absolute());
+            text += &format!("@placement={}", quoted(&placing.absolute()));
         }
         text
     }
+}
+
+/// The workload of a job and its options, with each `@@` as `@`.
+fn split(text: &str, exists: impl Fn(&str) -> bool) -> (String, Vec<String>) {
+    // A path that exists as it is typed needs no quoting.
+    let ends = text.match_indices('@').map(|(at, _)| at).chain([text.len()]);
+    let ends = ends.filter(|&at| text[..at].contains('@') && !text[at..].starts_with("@@"));
+    let typed = ends.collect::<Vec<_>>().into_iter().rfind(|&at| exists(&text[..at])).unwrap_or(0);
+
+    let (mut parts, mut rest) = (vec![text[..typed].to_owned()], &text[typed..]);
+    while let Some(letter) = rest.chars().next() {
+        rest = &rest[letter.len_utf8()..];
+        let key = rest.split(['=', '@']).next().unwrap_or_default();
+        match (letter, rest.strip_prefix('@')) {
+            ('@', Some(after)) => rest = after,
+            // What goes on like a path is no option.
+            ('@', None) if !key.contains(['/', '.']) => {
+                parts.push(String::new());
+                continue;
+            }
+            _ => {}
+        }
+        parts.last_mut().into_iter().for_each(|part| part.push(letter));
+    }
+    (parts.remove(0), parts)
 }
 
 impl FromStr for JobSpec {
@@ -142,5 +183,35 @@ impl FromStr for JobSpec {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::read(text, Path::new(""))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::split;
+
+    #[test]
+    fn an_at_sign_in_a_path_is_no_option() {
+        let (workload, options) =
+            split("/home/a@b.org/t@placement=/home/a@b/n@background", |_| false);
+        assert_eq!(workload, "/home/a@b.org/t");
+        assert_eq!(options, ["placement=/home/a@b/n", "background"]);
+        assert_eq!(
+            split("t@2@start=1s", |path| path == "t@2"),
+            ("t@2".into(), vec!["start=1s".into()])
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn quoted_texts_read_back(path in "[a@=/.]{1,8}", name in "[a@=/.]{0,8}") {
+            let [quoted_path, quoted_name] = [&path, &name].map(|text| text.replace('@', "@@"));
+            let job = split(&format!("{quoted_path}@name={quoted_name}@background"), |it| it == path && !it.contains('@'));
+            prop_assert_eq!(job, (path, vec![format!("name={name}"), "background".to_owned()]));
+        }
     }
 }

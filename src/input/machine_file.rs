@@ -32,7 +32,7 @@ pub(super) fn read_machine(name: &str, folder: &Path) -> Result<Config> {
         let change = Change::new(&item.key, &item.setting()?, item.folder());
         item.blame(change.and_then(|change| config.apply(&change)))?;
     }
-    Ok(config)
+    Ok(Config { machine_file: Some(path), ..config })
 }
 
 /// A machine file for `machine`: all of its hardware, each key explained, and those of the other

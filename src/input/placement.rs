@@ -34,11 +34,18 @@ impl Placing {
         }
     }
 
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Policy(_) => None,
+            Self::File { path, .. } => Some(path),
+        }
+    }
+
     /// A name that means the same from any folder.
     pub(crate) fn absolute(&self) -> String {
         match self {
             Self::Policy(policy) => policy.name().to_owned(),
-            Self::File { path, .. } => absolute(path),
+            Self::File { path, .. } => absolute(path).display().to_string(),
         }
     }
 
@@ -50,9 +57,11 @@ impl Placing {
     }
 }
 
-/// A path that means the same from any folder.
-pub(super) fn absolute(path: &Path) -> String {
-    path.canonicalize().as_deref().unwrap_or(path).display().to_string()
+/// A path that means the same from any folder. A link stays a link, since an index names the files beside it.
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let folder = whole.parent().and_then(|folder| folder.canonicalize().ok());
+    folder.zip(whole.file_name()).map_or(whole.clone(), |(folder, name)| folder.join(name))
 }
 
 fn read_nodes(path: &Path) -> Result<Arc<[NodeId]>> {

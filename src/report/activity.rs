@@ -1,19 +1,19 @@
 //! What the ranks did, and whom they sent to, as the page draws it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io;
 
+use polars::prelude::{DataFrame, PolarsResult};
 use serde_json::{Value, json};
 use tracewind_sim::Activity;
 
-use crate::results::Table;
+use crate::results::{counts, ids, reals, texts};
 
 /// About the most bars in one figure.
 const BARS: usize = 96;
 
 /// The mean time in each activity, for groups of consecutive ranks of one job.
-pub(super) fn by_rank(ranks: &Table) -> io::Result<Value> {
-    let (jobs, numbers) = (ranks.ids("job")?, ranks.ids("rank")?);
+pub(super) fn by_rank(ranks: &DataFrame) -> PolarsResult<Value> {
+    let (jobs, numbers) = (ids(ranks, "job")?, ids(ranks, "rank")?);
     let rows: Vec<usize> = (0..ranks.height()).collect();
     let width = rows.len().div_ceil(BARS).max(1);
     let bars: Vec<_> =
@@ -25,7 +25,7 @@ pub(super) fn by_rank(ranks: &Table) -> io::Result<Value> {
         .collect();
     let mut series = Vec::new();
     for activity in Activity::ALL {
-        let times = ranks.reals(&format!("{activity}_ns"))?;
+        let times = reals(ranks, &format!("{activity}_ns"))?;
         let mean = |bar: &&[usize]| {
             (bar.iter().filter_map(|&row| times[row]).sum::<f64>() / bar.len() as f64).round()
         };
@@ -35,13 +35,13 @@ pub(super) fn by_rank(ranks: &Table) -> io::Result<Value> {
 }
 
 /// For each of `workloads`, the size of a block of ranks and the bytes between any two blocks.
-pub(super) fn traffic(table: &Table, workloads: &HashSet<String>) -> io::Result<Value> {
-    let [from, to, blocks] = ["from_rank", "to_rank", "block"].map(|name| table.ids(name));
+pub(super) fn traffic(table: &DataFrame, workloads: &HashSet<String>) -> PolarsResult<Value> {
+    let [from, to, blocks] = ["from_rank", "to_rank", "block"].map(|name| ids(table, name));
     let (from, to, blocks) = (from?, to?, blocks?);
-    let (own, collective) = (table.counts("bytes")?, table.counts("collective_bytes")?);
+    let (own, collective) = (counts(table, "bytes")?, counts(table, "collective_bytes")?);
     let mut matrices = BTreeMap::<&str, (u32, Vec<[u64; 3]>)>::new();
-    for (row, name) in table.texts("workload")?.iter().enumerate() {
-        let Some(name) = name.as_deref().filter(|&name| workloads.contains(name)) else { continue };
+    for (row, name) in texts(table, "workload")?.iter().enumerate() {
+        let Some(name) = name.filter(|&name| workloads.contains(name)) else { continue };
         let block = blocks[row].unwrap_or_default().max(1);
         let [from, to] =
             [from[row], to[row]].map(|rank| u64::from(rank.unwrap_or_default() / block));

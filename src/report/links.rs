@@ -1,10 +1,9 @@
 //! One run's links, read back from their table.
 
-use std::io;
-
+use polars::prelude::{DataFrame, PolarsResult};
 use serde_json::{Value, json};
 
-use crate::results::Table;
+use crate::results::{flags, ids, reals, texts};
 
 pub(super) const COLUMNS: [&str; 9] = [
     "from_node",
@@ -34,18 +33,18 @@ pub(super) struct Link {
 }
 
 /// `end` is the run's completion time in nanoseconds.
-pub(super) fn read(table: &Table, end: f64) -> io::Result<Vec<Link>> {
-    let (from, to) = (table.ids("from_router")?, table.ids("to_router")?);
+pub(super) fn read(table: &DataFrame, end: f64) -> PolarsResult<Vec<Link>> {
+    let (from, to) = (ids(table, "from_router")?, ids(table, "to_router")?);
     let (from_node, to_node, port) =
-        (table.ids("from_node")?, table.ids("to_node")?, table.ids("port")?);
-    let (class, slow) = (table.texts("class")?, table.flags("slow")?);
-    let (busy, stalled) = (table.reals("utilisation")?, table.reals("stalled_ns")?);
+        (ids(table, "from_node")?, ids(table, "to_node")?, ids(table, "port")?);
+    let (class, slow) = (texts(table, "class")?, flags(table, "slow")?);
+    let (busy, stalled) = (reals(table, "utilisation")?, reals(table, "stalled_ns")?);
     let link = |row: usize| Link {
         from: from[row],
         to: to[row],
         node: from_node[row].or(to_node[row]).unwrap_or_default(),
         port: port[row].unwrap_or_default(),
-        global: class[row].as_deref() == Some("global"),
+        global: class[row] == Some("global"),
         slow: slow[row] == Some(true),
         load: [busy[row], stalled[row].map(|ns| (ns / end.max(1e-3)).min(1.0))]
             .map(Option::unwrap_or_default),

@@ -57,15 +57,15 @@ function table(rows, columns) {
 const withInterval = (format, value, low, high) => format(value) + (low == null ? "" : ` [${format(low)}, ${format(high)}]`);
 const card = (title, ...content) => element("figure", { className: "card" }, element("figcaption", {}, title), content);
 
-function verdict([best, ...others]) {
+function verdict([best, ...others], failed) {
   if (!best) return "No run of this case finished.";
   const took = time(best.completion_time_ns);
   const other = others.find((row) => row.label === row.baseline) ?? others.at(-1);
   if (!other) return `It completes in ${took} under ${best.label}.`;
-  if (others.at(-1).ratio_to_best < 1.005) return `All tie, at about ${took}.`;
   const close = others.filter((row) => row.within_noise_of_best).length;
   const noise = close ? ` ${close} of the others ${close > 1 ? "are" : "is"} within noise of it.` : "";
-  return `Fastest is ${best.label}, in ${took}; ${other.label} takes ${decimal(other.ratio_to_best)} times as long.${noise}`;
+  const failures = failed ? ` ${failed} ${failed > 1 ? "runs" : "run"} failed.` : "";
+  return `Fastest is ${best.label}, in ${took}; ${other.label} takes ${decimal(other.ratio_to_best)} times as long.${noise}${failures}`;
 }
 
 function showCase(data, number) {
@@ -107,8 +107,8 @@ function showCase(data, number) {
   fill(
     "answer",
     cases.size > 1 && chooser,
-    paragraph("lead", verdict(finished)),
-    (data.remarks[number] ?? []).map((remark) => paragraph("", remark.replace(/(\.\d\d) us\b/g, "$1 µs"))),
+    paragraph("lead", data.noWinner[number] ?? verdict(finished, rows.reduce((sum, row) => sum + row.failed, 0))),
+    (data.remarks[number] ?? []).filter((remark) => remark !== data.noWinner[number]).map((remark) => paragraph("", remark.replace(/(\.\d\d) us\b/g, "$1 µs"))),
     seeds > 1 && paragraph("aside", `Means of ${seeds} seeds, with 95% intervals. The sections below the ranking show the first seed.`),
     sideBySide([element("div", { className: "card", id: "ranking" }, ranking)]),
     sideBySide([
@@ -155,7 +155,7 @@ function reasons(data, runs, view, update) {
       loaded.map((run) => figure(`${run.name}: load`, 280, loadFigure(run, measure, longest, heaviest)))),
     section("What the ranks did", "Time by activity. In a large job a bar is the mean of consecutive ranks.",
       runs.map((run) => figure(`${run.name}: ranks`, 300, activityFigure(run, longestRank || 1)))),
-    section("Messages", "Latency runs from a message's issue to its delivery. A matrix has the bytes of all messages, with collectives under their default algorithms.",
+    section("Messages", "Latency runs from a message's issue to its delivery. A matrix has the bytes of all messages, with collectives as in the workload's first run, were each rank alone on its node.",
       [...(timed.length ? [figure("Latency distribution", 440, latencyFigure(timed))] : []), ...matrices]),
   ];
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Table, table};
+use super::{Rows, table};
 use crate::input::{Config, Grid, POLICIES};
 
 /// The items in order, each once.
@@ -12,7 +12,7 @@ pub(crate) fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
 }
 
 /// The columns that say which combination of a grid each row is: the machine, the policies and what varies.
-pub(crate) fn setting_columns(grid: &Grid, rows: &[(&[usize], &Config, String)]) -> Table {
+pub(crate) fn setting_columns(grid: &Grid, rows: &[(&[usize], &Config, String)]) -> Rows {
     let mut table = table!((picks, ..) in rows => "machine": grid.machine(picks).to_owned());
     for key in POLICIES {
         let value = |config: &Config, placement: &String| {

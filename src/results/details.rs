@@ -5,11 +5,11 @@ use tracewind_sim::{Activity, LinkEnd, LinkRecord, Load, MessageRecord, Outcome}
 use tracewind_workload::Time;
 
 use super::figures::{end, share};
-use super::{Table, table};
+use super::{Rows, table};
 
 /// One run's rows of the tables in [`Details::NAMES`], without the `run` column.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Details(pub(crate) [Table; Details::NAMES.len()]);
+pub(crate) struct Details(pub(crate) [Rows; Details::NAMES.len()]);
 
 impl Details {
     pub(crate) const NAMES: [&str; 6] =
@@ -44,10 +44,10 @@ impl Details {
     }
 }
 
-fn links_table(links: &[LinkRecord], end: Time) -> Table {
+fn links_table(links: &[LinkRecord], end: Time) -> Rows {
     let node = |end| if let LinkEnd::Node(node) = end { Some(node.0) } else { None };
     let router = |end| if let LinkEnd::Router(router) = end { Some(router.0) } else { None };
-    let mut numbers = Table::default();
+    let mut numbers = Rows::default();
     numbers.push("link", 0..links.len() as u32);
     numbers.beside(table!(link in links =>
         "from_node": node(link.from),
@@ -65,12 +65,12 @@ fn links_table(links: &[LinkRecord], end: Time) -> Table {
 }
 
 /// A row for each interval of each series. A series has a key, and is the sum over some links.
-fn load<'a, Key: table::Cell + Copy>(
+fn load<'a, Key: super::rows::Cell + Copy>(
     key: &'static str,
     series: impl Iterator<Item = (Key, u32, &'a [Load])>,
     interval: Time,
     end: Time,
-) -> Table {
+) -> Rows {
     let mut rows = Vec::new();
     for (key, links, loads) in series {
         for (index, load) in (0..).zip(loads).take_while(|&(index, _)| interval * index < end) {
@@ -78,7 +78,7 @@ fn load<'a, Key: table::Cell + Copy>(
             rows.push((key, start, end, f64::from(links.max(1)), load));
         }
     }
-    let mut keys = Table::default();
+    let mut keys = Rows::default();
     keys.push(key, rows.iter().map(|row| row.0));
     keys.beside(table!(&(_, start, end, links, load) in rows =>
         "start_ns": start,
@@ -89,7 +89,7 @@ fn load<'a, Key: table::Cell + Copy>(
 }
 
 /// Rows of the `messages` table, without the `run` column.
-pub(crate) fn messages_table(messages: &[MessageRecord]) -> Table {
+pub(crate) fn messages_table(messages: &[MessageRecord]) -> Rows {
     table!(message in messages =>
         "message": message.id.0,
         "cause": message.cause.map(|cause| cause.0),

@@ -4,13 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use polars::prelude::{CsvWriter, SerWriter};
+use polars::prelude::{CsvWriter, DataFrame, SerWriter};
 use tempfile::TempDir;
 
 use super::folder::{SETTINGS, settings_name};
 use super::manifest::MANIFEST;
 use super::parquet::TableWriter;
-use super::{DRAFTS, Manifest, Output, REPORT, Table};
+use super::{DRAFTS, Lock, Manifest, Output, REPORT, Rows, texts};
 use crate::error::{Error, Result};
 
 /// Holds a numbered folder for each set of results that a changed study has displaced.
@@ -24,10 +24,9 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(crate) fn new(output: &'a Output) -> Result<Self> {
+    pub(crate) fn new(lock: &'a Lock) -> Result<Self> {
+        let output = lock.output;
         let drafts = output.work().join(DRAFTS);
-        // Drafts that a kill left behind.
-        let _ = fs::remove_dir_all(&drafts);
         let folder = fs::create_dir_all(&drafts).and_then(|()| TempDir::new_in(&drafts));
         Ok(Self { output, folder: folder.map_err(Error::writing(&drafts))?, files: Vec::new() })
     }
@@ -67,22 +66,22 @@ impl<'a> Draft<'a> {
     }
 
     /// Starts `NAME.parquet`, laid out like `columns`.
-    pub(crate) fn start_table(&mut self, name: &str, columns: &Table) -> Result<TableWriter> {
+    pub(crate) fn start_table(&mut self, name: &str, columns: &Rows) -> Result<TableWriter> {
         let (file, shown) = self.create(format!("{name}.parquet"))?;
-        TableWriter::new(file, shown, columns)
+        TableWriter::new(file, shown, columns.to_frame().schema())
     }
 
-    pub(crate) fn table(&mut self, name: &str, table: &Table) -> Result<()> {
-        let mut file = self.start_table(name, table)?;
-        file.append(table.clone())?;
+    pub(crate) fn table(&mut self, name: &str, table: &DataFrame) -> Result<()> {
+        let (file, shown) = self.create(format!("{name}.parquet"))?;
+        let mut file = TableWriter::new(file, shown, table.schema())?;
+        file.write(table.clone())?;
         file.finish()
     }
 
-    pub(crate) fn csv(&mut self, name: &str, table: &Table) -> Result<()> {
+    pub(crate) fn csv(&mut self, name: &str, table: &DataFrame) -> Result<()> {
         let (file, shown) = self.create(format!("{name}.csv"))?;
         let mut file = BufWriter::new(file);
-        let written =
-            CsvWriter::new(&mut file).finish(&mut table.clone().without_formulas().to_frame());
+        let written = CsvWriter::new(&mut file).finish(&mut without_formulas(table));
         written
             .map_err(io::Error::other)
             .and_then(|()| file.flush())
@@ -98,8 +97,8 @@ impl<'a> Draft<'a> {
     ) -> Result<Option<PathBuf>> {
         let json = serde_json::to_string_pretty(manifest).expect("a manifest is plain data");
         self.text(MANIFEST, &(json + "\n"))?;
-        // Another command may have filled the folder since this one began.
-        self.output.check_for(study)?;
+        // The user may have filled the folder since this command began.
+        self.output.check_contents(study)?;
 
         let (draft, folder, held) = (self.folder.path(), &self.output.folder, self.output.held());
         let differs =
@@ -114,6 +113,24 @@ impl<'a> Draft<'a> {
             .map_err(Error::writing(folder))?;
         Ok(kept)
     }
+}
+
+/// The table with a quote before each text that a spreadsheet would take for a formula.
+fn without_formulas(table: &DataFrame) -> DataFrame {
+    let mut quoted = Rows::default();
+    for name in table.get_column_names() {
+        let Ok(cells) = texts(table, name) else { continue };
+        let quote = |text: &str| {
+            let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+            format!("{}{text}", if is_formula { "'" } else { "" })
+        };
+        quoted.push(name.to_string(), cells.into_iter().map(|cell| cell.map(quote)));
+    }
+    let mut table = table.clone();
+    for column in quoted.to_frame().into_columns() {
+        table.with_column(column).expect("the column keeps its length");
+    }
+    table
 }
 
 /// The first of `folder/1`, `folder/2` and so on that does not exist.

@@ -1,10 +1,10 @@
 //! What a run measured as a whole: its row of the `runs` table.
 
 use serde::{Deserialize, Serialize};
-use tracewind_sim::{Latencies, Outcome};
+use tracewind_sim::{Activity, Latencies, Outcome};
 use tracewind_workload::Time;
 
-use super::{Table, table};
+use super::{Rows, table};
 
 /// The parts of a critical path: the column of each, and what users call it.
 pub(crate) const PATH_PARTS: [(&str, &str); 5] = [
@@ -20,7 +20,9 @@ pub(crate) const PATH_PARTS: [(&str, &str); 5] = [
 pub(crate) struct Figures {
     pub(crate) completion: f64,
     pub(crate) path: Option<[f64; PATH_PARTS.len()]>,
-    pub(crate) overloaded: f64,
+    /// The share of the completion time that is certain to be computation on the critical path.
+    pub(crate) computation_share: Option<f64>,
+    overloaded: f64,
     /// When `pattern-aware` switched, and whether to the selection for a hot spot.
     pub(crate) switches: Vec<(f64, bool)>,
     pub(crate) jobs: Vec<JobFigures>,
@@ -68,8 +70,8 @@ fn percentiles(latencies: &Latencies) -> Option<Percentiles> {
     (!latencies.quantiles.is_empty()).then(|| LATENCIES.map(|(_, quantile)| at(quantile).as_ns()))
 }
 
-fn percentile_columns(rows: &[Option<Percentiles>]) -> Table {
-    let mut table = Table::default();
+fn percentile_columns(rows: &[Option<Percentiles>]) -> Rows {
+    let mut table = Rows::default();
     for (index, (name, _)) in LATENCIES.into_iter().enumerate() {
         table.push(name, rows.iter().map(|row| row.map(|times| times[index])));
     }
@@ -77,7 +79,7 @@ fn percentile_columns(rows: &[Option<Percentiles>]) -> Table {
 }
 
 /// The mean and the percentiles of each distribution.
-pub(crate) fn latency_columns<'a>(rows: impl Iterator<Item = &'a Latencies>) -> Table {
+pub(crate) fn latency_columns<'a>(rows: impl Iterator<Item = &'a Latencies>) -> Rows {
     percentile_columns(&rows.map(percentiles).collect::<Vec<_>>())
 }
 
@@ -106,7 +108,12 @@ impl Figures {
             last_rank: job.last_rank.0,
         });
         let busiest = outcome.links.iter().map(|link| link.busy).max();
+        // The path counts pauses as computation, and cannot hold more of them than all ranks together.
+        let idle: Time =
+            outcome.ranks.iter().map(|it| it.activities[Activity::Idle as usize]).sum();
+        let computed = outcome.critical_path.map(|path| path.compute - idle);
         Self {
+            computation_share: computed.map(|time| share(time, outcome.completion_time)),
             completion: outcome.completion_time.as_ns(),
             path: outcome.critical_path.map(|path| {
                 [path.compute, path.overhead, path.nic_wait, path.wire, path.queueing]
@@ -138,7 +145,7 @@ impl Figures {
     }
 
     /// The measured columns of the `runs` table. A run that failed has nulls.
-    pub(crate) fn columns(runs: &[Option<&Self>]) -> Table {
+    pub(crate) fn columns(runs: &[Option<&Self>]) -> Rows {
         let mut table = table!(run in runs =>
             "completion_time_ns": run.map(|it| it.completion),
             "communication_share": run.and_then(Self::communication_share),

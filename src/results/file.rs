@@ -1,17 +1,12 @@
 //! Writes a single file whole or not at all.
 
-use std::fs::File;
+use std::collections::HashSet;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use atomic_write_file::AtomicWriteFile;
 
 use crate::error::{Error, Result, refuse};
-
-/// A file that goes away unless it is given a name. Unlike most such files it is as readable as any other.
-pub(crate) fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
-}
 
 /// Refuses a file that cannot be made, or that exists unless `force` is set, before any time is spent on it.
 pub fn check_file(path: &Path, force: bool) -> Result<()> {
@@ -21,7 +16,7 @@ pub fn check_file(path: &Path, force: bool) -> Result<()> {
     if path.exists() && !force {
         refuse!("{} exists; choose another name, or add --force to replace it", path.display());
     }
-    match temporary_beside(path).map_err(|error| error.kind()) {
+    match AtomicWriteFile::open(path).map_err(|error| error.kind()) {
         Ok(_) => Ok(()),
         Err(ErrorKind::NotFound) => {
             refuse!("cannot make {}: there is no such folder", path.display())
@@ -30,17 +25,33 @@ pub fn check_file(path: &Path, force: bool) -> Result<()> {
     }
 }
 
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    temporary_in(std::path::absolute(path)?.parent().unwrap_or(path))
+/// Refuses to replace any of `outputs` that is one of the command's `inputs`, under whatever name.
+pub fn spare_inputs(
+    outputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let replaced: HashSet<PathBuf> =
+        outputs.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()).collect();
+    if replaced.is_empty() {
+        return Ok(());
+    }
+    let is_replaced = |path: &Path| path.canonicalize().is_ok_and(|path| replaced.contains(&path));
+    match inputs.into_iter().find(|path| is_replaced(path.as_ref())) {
+        Some(input) => refuse!(
+            "{} is an input of this command, and is never replaced; write to another place",
+            input.as_ref().display()
+        ),
+        None => Ok(()),
+    }
 }
 
-/// Makes or replaces the file `path`, once `write` has succeeded.
+/// Makes or replaces the file `path`, once `write` has succeeded. Until then the new file has no name,
+/// so a command that is killed leaves nothing behind.
 pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let whole = || {
-        let mut file = BufWriter::new(temporary_beside(path)?);
+        let mut file = BufWriter::new(AtomicWriteFile::open(path)?);
         write(&mut file)?;
-        file.into_inner()?.persist(path)?;
-        Ok(())
+        file.into_inner()?.commit()
     };
     whole().map_err(Error::writing(path))
 }

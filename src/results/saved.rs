@@ -5,11 +5,11 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use polars::prelude::{ParquetReader, SerReader};
+use polars::prelude::{DataFrame, ParquetReader, PolarsResult, SerReader};
 
 use super::folder::WORK;
 use super::manifest::MANIFEST;
-use super::{Manifest, SCHEMA_VERSION, Table};
+use super::{Manifest, SCHEMA_VERSION};
 use crate::error::{Error, Result, refuse};
 
 /// A folder of finished results.
@@ -42,7 +42,7 @@ impl<'a> Saved<'a> {
         name: &str,
         rows: Option<Range<usize>>,
         columns: Option<&[&str]>,
-        use_table: impl FnOnce(Table) -> io::Result<T>,
+        use_table: impl FnOnce(DataFrame) -> PolarsResult<T>,
     ) -> Result<T> {
         let path = self.folder.join(format!("{name}.parquet"));
         let read = || {
@@ -52,12 +52,12 @@ impl<'a> Saved<'a> {
                     columns.map(|names| names.iter().map(|&name| name.to_owned()).collect()),
                 )
                 .finish();
-            use_table(Table::from_frame(&frame.map_err(io::Error::other)?))
+            frame.and_then(use_table).map_err(io::Error::other)
         };
         read().map_err(Error::reading(&path))
     }
 
-    pub(crate) fn table(&self, name: &str) -> Result<Table> {
+    pub(crate) fn table(&self, name: &str) -> Result<DataFrame> {
         self.read(name, None, None, Ok)
     }
 }

@@ -1,87 +1,122 @@
 //! The traffic matrix: who sends how much to whom.
 
-use std::collections::HashMap;
+use tracewind_workload::{Algorithms, CollectiveKind, Op, Schedules, Sizes, Workload};
 
-use tracewind_workload::{Algorithms, CollectiveKind, Schedules, Workload};
-
-use super::{Draft, Kind, Manifest, Output, Table, table};
+use super::{Draft, Kind, Manifest, Output, Rows, table};
 use crate::error::{Result, refuse};
 
-/// The most rows of an exact matrix: all pairs of 4,096 ranks, and as many again.
+/// The most pairs of one all-to-all in an exact matrix: those of 5,792 ranks.
 const MOST_PAIRS: usize = 1 << 25;
 /// The most rows and columns of a matrix that is drawn.
 const SIDE: u32 = 128;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Tally {
     messages: u64,
     bytes: u64,
 }
 
-impl Tally {
-    fn add(&mut self, messages: u64, bytes: u64) {
-        (self.messages, self.bytes) = (self.messages + messages, self.bytes.saturating_add(bytes));
+/// What one block of ranks sends to each other: the application's own messages, and those of collectives.
+#[derive(Default)]
+struct Row {
+    cells: Vec<[Tally; 2]>,
+    used: Vec<u32>,
+}
+
+impl Row {
+    fn add(&mut self, to: u32, is_collective: bool, messages: u64, bytes: u64) {
+        let cell = &mut self.cells[to as usize];
+        if cell.iter().all(|tally| tally.messages == 0) {
+            self.used.push(to);
+        }
+        let tally = &mut cell[usize::from(is_collective)];
+        (tally.messages, tally.bytes) =
+            (tally.messages + messages, tally.bytes.saturating_add(bytes));
+    }
+
+    fn take(&mut self, from: u32, block: u32) -> Rows {
+        self.used.sort_unstable();
+        let cells =
+            self.used.drain(..).map(|to| (to, std::mem::take(&mut self.cells[to as usize])));
+        let cells: Vec<_> = cells.collect();
+        table!((to, [own, collective]) in cells =>
+            "from_rank": from * block,
+            "to_rank": to * block,
+            "block": block,
+            "messages": own.messages,
+            "bytes": own.bytes,
+            "collective_messages": collective.messages,
+            "collective_bytes": collective.bytes,
+        )
     }
 }
 
-/// The matrix between blocks of `block` consecutive ranks.
-fn traffic(workload: &Workload, block: u32) -> Result<Table> {
-    let mut cells: HashMap<[u32; 2], [Tally; 2]> = HashMap::new();
-    for pair in workload.traffic() {
-        cells.entry([pair.from.0 / block, pair.to.0 / block]).or_default()[0]
-            .add(pair.messages, pair.bytes);
-    }
-    let schedules = Schedules::new(workload, &Algorithms::default(), |rank| rank.0);
-    for (id, calls) in schedules.distinct() {
-        let call = &workload.collectives()[id.index()];
-        let members = workload.members(call.comm);
-        for (member, from) in (0..).zip(members) {
-            let before = cells.len();
-            for send in schedules.sends(id, member) {
-                cells.entry([from.0 / block, send.to.0 / block]).or_default()[1]
-                    .add(calls, send.bytes.0.saturating_mul(calls));
-            }
-            // In an all-to-all, the first member's row tells the size of the rest.
-            let foreseen = member == 0 && block == 1 && call.kind == CollectiveKind::Alltoall;
-            let rows = if foreseen { members.len() } else { 1 };
-            if before + (cells.len() - before) * rows > MOST_PAIRS {
-                refuse!(
-                    "the traffic matrix has more than {MOST_PAIRS} pairs of ranks, too many to write"
-                );
+/// The matrix between blocks of `block` consecutive ranks, with one of its rows in memory at a time.
+fn traffic(workload: &Workload, schedules: &Schedules, block: u32) -> impl Iterator<Item = Rows> {
+    // The first of several equal collectives stands for all.
+    let mut calls = vec![0; workload.collectives().len()];
+    schedules.distinct().into_iter().for_each(|(id, count)| calls[id.index()] = count);
+    let blocks = workload.ranks().div_ceil(block) as usize;
+    let mut row = Row { cells: vec![Default::default(); blocks], used: Vec::new() };
+    let mut own = workload.traffic_in_order().peekable();
+    (0..).zip(workload.programs().chunks(block as usize)).map(move |(from, programs)| {
+        while let Some(pair) = own.next_if(|pair| pair.from.0 / block == from) {
+            row.add(pair.to.0 / block, false, pair.messages, pair.bytes);
+        }
+        for op in programs.iter().flat_map(|program| &program.ops) {
+            if let Op::Collective { id, member, .. } = *op
+                && let calls @ 1.. = calls[id.index()]
+            {
+                for send in schedules.sends(id, member) {
+                    row.add(send.to.0 / block, true, calls, send.bytes.0.saturating_mul(calls));
+                }
             }
         }
-    }
-    let mut cells: Vec<_> = cells.into_iter().collect();
-    cells.sort_unstable_by_key(|&(pair, _)| pair);
-    Ok(table!(([from, to], [own, collective]) in cells =>
-        "from_rank": from * block,
-        "to_rank": to * block,
-        "block": block,
-        "messages": own.messages,
-        "bytes": own.bytes,
-        "collective_messages": collective.messages,
-        "collective_bytes": collective.bytes,
-    ))
+        row.take(from, block)
+    })
 }
 
-/// The matrix at a size that can be drawn.
-pub(crate) fn traffic_blocks(workload: &Workload) -> Result<Table> {
-    traffic(workload, workload.ranks().div_ceil(SIDE).max(1))
+/// The matrix at a size that can be drawn, as if each rank had a node to itself.
+pub(crate) fn traffic_blocks(workload: &Workload, algorithms: &Algorithms) -> Rows {
+    let schedules = Schedules::new(workload, algorithms, |rank| rank.0);
+    let mut matrix = Row::default().take(0, 1);
+    let block = workload.ranks().div_ceil(SIDE).max(1);
+    traffic(workload, &schedules, block).for_each(|row| matrix.append(row));
+    matrix
 }
 
 /// Writes the workload's exact traffic matrix as `traffic.parquet`, and `summary` as `inspect.json`.
 pub fn save_inspection(
     name: &str,
     workload: &Workload,
+    algorithms: &Algorithms,
     summary: &str,
     output: &Output,
 ) -> Result<()> {
-    let matrix = traffic(workload, 1)?.keyed("workload", name.to_owned());
-    let mut draft = Draft::new(output)?;
-    let drafted =
-        draft.table("traffic", &matrix).and_then(|()| draft.text("inspect.json", summary));
-    let published =
-        drafted.and_then(|()| draft.publish(&Manifest::new(Kind::Inspection, name), None));
-    output.discard_work();
-    published.map(drop)
+    let schedules = Schedules::new(workload, algorithms, |rank| rank.0);
+    // Any other matrix is about as large as the workload. In this one, the first row tells the size of the rest.
+    for (id, _) in schedules.distinct() {
+        let call = &workload.collectives()[id.index()];
+        if call.kind == CollectiveKind::Alltoall && !matches!(call.sizes, Sizes::PerPair(_)) {
+            let pairs = schedules.sends(id, 0).count() * workload.members(call.comm).len();
+            if pairs > MOST_PAIRS {
+                refuse!(
+                    "the traffic matrix has {pairs} pairs of ranks, and the limit is {MOST_PAIRS}"
+                );
+            }
+        }
+    }
+    let lock = output.lock()?;
+    output.check_saved(|_| false)?;
+    let mut draft = Draft::new(&lock)?;
+    let columns = Row::default().take(0, 1).keyed("workload", "");
+    let mut file = draft.start_table("traffic", &columns)?;
+    for row in traffic(workload, &schedules, 1) {
+        file.append(row.keyed("workload", name.to_owned()))?;
+    }
+    file.finish()?;
+    draft.text("inspect.json", summary)?;
+    draft.publish(&Manifest::new(Kind::Inspection, name), None)?;
+    lock.discard_work();
+    Ok(())
 }

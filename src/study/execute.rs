@@ -1,6 +1,6 @@
 //! Carries out a plan: finds the runs that are saved, has the others made, and writes the tables.
 
-use std::fs;
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 
 use tracewind_workload::Bytes;
@@ -30,7 +30,8 @@ use crate::work::{Event, Listener};
 pub struct Execution {
     /// The most threads to use; by default one per core.
     pub threads: Option<NonZeroUsize>,
-    /// The memory that the runs in progress may take together; by default most of what is free.
+    /// The memory that the runs in progress may take together; by default what is free.
+    /// A run that needs more is refused.
     pub memory: Option<Bytes>,
     /// Where to keep the results. Without it only the `runs`, `jobs` and `summary` tables are made.
     pub output: Option<Output>,
@@ -66,28 +67,28 @@ impl Plan<'_> {
             )?);
         };
         self.study.check_output(output)?;
-        let is_new = !output.folder.exists();
-        let store = Store::new(output.work(), execution.messages);
-        self.study.origin.iter().try_for_each(|study| output.claim(study))?;
-
+        output.spare(self.inputs())?;
+        let lock = output.lock()?;
+        let (store, origin) =
+            (Store::new(output.work(), execution.messages), self.study.origin.as_deref());
         let slots: Vec<Slot> = self.runs.iter().map(|run| store.slot(&run.replay)).collect();
+        if !output.belongs_to(origin) {
+            let used: HashSet<_> = slots.iter().map(Slot::path).collect();
+            output.check_saved(|path| used.contains(path))?;
+        }
+        origin.into_iter().try_for_each(|study| output.claim(study))?;
+
         let endings = self.complete(&store, &slots, execution, listener)?;
-        let results = self.results(endings);
-        if let Ok(results) = &results
-            && let Some(kept) = self.write(results, &slots, execution.messages, output)?
-        {
+        // A study file's runs are kept for when the study grows.
+        let is_kept = origin.is_some() || execution.on_slurm;
+        let results = self.results(endings).inspect_err(|_| slots.iter().for_each(Slot::forget))?;
+        if let Some(kept) = self.write(&results, &slots, execution.messages, &lock)? {
             listener(Event::Note(&format!("The earlier tables are now in {}", kept.display())));
         }
-        // A study file's runs are kept for when the study grows.
-        if self.study.origin.is_none() && !execution.on_slurm {
-            if results.is_ok() {
-                output.discard_work();
-            } else if is_new {
-                output.discard_work();
-                let _ = fs::remove_dir(&output.folder);
-            }
+        if !is_kept {
+            lock.discard_work();
         }
-        results
+        Ok(results)
     }
 
     /// The ending of every run: saved before, or made now.

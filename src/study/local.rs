@@ -10,6 +10,7 @@ use tracewind_workload::{Bytes, Time};
 use super::Replay;
 use super::store::{Ending, Frames, Slot, Store};
 use crate::error::{Error, Result};
+use crate::memory::available_memory;
 use crate::results::{Details, messages_table};
 use crate::work::{Event, Listener, in_parallel, threads};
 
@@ -21,11 +22,11 @@ pub(super) fn run_here(
     most_memory: Option<Bytes>,
     listener: Listener,
 ) -> Result<Vec<Ending>> {
-    let budget = match most_memory {
-        Some(memory) => memory.0,
-        None if replays.len() > 1 => free_memory() / 5 * 4,
-        None => u64::MAX,
-    };
+    let limit = most_memory.unwrap_or_else(available_memory);
+    replays.iter().try_for_each(|(replay, _)| replay.check_memory(limit))?;
+    // Estimates are rough, so runs side by side leave some of the computer's memory free.
+    let budget = most_memory.map_or(limit.0 / 5 * 4, |memory| memory.0);
+    replays.iter().flat_map(|(replay, _)| replay.loaded()).for_each(|loaded| loaded.reserve());
     let memory = Budget { limit: budget, taken: Mutex::new(0), freed: Condvar::new() };
     let weight = |replay: &Replay| {
         replay.setup.as_ref().map_or(1.0, |setup| 1.0 + setup.estimate.packets as f64)
@@ -40,7 +41,7 @@ pub(super) fn run_here(
     };
 
     in_parallel(replays, threads(most_threads), |&(replay, slot), threads| {
-        let _share = memory.take(replay.setup.as_ref().map_or(0, |setup| setup.estimate.memory.0));
+        let _share = memory.take(replay.memory().0);
         let messages = store.filter(|store| store.messages).map(Store::begin).transpose()?;
         let mut watch = Watch {
             tally: &tally,
@@ -50,6 +51,7 @@ pub(super) fn run_here(
             error: None,
         };
         let result = replay.run(threads, &mut watch);
+        replay.loaded().iter().for_each(|loaded| loaded.release());
         watch.write(&[]);
         let (ending, outcome) = match result {
             Ok((figures, outcome)) => (Ok(figures), Some(outcome)),
@@ -71,15 +73,6 @@ pub(super) fn run_here(
         watch.report(1.0, None);
         saved.map(|()| ending)
     })
-}
-
-fn free_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let limit = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
-    system.available_memory().min(limit)
 }
 
 /// Memory that runs take turns at. A run that needs more than all of it runs alone.

@@ -1,14 +1,17 @@
 //! The runs of a study, each checked before any starts.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use polars::prelude::DataFrame;
 
 use super::Study;
 use super::loader::{Loaded, Loader};
 use super::replay::{Replay, Setup};
 use crate::error::{Error, Failure, Result, refuse};
 use crate::input::{Grid, label};
-use crate::results::{Table, distinct, setting_columns, table};
+use crate::results::{Rows, distinct, setting_columns, spare_inputs, table};
 use crate::work::{Event, Listener};
 
 /// A study with its workloads loaded and its runs listed.
@@ -19,6 +22,7 @@ pub struct Plan<'a> {
     /// The baseline's choice on each axis that it names.
     pub(super) baseline: Vec<(usize, usize)>,
     left_out: Vec<String>,
+    trace_files: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -51,6 +55,10 @@ impl Study {
         let baseline = baseline.collect::<Result<Vec<_>>>()?.concat();
 
         let (mut runs, mut left_out, mut loader) = (Vec::new(), Vec::new(), Loader::new(listener));
+        let mut last_use = HashMap::new();
+        for (index, mix) in self.mixes.iter().enumerate() {
+            last_use.extend(mix.jobs.iter().map(|job| (&job.source, index)));
+        }
         for (index, mix) in self.mixes.iter().enumerate() {
             let ready = self.grid.expand(&mut left_out, |point| {
                 Ok((point.picks, Replay::new(&mix.jobs, point.config, &mut loader)?))
@@ -66,17 +74,23 @@ impl Study {
                     runs.push(Run { mix: index, picks: picks.clone(), repetition, replay });
                 }
             }
+            if self.mixes.len() > 1 {
+                for job in mix.jobs.iter().filter(|job| last_use[&job.source] == index) {
+                    loader.set_aside(&job.source)?;
+                }
+            }
         }
-        Ok(Plan { study: self, runs, baseline, left_out })
+        Ok(Plan { study: self, runs, baseline, left_out, trace_files: loader.files })
     }
 
-    /// The only replay of a study that has one.
-    pub(crate) fn only_replay(&self, listener: Listener) -> Result<Replay> {
+    /// The only replay of a study that has one, which will be written to `out`.
+    pub(crate) fn only_replay(&self, out: &Path, listener: Listener) -> Result<Replay> {
         self.grid.check_single()?;
         let mut plan = self.plan(listener)?;
         if plan.runs.len() > 1 {
             refuse!("the study has {} runs, where one is wanted", plan.runs.len());
         }
+        spare_inputs([out], plan.inputs())?;
         plan.notes().iter().for_each(|note| listener(Event::Note(note)));
         Ok(plan.runs.swap_remove(0).replay)
     }
@@ -97,6 +111,14 @@ impl Plan<'_> {
         first.map(|(job, loaded)| (&*job.workload, &**loaded)).collect()
     }
 
+    /// The files that the study reads.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        let jobs = self.study.mixes.iter().flat_map(|mix| &mix.jobs);
+        let placements = jobs.filter_map(|job| job.placement.as_ref()?.file());
+        let own = self.study.grid.files().chain(placements).chain(self.study.origin.as_deref());
+        own.map(Path::to_owned).chain(self.trace_files.iter().cloned()).collect()
+    }
+
     /// The machines that were picked, each in a line.
     pub fn machines(&self) -> Vec<String> {
         distinct(self.setups().map(|setup| setup.topology.clone()))
@@ -105,10 +127,8 @@ impl Plan<'_> {
     /// What a reader of the results should know: what was left out, assumed or ignored, and the engine's warnings.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.left_out.clone();
-        for (name, Loaded { workload, .. }) in self.workloads() {
-            for (kind, remarks) in
-                [("assumed", workload.assumed()), ("ignored", workload.ignored())]
-            {
+        for (name, loaded) in self.workloads() {
+            for (kind, remarks) in [("assumed", &loaded.assumed), ("ignored", &loaded.ignored)] {
                 notes.extend(
                     remarks
                         .iter()
@@ -144,7 +164,7 @@ impl Plan<'_> {
     }
 
     /// The columns that say what each of `runs` is, the seed aside.
-    pub(super) fn identity(&self, runs: &[&Run]) -> Table {
+    pub(super) fn identity(&self, runs: &[&Run]) -> Rows {
         let rows: Vec<_> = runs
             .iter()
             .map(|run| (&*run.picks, &run.replay.config, run.replay.placement()))
@@ -155,28 +175,30 @@ impl Plan<'_> {
             .beside(table!(setup in setups =>
                 "topology": setup.map(|setup| setup.topology.clone()),
                 "nodes": setup.map(|setup| setup.nodes),
-                "ranks": setup.map(|setup| setup.workloads.iter().map(|it| u64::from(it.workload.ranks())).sum::<u64>()),
+                "ranks": setup.map(|setup| setup.workloads.iter().map(|it| u64::from(it.ranks)).sum::<u64>()),
             ))
     }
 
     /// The columns of the `runs` table that are known before the runs.
-    pub(super) fn run_columns(&self) -> Table {
-        let mut numbers = Table::default();
+    pub(super) fn run_columns(&self) -> Rows {
+        let mut numbers = Rows::default();
         numbers.push("run", 0..self.runs.len() as u32);
         let names = table!(run in self.runs => "seed": run.replay.config.seed(), "label": self.name(run, |_| true));
         numbers.beside(self.identity(&self.runs.iter().collect::<Vec<_>>())).beside(names)
     }
 
     /// The runs, with estimates of the packets and the memory of each.
-    pub fn estimates(&self) -> Table {
+    pub fn estimates(&self) -> DataFrame {
         let estimates: Vec<_> = self
             .runs
             .iter()
             .map(|run| run.replay.setup.as_ref().ok().map(|it| &it.estimate))
             .collect();
-        self.run_columns().beside(table!(estimate in estimates =>
-            "estimated_packets": estimate.map(|it| it.packets),
-            "estimated_memory_bytes": estimate.map(|it| it.memory.0),
-        ))
+        self.run_columns()
+            .beside(table!(estimate in estimates =>
+                "estimated_packets": estimate.map(|it| it.packets),
+                "estimated_memory_bytes": estimate.map(|it| it.memory.0),
+            ))
+            .to_frame()
     }
 }

@@ -1,11 +1,13 @@
 //! One replay, checked and ready: its jobs with their workloads, and its resolved settings.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use tracewind_sim::{
     Estimate, Job, JobId, Observer, Outcome, Progress, RunError, SetupError, Shape, Simulation,
 };
+use tracewind_workload::{Bytes, OutOfMemory, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::loader::{Loaded, Loader};
@@ -42,11 +44,12 @@ impl Replay {
         }
         let loaded: Result<Vec<_>> =
             jobs.iter().map(|job| loader.load(job, &config.trace)).collect();
-        let workloads: Vec<_> = match loaded?.into_iter().collect() {
+        let workloads: Vec<Arc<Loaded>> = match loaded?.into_iter().collect() {
             Ok(workloads) => workloads,
             Err(failure) => return Ok(Self { jobs, config, setup: Err(failure) }),
         };
-        let simulation = simulation(&jobs, &workloads, &config).map_err(|error| {
+        let held = workloads.iter().map(|loaded| loaded.workload()).collect::<Result<Vec<_>>>()?;
+        let simulation = simulation(&jobs, &held, &config).map_err(|error| {
             let files = jobs.iter().filter_map(|job| job.placement.as_ref());
             let files: Vec<_> =
                 files.filter(|it| matches!(it, Placing::File { .. })).map(Placing::name).collect();
@@ -56,6 +59,9 @@ impl Replay {
                 _ => error,
             }
         })?;
+        for loaded in &workloads {
+            loaded.algorithms.get_or_init(|| config.settings.algorithms());
+        }
         let machine = simulation.machine();
         let setup = Setup {
             topology: machine.to_string(),
@@ -63,7 +69,7 @@ impl Replay {
             nodes: machine.facts().nodes.into(),
             warnings: simulation.warnings().to_vec(),
             estimate: simulation.estimate(),
-            workloads: workloads.clone(),
+            workloads,
         };
         let config = Config { settings: simulation.settings().clone(), ..config };
         Ok(Self { jobs, config, setup: Ok(Arc::new(setup)) })
@@ -103,9 +109,7 @@ impl Replay {
             hasher.update(value.as_bytes());
             hasher.update(b"\n");
         }
-        for (job, loaded) in
-            self.jobs.iter().zip(self.setup.iter().flat_map(|setup| &setup.workloads))
-        {
+        for (job, loaded) in self.jobs.iter().zip(self.loaded()) {
             let placement = job.placement.as_ref().map(Placing::placement);
             let job = (loaded.fingerprint(), job.start, job.background, placement);
             hasher.update(format!("{job:?}").as_bytes());
@@ -113,8 +117,33 @@ impl Replay {
         hasher
     }
 
-    pub(crate) fn simulation(&self) -> Result<Simulation<'_>> {
-        simulation(&self.jobs, &self.setup.as_ref().map_err(Clone::clone)?.workloads, &self.config)
+    /// One for each job, unless the replay is known to fail.
+    pub(super) fn loaded(&self) -> &[Arc<Loaded>] {
+        self.setup.as_ref().map_or(&[], |setup| &setup.workloads)
+    }
+
+    /// The jobs' workloads, loaded again if they were set aside.
+    pub(crate) fn workloads(&self) -> Result<Vec<Arc<Workload>>> {
+        self.setup.as_ref().map_err(Clone::clone)?;
+        self.loaded().iter().map(|loaded| loaded.workload()).collect()
+    }
+
+    pub(crate) fn simulation<'a>(&self, workloads: &'a [Arc<Workload>]) -> Result<Simulation<'a>> {
+        simulation(&self.jobs, workloads, &self.config)
+    }
+
+    /// The memory that the run will take beyond what the plan holds.
+    pub(super) fn memory(&self) -> Bytes {
+        let own = self.setup.as_ref().map_or(0, |setup| setup.estimate.memory.0);
+        let mut seen = HashSet::new();
+        let distinct = self.loaded().iter().filter(|loaded| seen.insert(Arc::as_ptr(loaded)));
+        Bytes(distinct.map(|loaded| loaded.memory_to_load().0).fold(own, u64::saturating_add))
+    }
+
+    /// Refuses a run that cannot fit in `limit`.
+    pub(crate) fn check_memory(&self, limit: Bytes) -> Result<()> {
+        let first = self.jobs.first().map_or("", JobSpec::name);
+        OutOfMemory::check(self.memory(), limit).map_err(|error| Error::from(error).within(first))
     }
 
     /// Replays the jobs together, and then each alone if there are several.
@@ -124,7 +153,8 @@ impl Replay {
         observer: &mut dyn Observer,
     ) -> Result<(Figures, Outcome), Failure> {
         let mut run = || {
-            let simulation = self.simulation()?;
+            let workloads = self.workloads()?;
+            let simulation = self.simulation(&workloads)?;
             let parts = if self.jobs.len() > 1 { 1 + self.jobs.len() } else { 1 };
             let outcome = simulation
                 .run(threads, &mut Part { observer, index: 0, parts })
@@ -155,11 +185,11 @@ impl Replay {
 
 fn simulation<'a>(
     jobs: &[JobSpec],
-    workloads: &'a [Arc<Loaded>],
+    workloads: &'a [Arc<Workload>],
     config: &Config,
 ) -> Result<Simulation<'a>> {
-    let jobs = jobs.iter().zip(workloads).map(|(job, loaded)| Job {
-        workload: &loaded.workload,
+    let jobs = jobs.iter().zip(workloads).map(|(job, workload)| Job {
+        workload,
         placement: job.placement.as_ref().map(Placing::placement),
         start: job.start,
         background: job.background,

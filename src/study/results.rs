@@ -3,24 +3,23 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use polars::prelude::DataFrame;
+
 use super::store::{Ending, Slot};
-use super::summary::Case;
 use super::{Plan, Replay};
 use crate::error::{Error, Failure, Result};
 use crate::input::settings_file;
-use crate::results::{
-    Details, Draft, Figures, Kind, Manifest, Output, Table, messages_table, table, traffic_blocks,
-};
+use crate::results::{Details, Draft, Figures, Kind, Lock, Manifest, Rows, messages_table, table};
 
 /// The small tables of a study. The large ones are only ever on disk.
 #[derive(Clone, Debug)]
 pub struct Results {
     /// One row per run.
-    pub runs: Table,
+    pub runs: DataFrame,
     /// One row per job of each run that finished.
-    pub jobs: Table,
+    pub jobs: DataFrame,
     /// One row per combination, over its seeds: by case, and within a case fastest first.
-    pub summary: Table,
+    pub summary: DataFrame,
     /// For each case of the summary, what explains its ranking.
     pub remarks: Vec<Vec<String>>,
     /// The runs that gave no result, by number.
@@ -31,7 +30,7 @@ pub struct Results {
 
 impl Replay {
     /// The worst slowdown of a job that is not a background job.
-    pub(super) fn slowdown(&self, figures: &Figures) -> Option<f64> {
+    fn slowdown(&self, figures: &Figures) -> Option<f64> {
         let foreground = self.jobs.iter().zip(&figures.jobs).filter(|(job, _)| !job.background);
         foreground.filter_map(|(_, job)| job.slowdown()).reduce(f64::max)
     }
@@ -54,12 +53,15 @@ impl Plan<'_> {
             "status": if ending.is_ok() { "ok" } else { "failed" },
             "error": ending.as_ref().err().map(Failure::to_string),
         );
-        let cases = self.cases(&endings);
+        let runs =
+            self.run_columns().beside(Figures::columns(&figures)).beside(verdicts).to_frame();
+        let (summary, remarks) =
+            self.summary(&runs, &figures).expect("the runs have these columns");
         Ok(Results {
-            runs: self.run_columns().beside(Figures::columns(&figures)).beside(verdicts),
-            jobs: self.jobs(&figures),
-            summary: self.summary(&cases),
-            remarks: cases.iter().map(Case::remarks).collect(),
+            runs,
+            jobs: self.jobs(&figures).to_frame(),
+            summary,
+            remarks,
             switches: figures
                 .iter()
                 .map(|it| it.map(|it| it.switches.clone()).unwrap_or_default())
@@ -68,7 +70,7 @@ impl Plan<'_> {
         })
     }
 
-    fn jobs(&self, figures: &[Option<&Figures>]) -> Table {
+    fn jobs(&self, figures: &[Option<&Figures>]) -> Rows {
         let mut rows = Vec::new();
         for ((number, run), figures) in (0u32..).zip(&self.runs).zip(figures) {
             let (Some(figures), Ok(setup)) = (figures, &run.replay.setup) else { continue };
@@ -88,7 +90,7 @@ impl Plan<'_> {
             "job": index as u32,
             "name": job.name().to_owned(),
             "workload": job.workload.clone(),
-            "ranks": loaded.workload.ranks(),
+            "ranks": loaded.ranks,
             "placement": replay.placement_of(job),
             "background": job.background,
             "start_ns": job.start,
@@ -106,9 +108,9 @@ impl Plan<'_> {
         results: &Results,
         slots: &[Slot],
         messages: bool,
-        output: &Output,
+        lock: &Lock,
     ) -> Result<Option<PathBuf>> {
-        let mut draft = Draft::new(output)?;
+        let mut draft = Draft::new(lock)?;
         draft.table("runs", &results.runs)?;
         draft.table("jobs", &results.jobs)?;
         draft.table("summary", &results.summary)?;
@@ -127,11 +129,11 @@ impl Plan<'_> {
             file.finish()?;
         }
 
-        let (mut traffic, mut drawn) = (Table::default(), HashSet::new());
+        let (mut traffic, mut drawn) = (Rows::default(), HashSet::new());
         for (name, loaded) in self.workloads().into_iter().filter(|&(name, _)| drawn.insert(name)) {
-            traffic.append(traffic_blocks(&loaded.workload)?.keyed("workload", name.to_owned()));
+            traffic.append(loaded.traffic()?.keyed("workload", name.to_owned()));
         }
-        draft.table("traffic", &traffic)?;
+        draft.table("traffic", &traffic.to_frame())?;
 
         for (number, run) in self.runs.iter().enumerate() {
             let mut command = vec!["tracewind".to_owned(), "run".to_owned()];

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Replay;
 use crate::error::{Error, Failure, Result};
-use crate::results::{DRAFTS, Details, Figures, Table, temporary_in};
+use crate::results::{DRAFTS, Details, Figures, Rows, SAVED_NAME_LENGTH};
 
 /// How a run ended.
 pub(super) type Ending = Result<Figures, Failure>;
@@ -49,16 +49,15 @@ impl Store {
     pub(super) fn slot(&self, replay: &Replay) -> Slot {
         let mut hasher = replay.fingerprint();
         hasher.update(self.build.as_bytes());
-        Slot { path: self.folder.join(format!("{:032x}", hasher.digest128())) }
+        Slot { path: self.folder.join(format!("{:0SAVED_NAME_LENGTH$x}", hasher.digest128())) }
     }
 
     /// A file that gets its name only when it is whole.
     pub(super) fn begin(&self) -> Result<Frames> {
         let drafts = self.folder.join(DRAFTS);
-        let file = temporary_in(&drafts).or_else(|_| {
-            fs::create_dir_all(&drafts)?;
-            temporary_in(&drafts)
-        });
+        // Unlike most temporary files it is as readable as any other.
+        let create = || tempfile::Builder::new().make_in(&drafts, |path| File::create_new(path));
+        let file = create().or_else(|_| fs::create_dir_all(&drafts).and_then(|()| create()));
         file.map(Frames).map_err(Error::writing(&self.folder))
     }
 
@@ -80,6 +79,10 @@ impl Store {
 }
 
 impl Slot {
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn messages_path(&self) -> PathBuf {
         self.path.with_extension("messages")
     }
@@ -106,11 +109,11 @@ impl Slot {
     }
 
     /// Hands over the run's messages, a batch at a time. An empty batch marks their end.
-    pub(super) fn messages(&self, mut take: impl FnMut(Table) -> Result<()>) -> Result<()> {
+    pub(super) fn messages(&self, mut take: impl FnMut(Rows) -> Result<()>) -> Result<()> {
         let path = self.messages_path();
         let mut file = BufReader::new(File::open(&path).map_err(Error::reading(&path))?);
         loop {
-            let batch: Table = read_frame(&mut file).map_err(Error::reading(&path))?;
+            let batch: Rows = read_frame(&mut file).map_err(Error::reading(&path))?;
             let last =
                 batch.height() == 0 && file.fill_buf().map_err(Error::reading(&path))?.is_empty();
             take(batch)?;

@@ -1,219 +1,204 @@
-//! Means over seeds, intervals, and speed-ups against the baseline.
+//! The summary: runs grouped over their seeds, paired with the baseline's and ranked, all on dataframes.
+//!
+//! A combination is the runs that differ only by their seed, and is known by its `first_run`. A case
+//! is the combinations that are ranked against each other: those of one workload, and of one value
+//! on each axis that the baseline leaves open.
 
-use std::collections::BTreeMap;
-
-use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::Statistics;
+use polars::prelude::{
+    DataFrame, DataFrameJoinOps, JoinArgs, JoinType, MaintainOrderJoin, PolarsResult,
+    SortMultipleOptions, UniqueKeepStrategy,
+};
 
 use super::Plan;
 use super::plan::Run;
-use super::store::Ending;
-use crate::results::{Figures, PATH_PARTS, Table, table};
+use super::remarks::remarks;
+use super::statistics::{intervals, means};
+use crate::results::{Figures, PATH_PARTS, Rows, ids, json_rows, reals, table};
 
-/// A mean, with the ends of its 95% interval if there was more than one value.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Mean {
-    pub(super) value: f64,
-    interval: Option<(f64, f64)>,
+const TIME: &str = "completion_time_ns";
+/// The columns of `runs` whose means the summary has, beside the time and the critical path.
+const AVERAGED: [&str; 5] =
+    ["communication_share", "nonminimal_share", "slowdown", "packets", "packet_hops"];
+/// Means that only the remarks need.
+const FOR_REMARKS: [&str; 2] = ["overloaded_ns", "computation_share"];
+
+impl Plan<'_> {
+    /// The `summary` of the table `runs`, and the remarks on each of its cases.
+    pub(super) fn summary(
+        &self,
+        runs: &DataFrame,
+        figures: &[Option<&Figures>],
+    ) -> PolarsResult<(DataFrame, Vec<Vec<String>>)> {
+        let computation =
+            table!(run in figures => "computation_share": run.and_then(|it| it.computation_share));
+        let runs = runs.hstack(computation.to_frame().columns())?;
+        let runs = join(&runs, &self.groups()?, &["run"])?;
+        let ranked = rank(&runs)?;
+        let best = first_of_each(&ranked.select(["case", "first_run", "mean", "row"])?, &["case"])?;
+        let best = renamed(best, &["case", "best_run", "best_mean", "best_row"])?;
+        let ranked = join(&ranked, &best, &["case"])?;
+        let runs = join(&runs, &best, &["case"])?;
+        let [on_baseline, on_best] = ["baseline_run", "best_run"].map(|other| {
+            join(&ranked.select(["first_run"])?, &log_speedups(&runs, other)?, &["first_run"])
+        });
+
+        let parts = PATH_PARTS.map(|(column, _)| column);
+        let averages = means(&runs, "first_run", &[&AVERAGED[..], &parts, &FOR_REMARKS].concat())?;
+        let averages = join(&ranked.select(["first_run"])?, &averages, &["first_run"])?;
+        let summary = self.columns(&ranked, &on_baseline?, &on_best?)?.to_frame();
+        let summary = summary.hstack(&averages.columns()[1..])?;
+
+        let rows = json_rows(&summary);
+        let remarks = rows.chunk_by(|a, b| a["case"] == b["case"]).map(remarks).collect();
+        Ok((summary.drop_many(FOR_REMARKS), remarks))
+    }
+
+    fn is_compared(&self, axis: usize) -> bool {
+        self.baseline.is_empty() || self.baseline.iter().any(|&(own, _)| own == axis)
+    }
+
+    /// For each `run`: its `repetition`, its combination's `first_run`, its `case`, and the case's `baseline_run`.
+    fn groups(&self) -> PolarsResult<DataFrame> {
+        let is_named =
+            |run: &Run| self.baseline.iter().all(|&(axis, pick)| run.picks[axis] == pick);
+        let mut runs = table!(run in self.runs =>
+            "repetition": run.repetition as u32,
+            "mix": run.mix as u32,
+            "unnamed": !is_named(run),
+        );
+        runs.push("run", 0..self.runs.len() as u32);
+        let axes: Vec<_> =
+            self.study.grid.varied().map(|(axis, _)| (axis, format!("axis {axis}"))).collect();
+        for (axis, name) in &axes {
+            runs.push(name.clone(), self.runs.iter().map(|run| run.picks[*axis] as u32));
+        }
+        let runs = runs.to_frame();
+        let keys = |keep: &dyn Fn(usize) -> bool| -> Vec<&str> {
+            let kept = axes.iter().filter(|(axis, _)| keep(*axis));
+            std::iter::once("mix").chain(kept.map(|(_, name)| &**name)).collect()
+        };
+        let (combination, case) = (keys(&|_| true), keys(&|axis| !self.is_compared(axis)));
+
+        let first = |runs: &DataFrame, keys: &[&str], name| {
+            let firsts = first_of_each(&runs.select([keys, &["run"]].concat())?, keys)?;
+            renamed(firsts, &[keys, &[name]].concat())
+        };
+        // A case that lacks the named baseline, as a routing of another machine's family, takes its first.
+        let named_first = sorted(&runs, &[&case[..], &["unnamed"]].concat())?;
+        let cases =
+            first(&named_first, &case, "baseline_run")?.with_row_index("case".into(), None)?;
+        let runs = join(&runs, &first(&runs, &combination, "first_run")?, &combination)?;
+        join(&runs, &cases, &case)?.select([
+            "run",
+            "repetition",
+            "first_run",
+            "case",
+            "baseline_run",
+        ])
+    }
+
+    /// The summary's columns up to its plain means. The three frames have the same rows.
+    fn columns(
+        &self,
+        ranked: &DataFrame,
+        on_baseline: &DataFrame,
+        on_best: &DataFrame,
+    ) -> PolarsResult<Rows> {
+        let id = |name| -> PolarsResult<Vec<u32>> {
+            Ok(ids(ranked, name)?.into_iter().map(Option::unwrap_or_default).collect())
+        };
+        let (first, baseline, best) = (id("first_run")?, id("baseline_run")?, id("best_run")?);
+        let (case, row, best_row) = (id("case")?, id("row")?, id("best_row")?);
+        let (runs, finished) = (id("run_count")?, id("count")?);
+        let ends = |frame| -> PolarsResult<Vec<_>> {
+            ["mean", "low", "high"].into_iter().map(|name| reals(frame, name)).collect()
+        };
+        let (time, on_baseline, on_best) = (ends(ranked)?, ends(on_baseline)?, ends(on_best)?);
+        let best_time = reals(ranked, "best_mean")?;
+
+        let run = |number: u32| &self.runs[number as usize];
+        let label = |number| self.name(run(number), |axis| self.is_compared(axis));
+        let case_name = |run: &Run| {
+            let fixed = self.label(run, |axis| !self.is_compared(axis));
+            let separator = if fixed.is_empty() { "" } else { " · " };
+            format!("{}{separator}{fixed}", self.study.mixes[run.mix].name)
+        };
+        // The interval is of a logarithm, so it holds a ratio of 1 if it holds 0.
+        let noise = |logs: &[Vec<Option<f64>>], at: usize, other: u32| {
+            Some(logs[1][at]? <= 0.0 && 0.0 <= logs[2][at]?).filter(|_| first[at] != other)
+        };
+        let rows: Vec<_> = (0..ranked.height()).collect();
+        let names = table!(&at in rows =>
+            "case": case[at],
+            "case_name": case_name(run(first[at])),
+            "place": row[at] - best_row[at] + 1,
+            "label": label(first[at]),
+        );
+        let figures = table!(&at in rows =>
+            "first_run": first[at],
+            "seeds": finished[at],
+            "failed": runs[at] - finished[at],
+            "completion_time_ns": time[0][at],
+            "completion_time_low_ns": time[1][at],
+            "completion_time_high_ns": time[2][at],
+            "ratio_to_best": ratio(time[0][at], best_time[at]),
+            "baseline": label(baseline[at]),
+            "speedup": on_baseline[0][at].map(f64::exp),
+            "speedup_low": on_baseline[1][at].map(f64::exp),
+            "speedup_high": on_baseline[2][at].map(f64::exp),
+            "within_noise": noise(&on_baseline, at, baseline[at]),
+            "within_noise_of_best": noise(&on_best, at, best[at]),
+        );
+        let identity = self.identity(&first.iter().copied().map(run).collect::<Vec<_>>());
+        Ok(names.beside(identity).beside(figures))
+    }
 }
 
-impl Mean {
-    /// By Student's t.
-    fn of(values: &[f64]) -> Option<Self> {
-        let (count, value) = (values.len() as f64, values.mean());
-        let interval = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|student| {
-            let half = student.inverse_cdf(0.975) * values.std_dev() / count.sqrt();
-            (value - half, value + half)
-        });
-        (count > 0.0).then_some(Self { value, interval })
-    }
+/// A numbered `row` for each combination, with the [`intervals`] of its time: by case, and within
+/// a case fastest first and those without a result last.
+fn rank(runs: &DataFrame) -> PolarsResult<DataFrame> {
+    let keys = ["first_run", "case", "baseline_run"];
+    let combinations = runs.group_by_stable(keys)?.select(["run"]).count()?;
+    let timed = join(&combinations, &intervals(runs, "first_run", TIME)?, &["first_run"])?;
+    sorted(&timed, &["case", "mean"])?.with_row_index("row".into(), None)
+}
 
-    /// The geometric mean, so that the ratio of a to b is the inverse of that of b to a.
-    fn of_ratios(ratios: &[f64]) -> Option<Self> {
-        let logs = Self::of(&ratios.iter().map(|ratio| ratio.ln()).collect::<Vec<_>>())?;
-        Some(Self {
-            value: logs.value.exp(),
-            interval: logs.interval.map(|(low, high)| (low.exp(), high.exp())),
-        })
-    }
-
-    /// Whether a ratio cannot be told from 1. One seed cannot say.
-    pub(super) fn within_noise(self) -> Option<bool> {
-        self.interval.map(|(low, high)| low <= 1.0 && 1.0 <= high)
-    }
+/// The [`intervals`] of the logarithm of each combination's speed-up on the combination in the column
+/// `other`, seed by seed. With logarithms, the speed-up of a on b is the inverse of that of b on a.
+fn log_speedups(runs: &DataFrame, other: &str) -> PolarsResult<DataFrame> {
+    let others = runs.select(["first_run", "repetition", TIME])?;
+    let others = renamed(others, &[other, "repetition", "other_time"])?;
+    let own = runs.select(["first_run", other, "repetition", TIME])?;
+    let pairs = join(&own, &others, &[other, "repetition"])?;
+    let times: Vec<_> =
+        reals(&pairs, "other_time")?.into_iter().zip(reals(&pairs, TIME)?).collect();
+    let logs = table!(&(other, own) in times => "log": ratio(other, own).map(f64::ln));
+    intervals(&pairs.hstack(logs.to_frame().columns())?, "first_run", "log")
 }
 
 /// `a / b`, where two times of zero are equal.
-fn ratio(a: f64, b: f64) -> Option<f64> {
+fn ratio(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    let (a, b) = (a?, b?);
     if a == b { Some(1.0) } else { (a > 0.0 && b > 0.0).then(|| a / b) }
 }
 
-/// The runs that differ only by their seed.
-pub(super) struct Entry<'a> {
-    pub(super) name: String,
-    /// The number of the first, and that run.
-    first: (usize, &'a Run),
-    runs: u32,
-    /// By repetition, those that finished.
-    finished: BTreeMap<usize, &'a Figures>,
-    pub(super) time: Option<Mean>,
+/// A left join that keeps the order of the left side.
+fn join(left: &DataFrame, right: &DataFrame, keys: &[&str]) -> PolarsResult<DataFrame> {
+    let how = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Left) };
+    left.join(right, keys, keys, how, None)
 }
 
-impl Entry<'_> {
-    /// The mean of a figure, if every finished run has it.
-    pub(super) fn mean(&self, figure: impl Fn(&Figures) -> Option<f64>) -> Option<f64> {
-        let values: Vec<_> =
-            self.finished.values().map(|figures| figure(figures)).collect::<Option<_>>()?;
-        (!values.is_empty()).then(|| values.mean())
-    }
-
-    /// How many times faster this is than `other`, seed by seed.
-    pub(super) fn speedup(&self, other: &Self) -> Option<Mean> {
-        let pairs = self
-            .finished
-            .iter()
-            .filter_map(|(seed, own)| ratio(other.finished.get(seed)?.completion, own.completion));
-        Mean::of_ratios(&pairs.collect::<Vec<_>>())
-    }
+fn sorted(frame: &DataFrame, by: &[&str]) -> PolarsResult<DataFrame> {
+    let how = SortMultipleOptions::default().with_maintain_order(true).with_nulls_last(true);
+    frame.sort(by.iter().copied(), how)
 }
 
-/// Entries that are ranked against each other: one workload, and one value on each axis that the baseline leaves open.
-pub(super) struct Case<'a> {
-    name: String,
-    /// Fastest first, and those without a result last.
-    pub(super) entries: Vec<Entry<'a>>,
-    /// A position in `entries`.
-    pub(super) baseline: usize,
+fn first_of_each(frame: &DataFrame, keys: &[&str]) -> PolarsResult<DataFrame> {
+    let keys: Vec<_> = keys.iter().map(|&key| key.to_owned()).collect();
+    frame.unique_stable(Some(&keys), UniqueKeepStrategy::First, None)
 }
 
-impl Plan<'_> {
-    pub(super) fn cases<'a>(&'a self, endings: &'a [Ending]) -> Vec<Case<'a>> {
-        let compared = |axis: usize| {
-            self.baseline.is_empty() || self.baseline.iter().any(|&(own, _)| own == axis)
-        };
-        let mut cases = BTreeMap::<_, BTreeMap<_, Entry>>::new();
-        for (number, (run, ending)) in self.runs.iter().zip(endings).enumerate() {
-            let fixed: Vec<_> =
-                run.picks.iter().enumerate().filter(|&(axis, _)| !compared(axis)).collect();
-            let entry =
-                cases.entry((run.mix, fixed)).or_default().entry(&run.picks).or_insert_with(|| {
-                    Entry {
-                        name: self.name(run, compared),
-                        first: (number, run),
-                        runs: 0,
-                        finished: BTreeMap::new(),
-                        time: None,
-                    }
-                });
-            entry.runs += 1;
-            entry.finished.extend(ending.iter().map(|figures| (run.repetition, figures)));
-        }
-
-        let case = |entries: BTreeMap<_, Entry<'a>>| {
-            let mut entries: Vec<_> = entries.into_values().collect();
-            let named = |entry: &&Entry| {
-                self.baseline.iter().all(|&(axis, pick)| entry.first.1.picks[axis] == pick)
-            };
-            // A baseline routing may be one of another machine's family.
-            let (baseline, run) = entries.iter().find(named).unwrap_or(&entries[0]).first;
-            for entry in &mut entries {
-                entry.time =
-                    Mean::of(&entry.finished.values().map(|it| it.completion).collect::<Vec<_>>());
-            }
-            let time = |entry: &Entry| entry.time.map_or(f64::INFINITY, |time| time.value);
-            entries.sort_by(|a, b| time(a).total_cmp(&time(b)));
-            let parts =
-                [self.study.mixes[run.mix].name.clone(), self.label(run, |axis| !compared(axis))];
-            Case {
-                name: parts
-                    .into_iter()
-                    .filter(|part| !part.is_empty())
-                    .collect::<Vec<_>>()
-                    .join(" · "),
-                baseline: entries
-                    .iter()
-                    .position(|entry| entry.first.0 == baseline)
-                    .unwrap_or_default(),
-                entries,
-            }
-        };
-        cases.into_values().map(case).collect()
-    }
-
-    /// The `summary` table.
-    pub(super) fn summary(&self, cases: &[Case]) -> Table {
-        let mut rows = Vec::new();
-        for (number, case) in (0u32..).zip(cases) {
-            for (place, entry) in case.entries.iter().enumerate() {
-                let against = |other: usize| entry.speedup(&case.entries[other]);
-                let noise = |other: usize| {
-                    against(other).filter(|_| other != place).and_then(Mean::within_noise)
-                };
-                rows.push((
-                    number,
-                    case,
-                    place,
-                    entry,
-                    against(case.baseline),
-                    [case.baseline, 0].map(noise),
-                ));
-            }
-        }
-        let names = table!(&(number, case, place, entry, ..) in rows =>
-            "case": number,
-            "case_name": case.name.clone(),
-            "place": place as u32 + 1,
-            "label": entry.name.clone(),
-        );
-        let mut figures = table!(&(_, case, _, entry, speedup, [noise, noise_of_best]) in rows =>
-            "first_run": entry.first.0 as u32,
-            "seeds": entry.finished.len() as u32,
-            "failed": entry.runs - entry.finished.len() as u32,
-            "completion_time_ns": entry.time.map(|time| time.value),
-            "completion_time_low_ns": entry.time.and_then(|time| Some(time.interval?.0)),
-            "completion_time_high_ns": entry.time.and_then(|time| Some(time.interval?.1)),
-            "ratio_to_best": entry.time.zip(case.entries[0].time).and_then(|(own, best)| ratio(own.value, best.value)),
-            "baseline": case.entries[case.baseline].name.clone(),
-            "speedup": speedup.map(|it| it.value),
-            "speedup_low": speedup.and_then(|it| Some(it.interval?.0)),
-            "speedup_high": speedup.and_then(|it| Some(it.interval?.1)),
-            "within_noise": noise,
-            "within_noise_of_best": noise_of_best,
-            "communication_share": entry.mean(Figures::communication_share),
-            "nonminimal_share": entry.mean(|it| Some(it.nonminimal_share())),
-            "slowdown": entry.mean(|it| entry.first.1.replay.slowdown(it)),
-        );
-        for (index, (name, _)) in PATH_PARTS.into_iter().enumerate() {
-            figures.push(name, rows.iter().map(|row| row.3.mean(|it| Some(it.path?[index]))));
-        }
-        names
-            .beside(self.identity(&rows.iter().map(|row| row.3.first.1).collect::<Vec<_>>()))
-            .beside(figures)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_interval_is_students() {
-        // The standard deviation is the root of 2.5, and tables give t = 2.776 for four degrees of freedom.
-        let Mean { value, interval } = Mean::of(&[1.0, 2.0, 3.0, 4.0, 5.0]).unwrap();
-        let half = 2.776 * (2.5_f64 / 5.0).sqrt();
-        let (low, high) = interval.unwrap();
-        assert_eq!(value, 3.0);
-        assert!((low - (3.0 - half)).abs() < 1e-3 && (high - (3.0 + half)).abs() < 1e-3);
-        assert_eq!(Mean::of(&[7.0]), Some(Mean { value: 7.0, interval: None }));
-        assert_eq!(Mean::of(&[]), None);
-    }
-
-    #[test]
-    fn a_ratio_is_within_noise_when_its_interval_holds_one() {
-        let noise = |ratios: &[f64]| Mean::of_ratios(ratios).unwrap().within_noise();
-        assert_eq!(noise(&[2.0, 0.5]), Some(true));
-        assert_eq!(noise(&[1.0, 1.0, 1.0]), Some(true));
-        assert_eq!(noise(&[1.010, 1.011, 1.012]), Some(false));
-        assert_eq!(noise(&[3.0]), None);
-    }
+fn renamed(mut frame: DataFrame, names: &[&str]) -> PolarsResult<DataFrame> {
+    frame.set_column_names(names)?;
+    Ok(frame)
 }

@@ -117,6 +117,60 @@ fn seeds_pair_up_and_differences_within_noise_are_marked() {
 }
 
 #[test]
+fn a_job_that_only_waits_is_not_called_compute_bound() {
+    let scratch = Scratch::new();
+    for job in
+        ["gen:shift,ranks=8,bytes=8@start=1s", "gen:uniform,ranks=8,bytes=8,messages=9,gap=1ms"]
+    {
+        assert!(!scratch.ok(&format!("run {job}")).contains("compute-bound"), "{job}");
+    }
+    // One routing's critical path says nothing of how much another can lose.
+    let job = format!("{SHIFT},compute=1ms");
+    let text = scratch.ok(&format!("run {job} --routing valiant"));
+    assert_mentions(&text, &["no network could save more than", "could still cost much more"]);
+    let promised: f64 =
+        text.split("more than ").nth(1).unwrap().split('%').next().unwrap().parse().unwrap();
+    let time = number(&scratch.json(&format!("run {job} --routing valiant"))["completion_time_ns"]);
+    assert_close(&promised.into(), 100.0 * (1.0 - 1e6 / time), 0.1);
+}
+
+#[test]
+fn a_comparison_that_tells_nothing_names_no_winner() {
+    let scratch = Scratch::new();
+    let in_both = |line: &str, cause: &str| {
+        let ended = scratch.run(&format!("{line} --out out --force --report"));
+        assert_mentions(&ended.out, &["No winner", cause]);
+        assert!(!ended.out.contains(" gains ") && !ended.out.contains('#'), "{}", ended.out);
+        let page = scratch.read("out/report.html");
+        assert_mentions(
+            page.split("\"noWinner\":").nth(1).unwrap().split(']').next().unwrap(),
+            &[cause],
+        );
+    };
+    let local = "no packet crosses between routers";
+    in_both("compare gen:alltoall,ranks=8 --set node.ranks=8 --routing all", local);
+    in_both(
+        "compare gen:alltoall,ranks=4 --set topology.nodes_per_router=4 --routing minimal,ugal",
+        local,
+    );
+    in_both(
+        &format!("compare {SHIFT} --routing minimal --set ugal.bias=1,2"),
+        "all tie to within 0.5%",
+    );
+    // Each rank sends before it receives, which stalls unless the send is eager.
+    scratch.write(
+        "eager.txt",
+        "0 send 1 0 1000 2\n0 recv 1 0 1000 2\n1 send 0 0 1000 2\n1 recv 0 0 1000 2\n",
+    );
+    let line = "compare eager.txt --set topology.nodes_per_router=1 --routing minimal --set mpi.eager_limit=8B,2kB";
+    in_both(line, "only mpi.eager_limit=2kB finished");
+    in_both(&format!("{line},3kB"), "those that finished tie");
+    // On one router a faster link still wins.
+    let line = "compare gen:alltoall,ranks=4 --set topology.nodes_per_router=4 --set link.latency=10ns,1us";
+    assert_mentions(&scratch.ok(line), &["link.latency=10ns gains"]);
+}
+
+#[test]
 fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
     let scratch = Scratch::new();
     scratch.write(

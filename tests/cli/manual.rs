@@ -2,6 +2,7 @@
 //!
 //! A page's blocks run in order in an empty folder that has `traces`, `studies` and `fixtures`.
 //! Blocks marked `sh` or `python` run, one marked `toml file=NAME` becomes that file, and `sh no-run` is only shown.
+//! A block marked `text output` has lines that the block before it prints. Every Python block has one.
 
 use std::fs;
 use std::path::Path;
@@ -32,8 +33,26 @@ fn the_manuals_examples_run() {
         for name in ["traces", "studies", "fixtures"] {
             std::os::unix::fs::symlink(repository().join(name), scratch.path(name)).unwrap();
         }
+        let (mut printed, mut is_unchecked) = (String::new(), false);
         for block in fs::read_to_string(&page).unwrap().split("\n```").skip(1).step_by(2) {
             let (kind, text) = block.split_once('\n').unwrap_or_default();
+            assert!(
+                !is_unchecked || kind == "text output",
+                "{}: nothing checks\n{printed}",
+                page.display()
+            );
+            is_unchecked = kind == "python";
+            if kind == "text output" {
+                let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+                let mut lines = printed.lines().map(words);
+                for line in text.lines().map(words).filter(|line| line != "...") {
+                    assert!(
+                        lines.any(|it| it == line),
+                        "{}: `{line}` is not in\n{printed}",
+                        page.display()
+                    );
+                }
+            }
             let (program, script) = match (kind, kind.split_once(" file=")) {
                 (_, Some((_, name))) => {
                     scratch.write(name, format!("{text}\n"));
@@ -44,7 +63,7 @@ fn the_manuals_examples_run() {
                 _ => continue,
             };
             println!("{}:\n{text}", page.display());
-            succeed(
+            printed = succeed(
                 Command::new(program)
                     .args(["-c", &script])
                     .current_dir(scratch.path(""))
@@ -52,6 +71,7 @@ fn the_manuals_examples_run() {
             );
             blocks += 1;
         }
+        assert!(!is_unchecked, "{}: nothing checks\n{printed}", page.display());
     }
     assert!(blocks > 10, "only {blocks} blocks were found");
 }

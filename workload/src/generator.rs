@@ -10,13 +10,18 @@ use crate::builder::Builder;
 use crate::collective::CollectiveKind;
 use crate::dag::Workload;
 use crate::ids::Rank;
+use crate::memory::OutOfMemory;
 use crate::names::UnknownName;
 use crate::pattern::Rule;
 use crate::spec::{self, GeneratorError, Parameters};
-use crate::units::Time;
+use crate::units::{Bytes, Time};
 
 /// The most operations that a generator makes, 6 GiB of them.
 const MAX_OPERATIONS: u64 = 1 << 28;
+
+/// At the peak, with what the builder keeps to match messages.
+const BYTES_PER_OPERATION: u64 = 32;
+const BYTES_PER_RANK: u64 = 1024;
 
 type Make = fn(&Parameters) -> Result<Builder, GeneratorError>;
 
@@ -101,6 +106,11 @@ pub fn generators() -> impl Iterator<Item = (&'static str, &'static str, String)
 
 /// Makes the workload that a spec such as `stencil,dims=16x16x16,bytes=100kB` describes.
 pub fn generate(spec: &str) -> Result<Workload, GeneratorError> {
+    generate_within(spec, Bytes(u64::MAX))
+}
+
+/// The same, but a workload whose making would need more than `memory` is refused at once.
+pub fn generate_within(spec: &str, memory: Bytes) -> Result<Workload, GeneratorError> {
     let rule = spec::name(spec).parse::<Rule>().ok();
     let name = rule.map_or(spec::name(spec), |rule| rule.name()).replace("all-to-all", "alltoall");
     let Some((_, _, defaults)) = generators().find(|generator| generator.0 == name) else {
@@ -111,7 +121,8 @@ pub fn generate(spec: &str) -> Result<Workload, GeneratorError> {
         )
         .into());
     };
-    let parameters = Parameters::new(spec, &defaults)?;
+    let mut parameters = Parameters::new(spec, &defaults)?;
+    parameters.memory = memory;
     let job = match (rule, GENERATORS.iter().find(|generator| generator.0 == name)) {
         (_, Some((.., make))) => make(&parameters)?,
         (rule, None) => mpi::pattern(rule.unwrap_or(Rule::Uniform), &parameters)?,
@@ -139,6 +150,8 @@ impl Job {
         if total > MAX_OPERATIONS {
             return Err(GeneratorError::TooLarge { operations: total, limit: MAX_OPERATIONS });
         }
+        let needed = total * BYTES_PER_OPERATION + u64::from(ranks) * BYTES_PER_RANK;
+        OutOfMemory::check(Bytes(needed), parameters.memory)?;
         let operations = vec![per_rank; ranks as usize];
         Ok(Self { builder: Builder::new(ranks), iterations, compute, operations })
     }

@@ -10,7 +10,7 @@ pub struct UnknownName {
 }
 
 impl UnknownName {
-    /// Refuses `name`, and points to the nearest of `valid`.
+    /// Refuses `name`, and points to one of `valid` if that is near.
     pub fn new<'a>(
         what: &'static str,
         name: &str,
@@ -19,16 +19,30 @@ impl UnknownName {
         let valid: Vec<&str> = valid.into_iter().collect();
         let name: String = name.chars().take(80).collect();
         let lower = name.to_lowercase();
-        let likeness = |other: &str| {
-            strsim::normalized_damerau_levenshtein(&lower, other)
-                + strsim::sorensen_dice(&lower, other)
+        let distance = |other: &&str| strsim::damerau_levenshtein(&lower, other);
+        // A slip in every third letter at most, or the same words shortened or in another order.
+        let misspelt = valid.iter().copied().min_by_key(distance).filter(|nearest| {
+            distance(nearest) <= (lower.chars().count().max(nearest.len()) / 3).max(1)
+        });
+        let likeness = |other: &str| strsim::sorensen_dice(&lower, other);
+        let is_abbreviated = |other: &str| {
+            let mut letters = other.chars();
+            lower.get(..2) == other.get(..2) && lower.chars().all(|it| letters.any(|own| own == it))
         };
-        let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let mut hint =
-            nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
-        if (2..=16).contains(&valid.len()) {
-            hint += &format!(" The choices are {}", valid.join(", "));
-        }
+        let is_part =
+            |other: &str| lower.len() > 2 && (other.contains(&lower) || is_abbreviated(other));
+        let is_alike = |other: &&str| likeness(other) >= 0.6 || is_part(other);
+        let alike = valid.iter().copied().filter(is_alike);
+        let nearest = misspelt.or_else(|| alike.max_by(|a, b| likeness(a).total_cmp(&likeness(b))));
+        let choices = (1..=24).contains(&valid.len()).then(|| valid.join(", "));
+        let hint = match (nearest, choices) {
+            (Some(nearest), Some(choices)) if valid.len() > 1 => {
+                format!("; did you mean `{nearest}`? The choices are {choices}")
+            }
+            (Some(nearest), _) => format!("; did you mean `{nearest}`?"),
+            (None, Some(choices)) => format!("; the choices are {choices}"),
+            (None, None) => format!("; `tracewind list` has every {what}"),
+        };
         Self { what, name, hint }
     }
 }
@@ -83,3 +97,29 @@ macro_rules! named_enum {
     };
 }
 pub(crate) use named_enum;
+
+#[cfg(test)]
+mod tests {
+    use super::UnknownName;
+
+    #[test]
+    fn a_suggestion_is_made_only_when_it_is_near() {
+        let valid = ["dragonfly", "fat-tree", "hyperx", "link.latency", "ugal", "par"];
+        let suggestion = |name| {
+            let text = UnknownName::new("name", name, valid).to_string();
+            text.split_once("did you mean `")
+                .map(|(_, rest)| rest.split('`').next().unwrap().to_owned())
+        };
+        for (typed, meant) in [
+            ("fattree", "fat-tree"),
+            ("Dragonfyl", "dragonfly"),
+            ("ugl", "ugal"),
+            ("latency", "link.latency"),
+        ] {
+            assert_eq!(suggestion(typed).as_deref(), Some(meant));
+        }
+        for typed in ["torus", "mesh", "ecmp", "slim-fly", "x", ""] {
+            assert_eq!(suggestion(typed), None, "{typed}");
+        }
+    }
+}

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::error::BuildError;
+use crate::memory::OutOfMemory;
 use crate::names::UnknownName;
 use crate::units::Bytes;
 
@@ -38,6 +39,9 @@ pub enum GeneratorError {
         /// The most that are allowed.
         limit: u64,
     },
+    /// The workload would not fit in memory.
+    #[error(transparent)]
+    Memory(#[from] OutOfMemory),
     /// The workload is past another limit.
     #[error(transparent)]
     Build(#[from] BuildError),
@@ -58,6 +62,8 @@ pub(crate) fn name(spec: &str) -> &str {
 pub(crate) struct Parameters<'a> {
     /// Key, value, and whether the user gave it.
     values: Vec<(&'a str, &'a str, bool)>,
+    /// The most memory that the workload may take while it is made.
+    pub(crate) memory: Bytes,
 }
 
 impl<'a> Parameters<'a> {
@@ -79,7 +85,7 @@ impl<'a> Parameters<'a> {
             }
             (entry.1, entry.2) = (value.trim(), true);
         }
-        Ok(Self { values })
+        Ok(Self { values, memory: Bytes(u64::MAX) })
     }
 
     pub(crate) fn is_given(&self, key: &str) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::collective::{Collective, CollectiveKind, Sizes};
 use crate::dag::{Access, Notes, Op, Workload};
 use crate::ids::Rank;
 use crate::units::{Bytes, Time};
@@ -34,6 +35,11 @@ pub struct Summary {
     pub active_messages: u64,
     /// Collective calls, each counted once for all its members.
     pub collectives: u64,
+    /// The bytes that their members have for each other, whatever algorithm then moves them: a block once
+    /// for each other member that needs it, and a reduction's vector once for each that gives it away.
+    pub collective_bytes: u64,
+    /// The same by kind, without the kinds that have none.
+    pub collective_bytes_by_kind: BTreeMap<&'static str, u64>,
     /// Operations of all ranks.
     pub operations: u64,
     /// The same by kind.
@@ -147,10 +153,14 @@ impl Workload {
             ("watch", watches),
             ("wait", waits),
         ]);
+        let mut by_kind = BTreeMap::<_, u64>::new();
         for call in &self.collectives {
-            *operation_mix.entry(call.kind.name()).or_default() +=
-                self.members(call.comm).len() as u64;
+            let members = self.members(call.comm).len();
+            *operation_mix.entry(call.kind.name()).or_default() += members as u64;
+            let total = by_kind.entry(call.kind.name()).or_default();
+            *total = total.saturating_add(payload(call, members));
         }
+        by_kind.retain(|_, bytes| *bytes > 0);
         operation_mix.retain(|_, count| *count > 0);
         let class = |(bits, tally): (u32, Tally)| SizeClass {
             min_bytes: (1 << bits) / 2,
@@ -170,6 +180,8 @@ impl Workload {
             atomics: atomics.count,
             active_messages: active.count,
             collectives: self.collectives.len() as u64,
+            collective_bytes: by_kind.values().copied().fold(0, u64::saturating_add),
+            collective_bytes_by_kind: by_kind,
             operations: operation_mix.values().sum(),
             operation_mix,
             message_sizes: (0..)
@@ -185,27 +197,67 @@ impl Workload {
 
     /// The application's own messages per pair of ranks that has any, ordered by `from`, then `to`.
     pub fn traffic(&self) -> Vec<Traffic> {
-        let mut cells: ahash::AHashMap<(Rank, Rank), Tally> = ahash::AHashMap::new();
-        for (rank, program) in (0..).map(Rank).zip(&self.programs) {
+        self.traffic_in_order().collect()
+    }
+
+    /// The same, worked out one sender at a time.
+    pub fn traffic_in_order(&self) -> impl Iterator<Item = Traffic> {
+        let ranks = || (0..).map(Rank).zip(&self.programs);
+        // A get is in the program of the rank that its data goes to.
+        let mut gets = vec![Vec::new(); self.programs.len()];
+        for (rank, program) in ranks() {
             for op in &program.ops {
-                let (pair, bytes) = match *op {
-                    Op::Remote { access: Access::Get, target, bytes, .. } => {
-                        ((target, rank), bytes)
-                    }
-                    Op::Send { to, bytes, .. } | Op::Remote { target: to, bytes, .. } => {
-                        ((rank, to), bytes)
-                    }
-                    _ => continue,
-                };
-                cells.entry(pair).or_default().add(bytes);
+                if let Op::Remote { access: Access::Get, target, bytes, .. } = *op {
+                    gets[target.index()].push((rank, bytes));
+                }
             }
         }
-        let row =
-            |((from, to), Tally { count, bytes })| Traffic { from, to, messages: count, bytes };
-        let mut rows: Vec<Traffic> = cells.into_iter().map(row).collect();
-        rows.sort_unstable_by_key(|row| (row.from, row.to));
-        rows
+        let mut cells = vec![Tally::default(); self.programs.len()];
+        ranks().zip(gets).flat_map(move |((from, program), gets)| {
+            let pushes = program.ops.iter().filter_map(|op| match *op {
+                Op::Remote { access: Access::Get, .. } => None,
+                Op::Send { to, bytes, .. } | Op::Remote { target: to, bytes, .. } => {
+                    Some((to, bytes))
+                }
+                _ => None,
+            });
+            let mut peers = Vec::new();
+            for (to, bytes) in pushes.chain(gets) {
+                peers.extend((cells[to.index()].count == 0).then_some(to));
+                cells[to.index()].add(bytes);
+            }
+            peers.sort_unstable();
+            let pair = |to: Rank| {
+                let Tally { count, bytes } = std::mem::take(&mut cells[to.index()]);
+                Traffic { from, to, messages: count, bytes }
+            };
+            peers.into_iter().map(pair).collect::<Vec<_>>()
+        })
     }
+}
+
+/// See [`Summary::collective_bytes`].
+fn payload(call: &Collective, members: usize) -> u64 {
+    use CollectiveKind::*;
+    let sum = |blocks: &[Bytes]| blocks.iter().map(|block| u128::from(block.0)).sum::<u128>();
+    let (count, others) = (members as u128, members as u128 - 1);
+    let (all, of_root) = match &call.sizes {
+        Sizes::Uniform(block) => (u128::from(block.0) * count, block.0.into()),
+        Sizes::PerMember(blocks) => (sum(blocks), u128::from(blocks[call.root as usize].0)),
+        Sizes::PerPair(blocks) => {
+            let kept: u128 =
+                blocks.chunks(members).zip(0..).map(|(row, at)| sum(&row[at..=at])).sum();
+            return (sum(blocks) - kept).try_into().unwrap_or(u64::MAX);
+        }
+    };
+    let bytes = match call.kind {
+        _ if others == 0 => 0,
+        Barrier => 0,
+        Broadcast | Reduce | Gather | Scatter | Scan => all - of_root,
+        Allreduce => all,
+        Allgather | Alltoall | ReduceScatter => all * others,
+    };
+    bytes.try_into().unwrap_or(u64::MAX)
 }
 
 impl ComputeBalance {

@@ -12,13 +12,38 @@ use byte_unit::Byte;
 #[error("`{text}` is not {expected}")]
 pub struct QuantityError {
     text: String,
-    expected: &'static str,
+    expected: String,
 }
 
 impl QuantityError {
-    fn new(text: &str, expected: &'static str) -> Self {
-        Self { text: text.to_owned(), expected }
+    fn new(text: &str, expected: &str) -> Self {
+        Self { text: text.to_owned(), expected: expected.to_owned() }
     }
+}
+
+/// The text with a unit that is spelt out, such as `usec`, `GByte/s` or `4096 bytes`, as its symbol.
+fn abbreviated(text: &str) -> String {
+    const SYMBOLS: [(&str, &str); 18] = [
+        ("pico", "p"),
+        ("nano", "n"),
+        ("micro", "u"),
+        ("milli", "m"),
+        ("kilo", "k"),
+        ("mega", "M"),
+        ("giga", "G"),
+        ("tera", "T"),
+        ("seconds", "s"),
+        ("second", "s"),
+        ("secs", "s"),
+        ("sec", "s"),
+        ("bytes", "B"),
+        ("byte", "B"),
+        ("Bytes", "B"),
+        ("Byte", "B"),
+        ("Bit", "bit"),
+        ("bits", "bit"),
+    ];
+    SYMBOLS.iter().fold(text.trim().to_owned(), |text, (word, symbol)| text.replace(word, symbol))
 }
 
 /// An instant or a duration in picoseconds. Arithmetic saturates.
@@ -93,6 +118,7 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let ascii = text.trim().replace(['µ', 'μ'], "u");
+        let ascii = abbreviated(&ascii);
         if ascii == "0" {
             return Ok(Self::ZERO);
         }
@@ -135,10 +161,27 @@ impl FromStr for Bytes {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = abbreviated(text);
+        // To an MPI user `64K` is 65,536, and to others 64,000.
+        if let Some(number) = size.strip_suffix(['k', 'K', 'm', 'M', 'g', 'G', 't', 'T'])
+            && number.trim().parse::<f64>().is_ok()
+        {
+            let prefix = size[number.len()..].to_uppercase();
+            let [binary, decimal] =
+                [format!("{prefix}iB"), format!("{}B", prefix.replace('K', "k"))].map(|unit| {
+                    let bytes =
+                        Byte::parse_str(format!("{number}{unit}"), false).unwrap_or_default();
+                    format!("`{number}{unit}` for {} bytes", bytes.as_u64())
+                });
+            return Err(QuantityError::new(
+                text,
+                &format!("a clear size: write {binary}, or {decimal}"),
+            ));
+        }
         // `64kb` would be read as bits, which nobody means for a size.
-        Byte::parse_str(text, false)
+        Byte::parse_str(&size, false)
             .ok()
-            .filter(|_| !text.contains('b'))
+            .filter(|_| !size.contains('b'))
             .map(|size| Self(size.as_u64()))
             .ok_or_else(|| QuantityError::new(text, "a size such as `512 B`, `100 kB` or `4 KiB`"))
     }
@@ -181,7 +224,7 @@ impl FromStr for Bandwidth {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let rate = text.trim();
+        let rate = abbreviated(text);
         if rate == "inf" {
             return Ok(Self::INFINITE);
         }
@@ -222,7 +265,21 @@ mod tests {
         assert_eq!("100kB".parse(), Ok(Bytes(100_000)));
         assert_eq!("1.5 KiB".parse(), Ok(Bytes(1536)));
         assert_eq!("4096".parse(), Ok(Bytes(4096)));
-        for rate in ["100 Gb/s", "100Gbps", "100 Gbit/s", "12.5 GB/s"] {
+        for time in ["2 usec", "2usecs", "2 microseconds", "2000 nsec", "0.002 msec", "2e-6 sec"] {
+            assert_eq!(time.parse(), Ok(Time(2_000_000)), "{time}");
+        }
+        for size in ["4096 bytes", "4096 Byte", "4 KiByte", "4.096 kilobytes", "4Ki"] {
+            assert_eq!(size.parse(), Ok(Bytes(4096)), "{size}");
+        }
+        for rate in [
+            "100 Gb/s",
+            "100Gbps",
+            "100 Gbit/s",
+            "12.5 GB/s",
+            "12.5 GByte/s",
+            "12.5 Gbytes/sec",
+            "100 GBit/s",
+        ] {
             assert_eq!(rate.parse::<Bandwidth>().unwrap().time_for(Bytes(1)), Time(80), "{rate}");
         }
     }
@@ -232,7 +289,9 @@ mod tests {
         for time in ["30", "-1 ns", "nan ns", "inf s", "1,5 us", "ns", ""] {
             assert!(time.parse::<Time>().is_err(), "{time}");
         }
-        for size in ["64kb", "-1 B", "1,5 kB", "4 KiBs", ""] {
+        let error = "64K".parse::<Bytes>().unwrap_err().to_string();
+        assert!(error.contains("`64KiB` for 65536 bytes, or `64kB` for 64000 bytes"), "{error}");
+        for size in ["64k", "1 M", "2g", "64kb", "8 bits", "-1 B", "1,5 kB", "4 KiBs", ""] {
             assert!(size.parse::<Bytes>().is_err(), "{size}");
         }
         for rate in ["100", "100 G/s", "0 Gb/s", "100 Gb"] {

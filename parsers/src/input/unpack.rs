@@ -1,4 +1,4 @@
-//! gzip and zstd, with a limit on how far the input may expand.
+//! gzip, zstd and xz, with a limit on how far the input may expand.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
@@ -33,18 +33,28 @@ impl Allowance {
         on_disk: bool,
     ) -> io::Result<Box<dyn Read>> {
         let mut raw = BufReader::with_capacity(16 << 10, raw);
-        let is_gzip = match raw.fill_buf()? {
-            [0x1f, 0x8b, ..] => true,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => false,
-            _ => return Ok(Box::new(raw)),
-        };
-        let earning = Earning { raw, allowance: self.clone(), on_disk };
-        let decoder: Box<dyn Read> = if is_gzip {
-            Box::new(flate2::bufread::MultiGzDecoder::new(earning))
-        } else {
-            Box::new(zstd::Decoder::with_buffer(earning)?)
-        };
-        Ok(Box::new(Spending { decoder, allowance: self.clone() }))
+        let magic: Vec<u8> = raw.fill_buf()?.iter().copied().take(6).collect();
+        let earning = |raw| Earning { raw, allowance: self.clone(), on_disk };
+        Ok(match magic[..] {
+            [0x1f, 0x8b, ..] => {
+                Box::new(self.spending(flate2::bufread::MultiGzDecoder::new(earning(raw))))
+            }
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                let mut decoder = zstd::Decoder::with_buffer(earning(raw))?;
+                // What `zstd --long=31` writes, which is the most.
+                decoder.window_log_max(31)?;
+                Box::new(self.spending(decoder))
+            }
+            [0xfd, b'7', b'z', b'X', b'Z', 0] => {
+                Box::new(self.spending(lzma_rust2::XzReader::new(earning(raw), true)))
+            }
+            _ => Box::new(raw),
+        })
+    }
+
+    /// Charges what `decoder` yields to the allowance.
+    pub(super) fn spending<R: Read>(&self, decoder: R) -> impl Read + use<R> {
+        Spending { decoder, allowance: self.clone() }
     }
 }
 
@@ -75,12 +85,12 @@ impl<R: BufRead> BufRead for Earning<R> {
     }
 }
 
-struct Spending {
-    decoder: Box<dyn Read>,
+struct Spending<R> {
+    decoder: R,
     allowance: Allowance,
 }
 
-impl Read for Spending {
+impl<R: Read> Read for Spending<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.decoder.read(buffer).map_err(|error| {
             io::Error::other(format!("the compressed data is cut off or damaged ({error})"))

@@ -18,6 +18,32 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+fn xz(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder =
+        lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(1)).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// As `zstd --long=31` packs a pipe.
+fn long_zstd(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(31).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zip(files: &Files) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in files {
+        archive
+            .start_file(format!("top/{name}"), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
 fn tar(files: &Files, top: &str) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (name, bytes) in files {
@@ -82,6 +108,9 @@ fn a_trace_means_the_same_however_it_was_packed() {
             parse(gzip(&tar(&files, "./top/"))),
             parse(zstd::encode_all(&tar(&files, "")[..], 1).unwrap()),
             parse(gzip(&clean)),
+            parse(xz(&tar(&files, ""))),
+            parse(zip(&files)),
+            parse(long_zstd(&tar(&files, ""))),
         ];
         for (number, outcome) in outcomes.into_iter().enumerate() {
             assert!(native(&outcome.unwrap()) == clean, "{name}, way {number}");
@@ -101,6 +130,90 @@ fn a_moved_index_finds_its_files_and_a_lost_one_is_missed() {
     refused(open(folder(&files[1..]).path()), &["rank-4.txt", "empty"]);
 }
 
+/// An index, and three ranks that only their collective ties together.
+fn three_ranks() -> Files {
+    let rank = |r| {
+        (
+            format!("files/7.5_rank-{}.txt", r + 1),
+            format!("{r} init\n{r} allreduce 1 0 0\n{r} finalize\n"),
+        )
+    };
+    let ranks: Vec<_> = (0..3).map(rank).collect();
+    let index = ranks.iter().map(|(name, _)| format!("{name}\n")).collect();
+    [("index".to_owned(), index)]
+        .into_iter()
+        .chain(ranks)
+        .map(|(name, text)| (name, text.into()))
+        .collect()
+}
+
+#[test]
+fn no_simgrid_rank_is_lost_in_silence() {
+    let mut files = three_ranks();
+    // An earlier run on more ranks has left this behind.
+    files.push(("files/3.1_rank-4.txt".into(), "3 init\n3 finalize\n".into()));
+    assert_eq!(open(&folder(&files).path().join("index")).unwrap().ranks(), 3);
+
+    let mut files = three_ranks();
+    refused(open(&folder(&files).path().join(&files[1].0)), &["rank 1 is left out", "rank-2.txt"]);
+    assert!(parse(&files[1].1).unwrap().assumed().keys().any(|it| it.contains("single rank")));
+    files[0].1.truncate(2 * "files/7.5_rank-1.txt\n".len());
+    for cut in [
+        open(&folder(&files).path().join("index")),
+        open(folder(&files).path()),
+        parse(tar(&files, "")),
+    ] {
+        refused(cut, &["rank 2 is left out", "rank-3.txt"]);
+    }
+
+    let mut files = three_ranks().split_off(1);
+    let (name, text) = files[2].clone();
+    files[2] = (format!("{name}.xz"), xz(&text));
+    assert_eq!(open(folder(&files).path()).unwrap().ranks(), 3);
+    files[2] = (format!("{name}.bz2"), b"BZh91AY".to_vec());
+    refused(open(folder(&files).path()), &["rank-3.txt.bz2", "bzip2"]);
+    files[2] = (format!("{name}.zip"), zip(&vec![(name, text)]));
+    refused(open(folder(&files).path()), &["rank-3.txt.zip", "archive"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn links_are_followed_and_one_that_leads_nowhere_matters_only_in_the_trace() {
+    let mut files = three_ranks().split_off(1);
+    let name = std::mem::replace(&mut files[2].0, ".store/last".into());
+    for (target, is_there) in [("../.store/last", true), ("../gone", false)] {
+        let place = folder(&files);
+        std::os::unix::fs::symlink(target, place.path().join(&name)).unwrap();
+        std::os::unix::fs::symlink("nowhere", place.path().join("latest")).unwrap();
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.follow_symlinks(false);
+        archive.append_dir_all("run", place.path()).unwrap();
+        for outcome in [open(place.path()), parse(archive.into_inner().unwrap())] {
+            if is_there {
+                assert_eq!(outcome.unwrap().ranks(), 3);
+            } else {
+                refused(outcome, &["rank-3.txt"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn comments_change_nothing() {
+    for name in &TEXTS[..3] {
+        let clean = essence(open(&fixture(name)).unwrap());
+        for mark in ["#", "//"] {
+            let mut files = files_of(name);
+            for (_, bytes) in &mut files {
+                let text =
+                    String::from_utf8_lossy(bytes).replace('\n', &format!(" {mark} 5 notes\n"));
+                *bytes = format!("{mark} made by hand\n{text}").into();
+            }
+            assert_eq!(essence(open(folder(&files).path()).unwrap()), clean, "{name} with {mark}");
+        }
+    }
+}
+
 #[test]
 fn what_is_not_one_trace_says_so() {
     refused(open(&fixture("nowhere")), &["nowhere", "No such file"]);
@@ -109,7 +222,8 @@ fn what_is_not_one_trace_says_so() {
     refused(parse(""), &["trace", "empty"]);
     refused(open("/dev/zero".as_ref()), &["no known trace format"]);
     refused(parse("hello"), &["line 1", "`hello`"]);
-    refused(parse(b"PK\x03\x04"), &["zip"]);
+    refused(parse(b"PK\x03\x04"), &["zip archive is cut off"]);
+    refused(parse(b"BZh91AY"), &["bzip2"]);
     for format in tracewind_parsers::Format::ALL {
         assert!(!refused(parse_with("hello", &[("trace.format", format.name())]), &["trace"]));
     }

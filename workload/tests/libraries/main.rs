@@ -204,9 +204,19 @@ fn open_mpi_agrees_on_the_algorithms_of_large_jobs() {
 #[ignore = "needs MPICH"]
 fn mpich_sends_the_same_bytes_between_each_pair_of_nodes() {
     // The other non-blocking forms cut their vectors a little differently, or send parts twice.
-    let nonblocking = ["Iscan", "Igatherv", "Iscatter", "Iallgather", "Iallgatherv", "Ialltoall", "Ialltoallv", "Ireduce_scatter"];
+    let nonblocking = [
+        "Iscan",
+        "Igatherv",
+        "Iscatter",
+        "Iallgather",
+        "Iallgatherv",
+        "Ialltoall",
+        "Ialltoallv",
+        "Ireduce_scatter",
+    ];
     let names: Vec<_> = NAMES.into_iter().chain(nonblocking).collect();
-    let shapes = [(2, 1), (3, 1), (7, 1), (8, 1), (9, 1), (13, 1), (8, 4), (15, 3), (16, 2)].into_iter();
+    let shapes =
+        [(2, 1), (3, 1), (7, 1), (8, 1), (9, 1), (13, 1), (8, 4), (15, 3), (16, 2)].into_iter();
     assert_none(shapes.flat_map(|(ranks, per_node)| {
         Job { per_node, ..Job::new(Library::Mpich, ranks) }.differences(&cases(&names, ranks))
     }));

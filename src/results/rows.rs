@@ -1,18 +1,19 @@
-//! A plain table of typed columns. It is cheap to make and to store, so that Polars sees rows only in bulk.
+//! Rows on their way into a dataframe.
+//!
+//! A study makes and saves a few small batches for every run. Each call into Polars costs more than
+//! such a batch does, so they are plain vectors until they are needed, or are many.
 
 use std::borrow::Cow;
-use std::io;
 
-use polars::prelude::{self as pl, IntoColumn};
+use polars::prelude::{self as pl, DataFrame, IntoColumn};
 use polars_arrow::array::{ArrayFromIter, BooleanArray, PrimitiveArray, Utf8ViewArray};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 /// A text cell. Most are names that the program holds anyway.
 type Text = Cow<'static, str>;
 
 macro_rules! columns {
-    ($($variant:ident($type:ty): $getter:ident, $chunked:ident, $array:ty, $view:ident, $own:expr, $borrow:expr;)+) => {
+    ($($variant:ident($type:ty): $chunked:ident, $array:ty, $borrow:expr;)+) => {
         /// The cells of a column; `None` is null.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub(crate) enum Column {
@@ -39,12 +40,6 @@ macro_rules! columns {
                 }
             }
 
-            fn json(&self, row: usize) -> Value {
-                match self {
-                    $(Self::$variant(cells) => cells[row].clone().into(),)+
-                }
-            }
-
             fn to_polars(&self, name: &str) -> pl::Column {
                 match self {
                     $(Self::$variant(cells) => {
@@ -54,32 +49,16 @@ macro_rules! columns {
                     })+
                 }
             }
-
-            fn from_polars(column: &pl::Column) -> Option<Self> {
-                $(if let Some(cells) = column.$view() {
-                    return Some(Self::$variant(cells.iter().map(|cell| cell.map($own)).collect()));
-                })+
-                None
-            }
-        }
-
-        impl Table {
-            $(pub(crate) fn $getter(&self, name: &str) -> io::Result<&[Option<$type>]> {
-                match self.columns.iter().find(|(own, _)| own == name) {
-                    Some((_, Column::$variant(cells))) => Ok(cells),
-                    _ => Err(io::Error::other(format!("the column `{name}` is missing, or has another type"))),
-                }
-            })+
         }
     };
 }
 
 columns! {
-    Id(u32): ids, UInt32Chunked, PrimitiveArray<u32>, try_u32, u32::from, u32::clone;
-    Count(u64): counts, UInt64Chunked, PrimitiveArray<u64>, try_u64, u64::from, u64::clone;
-    Real(f64): reals, Float64Chunked, PrimitiveArray<f64>, try_f64, f64::from, f64::clone;
-    Flag(bool): flags, BooleanChunked, BooleanArray, try_bool, bool::from, bool::clone;
-    Text(Text): texts, StringChunked, Utf8ViewArray, try_str, |text| Text::from(text.to_owned()), |text| &**text;
+    Id(u32): UInt32Chunked, PrimitiveArray<u32>, u32::clone;
+    Count(u64): UInt64Chunked, PrimitiveArray<u64>, u64::clone;
+    Real(f64): Float64Chunked, PrimitiveArray<f64>, f64::clone;
+    Flag(bool): BooleanChunked, BooleanArray, bool::clone;
+    Text(Text): StringChunked, Utf8ViewArray, |text| &**text;
 }
 
 /// A type that a column can hold.
@@ -112,23 +91,23 @@ impl Cell for tracewind_workload::Time {
     }
 }
 
-/// One of the result tables.
+/// Some rows of a table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Table {
+pub(crate) struct Rows {
     columns: Vec<(Text, Column)>,
 }
 
-/// Makes a [`Table`] with one row for each item of a slice: `table!(row in rows => "name": cell, ...)`.
+/// Makes [`Rows`], one for each item of a slice: `table!(row in rows => "name": cell, ...)`.
 macro_rules! table {
     ($row:pat in $rows:expr => $($name:literal: $cell:expr),+ $(,)?) => {{
-        let mut table = $crate::results::Table::default();
+        let mut table = $crate::results::Rows::default();
         $(table.push($name, $rows.iter().map(|#[allow(unused_variables)] $row| $cell));)+
         table
     }};
 }
 pub(crate) use table;
 
-impl Table {
+impl Rows {
     /// Adds a column at the right.
     pub(crate) fn push<T: Cell>(&mut self, name: impl Into<Text>, cells: impl Iterator<Item = T>) {
         self.columns.push((name.into(), T::column(cells.map(Some))));
@@ -156,43 +135,12 @@ impl Table {
         }
     }
 
-    /// The table with a quote before each text that a spreadsheet would take for a formula.
-    pub(crate) fn without_formulas(mut self) -> Self {
-        for (_, column) in &mut self.columns {
-            let Column::Text(cells) = column else { continue };
-            for text in cells.iter_mut().flatten() {
-                if text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-                    text.to_mut().insert(0, '\'');
-                }
-            }
-        }
-        self
-    }
-
-    /// The number of rows.
-    pub fn height(&self) -> usize {
+    pub(crate) fn height(&self) -> usize {
         self.columns.first().map_or(0, |(_, column)| column.len())
     }
 
-    /// Each row as a JSON object.
-    pub fn to_json(&self) -> Vec<Map<String, Value>> {
-        let row = |row| {
-            self.columns.iter().map(|(name, cells)| (name.to_string(), cells.json(row))).collect()
-        };
-        (0..self.height()).map(row).collect()
-    }
-
-    /// The table as a Polars dataframe.
-    pub fn to_frame(&self) -> pl::DataFrame {
+    pub(crate) fn to_frame(&self) -> DataFrame {
         let columns = self.columns.iter().map(|(name, column)| column.to_polars(name)).collect();
-        pl::DataFrame::new(self.height(), columns)
-            .expect("columns have one length and distinct names")
-    }
-
-    /// Columns of other types, which a user may have added, are left out.
-    pub(crate) fn from_frame(frame: &pl::DataFrame) -> Self {
-        let column =
-            |it: &pl::Column| Some((it.name().to_string().into(), Column::from_polars(it)?));
-        Self { columns: frame.columns().iter().filter_map(column).collect() }
+        DataFrame::new(self.height(), columns).expect("columns have one length and distinct names")
     }
 }

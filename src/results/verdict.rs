@@ -1,0 +1,54 @@
+//! Whether a case of the summary has a winner. The command and the report both ask here.
+
+use serde_json::{Map, Value};
+
+/// Times closer than this are a tie.
+pub(crate) const TIE: f64 = 0.005;
+
+/// Why a case has no winner, if it compares something and has none. `rows` are its rows of the summary.
+pub fn why_no_winner(rows: &[Map<String, Value>]) -> Option<String> {
+    let number = |row: &Map<String, Value>, name| row.get(name).and_then(Value::as_f64);
+    let finished: Vec<_> =
+        rows.iter().filter(|row| number(row, "completion_time_ns").is_some()).collect();
+    let failed: f64 = rows.iter().filter_map(|row| number(row, "failed")).sum();
+    let (best, worst) = match finished[..] {
+        [best, .., worst] => (best, worst),
+        [only] if rows.len() > 1 => {
+            return Some(format!("No winner: only {} finished.", only.get("label")?.as_str()?));
+        }
+        _ => return None,
+    };
+    let time = |row| number(row, "completion_time_ns").unwrap_or_default();
+    let is_tie = time(worst) <= time(best) * (1.0 + TIE);
+    let only_routings = finished.iter().all(|row| row.get("label") == row.get("routing"));
+    // A packet that stays on its router makes one hop. The ideal model's messages are no packets.
+    let stays_local = finished.iter().all(|row| {
+        row.get("model").is_some_and(|model| model == "packet")
+            && number(row, "packet_hops").is_some_and(|hops| Some(hops) == number(row, "packets"))
+    });
+    let is_noise = |row: &&Map<_, _>| row.get("within_noise_of_best") == Some(&true.into());
+
+    let who = if failed > 0.0 { "those that finished" } else { "all" };
+    let cause = if stays_local && (is_tie || only_routings) {
+        "no packet crosses between routers, so there is no route to choose. Use more ranks, fewer \
+         ranks on a node, or `--placement random`"
+            .to_owned()
+    } else if is_tie {
+        let queueing = number(worst, "critical_queueing_ns").filter(|_| time(worst) > 0.0);
+        let share = queueing.map(|queueing| {
+            let percent = 100.0 * queueing / time(worst);
+            format!(". Queueing in the network is {percent:.1}% of the critical path")
+        });
+        format!("{who} tie to within {}%{}", TIE * 100.0, share.unwrap_or_default())
+    } else if finished[1..].iter().all(is_noise) {
+        format!("{who} are within noise of the fastest. More seeds may tell them apart")
+    } else {
+        return None;
+    };
+    let failures = match failed {
+        0.0 => String::new(),
+        1.0 => " 1 run failed.".to_owned(),
+        _ => format!(" {failed} runs failed."),
+    };
+    Some(format!("No winner: {cause}.{failures}"))
+}

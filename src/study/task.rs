@@ -1,0 +1,135 @@
+//! One task of a Slurm array: what it is told, and how it does that.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tracewind_sim::NodeId;
+use tracewind_workload::Time;
+
+use super::Replay;
+use super::loader::Loader;
+use super::local::run_here;
+use super::store::Store;
+use crate::error::{Error, Result};
+use crate::input::{Config, JobSpec, Placing, Source, absolute};
+use crate::work::Listener;
+
+/// A task reads no study or placement file, since those may change while it waits.
+#[derive(Serialize, Deserialize)]
+struct Task {
+    store: OsString,
+    messages: bool,
+    runs: Vec<Recipe>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Recipe {
+    jobs: Vec<Job>,
+    settings: Vec<(String, String)>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Job {
+    workload: Workload,
+    start_ps: u64,
+    background: bool,
+    placement: Option<Placement>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Workload {
+    Trace(OsString),
+    Generator(String),
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Placement {
+    Policy(String),
+    Nodes(Vec<u32>),
+}
+
+impl Job {
+    fn new(job: &JobSpec) -> Self {
+        let workload = match &job.source {
+            Source::Trace(path) => Workload::Trace(absolute(path).into()),
+            Source::Generator(spec) => Workload::Generator(spec.clone()),
+        };
+        let placement = job.placement.as_ref().map(|placing| match placing {
+            Placing::Policy(policy) => Placement::Policy(policy.name().to_owned()),
+            Placing::File { nodes, .. } => Placement::Nodes(nodes.iter().map(|it| it.0).collect()),
+        });
+        Self { workload, start_ps: job.start.0, background: job.background, placement }
+    }
+
+    fn spec(&self) -> Result<JobSpec> {
+        let mut job = match &self.workload {
+            Workload::Trace(path) => {
+                JobSpec::of(Source::Trace(path.into()), path.display().to_string())
+            }
+            Workload::Generator(spec) => {
+                JobSpec::of(Source::Generator(spec.clone()), format!("gen:{spec}"))
+            }
+        };
+        (job.start, job.background) = (Time(self.start_ps), self.background);
+        job.placement = match &self.placement {
+            None => None,
+            Some(Placement::Policy(name)) => Some(Placing::Policy(name.parse()?)),
+            Some(Placement::Nodes(nodes)) => {
+                let nodes = nodes.iter().copied().map(NodeId).collect();
+                Some(Placing::File { name: String::new(), path: PathBuf::new(), nodes })
+            }
+        };
+        Ok(job)
+    }
+}
+
+/// Writes the file of a task that makes these runs.
+pub(super) fn write_task<'a>(
+    file: &Path,
+    store: &Store,
+    replays: impl Iterator<Item = &'a Replay>,
+) -> io::Result<()> {
+    let recipe = |replay: &Replay| Recipe {
+        jobs: replay.jobs.iter().map(Job::new).collect(),
+        settings: replay
+            .config
+            .values()
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect(),
+    };
+    let runs = replays.map(recipe).collect();
+    let task =
+        Task { store: store.folder().canonicalize()?.into(), messages: store.messages, runs };
+    fs::write(file, serde_json::to_vec(&task)?)
+}
+
+/// Carries out one task of a study's job array, from the file that the study wrote for it.
+pub fn run_task(file: &Path, threads: Option<NonZeroUsize>, listener: Listener) -> Result<()> {
+    let task: Task = fs::read(file)
+        .and_then(|json| Ok(serde_json::from_slice(&json)?))
+        .map_err(Error::reading(file))?;
+    let store = Store::new(task.store.into(), task.messages);
+    // One run at a time, and only its traces: the user sized the task's memory for that.
+    for recipes in task.runs.chunk_by(|a, b| a.jobs == b.jobs) {
+        let mut loader = Loader::new(listener);
+        for recipe in recipes {
+            let mut config = Config::default();
+            recipe.settings.iter().try_for_each(|(key, value)| config.set(key, value))?;
+            let jobs: Result<Vec<_>> = recipe.jobs.iter().map(Job::spec).collect();
+            let replay = Replay::new(&jobs?, config, &mut loader)?;
+            run_here(
+                &[(&replay, Some(&store.slot(&replay)))],
+                Some(&store),
+                threads,
+                None,
+                listener,
+            )?;
+        }
+    }
+    Ok(())
+}
