@@ -21,7 +21,8 @@ pub fn fuzz(format: Format, names: &[&str], mut data: &[u8]) {
         fs::write(path, &data[..end.unwrap_or(data.len())]).unwrap();
         data = end.map_or(&[], |end| &data[end + SEPARATOR.len()..]);
     }
-    let options = LoadOptions { format: Some(format), lenient, ..LoadOptions::default() };
+    let mut options = LoadOptions { format: Some(format), lenient, ..LoadOptions::default() };
+    options.set("trace.simgrid_derived_size", "8 B").unwrap();
     let Ok(workload) = load(&FOLDER.path().join(names[0]), &options) else { return };
     let _ = (workload.summary(), workload.traffic());
     let window = workload

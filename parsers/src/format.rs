@@ -11,11 +11,11 @@ named_enum! {
         Simgrid = "simgrid",
         /// GASNet's trace files, as `upcrun -trace` writes them.
         Gasnet = "gasnet" | "upc",
-        /// LogGOPSim's schedules, as text.
+        /// LogGOPSim's schedules, as text or binary.
         Goal = "goal",
         /// SST DUMPI's binary files.
         Dumpi = "dumpi",
-        /// OTF2 archives, as Score-P writes them.
+        /// OTF2 archives, as Score-P, TAU and `dumpi2otf2` write them.
         Otf2 = "otf2",
         /// The ranks' logs that `tracewind record --logs` keeps.
         Recorder = "recorder",

@@ -1,5 +1,8 @@
 //! GOAL: per rank, a graph of sends, receives and computations.
 
+mod binary;
+mod numbers;
+
 use std::sync::Arc;
 
 use ahash::AHashMap;
@@ -14,6 +17,8 @@ use tracewind_workload::{Builder, Bytes, Message, OpId, Rank, Selector, Time, Wo
 use crate::error::{LoadError, Parsed};
 use crate::input::File;
 use crate::text::{Fields, Lines, Miss, excerpt, run, u32, u64};
+pub(crate) use binary::recognises as recognises_binary;
+use numbers::{Cpus, Tags};
 
 pub(crate) fn recognises(head: &[String]) -> bool {
     let mut in_comment = false;
@@ -25,6 +30,9 @@ pub(crate) fn recognises(head: &[String]) -> bool {
 }
 
 pub(crate) fn read(file: &File, job: Builder) -> Result<Workload, LoadError> {
+    if recognises_binary(&file.head()?) {
+        return binary::read(file, job);
+    }
     let mut lines = Lines::open(file)?;
     let mut reader = Reader { job, name: file.name(), ..Reader::default() };
     let mut in_comment = false;
@@ -83,6 +91,8 @@ struct Reader {
     rank: Option<Rank>,
     at_last_rank: bool,
     labels: Labels,
+    tags: Tags,
+    cpus: Cpus,
 }
 
 fn label<'a>() -> impl Parser<&'a [u8], Output = &'a [u8], Error = Miss> {
@@ -90,9 +100,18 @@ fn label<'a>() -> impl Parser<&'a [u8], Output = &'a [u8], Error = Miss> {
     verify(word, |word: &[u8]| word[0].is_ascii_alphabetic())
 }
 
-/// A number, or `None` for the wildcard.
-fn wild<'a>() -> impl Parser<&'a [u8], Output = Option<u32>, Error = Miss> {
-    alt((u32.map(Some), value(None, tag("-1"))))
+/// A number, or `None` for the wildcard. That is -1, which Schedgen prints without its sign.
+fn wild<'a>() -> impl Parser<&'a [u8], Output = Option<u64>, Error = Miss> {
+    let number = u64.map(|number| (number != u64::from(u32::MAX)).then_some(number));
+    alt((number, value(None, alt((tag("-1"), tag("18446744073709551615"))))))
+}
+
+/// What may follow an operation.
+struct Options {
+    /// `None` is the wildcard.
+    tag: Option<u32>,
+    cpu: u8,
+    nic: u8,
 }
 
 impl Reader {
@@ -100,6 +119,8 @@ impl Reader {
         let Some(rank) = self.rank else { return self.outside(fields) };
         if let b"" | b"}" = fields.0 {
             if !fields.is_empty() {
+                let what = "a rank's CPUs beyond 256 share the others";
+                self.job.assume(what, std::mem::take(&mut self.cpus).sharing);
                 self.job.close(rank);
                 self.rank = None;
             }
@@ -156,45 +177,46 @@ impl Reader {
         )?;
         if verb == b"calc" {
             let time = Time::from_ns(fields.natural("a time in nanoseconds")?);
-            let (_, cpu) = self.options(fields)?;
+            let Options { cpu, .. } = self.options(fields)?;
             return Ok(self.job.graph(rank).at(line).compute(time, cpu));
         }
         let bytes = Bytes(fields.take("a size such as 64b", terminated(u64, char('b')))?);
         if verb == b"send" {
             fields.take("`to`", tag("to"))?;
             let message = Message::to(Rank(fields.natural("a rank")?), bytes);
-            let (tag, cpu) = self.options(fields)?;
+            let Options { tag, cpu, nic } = self.options(fields)?;
             let tag = tag.ok_or("a send cannot have tag -1")?;
-            return Ok(self.job.graph(rank).at(line).send(message.tag(tag), cpu));
+            let mut graph = self.job.graph(rank).at(line);
+            let op = graph.send(message.tag(tag), cpu);
+            graph.through_nic(nic);
+            return Ok(op);
         }
         fields.take("`from`", tag("from"))?;
         let source = fields.take("a rank or -1", wild())?;
-        let selector = source.map_or(Selector::ANY_SOURCE, |source| Rank(source).into());
-        let (tag, cpu) = self.options(fields)?;
+        let selector = source.map_or(Selector::ANY_SOURCE, |source| {
+            Rank(source.min(Rank::LIMIT.into()) as u32).into()
+        });
+        let Options { tag, cpu, nic } = self.options(fields)?;
         let selector = tag.map_or(selector.any_tag(), |tag| selector.tag(tag));
-        Ok(self.job.graph(rank).at(line).recv(selector, cpu))
+        let mut graph = self.job.graph(rank).at(line);
+        let op = graph.recv(selector, cpu);
+        graph.through_nic(nic);
+        Ok(op)
     }
 
-    /// The tag and the CPU.
-    fn options(&mut self, mut fields: Fields) -> Parsed<(Option<u32>, u8)> {
-        let (mut number, mut cpu) = (Some(0), 0);
+    fn options(&mut self, mut fields: Fields) -> Parsed<Options> {
+        let (mut tag, mut cpu, mut nic) = (Some(0), 0, 0);
         while !fields.is_empty() {
             match fields.take(
                 "`tag`, `cpu` or `nic`",
                 verify(label(), |key: &[u8]| matches!(key, b"tag" | b"cpu" | b"nic")),
             )? {
-                b"tag" => number = fields.take("a tag", wild())?,
-                b"cpu" => cpu = fields.natural("a CPU from 0 to 255")?,
-                _ => {
-                    let nic: u8 = fields.natural("a NIC from 0 to 255")?;
-                    self.job.ignore(
-                        "choices of NIC: the machine binds ranks to NICs",
-                        (nic > 0).into(),
-                    );
-                }
+                b"tag" => tag = fields.take("a tag", wild())?,
+                b"cpu" => cpu = fields.natural("a CPU")?,
+                _ => nic = fields.natural("a NIC from 0 to 255")?,
             }
         }
-        Ok((number, cpu))
+        Ok(Options { tag: tag.map(|tag| self.tags.number(tag)), cpu: self.cpus.number(cpu), nic })
     }
 }
 

@@ -31,7 +31,7 @@ pub use error::{Cause, LoadError};
 pub use format::Format;
 pub use input::Monitor;
 pub use native::save;
-pub use options::{GapRule, LoadOptions, OptionError, SimgridSyntax};
+pub use options::{GapRule, InPlace, LoadOptions, OptionError, SimgridSyntax};
 use tracewind_workload::{Builder, Workload};
 
 /// Loads the trace in a file, a folder, or a tar or zip archive, each plain or packed with gzip, zstd or xz.
@@ -54,12 +54,19 @@ fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Wo
     let promising = |head: &[u8]| options.format.is_some() || recognise::begins_trace(head);
     let (format, files) =
         recognise::find(input::Input::open(path, monitor, promising)?, options.format)?;
-    let mut job = Builder::new(0);
-    job.format(format.name(), matches!(format, Format::Dumpi | Format::Otf2 | Format::Recorder));
-    job.lenient(options.lenient);
+    let new_job = || {
+        let mut job = Builder::new(0);
+        job.format(
+            format.name(),
+            matches!(format, Format::Dumpi | Format::Otf2 | Format::Recorder),
+        );
+        job.lenient(options.lenient);
+        job
+    };
+    let job = new_job();
     let workload = match format {
         Format::Vef => vef::read(&files[0], job),
-        Format::Simgrid => simgrid::read(&files, job, options),
+        Format::Simgrid => simgrid::read(&files, &new_job, options),
         Format::Goal => goal::read(&files[0], job),
         Format::Native => native::read(&files[0]),
         Format::Gasnet => gasnet::read(&files, job, options),

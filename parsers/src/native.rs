@@ -36,6 +36,13 @@ mod code {
     pub(super) const VARIANT_SHIFT: u8 = 6;
 }
 
+/// What follows a rank's operations.
+mod form {
+    pub(super) const SEQUENCE: u8 = 0;
+    pub(super) const GRAPH: u8 = 1;
+    pub(super) const GRAPH_WITH_NICS: u8 = 2;
+}
+
 // Positions in these lists are part of the format.
 const MODES: [SendMode; 4] =
     [SendMode::Standard, SendMode::Synchronous, SendMode::Buffered, SendMode::Unposted];

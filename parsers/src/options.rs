@@ -1,6 +1,6 @@
 //! The settings of loading.
 
-use tracewind_workload::{UnknownName, Window, WindowError, named_enum};
+use tracewind_workload::{Bytes, QuantityError, UnknownName, Window, WindowError, named_enum};
 
 use crate::format::Format;
 
@@ -11,6 +11,8 @@ named_enum! {
         Auto = "auto",
         /// `send PEER TAG COUNT [TYPE]`, since SimGrid 3.20.
         Tagged = "tagged" | "new",
+        /// The same from SimGrid 3.20 to 3.28, which count all but the basic types in bytes.
+        TaggedBytes = "tagged-bytes",
         /// `send PEER COUNT [TYPE]`, up to SimGrid 3.19.
         Untagged = "untagged" | "old",
     }
@@ -29,6 +31,19 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// Whether the collectives of an OTF2 archive were called with `MPI_IN_PLACE`, which Score-P
+    /// counts one block less for, and does not record.
+    pub enum InPlace as "choice" {
+        /// Told from the sizes.
+        Auto = "auto",
+        /// None was.
+        Never = "never" | "false",
+        /// All were whose sizes allow it.
+        Always = "always" | "true",
+    }
+}
+
 /// How to load a trace.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoadOptions {
@@ -42,6 +57,10 @@ pub struct LoadOptions {
     pub simgrid_syntax: SimgridSyntax,
     /// What becomes of the gap after a blocking GASNet operation.
     pub gasnet_gap: GapRule,
+    /// The size of a derived datatype in a SimGrid trace, which does not record it.
+    pub simgrid_derived_size: Option<Bytes>,
+    /// Whether the collectives of an OTF2 archive were called in place.
+    pub otf2_in_place: InPlace,
 }
 
 impl Default for LoadOptions {
@@ -52,6 +71,8 @@ impl Default for LoadOptions {
             window: None,
             simgrid_syntax: SimgridSyntax::Auto,
             gasnet_gap: GapRule::Subtract,
+            simgrid_derived_size: None,
+            otf2_in_place: InPlace::Auto,
         }
     }
 }
@@ -62,6 +83,9 @@ pub enum OptionError {
     /// An unknown key or choice.
     #[error(transparent)]
     Name(#[from] UnknownName),
+    /// A malformed size.
+    #[error(transparent)]
+    Size(#[from] QuantityError),
     /// A malformed window.
     #[error(transparent)]
     Window(#[from] WindowError),
@@ -73,10 +97,21 @@ impl LoadOptions {
         ("trace.format", "The format of the trace, or `auto` to recognise it"),
         ("trace.lenient", "Drop and count the operations that have no counterpart"),
         ("trace.window", "Replay only a span, such as `10 ms..20 ms` or `25%..75%`, or `all`"),
-        ("trace.simgrid_syntax", "`tagged` since SimGrid 3.20, `untagged` before, or `auto`"),
+        (
+            "trace.simgrid_syntax",
+            "`tagged` since SimGrid 3.29, `tagged-bytes` since 3.20, `untagged` before, or `auto`",
+        ),
         (
             "trace.gasnet_gap",
             "The gap after a blocking GASNet operation: `subtract` its usual time, `keep` or `drop`",
+        ),
+        (
+            "trace.simgrid_derived_size",
+            "The size of a derived datatype, which SimGrid does not record, or `unknown`",
+        ),
+        (
+            "trace.otf2_in_place",
+            "Whether collectives used MPI_IN_PLACE: `always`, `never`, or `auto` to tell by their sizes",
         ),
     ];
 
@@ -92,6 +127,9 @@ impl LoadOptions {
             ("trace.window", span) => self.window = Some(span.parse()?),
             ("trace.simgrid_syntax", name) => self.simgrid_syntax = name.parse()?,
             ("trace.gasnet_gap", name) => self.gasnet_gap = name.parse()?,
+            ("trace.simgrid_derived_size", "unknown") => self.simgrid_derived_size = None,
+            ("trace.simgrid_derived_size", size) => self.simgrid_derived_size = Some(size.parse()?),
+            ("trace.otf2_in_place", name) => self.otf2_in_place = name.parse()?,
             _ => Err(UnknownName::new("setting", key, Self::KEYS.iter().map(|(key, _)| *key)))?,
         }
         Ok(())
@@ -105,6 +143,10 @@ impl LoadOptions {
             "trace.window" => self.window.map_or("all".into(), |window| window.to_string()),
             "trace.simgrid_syntax" => self.simgrid_syntax.to_string(),
             "trace.gasnet_gap" => self.gasnet_gap.to_string(),
+            "trace.simgrid_derived_size" => {
+                self.simgrid_derived_size.map_or("unknown".into(), |size| size.to_string())
+            }
+            "trace.otf2_in_place" => self.otf2_in_place.to_string(),
             _ => String::new(),
         }
     }

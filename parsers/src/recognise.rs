@@ -115,7 +115,7 @@ fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
         Some((Format::Gasnet, Role::Part))
     } else if vef::recognises(&text) {
         Some((Format::Vef, Role::Whole))
-    } else if goal::recognises(&text) {
+    } else if goal::recognises_binary(head) || goal::recognises(&text) {
         Some((Format::Goal, Role::Whole))
     } else if simgrid::recognises(&text) {
         Some((Format::Simgrid, Role::Part))

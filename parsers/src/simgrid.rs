@@ -3,31 +3,35 @@
 mod action;
 mod collectives;
 mod files;
+mod halves;
 mod requests;
+mod types;
 mod verb;
 
 use std::sync::Arc;
 
+use nom::IResult;
 use tracewind_workload::{BuildError, Builder, Losses, Rank, Time, Workload};
 
 use crate::error::{Cause, LoadError, Parsed};
 use crate::input::File;
 use crate::options::{LoadOptions, SimgridSyntax};
-use crate::text::{Fields, Lines, excerpt, first_lines, u32};
+use crate::text::{Fields, Lines, Miss, excerpt, first_lines, u32};
 use action::Action;
 pub(crate) use files::{recognises, recognises_index};
+use halves::Balance;
 use verb::Verb;
 
 const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
     sub-communicators look like the world's and cannot be replayed. Record such a program with \
-    DUMPI or Score-P.";
+    `tracewind record`.";
 
 const LOST_HALVES: &str = "SimGrid records no tags for a sendRecv, and no line at all if one of its \
-    peers is the null process. `trace.lenient=true` drops the halves that are left over.";
+    peers is the null process. Not all of those could be put back; `trace.lenient=true` drops the rest.";
 
 pub(crate) fn read(
     files: &[File],
-    job: Builder,
+    new_job: &dyn Fn() -> Builder,
     options: &LoadOptions,
 ) -> Result<Workload, LoadError> {
     let listed;
@@ -38,18 +42,38 @@ pub(crate) fn read(
         }
         _ => files,
     };
-    let mut reader = Reader {
-        job,
+    let reader = |balance| Reader {
+        job: new_job(),
         files,
+        options,
         ranks: Vec::new(),
         spare: Vec::new(),
         numbers: Vec::new(),
         size: None,
-        syntax: options.simgrid_syntax,
+        syntax: match options.simgrid_syntax {
+            SimgridSyntax::TaggedBytes => SimgridSyntax::Tagged,
+            syntax => syntax,
+        },
         stated: 0,
         losses: Losses::default(),
+        balance,
+        counts: types::Counts::default(),
+        uncertain_collectives: 0,
     };
-    reader.read(options.lenient).map_err(|error| match error.cause() {
+    let mut first = reader(Balance::default());
+    let mut read = first.read();
+    // Putting lost halves back takes every rank's actions at once, so only a trace that needs it pays.
+    let is_recorded = first.ranks.iter().all(|process| process.finalised);
+    let mut reader = if read.is_ok() && is_recorded && first.losses.tags && !first.balance.is_even()
+    {
+        drop(first);
+        let mut second = reader(Balance::of_pairs());
+        read = second.read();
+        second
+    } else {
+        first
+    };
+    read.and_then(|()| reader.finish(options.lenient)).map_err(|error| match error.cause() {
         Cause::Build(BuildError::Mismatch(_)) => error.hint(LOST_COMMUNICATORS),
         Cause::Stall(stall) if stall.involves_collective() => error.hint(LOST_COMMUNICATORS),
         Cause::Stall(_) if reader.losses.tags => error.hint(LOST_HALVES),
@@ -60,6 +84,7 @@ pub(crate) fn read(
 struct Reader<'a> {
     job: Builder,
     files: &'a [File],
+    options: &'a LoadOptions,
     ranks: Vec<Process>,
     /// The buffer of the latest rank to finish, for the next to use.
     spare: Vec<(u32, Action)>,
@@ -67,10 +92,15 @@ struct Reader<'a> {
     numbers: Vec<f64>,
     /// The number of ranks, once a line has needed it.
     size: Option<usize>,
+    /// `Auto` until a line needs it, and then `Tagged` or `Untagged`.
     syntax: SimgridSyntax,
     /// The largest communicator that a line speaks of.
     stated: usize,
     losses: Losses,
+    balance: Balance,
+    counts: types::Counts,
+    /// Those of rank 0 that have no list of counts, which would show the size of their communicator.
+    uncertain_collectives: u64,
 }
 
 #[derive(Default)]
@@ -85,7 +115,7 @@ struct Process {
 }
 
 impl Reader<'_> {
-    fn read(&mut self, lenient: bool) -> Result<Workload, LoadError> {
+    fn read(&mut self) -> Result<(), LoadError> {
         for (at, file) in self.files.iter().enumerate() {
             let (mut lines, name) = (Lines::without_comments(file)?, file.name());
             let mut is_empty = true;
@@ -98,6 +128,10 @@ impl Reader<'_> {
                 return Err(LoadError::at(file, "the file holds no action"));
             }
         }
+        Ok(())
+    }
+
+    fn finish(&mut self, lenient: bool) -> Result<Workload, LoadError> {
         let has = |rank: u32| self.ranks.get(rank as usize).is_some_and(|it| it.file.is_some());
         if let Some((rank, file)) = files::left_out(self.files, has) {
             let cause = format!("rank {rank} is left out, though {file} lies beside the others");
@@ -142,6 +176,19 @@ impl Reader<'_> {
         }
         let idle = self.ranks.iter().filter(|process| process.file.is_none()).count();
         self.job.assume("ranks without a line do nothing", idle as u64);
+        self.counts.report(&mut self.job);
+        if self.ranks.len() > 1 {
+            let what =
+                "collectives are taken for the world's, since SimGrid records no communicators";
+            self.job.assume(what, self.uncertain_collectives);
+        }
+        if let Some(pairs) = self.balance.pairs.take() {
+            let mut programs: Vec<_> =
+                self.ranks.iter_mut().map(|it| &mut it.backlog.actions).collect();
+            let what =
+                "a sendRecv with the null process, which has no line, is put back from its peer's";
+            self.job.assume(what, pairs.restore(&mut programs));
+        }
         for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
             requests::lower(&mut self.job, rank, &mut process.backlog.actions);
         }
@@ -161,7 +208,7 @@ impl Reader<'_> {
     }
 
     fn line(&mut self, file: usize, name: &Arc<str>, line: u32, mut fields: Fields) -> Parsed<()> {
-        let rank = Rank(fields.natural("a rank")?);
+        let rank = Rank(fields.take("a rank", rank)?);
         if self.ranks.get(rank.index()).is_none_or(|process| process.file != Some(file)) {
             self.meet(rank, file, name)?;
         }
@@ -173,6 +220,7 @@ impl Reader<'_> {
         }
         match verb {
             Verb::Init => (process.initialised, process.doubles) = (true, !fields.is_empty()),
+            Verb::Finalize if process.backlog.is_held => process.finalised = true,
             Verb::Finalize => {
                 process.finalised = true;
                 requests::lower(&mut self.job, rank, &mut process.backlog.actions);
@@ -209,6 +257,7 @@ impl Reader<'_> {
             ));
         }
         process.backlog.actions = std::mem::take(&mut self.spare);
+        process.backlog.is_held = self.balance.pairs.is_some();
         self.job.file(rank, name);
         Ok(())
     }
@@ -228,14 +277,19 @@ impl Reader<'_> {
     /// Whether `send 1 5 0` has a tag. Only other lines can tell.
     fn syntax(&mut self) -> SimgridSyntax {
         if self.syntax == SimgridSyntax::Auto {
-            self.syntax = survey(self.files, |_, fields| verb::syntax_of(fields)).unwrap_or_else(|| {
-                let what = "sends read as `PEER TAG COUNT`; `trace.simgrid_syntax=untagged` reads `PEER COUNT TYPE`";
-                self.job.assume(what, 1);
-                SimgridSyntax::Tagged
-            });
+            let mut hints = verb::Hints::default();
+            let proven = survey(self.files, |_, fields| hints.syntax_of(fields));
+            self.syntax = proven.unwrap_or_else(|| hints.likelier(&mut self.job));
         }
         self.syntax
     }
+}
+
+/// A rank's number. The oldest traces put a name before it, as in `p0`.
+#[inline(always)]
+fn rank(text: &[u8]) -> IResult<&[u8], u32, Miss> {
+    u32(text)
+        .or_else(|_| u32(&text[text.iter().take_while(|it| it.is_ascii_alphabetic()).count()..]))
 }
 
 /// Looks through all lines until `visit` finds something. Errors are left for the real reading.
@@ -244,7 +298,7 @@ fn survey<T>(files: &[File], mut visit: impl FnMut(u32, Fields) -> Option<T>) ->
         let mut lines = Lines::without_comments(file).ok()?;
         loop {
             let mut fields = Fields(lines.next().ok()??.1);
-            if let Some(rank) = fields.try_take(u32)
+            if let Some(rank) = fields.try_take(rank)
                 && let Some(found) = visit(rank, fields)
             {
                 return Some(found);

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use polars::io::parquet::write::BatchedWriter;
 use polars::prelude::{
-    DataFrame, KeyValueMetadata, ParquetCompression, ParquetWriter, PolarsResult, Schema,
+    CompatLevel, DataFrame, KeyValueMetadata, ParquetCompression, ParquetWriter, PolarsResult,
+    Schema, SchemaExt,
 };
+use polars_parquet::write::schema_to_metadata_key;
 
 use super::{Rows, SCHEMA_VERSION};
 use crate::error::{Error, Result};
@@ -24,9 +26,12 @@ pub(crate) struct TableWriter {
 impl TableWriter {
     pub(super) fn new(file: File, shown: PathBuf, schema: &Schema) -> Result<Self> {
         let version = ("tracewind.schema_version".to_owned(), SCHEMA_VERSION.to_string());
+        // Polars would declare texts as string views, which pandas cannot filter.
+        let arrow = schema_to_metadata_key(&schema.to_arrow(CompatLevel::oldest()));
+        let metadata = vec![(arrow.key, arrow.value.unwrap_or_default()), version];
         let writer = ParquetWriter::new(file)
             .with_compression(ParquetCompression::Snappy)
-            .with_key_value_metadata(Some(KeyValueMetadata::from_static(vec![version])))
+            .with_key_value_metadata(Some(KeyValueMetadata::from_static(metadata)))
             .batched(schema);
         Ok(Self { writer: blame(writer, &shown)?, waiting: Rows::default(), shown })
     }

@@ -116,3 +116,29 @@ fn inspect_writes_the_traffic_matrix_with_the_collectives_in_it() {
         pairs.iter().all(|it| number(&it["bytes"]) + number(&it["collective_bytes"]) == 1000.0)
     );
 }
+
+#[test]
+fn flops_are_limited_by_the_time_that_they_take_and_not_by_their_number() {
+    let scratch = Scratch::new();
+    scratch.write("flops.txt", "0 compute 5e15\n1 compute 1e18\n");
+    scratch.ok("run flops.txt --set 'node.speed=100 Tflop/s' --out out");
+    let ranks = scratch.table("out/ranks");
+    assert_close(&ranks[0]["finish_ns"], 50e9, 1.0);
+    assert_close(&ranks[1]["finish_ns"], 1e4 * 1e9, 1.0);
+    scratch.refuses("run flops.txt", 2, &["53 days"]);
+}
+
+#[test]
+fn inspect_counts_the_bytes_of_collectives() {
+    let scratch = Scratch::new();
+    let calls =
+        ["bcast 100 0 6", "allreduce 10 0 6", "alltoall 7 7 6 6", "gather 5 5 1 6 6", "barrier"];
+    let lines = (0..4).flat_map(|rank| calls.map(|call| format!("{rank} {call}\n")));
+    let summary = scratch.write("calls.txt", lines.collect::<String>()).json("inspect calls.txt");
+    let expected = serde_json::json!({"allreduce": 4 * 10, "alltoall": 4 * 3 * 7, "broadcast": 3 * 100, "gather": 3 * 5});
+    assert_eq!(
+        (&summary["collective_bytes_by_kind"], &summary["collective_bytes"]),
+        (&expected, &439.into())
+    );
+    assert!(scratch.ok("inspect calls.txt").contains("5 (439 B)"));
+}

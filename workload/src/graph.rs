@@ -17,6 +17,8 @@ pub struct Edge {
 pub struct Graph {
     /// Per operation, its CPU. Those past the end of the list are on CPU 0.
     cpus: Vec<u8>,
+    /// The same for its NIC.
+    nics: Vec<u8>,
     /// Per operation, where its edges begin in `edges`.
     starts: Vec<u32>,
     /// Most edges lead to a neighbour, so each is its distance in LEB128, nearly always one byte:
@@ -64,6 +66,22 @@ impl Graph {
         self.cpus.get(op.index()).copied().unwrap_or(0)
     }
 
+    /// The NIC that a send or receive asks for, unless the rank leaves that to the machine.
+    #[inline]
+    pub fn nic(&self, op: OpId) -> Option<u8> {
+        (!self.nics.is_empty()).then(|| self.nics.get(op.index()).copied().unwrap_or(0))
+    }
+
+    /// Per operation, its NIC. Those past the end of the list use NIC 0.
+    pub fn nics(&self) -> &[u8] {
+        &self.nics
+    }
+
+    /// Replaces [`nics`](Self::nics).
+    pub fn set_nics(&mut self, nics: Vec<u8>) {
+        self.nics = nics;
+    }
+
     /// The highest CPU in use.
     pub fn last_cpu(&self) -> u8 {
         self.cpus.iter().copied().max().unwrap_or(0)
@@ -94,7 +112,10 @@ impl Graph {
 
     /// The memory that it holds, in bytes.
     pub fn footprint(&self) -> usize {
-        self.cpus.capacity() + self.starts.capacity() * size_of::<u32>() + self.edges.capacity()
+        self.cpus.capacity()
+            + self.nics.capacity()
+            + self.starts.capacity() * size_of::<u32>()
+            + self.edges.capacity()
     }
 
     pub(crate) fn ops(&self) -> impl DoubleEndedIterator<Item = OpId> + ExactSizeIterator + use<> {
@@ -108,6 +129,7 @@ impl Graph {
 
     pub(crate) fn trim(&mut self) {
         compact::trim(&mut self.cpus);
+        compact::trim(&mut self.nics);
         compact::trim(&mut self.edges);
     }
 

@@ -9,7 +9,7 @@ use tracewind_workload::{
 };
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, pages};
+use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form, pages};
 use crate::error::LoadError;
 use crate::format::Format;
 use crate::input::File;
@@ -177,8 +177,15 @@ impl Decoder<'_> {
             ops.push(local.op(rank, at, &mut line)?);
         }
         self.0 = local.0;
-        let graph = if self.number()? != 0 { Some(self.graph(count)?) } else { None };
-        Some(Program { ops, graph })
+        let nics = match self.byte()? {
+            form::SEQUENCE => return Some(Program { ops, graph: None }),
+            form::GRAPH => Vec::new(),
+            form::GRAPH_WITH_NICS => self.list(|d| d.number()?.try_into().ok())?,
+            _ => return None,
+        };
+        let mut graph = self.graph(count)?;
+        graph.set_nics(nics);
+        Some(Program { ops, graph: Some(graph) })
     }
 
     fn graph(&mut self, ops: usize) -> Option<Graph> {

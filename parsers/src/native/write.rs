@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use tracewind_workload::{Notes, Op, OpId, Partner, Program, Sizes, Time, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code};
+use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form};
 
 /// Writes `workload` in the native format. Equal workloads give equal bytes.
 pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
@@ -115,8 +115,13 @@ impl Encoder {
                 self.near(std::mem::replace(&mut previous_line, line), line);
             }
         }
-        self.number(program.graph.is_some());
-        let Some(graph) = &program.graph else { return };
+        let Some(graph) = &program.graph else { return self.number(form::SEQUENCE) };
+        if graph.nics().is_empty() {
+            self.number(form::GRAPH);
+        } else {
+            self.number(form::GRAPH_WITH_NICS);
+            self.list(graph.nics(), |e, &nic| e.number(nic));
+        }
         for at in (0..program.ops.len() as u32).map(OpId) {
             let (cpu, edges) = (graph.cpu(at), graph.successors(at));
             let has_start = edges.clone().any(|edge| edge.on_start);

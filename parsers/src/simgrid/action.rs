@@ -1,8 +1,9 @@
 //! The arguments of each action.
 
-use tracewind_workload::{Bytes, Call, Message, Rank, Selector, Time};
+use tracewind_workload::{Bytes, Call, CollectiveKind, Message, Rank, Selector, Time};
 
 use super::Reader;
+use super::halves::Exchange;
 use super::verb::Verb;
 use crate::error::Parsed;
 use crate::options::SimgridSyntax::{self, Auto, Tagged, Untagged};
@@ -12,17 +13,18 @@ use crate::text::Fields;
 const NOBODY: f64 = -333.0;
 const ANY_TAG: f64 = -444.0;
 
-/// Bytes per element, by type id, as SimGrid has them on x86-64.
-#[rustfmt::skip]
-const TYPE_SIZES: [u8; 50] = [
-    8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8,
-    8, 16, 32, 8, 8, 8, 16, 16, 8, 8, 8, 16, 16, 4, 4, 8, 16, 8, 16, 16, 4, 2, 4, 8, 16,
-];
-const PACKED: f64 = 57.0;
-const DERIVED: f64 = -1.0;
+/// The most flops of one line, a day's work at 100 Tflop/s.
+const MOST_FLOPS: f64 = 1e19;
 
 /// How a wait names its request: source, destination and tag. The old syntax has none.
 pub(super) type Key = Option<[i32; 3]>;
+
+/// Stand for the keys of the requests whose own line does not tell them. A wait for a collective
+/// has a negative tag for each kind.
+pub(super) const EXCHANGE: Key = Some([i32::MIN, i32::MIN, 0]);
+const BARRIER: Key = Some([i32::MIN, i32::MIN, -779]);
+const ALLREDUCE: Key = Some([i32::MIN, i32::MIN, -4446]);
+const OTHER_COLLECTIVE: Key = Some([i32::MIN, i32::MIN, -1]);
 
 pub(super) enum Action {
     Flops(Time),
@@ -33,6 +35,10 @@ pub(super) enum Action {
     Isend(Option<Message>, Key),
     Irecv(Selector, Key),
     SendRecv(Option<Message>, Selector),
+    IsendRecv(Option<Message>, Selector),
+    /// The receive of a `sendRecv` that has no line, and the wait for the oldest such from that rank.
+    PostLost(Rank),
+    AwaitLost(Rank),
     Wait(Key),
     Test(Key),
     /// Tests every pending request.
@@ -40,6 +46,19 @@ pub(super) enum Action {
     /// Ends this many requests, or all.
     WaitSome(Option<u32>),
     Collective(Box<Call>),
+    Icollective(Box<Call>, Key),
+}
+
+impl Action {
+    /// The key of the request that it makes, if it makes one.
+    #[inline(always)]
+    pub(super) fn posts(&self) -> Option<Key> {
+        match *self {
+            Self::Isend(_, key) | Self::Irecv(_, key) | Self::Icollective(_, key) => Some(key),
+            Self::IsendRecv(..) => Some(EXCHANGE),
+            _ => None,
+        }
+    }
 }
 
 impl Reader<'_> {
@@ -52,25 +71,51 @@ impl Reader<'_> {
     ) -> Parsed<()> {
         let mut numbers = std::mem::take(&mut self.numbers);
         numbers.clear();
+        if let Verb::Send { .. } | Verb::Recv { .. } = verb {
+            numbers.extend(fields.try_take(super::rank).map(f64::from));
+        }
         while !fields.is_empty() {
             numbers.push(fields.number("a number")?);
         }
         let mut flops = 0.0;
         let action = match (verb, &numbers[..]) {
-            (Verb::Compute, &[flops]) => Action::Flops(time(flops, 1e3)?),
-            (Verb::Sleep, &[seconds]) => Action::Sleep(time(seconds, 1e12)?),
-            (Verb::Send { .. } | Verb::Recv { .. }, [_, _] | [_, _, _] | [_, _, _, _]) => {
-                self.message(rank, verb, &numbers)?
+            (Verb::Compute, &[amount]) => {
+                flops = amount;
+                Action::Flops(Time::ZERO)
             }
-            (Verb::SendRecv, &[count, to, _, from, ref types @ ..]) if types.len() <= 2 => {
+            (Verb::Sleep, &[seconds]) => Action::Sleep(time(seconds, 1e12)?),
+            (Verb::Send { .. } | Verb::Recv { .. }, [_, _] | [_, _, _] | [_, _, _, _])
+            | (Verb::Recv { .. }, [_]) => self.message(rank, verb, &numbers)?,
+            (Verb::SendRecv { blocking }, &[count, to, back, from, ref types @ ..])
+                if types.len() <= 2 =>
+            {
                 self.losses.tags = true;
-                let bytes = self.bytes(rank, count, types.first())?.unwrap_or_default();
-                Action::SendRecv(destination(to)?.map(|to| Message::to(to, bytes)), source(from)?)
+                let (to, selector, from) = (destination(to)?, source(from)?, destination(from)?);
+                let bytes = self.bytes(rank, count, types.first())?;
+                let is_needed = self.balance.pairs.is_some();
+                let received =
+                    if is_needed { self.bytes(rank, back, types.last())? } else { bytes };
+                let at = self.ranks[rank.index()].backlog.actions.len();
+                self.balance.exchange(Exchange { rank, at, to, from, received });
+                let message = to.map(|to| Message::to(to, bytes));
+                if blocking {
+                    Action::SendRecv(message, selector)
+                } else {
+                    Action::IsendRecv(message, selector)
+                }
             }
             (Verb::Wait | Verb::Test, [] | [_, _, _]) => {
                 self.settle(if numbers.is_empty() { Untagged } else { Tagged })?;
-                let key =
-                    <[f64; 3]>::try_from(&numbers[..]).ok().map(|key| key.map(|part| part as i32));
+                let key = match <[f64; 3]>::try_from(&numbers[..])
+                    .ok()
+                    .map(|key| key.map(|part| part as i32))
+                {
+                    Some([.., tag]) if tag < 0 && tag != ANY_TAG as i32 => {
+                        let own = Some([i32::MIN, i32::MIN, tag]);
+                        if own == BARRIER || own == ALLREDUCE { own } else { OTHER_COLLECTIVE }
+                    }
+                    key => key,
+                };
                 if verb == Verb::Wait { Action::Wait(key) } else { Action::Test(key) }
             }
             (Verb::Poll, _) => Action::Poll,
@@ -79,19 +124,35 @@ impl Reader<'_> {
                 Action::WaitSome(Some(natural(count, "a number of requests")?))
             }
             (Verb::WaitAny, [] | [_]) => Action::WaitSome(Some(1)),
-            (Verb::Collective(kind) | Verb::Varying(kind), _) => {
-                let read =
-                    if let Verb::Varying(_) = verb { Self::varying } else { Self::collective };
+            (Verb::Collective { kind, varying, blocking }, _) => {
+                self.uncertain_collectives += u64::from(rank.0 == 0 && !varying);
                 let call;
-                (call, flops) = read(self, rank, kind, &numbers)?;
-                Action::Collective(call.into())
+                (call, flops) = if varying { Self::varying } else { Self::collective }(
+                    self, rank, kind, &numbers,
+                )?;
+                match kind {
+                    _ if blocking => Action::Collective(call.into()),
+                    CollectiveKind::Barrier => Action::Icollective(call.into(), BARRIER),
+                    CollectiveKind::Allreduce => Action::Icollective(call.into(), ALLREDUCE),
+                    _ => Action::Icollective(call.into(), OTHER_COLLECTIVE),
+                }
             }
             _ => return Err(miscount(&numbers)),
         };
         let backlog = &mut self.ranks[rank.index()].backlog;
-        backlog.push(&mut self.job, rank, line, action);
-        if flops != 0.0 {
-            backlog.push(&mut self.job, rank, line, Action::Flops(time(flops, 1e3)?));
+        if verb != Verb::Compute {
+            backlog.push(&mut self.job, rank, line, action);
+        }
+        if !(0.0..=MOST_FLOPS).contains(&flops) {
+            return Err(format!(
+                "{flops:e} flops are negative, or pass the limit of {MOST_FLOPS:e}"
+            ));
+        }
+        // An operation holds flops as their time at 1 Gflop/s, which has a limit. A fast node needs more.
+        while flops > 0.0 {
+            let part = flops.min(4e15);
+            backlog.push(&mut self.job, rank, line, Action::Flops(time(part, 1e3)?));
+            flops -= part;
         }
         self.numbers = numbers;
         Ok(())
@@ -111,14 +172,15 @@ impl Reader<'_> {
 
     fn message(&mut self, rank: Rank, verb: Verb, numbers: &[f64]) -> Parsed<Action> {
         if numbers.len() != 3 {
-            self.settle(if numbers.len() == 2 { Untagged } else { Tagged })?;
+            self.settle(if numbers.len() < 3 { Untagged } else { Tagged })?;
         }
         let tagged = self.syntax() == Tagged;
         let (peer, tag) = (numbers[0], if tagged { numbers[1] } else { 0.0 });
         let rest = &numbers[1 + usize::from(tagged)..];
         let key = |from: f64, to: f64| tagged.then_some([from as i32, to as i32, tag as i32]);
         if let Verb::Send { mode, blocking } = verb {
-            let bytes = self.bytes(rank, rest[0], rest.get(1))?.unwrap_or_default();
+            let bytes = self.bytes(rank, rest[0], rest.get(1))?;
+            self.balance.send(rank, destination(peer)?);
             let tag = natural(tag, "a tag")?;
             let message = destination(peer)?.map(|to| Message::to(to, bytes).tag(tag).mode(mode));
             // Only a program that sends to the null process is taken to receive from it.
@@ -129,6 +191,7 @@ impl Reader<'_> {
                 Action::Isend(message, key(rank.0.into(), peer))
             });
         }
+        self.balance.receive(destination(peer)?, rank);
         let selector = source(peer)?;
         let selector =
             if tag == ANY_TAG { selector.any_tag() } else { selector.tag(natural(tag, "a tag")?) };
@@ -136,29 +199,6 @@ impl Reader<'_> {
             Verb::Recv { blocking: true } => Action::Recv(selector),
             _ => Action::Irecv(selector, key(peer, rank.0.into())),
         })
-    }
-
-    /// The size of `count` elements, unless the trace lost it.
-    #[inline]
-    pub(super) fn bytes(
-        &mut self,
-        rank: Rank,
-        count: f64,
-        type_id: Option<&f64>,
-    ) -> Parsed<Option<Bytes>> {
-        let element = match type_id.copied() {
-            None if self.ranks[rank.index()].doubles => 8,
-            None | Some(PACKED) => 1,
-            Some(DERIVED) => {
-                self.job
-                    .assume("a derived datatype, whose size is not recorded, carries no bytes", 1);
-                return Ok(None);
-            }
-            Some(id) => *TYPE_SIZES
-                .get(natural(id, "a datatype")? as usize)
-                .ok_or_else(|| format!("unknown datatype {id}"))?,
-        };
-        times(count, element.into()).map(Some)
     }
 }
 

@@ -4,6 +4,7 @@ use tracewind_workload::{Call, CollectiveKind, Rank, Share};
 
 use super::Reader;
 use super::action::{miscount, natural, times};
+use super::types::DERIVED;
 use crate::error::Parsed;
 
 impl Reader<'_> {
@@ -41,13 +42,19 @@ impl Reader<'_> {
         let flops = if let Reduce | Allreduce | Scan = kind { numbers[1] } else { 0.0 };
         let root = natural(*root.unwrap_or(&0.0), "a root")?;
         // In place, the send side means nothing; nor does it away from the root of a scatter.
+        let is_known = |(count, id): (f64, Option<&f64>)| count > 0.0 && id != Some(&DERIVED);
         let (count, type_id) = match received {
-            Some(received) if sent.0 <= 0.0 && (kind != Gather || rank.0 == root) => received,
+            Some(received)
+                if (sent.0 <= 0.0 || !is_known(sent) && is_known(received))
+                    && (kind != Gather || rank.0 == root) =>
+            {
+                received
+            }
             _ => sent,
         };
         let share = match kind {
             Scatter if rank.0 != root => Share::Unknown,
-            _ => self.bytes(rank, count, type_id)?.map_or(Share::Unknown, Share::Same),
+            _ => Share::Same(self.bytes(rank, count, type_id)?),
         };
         Ok((Call::new(kind, share).root(root), flops))
     }
@@ -67,7 +74,7 @@ impl Reader<'_> {
             && zeros.iter().all(|&count| count == 0.0)
         {
             let block = self.bytes(rank, zeros.len() as f64, Some(type_id))?;
-            return Ok((Call::new(kind, block.map_or(Share::Unknown, Share::Same)), 0.0));
+            return Ok((Call::new(kind, block), 0.0));
         }
         let (start, required) = match kind {
             Alltoall => (1, 2 * ranks + 2),
@@ -99,12 +106,14 @@ impl Reader<'_> {
             _ => rest.first(),
         };
         let share = match kind {
-            Gather => self.bytes(rank, numbers[0], type_id)?.map_or(Share::Unknown, Share::Own),
+            Gather => Share::Own(self.bytes(rank, numbers[0], type_id)?),
             Scatter if rank.0 != root => Share::Unknown,
             _ => {
-                let element = self.bytes(rank, 1.0, type_id)?.unwrap_or_default();
-                let counts = numbers[start..start + ranks].iter();
-                Share::Each(counts.map(|&count| times(count, element.0)).collect::<Parsed<_>>()?)
+                let counts = &numbers[start..start + ranks];
+                let element = self.element(rank, counts, type_id)?;
+                Share::Each(
+                    counts.iter().map(|&count| times(count, element)).collect::<Parsed<_>>()?,
+                )
             }
         };
         let flops = if kind == ReduceScatter { numbers[ranks] } else { 0.0 };

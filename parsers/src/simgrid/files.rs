@@ -2,6 +2,7 @@
 
 use ahash::AHashSet;
 
+use super::rank;
 use super::verb::Verb;
 use crate::error::LoadError;
 use crate::input::File;
@@ -10,7 +11,7 @@ use crate::text::{Fields, Lines, first_lines, statements};
 pub(crate) fn recognises(head: &[String]) -> bool {
     let verbs = statements(head).map_while(|line| {
         let mut fields = Fields(line.as_bytes());
-        fields.natural::<u64>("").ok().and_then(|_| fields.word("").ok())
+        fields.try_take(rank).and_then(|_| fields.word("").ok())
     });
     verbs.into_iter().any(|verb| Verb::named(verb).is_some())
 }
@@ -51,7 +52,7 @@ pub(super) fn left_out(files: &[File], has: impl Fn(u32) -> bool) -> Option<(u32
     let others = last.siblings().into_iter().filter(|file| !read.contains(&file.name()));
     others.filter(|file| series(&file.name()).as_ref() == Some(&own)).find_map(|file| {
         let head = first_lines(&file.head().ok()?);
-        let rank = Fields(statements(&head).next()?.as_bytes()).natural("").ok()?;
+        let rank = Fields(statements(&head).next()?.as_bytes()).try_take(rank)?;
         (recognises(&head) && !has(rank)).then_some((rank, file))
     })
 }

@@ -4,9 +4,9 @@
 use std::collections::VecDeque;
 
 use ahash::AHashMap;
-use tracewind_workload::{Builder, Rank};
+use tracewind_workload::{Builder, Rank, Request};
 
-use super::action::{Action, Key};
+use super::action::{Action, EXCHANGE, Key};
 
 /// The actions that a rank has not lowered yet, since later waits tell what earlier ones meant.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub(super) struct Backlog {
     pending: u32,
     /// The waits so far do not account exactly for the requests.
     is_vague: bool,
+    /// Nothing is lowered before the whole trace is read.
+    pub(super) is_held: bool,
 }
 
 impl Backlog {
@@ -30,10 +32,14 @@ impl Backlog {
             Action::WaitSome(count) => count.unwrap_or(self.pending),
             Action::Test(_) | Action::Poll => u32::MAX,
             _ => {
-                if self.actions.len() >= Self::BATCH && self.pending == 0 && !self.is_vague {
+                if self.actions.len() >= Self::BATCH
+                    && self.pending == 0
+                    && !self.is_vague
+                    && !self.is_held
+                {
                     lower(job, rank, &mut self.actions);
                 }
-                self.pending += u32::from(matches!(action, Action::Isend(..) | Action::Irecv(..)));
+                self.pending += u32::from(action.posts().is_some());
                 0
             }
         };
@@ -51,11 +57,13 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
     named.sort_unstable();
     let mut named = named.into_iter().peekable();
     let mut requests = Vec::with_capacity(ends.len());
-    let mut unnamed = VecDeque::new();
+    let (mut unnamed, mut lost) = (VecDeque::new(), AHashMap::<_, VecDeque<_>>::new());
     let (mut guesses, mut polled) = (0, 0);
     for (at, (line, action)) in actions.drain(..).enumerate() {
         let mut program = job.rank(rank).at(line);
-        let mut post = |request| {
+        // Only an `isendRecv` has a second request.
+        let mut post = |first, second| {
+            let request: [Option<Request>; 2] = [first, second];
             if ends.get(requests.len()).is_none_or(Option::is_none) {
                 unnamed.push_back(request);
             }
@@ -66,8 +74,18 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
             Action::Sleep(time) => program.sleep(time),
             Action::Send(message) => drop(message.map(|message| program.send(message))),
             Action::Recv(selector) => drop(program.recv(selector)),
-            Action::Isend(message, _) => post(message.map(|message| program.isend(message))),
-            Action::Irecv(selector, _) => post(Some(program.irecv(selector))),
+            Action::Isend(message, _) => post(message.map(|message| program.isend(message)), None),
+            Action::Irecv(selector, _) => post(Some(program.irecv(selector)), None),
+            Action::Icollective(call, _) => post(Some(program.icollective(*call)), None),
+            Action::IsendRecv(message, selector) => {
+                post(Some(program.irecv(selector)), message.map(|message| program.isend(message)))
+            }
+            Action::PostLost(from) => {
+                lost.entry(from).or_default().push_back(program.irecv(from.into()))
+            }
+            Action::AwaitLost(from) => {
+                program.wait_all(lost.get_mut(&from).and_then(VecDeque::pop_front))
+            }
             Action::SendRecv(message, selector) => {
                 let recv = program.irecv(selector);
                 let send = message.map(|message| program.isend(message));
@@ -77,7 +95,7 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
             Action::Wait(_) | Action::Test(_) | Action::Poll => {
                 let mut ended = 0;
                 while let Some((_, request)) = named.next_if(|&(end, _)| end == at) {
-                    program.wait_all(requests[request]);
+                    program.wait_all(requests[request].into_iter().flatten());
                     ended += 1;
                 }
                 polled += if matches!(action, Action::Poll) { ended } else { 0 };
@@ -85,7 +103,7 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
             Action::WaitSome(count) => {
                 let count = count.map_or(unnamed.len(), |count| unnamed.len().min(count as usize));
                 guesses += u64::from(count < unnamed.len() && count > 0);
-                program.wait_all(unnamed.drain(..count).flatten());
+                program.wait_all(unnamed.drain(..count).flatten().flatten());
             }
             Action::Collective(call) => drop(program.collective(*call)),
         }
@@ -95,7 +113,7 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
         "a request ends at the last testall, testany or testsome that may be its own",
         polled,
     );
-    let endless = unnamed.into_iter().flatten().count() as u64;
+    let endless = unnamed.into_iter().filter(|[first, _]| first.is_some()).count() as u64;
     job.assume("requests that no recorded wait ends hold nobody up", endless);
     job.ignore("waits that name no pending request", stray);
 }
@@ -135,12 +153,11 @@ impl Naming {
         }
         for (at, (_, action)) in actions.iter().enumerate() {
             match *action {
-                Action::Isend(_, key) | Action::Irecv(_, key) => naming.post(key),
                 Action::Wait(key) => naming.name(key, at, true),
                 Action::Test(key) => naming.name(key, at, false),
                 Action::Poll => naming.poll(at),
                 Action::WaitSome(count) => naming.wait_some(count),
-                _ => {}
+                _ => action.posts().into_iter().for_each(|key| naming.post(key)),
             }
         }
         naming.ends.iter_mut().for_each(|end| Self::settle(end, naming.poll));
@@ -184,6 +201,9 @@ impl Naming {
     /// which a waitall may have ended come into question only if no later one does.
     fn name(&mut self, key: Key, at: usize, is_wait: bool) {
         let Some(queue) = self.candidates.get_mut(&key).filter(|queue| !queue.is_empty()) else {
+            if key.is_some_and(|[.., tag]| tag >= 0) && key != EXCHANGE {
+                return self.name(EXCHANGE, at, is_wait);
+            }
             self.stray += u64::from(is_wait);
             return;
         };

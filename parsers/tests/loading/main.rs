@@ -3,9 +3,11 @@
 mod dumpi;
 mod files;
 mod gasnet;
+mod goal;
 mod mutation;
 mod otf2;
 mod samples;
+mod simgrid;
 mod text;
 
 use std::fs;
@@ -17,6 +19,9 @@ use tracewind_workload::{Op, Time, Workload};
 
 /// Names and contents.
 type Files = Vec<(String, Vec<u8>)>;
+
+/// `simgrid/calls-4` sends a derived type, and loads only with some size for it.
+const DERIVED: &[(&str, &str)] = &[("trace.simgrid_derived_size", "64 B")];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(name)
@@ -36,7 +41,7 @@ fn open_with(path: &Path, settings: &[(&str, &str)]) -> Result<Workload, LoadErr
 }
 
 fn open(path: &Path) -> Result<Workload, LoadError> {
-    open_with(path, &[])
+    open_with(path, DERIVED)
 }
 
 fn folder(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> TempDir {
@@ -55,7 +60,7 @@ fn parse_with(bytes: impl AsRef<[u8]>, settings: &[(&str, &str)]) -> Result<Work
 }
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Workload, LoadError> {
-    parse_with(bytes, &[])
+    parse_with(bytes, DERIVED)
 }
 
 /// The files of a fixture, which may be a file, a folder or a `.tar.zst`.

@@ -44,6 +44,16 @@ impl<'a> GraphBuilder<'a> {
         self.0.recv(selector).op
     }
 
+    /// Makes the latest send or receive use this NIC of its node. If all of a rank's use NIC 0, the machine chooses.
+    #[inline]
+    pub fn through_nic(&mut self, nic: u8) {
+        if nic > 0 {
+            let graph = self.graph();
+            graph.nics.resize(graph.cpus.len().saturating_sub(1), 0);
+            graph.nics.push(nic);
+        }
+    }
+
     /// `op` starts after `first` has ended or, if `on_start`, after it has started.
     #[inline]
     pub fn requires(&mut self, op: OpId, first: OpId, on_start: bool) {
@@ -69,6 +79,7 @@ impl<'a> GraphBuilder<'a> {
 #[derive(Debug, Default)]
 pub(super) struct GraphDraft {
     cpus: Vec<u8>,
+    nics: Vec<u8>,
     edges: Vec<(OpId, Edge)>,
 }
 
@@ -83,6 +94,7 @@ impl GraphDraft {
                 graph.connect(edge);
             }
         }
+        graph.set_nics(self.nics);
         graph.trim();
         graph
     }

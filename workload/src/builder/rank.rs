@@ -55,7 +55,7 @@ impl<'a> RankBuilder<'a> {
     #[inline]
     pub fn flops(&mut self, time: Time) {
         match self.ops().last_mut() {
-            Some(Op::Flops(before)) => *before += time,
+            Some(Op::Flops(before)) if *before + time <= Time::LIMIT => *before += time,
             _ => self.pause(Op::Flops, time),
         }
     }
