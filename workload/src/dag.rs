@@ -73,6 +73,26 @@ impl Op {
         )
     }
 
+    /// Whether it involves another rank.
+    #[inline]
+    pub(crate) fn communicates(&self) -> bool {
+        !matches!(
+            self,
+            Self::Compute(_) | Self::Flops(_) | Self::Sleep(_) | Self::Until(_) | Self::Wait { .. }
+        )
+    }
+
+    /// Whether it is a send, a receive or a watch whose far end is not known.
+    #[inline]
+    pub(crate) fn is_unbound(&self) -> bool {
+        matches!(
+            self,
+            Self::Send { recv: Partner::NONE, .. }
+                | Self::Recv { send: UNBOUND, .. }
+                | Self::Watch { write: UNBOUND, .. }
+        )
+    }
+
     pub(crate) fn has_tag(&self) -> bool {
         matches!(self, Self::Send { mode, .. } if *mode != SendMode::Unposted)
     }
@@ -134,8 +154,8 @@ pub enum Access {
 pub struct Program {
     /// The operations, which run in order unless there is a `graph`.
     pub ops: Vec<Op>,
-    /// Dependencies that replace program order. The operations are then only [`Op::Compute`],
-    /// [`Op::Send`] and [`Op::Recv`], and `blocking` has no meaning.
+    /// Dependencies that replace program order. There is then no [`Op::Wait`], and `blocking`
+    /// has no meaning.
     pub graph: Option<Graph>,
 }
 

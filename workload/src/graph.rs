@@ -26,6 +26,7 @@ pub struct Graph {
     edges: Vec<u8>,
     /// One past the furthest operation that an edge leads to.
     reach: u64,
+    has_edges_on_start: bool,
 }
 
 impl Graph {
@@ -51,6 +52,7 @@ impl Graph {
     #[inline]
     pub fn connect(&mut self, Edge { to, on_start }: Edge) {
         self.reach = self.reach.max(u64::from(to.0) + 1);
+        self.has_edges_on_start |= on_start;
         let distance = compact::distance(self.starts.len().wrapping_sub(1) as u32, to.0);
         let mut code = u64::from(distance) << 1 | u64::from(on_start);
         while code >= 0x80 {
@@ -99,6 +101,11 @@ impl Graph {
                 on_start: code & 1 != 0,
             }
         })
+    }
+
+    #[inline]
+    pub(crate) fn has_edges_on_start(&self) -> bool {
+        self.has_edges_on_start
     }
 
     /// Per operation, how many edges lead to it.

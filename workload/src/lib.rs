@@ -7,10 +7,12 @@ mod collective;
 mod compact;
 mod dag;
 mod error;
+mod free_run;
 mod generator;
 mod graph;
 mod ids;
 mod memory;
+mod interpreter;
 mod names;
 mod origin;
 mod pattern;
@@ -21,7 +23,6 @@ mod stall;
 mod summary;
 mod units;
 mod validate;
-mod walk;
 mod window;
 
 pub use builder::{
@@ -37,6 +38,7 @@ pub use generator::{generate, generate_within, generators};
 pub use graph::{Edge, Graph};
 pub use ids::{CollectiveId, CommId, OpId, Rank};
 pub use memory::OutOfMemory;
+pub use interpreter::{Awaited, Instant, Process, Runtime, Started, WaitAll};
 pub use names::UnknownName;
 pub use origin::Origin;
 pub use pattern::{Geometry, Pattern};

@@ -54,8 +54,7 @@ impl Collective {
 
 impl Graph {
     fn fits(&self, ops: &[Op]) -> bool {
-        self.spans(ops.len())
-            && ops.iter().all(|op| matches!(op, Op::Compute(_) | Op::Send { .. } | Op::Recv { .. }))
+        self.spans(ops.len()) && !ops.iter().any(|op| matches!(op, Op::Wait { .. }))
     }
 }
 

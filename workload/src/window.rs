@@ -4,10 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::dag::{Op, Workload, note};
+use crate::free_run::{FreeFabric, FreeRun};
 use crate::ids::{OpId, Rank};
 use crate::stall::Stall;
 use crate::units::Time;
-use crate::walk::Walk;
 
 /// A span of a workload's contention-free replay: `10 ms..20 ms`, `25%..75%`, `..1 s` or `50%..`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,7 +76,8 @@ impl Workload {
     /// collectives that their last member enters within it; and the computation that falls in it.
     /// Adjoining windows therefore share nothing and miss nothing.
     pub fn window(mut self, window: Window) -> Result<Self, WindowError> {
-        let Walk { started, latest_entry, finish, .. } = Walk::<Time>::complete(&self)?;
+        let run = FreeRun::new(&self, FreeFabric::keeping_starts(&self));
+        let FreeFabric { starts, collectives, finish, .. } = run.complete(&self)?;
         let time = |bound, open| match bound {
             Bound::Open => open,
             Bound::At(time) => time,
@@ -87,7 +88,7 @@ impl Workload {
         if span.is_empty() || span.start > finish {
             return Err(WindowError::Empty { window: window.to_string(), length: finish });
         }
-        let start = |rank: Rank, op: OpId| started[rank.index()][op.index()];
+        let start = |rank: Rank, op: OpId| starts[rank.index()][op.index()];
         let clip = |time: Time| time.clamp(span.start, span.end);
         let mut left_out = 0;
         self.retain(|rank, id, op| {
@@ -102,7 +103,9 @@ impl Workload {
                 Op::Recv { from, send, .. } | Op::Watch { from, write: send, .. } => {
                     span.contains(&start(from, send)).then_some(op)
                 }
-                Op::Collective { id, .. } => span.contains(&latest_entry[id.index()]).then_some(op),
+                Op::Collective { id, .. } => {
+                    span.contains(&collectives.latest_entry[id.index()]).then_some(op)
+                }
                 Op::Wait { .. } => Some(op),
             };
             left_out += u64::from(kept.is_none());

@@ -1,10 +1,10 @@
 //! What a rank can do whose order is given by dependencies.
 
-use super::{Message, RankBuilder, Selector};
-use crate::dag::Op;
+use super::{Call, Message, RankBuilder, Request, Selector};
+use crate::dag::{Access, Op};
 use crate::graph::{Edge, Graph};
-use crate::ids::OpId;
-use crate::units::Time;
+use crate::ids::{OpId, Rank};
+use crate::units::{Bytes, Time};
 
 /// Appends to a rank whose operations are ordered only by their dependencies. Those on one `cpu`
 /// take turns.
@@ -52,6 +52,24 @@ impl<'a> GraphBuilder<'a> {
             graph.nics.resize(graph.cpus.len().saturating_sub(1), 0);
             graph.nics.push(nic);
         }
+    }
+
+    /// A one-sided operation. What it returns can be given to [`Builder::link`](super::Builder::link).
+    pub fn remote(&mut self, access: Access, target: Rank, bytes: Bytes, cpu: u8) -> Request {
+        self.graph().cpus.push(cpu);
+        self.0.remote(access, target, bytes)
+    }
+
+    /// A wait for the one-sided operation that [`Builder::link`](super::Builder::link) names.
+    pub fn watch(&mut self) -> Request {
+        self.graph().cpus.push(0);
+        self.0.watch()
+    }
+
+    /// This rank's part in the communicator's next collective. They are matched in the order written.
+    pub fn collective(&mut self, call: Call, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.collective(call).op
     }
 
     /// `op` starts after `first` has ended or, if `on_start`, after it has started.

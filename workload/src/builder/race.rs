@@ -7,9 +7,12 @@ use ahash::AHashMap;
 
 use super::envelope::{ANY, Envelope, Inbox, Request, pair};
 use crate::dag::{Workload, note};
+use crate::free_run::{FreeFabric, FreeRun, LATENCY};
 use crate::ids::{CommId, OpId, Rank};
-use crate::units::Time;
-use crate::walk::{LATENCY, Walk};
+use crate::units::{Bytes, Time};
+
+/// Larger sends wait for their receives under real libraries' usual limits, and so must not be bound as if they did not.
+const EAGER_LIMIT: Bytes = Bytes(4 << 10);
 
 /// The messages of the ranks whose matching depends on time.
 #[derive(Default)]
@@ -27,7 +30,7 @@ pub(super) struct Race {
 
 /// What speaks for an end that holds its rank up: first whether a partner is still to come, and then
 /// its channel's spare sends. One that is in no race has no partner anywhere.
-type Hope = Option<(bool, i64)>;
+type Prospect = Option<(bool, i64)>;
 
 /// A send or a receive.
 struct End {
@@ -118,24 +121,27 @@ impl Race {
         for (End { request, .. }, end) in self.ends.iter().zip(0..) {
             self.end_of[request.rank.index()][request.op.index()] = end;
         }
-        let mut walk = Walk::<Time>::new(workload);
-        walk.excused.extend(dropped.iter().map(|request| (request.rank, request.op)));
-        walk.absent = absent;
-        walk.halts = lenient.then(Vec::new);
+        let mut fabric = FreeFabric::keeping_starts(workload);
+        fabric.excused.extend(dropped.iter().map(|request| (request.rank, request.op)));
+        fabric.collectives.absent = absent.to_vec();
+        fabric.halts = lenient.then(Vec::new);
+        fabric.eager_limit = EAGER_LIMIT;
+        let mut run = FreeRun::new(workload, fabric);
 
-        // Giving up on one end may free the sender of another, so the hopeless go first.
+        // Giving up on one end may free the sender of another, so those with the worst prospect go first.
         let mut candidates = BinaryHeap::new();
         loop {
-            self.replay(workload, &mut walk);
-            let halts = walk.halts.as_mut().map(std::mem::take).into_iter().flatten();
-            let halts = halts.filter(|&(rank, op)| walk.is_blocked(rank, op));
-            candidates.extend(halts.map(|(rank, op)| Reverse((self.hope(rank, op), rank, op))));
+            self.replay(workload, &mut run);
+            for (rank, op) in run.fabric.halts.as_mut().map(std::mem::take).into_iter().flatten() {
+                if run.is_blocked(workload, rank, op) {
+                    candidates.push(Reverse((self.prospect(rank, op), rank, op)));
+                }
+            }
             let next = std::iter::from_fn(|| candidates.pop())
-                .find(|&Reverse((_, rank, op))| walk.is_blocked(rank, op));
+                .find(|&Reverse((_, rank, op))| run.is_blocked(workload, rank, op));
             let Some(Reverse((_, rank, op))) = next else { break };
             self.give_up(rank, op);
-            walk.excused.insert((rank, op));
-            walk.wake(rank, op);
+            run.give_up(rank, op);
         }
         for end in self.ends.iter().filter(|end| end.state != State::Paired) {
             let Channel { to, envelope, .. } = self.channels[end.channel as usize];
@@ -143,31 +149,40 @@ impl Race {
             if end.is_send { sends } else { receives }
                 .push(Envelope { op: end.request.op, ..envelope });
         }
-        walk.stuck(workload)
+        run.stuck()
     }
 
     /// Goes on until no rank can.
-    fn replay(&mut self, workload: &mut Workload, walk: &mut Walk<Time>) {
-        // All that has not happened yet follows from an event in the heap, so its first is next.
-        let mut events = BinaryHeap::new();
+    fn replay(&mut self, workload: &mut Workload, run: &mut FreeRun) {
+        // All that has not happened yet follows from an event in the heap or a rank's timer, so the first is next.
+        let (mut events, mut started) = (BinaryHeap::new(), 0u64);
         loop {
-            walk.run(workload, |rank, op, start| {
+            run.run(workload);
+            for (rank, op) in run.fabric.unbound.drain(..) {
                 let end = self.end_of[rank.index()][op.index()];
                 if let Some(End { is_send, .. }) = self.ends.get(end as usize) {
+                    let start = run.fabric.starts[rank.index()][op.index()];
                     let time = if *is_send { start + LATENCY } else { start };
-                    events.push(Reverse((time, rank, op, end)));
+                    started += 1;
+                    events.push(Reverse((time, rank, started, end)));
                 }
-            });
-            let Some(Reverse((.., end))) = events.pop() else { return };
+            }
+            if run.advance(events.peek().map_or(Time(u64::MAX), |Reverse((time, ..))| *time)) {
+                continue;
+            }
+            let Some(Reverse((time, .., end))) = events.pop() else {
+                // The program counts on a buffer, which the replay gives it if its eager limit is high enough.
+                if run.buffer_a_send() { continue } else { return }
+            };
+            run.fabric.now = run.fabric.now.max(time);
             if let Some((send, recv)) = self.happen(end) {
                 pair(workload, send, recv);
-                walk.wake(send.rank, send.op);
-                walk.wake(recv.rank, recv.op);
+                run.fabric.bind(workload, send.rank, send.op);
             }
         }
     }
 
-    fn hope(&self, rank: Rank, op: OpId) -> Hope {
+    fn prospect(&self, rank: Rank, op: OpId) -> Prospect {
         let end = self.ends.get(self.end_of[rank.index()][op.index()] as usize)?;
         let Channel { wider, spare, unsent, .. } = self.channels[end.channel as usize];
         let mut accepting = wider.into_iter().flatten().chain([end.channel]);

@@ -1,0 +1,210 @@
+//! The one interpreter of a rank's operations, for loading and for replay.
+//!
+//! It decides when each operation starts and what waits for it. What an operation costs, and when its
+//! communication ends, is up to a [`Runtime`].
+//!
+//! A rank does not wait for simulated time. It runs on as soon as it knows when the operations that it waits
+//! for end, and so its clock is usually ahead of [`Runtime::now`].
+
+mod graph;
+mod requests;
+mod sequence;
+mod table;
+mod tasks;
+mod wait_all;
+
+use crate::dag::{Op, Program};
+use crate::ids::OpId;
+use crate::units::Time;
+use graph::GraphRun;
+use requests::Requests;
+use sequence::SequenceRun;
+pub use wait_all::WaitAll;
+
+/// A point in time, with whatever a runtime wants to know of how it was reached.
+pub trait Instant: Copy {
+    /// The time itself.
+    fn time(&self) -> Time;
+}
+
+impl Instant for Time {
+    #[inline]
+    fn time(&self) -> Time {
+        *self
+    }
+}
+
+/// What a rank can wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    /// The end of a send.
+    Send,
+    /// A message, which the CPU then has to take in.
+    Receive,
+    /// The end of a collective.
+    Collective,
+    /// The answer to a one-sided operation, or a remote write.
+    OneSided,
+    /// Leave to send a message that was held.
+    Admission,
+}
+
+/// How an operation stands just after its start.
+#[derive(Clone, Copy, Debug)]
+pub struct Started {
+    /// It needs nothing more. Otherwise [`Process::complete`] will be called for it.
+    pub ended: bool,
+    /// The rank may not go on until [`Process::admit`] is called.
+    pub held: bool,
+}
+
+impl Started {
+    /// It has ended.
+    pub const ENDED: Self = Self { ended: true, held: false };
+    /// It ends later.
+    pub const PENDING: Self = Self { ended: false, held: false };
+}
+
+/// What one rank's operations mean on some machine.
+pub trait Runtime {
+    /// Its points in time.
+    type Instant: Instant;
+
+    /// No operation that is still pending will end before this time.
+    fn now(&self) -> Time;
+
+    /// Whether the rank may communicate or finish at a time after [`now`](Self::now).
+    fn may_run_ahead(&self) -> bool;
+
+    /// Arranges for [`Process::resume`] to be called at this time.
+    fn resume_at(&mut self, time: Time);
+
+    /// Moves the clock on by the CPU's time for a computation, a pause, or the start of a communication.
+    fn work(&mut self, id: OpId, op: &Op, clock: &mut Self::Instant);
+
+    /// Starts a communication.
+    fn start(&mut self, id: OpId, op: &Op, clock: &Self::Instant) -> Started;
+
+    /// Moves the clock on by the CPU's time to take in a message.
+    fn take_in(&mut self, clock: &mut Self::Instant);
+
+    /// Notes that the rank has had nothing to do up to this time.
+    fn waited(&mut self, awaited: Awaited, until: Time);
+
+    /// Notes the end of the program.
+    fn finish(&mut self, clock: &Self::Instant);
+}
+
+/// How far one rank has come in its program. Every call takes that same program.
+pub struct Process<I> {
+    requests: Requests<I>,
+    order: Order<I>,
+}
+
+/// What decides which operation is next.
+enum Order<I> {
+    Sequence(SequenceRun<I>),
+    Graph(Box<GraphRun<I>>),
+}
+
+impl<I: Instant> Process<I> {
+    /// A rank that begins at `start`, once it is [resumed](Self::resume).
+    pub fn new(program: &Program, start: I) -> Self {
+        let order = match &program.graph {
+            None => Order::Sequence(SequenceRun::new(start)),
+            Some(graph) => Order::Graph(Box::new(GraphRun::new(graph, start))),
+        };
+        Self { requests: Requests::default(), order }
+    }
+
+    /// Runs until the rank has to wait, or has finished.
+    #[inline]
+    pub fn resume(&mut self, program: &Program, runtime: &mut impl Runtime<Instant = I>) {
+        match &mut self.order {
+            Order::Sequence(run) => run.resume(&program.ops, &mut self.requests, runtime),
+            Order::Graph(run) => run.resume(program, &mut self.requests, runtime),
+        }
+    }
+
+    /// Learns when an operation ends, and runs on if it can. A receive or a watch need not have started.
+    #[inline]
+    pub fn complete(
+        &mut self,
+        program: &Program,
+        op: OpId,
+        awaited: Awaited,
+        end: &I,
+        runtime: &mut impl Runtime<Instant = I>,
+    ) {
+        let Some(start) = self.requests.complete(op, awaited, end) else { return };
+        let may_go_on = match &mut self.order {
+            Order::Sequence(run) => run.end(awaited, end, runtime),
+            Order::Graph(run) => {
+                run.end_pending(program, op, awaited, later(end, start));
+                true
+            }
+        };
+        if may_go_on {
+            self.resume(program, runtime);
+        }
+    }
+
+    /// Lets the rank go on after an operation was [held](Started::held), which may have `ended` otherwise.
+    pub fn admit(
+        &mut self,
+        program: &Program,
+        op: OpId,
+        ended: bool,
+        at: &I,
+        runtime: &mut impl Runtime<Instant = I>,
+    ) {
+        match &mut self.order {
+            Order::Sequence(run) => {
+                if run.end(Awaited::Admission, at, runtime) {
+                    self.resume(program, runtime);
+                }
+            }
+            // In a graph only the operation's successors wait with it.
+            Order::Graph(_) if ended => self.complete(program, op, Awaited::Admission, at, runtime),
+            Order::Graph(_) => {}
+        }
+    }
+
+    /// When an operation started, if it has and its end is not known yet.
+    #[inline]
+    pub fn pending_since(&self, op: OpId) -> Option<&I> {
+        self.requests.pending_since(op)
+    }
+
+    /// An operation that holds the rank up: a send, a receive, a watch or a collective, not the wait for it.
+    pub fn blocked_on(&mut self) -> Option<OpId> {
+        match &mut self.order {
+            Order::Sequence(run) => run.blocked_on(&self.requests),
+            Order::Graph(run) => run.blocked_on(&self.requests),
+        }
+    }
+
+    /// How many operations the rank is through with.
+    pub fn progress(&self) -> u32 {
+        match &self.order {
+            Order::Sequence(run) => run.progress(),
+            Order::Graph(run) => run.progress(),
+        }
+    }
+}
+
+/// The first one wins a tie.
+#[inline]
+fn later<'a, I: Instant>(first: &'a I, second: &'a I) -> &'a I {
+    if second.time() > first.time() { second } else { first }
+}
+
+/// Whether the rank may act at `time` now. If not, it is resumed then.
+#[inline]
+fn may_act(time: Time, runtime: &mut impl Runtime) -> bool {
+    let may = runtime.may_run_ahead() || time <= runtime.now();
+    if !may {
+        runtime.resume_at(time);
+    }
+    may
+}
