@@ -1,84 +1,66 @@
 //! Drives the shards of a machine through windows of simulated time, on one thread or several.
 
 mod barrier;
-mod links;
 mod parallel;
 
 use tracewind_workload::Time;
 
-use crate::network::{Clock, Freight, Layout, Plan, Routing, Switches, Tally, Window};
-use crate::node::Nics;
-use crate::{RoutingSwitch, routing};
+use crate::events::{Grid, WindowId};
+use crate::ids::ShardId;
+use crate::network::NetworkConfig;
+use crate::{JobId, Model};
 
 /// Events to simulate before the caller gets a look: some ten milliseconds of work.
 const STRETCH: usize = 1 << 18;
 /// Events per window and shard from which threads gain more than they lose in waiting for each other.
-const DENSE: f32 = 48.0;
+const DENSE: f32 = 40.0;
 
-/// The source and sink of one shard's traffic.
-pub(crate) trait Hosts<'a>: Send {
-    type Event: Copy;
-    /// What the hosts of one shard tell those of another, beside the packets.
-    type Letter: Send;
+/// One shard's part of a fabric, as the engine sees it between windows.
+pub(crate) trait Partition: Send {
+    /// What it has for another shard.
+    type Mail: Default + Send;
 
-    fn nics(&self) -> &Nics<'a, Self::Event>;
+    /// The first window in which it has something to do.
+    fn next_window(&self) -> WindowId;
 
-    fn nics_mut(&mut self) -> &mut Nics<'a, Self::Event>;
+    /// About how many events its latest window had.
+    fn events(&self) -> usize;
 
-    /// Works through the window that the NICs have open.
-    fn simulate(&mut self);
+    fn has_mail(&self, to: ShardId) -> bool;
 
-    /// Takes the packets that the routers have just let out.
-    fn absorb(&mut self);
+    /// Fills `mail`, which is empty, and returns when the first of it is due.
+    fn post(&mut self, to: ShardId, mail: &mut Self::Mail) -> Option<Time>;
 
-    fn letters_for(&mut self, _shard: usize) -> Vec<Self::Letter> {
-        Vec::new()
-    }
+    /// Empties `mail`.
+    fn receive(&mut self, mail: &mut Self::Mail);
 
-    fn read(&mut self, _letters: Vec<Self::Letter>) {}
+    /// The bit that its routing sends to all shards.
+    fn is_raised(&self) -> bool;
 
-    /// Counters to watch. The engine pauses when one of them adds up to zero over all shards.
-    fn watched(&self) -> &[i64] {
-        &[]
-    }
+    /// Learns that the OR of all shards' bits has changed.
+    fn signal(&mut self, raised: bool, at: Time);
 }
 
-pub(crate) struct Shard<H> {
-    pub(crate) hosts: H,
-    switches: Switches,
-    routing: Box<dyn Routing>,
-}
+/// A change in the number of a job's timers and messages.
+pub(crate) type Activity = (JobId, i64);
 
-impl<'a, H: Hosts<'a>> Shard<H> {
-    /// Simulates a window, nodes first. Returns the events, and the routing's bit.
-    #[inline]
-    fn step(&mut self, clock: Clock, window: Window) -> (usize, bool) {
-        let start = Time(clock.width.0 * window.0);
-        let mut events = 0;
-        if self.hosts.nics_mut().open(window, start) {
-            self.hosts.simulate();
-            events = self.hosts.nics().events();
-        }
-        let post = &mut self.hosts.nics_mut().post;
-        self.switches.crossbars.outputs.open(start);
-        events += self.switches.simulate(&mut *self.routing, post);
-        if !post.deliveries.is_empty() {
-            self.hosts.absorb();
-        }
-        (events, self.routing.end_window(&self.switches.crossbars, Time(start.0 + clock.width.0)))
-    }
+/// A part of a fabric, with the sources and sinks of its traffic.
+pub(crate) trait Shard: Send {
+    type Fabric: Partition;
 
-    fn freight_for<'s>(&'s mut self, shard: usize) -> &'s mut Freight
-    where
-        'a: 's,
-    {
-        &mut self.hosts.nics_mut().post.freight[shard]
-    }
+    fn fabric(&self) -> &Self::Fabric;
+
+    fn fabric_mut(&mut self) -> &mut Self::Fabric;
+
+    fn simulate(&mut self, window: WindowId);
+
+    /// Takes away the changes that it has counted, if any job is watched.
+    fn take_activity(&mut self, _changes: &mut Vec<Activity>) {}
 }
 
 /// What is decided between windows. Every thread keeps its own copy, and all come to the same decisions.
-#[derive(Clone, Copy)]
-struct Course {
+#[derive(Clone, Default)]
+struct Shared {
     /// The end of the last window.
     now: Time,
     /// A running mean of the events in a window.
@@ -86,152 +68,148 @@ struct Course {
     /// The OR of the routings' bits.
     raised: bool,
     events_left: usize,
-    /// Over all events, the sum of the events in their window, up to a cap; and their number.
-    company: (usize, usize),
+    /// Per watched job, its timers and messages.
+    active: Vec<i64>,
+    /// The watched jobs that have just come to have none.
+    quiet: Vec<JobId>,
 }
 
-impl Course {
+impl Shared {
     /// Takes in a window that all shards have simulated. Returns whether the routings have to be told of a change.
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, end: Time, events: usize, raised: bool) -> bool {
         self.now = end;
-        self.company =
-            (self.company.0 + events * events.min(4 * DENSE as usize), self.company.1 + events);
         self.density += (events as f32 - self.density) / 64.0;
         self.events_left = self.events_left.saturating_sub(events + 1);
         std::mem::replace(&mut self.raised, raised) != raised
     }
+
+    /// Takes in all shards' changes of one window.
+    fn count<'c>(&mut self, changes: impl Iterator<Item = &'c Activity> + Clone) {
+        changes.clone().for_each(|&(job, change)| self.active[job.index()] += change);
+        self.quiet.extend(changes.map(|&(job, _)| job).filter(|job| self.active[job.index()] == 0));
+    }
 }
 
-pub(crate) struct Engine<'a, H> {
-    pub(crate) shards: Vec<Shard<H>>,
-    plan: &'a Plan,
-    layout: &'a Layout,
-    course: Course,
+pub(crate) struct Engine<S: Shard> {
+    pub(crate) shards: Vec<S>,
+    grid: Grid,
+    shared: Shared,
+    mail: <S::Fabric as Partition>::Mail,
+    changes: Vec<Activity>,
 }
 
-impl<'a, H: Hosts<'a>> Engine<'a, H> {
-    pub(crate) fn new(plan: &'a Plan, layout: &'a Layout, mut hosts: impl FnMut(u8) -> H) -> Self {
-        let shards = (0..layout.shards() as u8).map(|shard| Shard {
-            hosts: hosts(shard),
-            switches: Switches::new(plan, layout, shard),
-            routing: routing::build(&plan.machine).expect("the routing was resolved"),
-        });
-        let course = Course {
-            now: Time::ZERO,
-            density: 0.0,
-            raised: false,
-            events_left: 0,
-            company: (0, 0),
-        };
-        Self { shards: shards.collect(), plan, layout, course }
+impl<S: Shard> Engine<S> {
+    /// It pauses whenever one of the first `watched_jobs` falls quiet.
+    pub(crate) fn new(grid: Grid, shards: Vec<S>, watched_jobs: usize) -> Self {
+        let events_left = STRETCH * shards.len();
+        let shared = Shared { events_left, active: vec![0; watched_jobs], ..Shared::default() };
+        Self { shards, grid, shared, mail: Default::default(), changes: Vec::new() }
     }
 
     /// The end of the last window that was simulated.
     pub(crate) fn now(&self) -> Time {
-        self.course.now
+        self.shared.now
     }
 
-    #[inline]
-    fn next_window(&self) -> Window {
+    #[inline(always)]
+    fn next_window(&self) -> WindowId {
         self.shards
             .iter()
-            .map(|shard| shard.hosts.nics().next_window())
+            .map(|shard| shard.fabric().next_window())
             .min()
-            .unwrap_or(Window::NEVER)
+            .unwrap_or(WindowId::NEVER)
     }
 
     /// When the next thing happens, to the window. `None` if nothing ever will.
     pub(crate) fn next_time(&self) -> Option<Time> {
         Some(self.next_window())
-            .filter(|&window| window != Window::NEVER)
-            .map(|window| self.plan.clock.start(window))
+            .filter(|&window| window != WindowId::NEVER)
+            .map(|window| self.grid.start(window))
     }
 
-    /// Simulates a stretch of the windows that begin by `until`. It ends early when a watched counter is zero.
+    /// The watched jobs that have had nothing under way since the latest window, in order.
+    pub(crate) fn take_quiet_jobs(&mut self) -> Vec<JobId> {
+        let mut quiet = std::mem::take(&mut self.shared.quiet);
+        quiet.sort_unstable();
+        quiet.dedup();
+        quiet
+    }
+
+    /// Begins the next stretch of work, and says so, if the last is over.
+    pub(crate) fn begin_stretch(&mut self) -> bool {
+        let is_over = self.shared.events_left == 0;
+        if is_over {
+            self.shared.events_left = STRETCH * self.shards.len();
+        }
+        is_over
+    }
+
+    /// Simulates windows that begin by `until`, while the stretch lasts. It pauses when a watched job falls quiet.
     pub(crate) fn advance(&mut self, until: Time) {
-        let (last, shards) = (self.plan.clock.window(until), self.shards.len());
+        let (last, shards) = (self.grid.window(until), self.shards.len());
         let threshold = if shards > 1 { DENSE * shards as f32 } else { f32::INFINITY };
-        self.course.events_left = STRETCH * shards;
-        if self.course.density >= threshold {
+        self.count_activity();
+        if self.shared.density >= threshold {
             // Threads stay on a little longer than they came, so that they do not come and go all the time.
             return self.advance_in_parallel(last, threshold / 2.0);
         }
-        while self.course.events_left > 0 && self.course.density < threshold {
+        while self.shared.events_left > 0 && self.shared.density < threshold {
             let window = self.next_window();
             if window > last {
                 return;
             }
             let (mut events, mut raised) = (0, false);
             for shard in &mut self.shards {
-                let step = shard.step(self.plan.clock, window);
-                (events, raised) = (events + step.0, raised | step.1);
+                if shards == 1 || shard.fabric().next_window() == window {
+                    shard.simulate(window);
+                    events += shard.fabric().events();
+                }
+                raised |= shard.fabric().is_raised();
             }
             if shards > 1 {
                 self.exchange();
             }
-            if self.course.note(self.plan.clock.start(Window(window.0 + 1)), events, raised) {
-                self.shards
-                    .iter_mut()
-                    .for_each(|shard| shard.routing.signal(raised, self.course.now));
+            if self.shared.note(Time(self.grid.width.0 * (window.0 + 1)), events, raised) {
+                let now = self.shared.now;
+                self.shards.iter_mut().for_each(|shard| shard.fabric_mut().signal(raised, now));
             }
-            if any_zero(self.shards.iter().map(|shard| shard.hosts.watched())) {
+            if !self.shared.active.is_empty() && self.count_activity() {
                 return;
             }
         }
     }
 
-    /// Whether most windows so far, and the latest ones, are those that threads would be quicker at.
-    pub(crate) fn is_dense(&self) -> bool {
-        let Course { company: (sum, events), density, .. } = self.course;
-        sum > 3 * DENSE as usize * events && density >= 2.0 * DENSE
+    /// Returns whether a watched job is quiet.
+    fn count_activity(&mut self) -> bool {
+        self.changes.clear();
+        self.shards.iter_mut().for_each(|shard| shard.take_activity(&mut self.changes));
+        self.shared.count(self.changes.iter());
+        !self.shared.quiet.is_empty()
     }
 
     fn exchange(&mut self) {
         for from in 0..self.shards.len() {
-            for to in 0..self.shards.len() {
-                if let Ok([sender, receiver]) = self.shards.get_disjoint_mut([from, to]) {
-                    receiver.hosts.nics_mut().post.unload(sender.freight_for(to));
-                    receiver.hosts.read(sender.hosts.letters_for(to));
+            for to in (0..self.shards.len() as u32).map(ShardId) {
+                if self.shards[from].fabric().has_mail(to) {
+                    self.shards[from].fabric_mut().post(to, &mut self.mail);
+                    self.shards[to.index()].fabric_mut().receive(&mut self.mail);
                 }
             }
         }
     }
-
-    pub(crate) fn tally(&self) -> Tally {
-        self.shards.iter().map(|shard| shard.switches.crossbars.tally).fold(
-            Tally::default(),
-            |sum, tally| Tally {
-                packets: sum.packets + tally.packets,
-                hops: sum.hops + tally.hops,
-                nonminimal: sum.nonminimal + tally.nonminimal,
-                marked: sum.marked + tally.marked,
-            },
-        )
-    }
-
-    pub(crate) fn routing_switches(&self) -> &[RoutingSwitch] {
-        self.shards[0].routing.switches()
-    }
-}
-
-/// Whether any counter adds up to zero over the shards.
-#[inline]
-fn any_zero<'c>(shards: impl Iterator<Item = &'c [i64]> + Clone) -> bool {
-    let counters = shards.clone().next().map_or(0, <[i64]>::len);
-    (0..counters).any(|counter| shards.clone().map(|counters| counters[counter]).sum::<i64>() == 0)
 }
 
 /// The shards for a run of about `packets` packets among `nodes` nodes, given at most `threads`.
 pub(crate) fn shards_for(
-    plan: &Plan,
+    config: &NetworkConfig,
     threads: usize,
     nodes: u64,
     packets: impl FnOnce() -> u64,
 ) -> usize {
     if threads < 2
         || nodes < 512
-        || plan.machine.settings.model != crate::Model::Packet
+        || config.machine.settings.model != Model::Packet
         || packets() < 500_000
     {
         return 1;

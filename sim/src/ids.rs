@@ -40,10 +40,10 @@ impl Address {
         self.0 & ((1 << Self::PORT_BITS) - 1)
     }
 
-    /// A key for the flow from this NIC to another.
+    /// The NIC so many ports further on the same router.
     #[inline]
-    pub(crate) fn pair(self, to: Self) -> u64 {
-        u64::from(self.0) << 32 | u64::from(to.0)
+    pub(crate) fn plus(self, ports: u32) -> Self {
+        Self(self.0 + ports)
     }
 
     /// The NIC's position among all, where each router has `terminals` of them.
@@ -51,4 +51,29 @@ impl Address {
     pub(crate) fn number(self, terminals: u32) -> u32 {
         self.router().0 * terminals + self.port()
     }
+}
+
+id! {
+    /// A part of the machine that one thread can simulate.
+    pub(crate) ShardId
+}
+
+id! {
+    /// A NIC's position among those of its shard. A node's shared memory counts as one more.
+    pub(crate) NicId
+}
+
+id! {
+    /// What a fabric knows a message by while it is in flight.
+    pub(crate) Label
+}
+
+id! {
+    /// A message that is due at a NIC or is leaving it.
+    pub(crate) TransferId
+}
+
+id! {
+    /// A timer that has been set. Only its owner knows what it stands for.
+    pub(crate) TimerId
 }

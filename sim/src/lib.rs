@@ -3,15 +3,17 @@
 //! [`Settings`] describe a machine and its policies, a [`Simulation`] replays jobs on it, and a [`Sweep`]
 //! loads it with open-loop traffic. This crate does no I/O.
 
-mod congestion;
 mod engine;
 mod error;
+mod events;
+mod fabric;
 mod ids;
 mod latency;
 mod machine;
 mod network;
-mod node;
+mod nic;
 mod placement;
+mod protocol;
 mod queueing;
 mod random;
 mod records;
@@ -23,6 +25,7 @@ mod simulation;
 mod slab;
 mod sweep;
 mod topology;
+mod transport;
 
 pub use error::{RunError, SetupError};
 pub use ids::{JobId, NodeId, RouterId};

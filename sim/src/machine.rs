@@ -1,14 +1,18 @@
 //! A machine: a topology whose links have rates and latencies.
 
-use std::fmt;
+mod graph;
 
-use ahash::AHashSet;
+use std::fmt;
+use std::sync::Arc;
+
 use rand::seq::SliceRandom;
 use tracewind_workload::{Bandwidth, Time};
 
+pub(crate) use graph::{LinkKind, PortGraph, RouterPort};
+
 use crate::ids::Address;
 use crate::random::{Purpose, Stream};
-use crate::topology::{FarEnd, Topology, Wiring};
+use crate::topology::{Topology, Wiring};
 use crate::{LinkClass, NodeId, RouterId, Settings, SetupError, Shape};
 
 /// A machine with every size decided.
@@ -16,8 +20,7 @@ use crate::{LinkClass, NodeId, RouterId, Settings, SetupError, Shape};
 pub struct Machine {
     pub(crate) settings: Settings,
     pub(crate) topology: Topology,
-    /// Both ends of every slow cable.
-    slow: AHashSet<(RouterId, u32)>,
+    pub(crate) graph: Arc<PortGraph>,
 }
 
 /// A machine in figures.
@@ -37,16 +40,6 @@ pub struct Facts {
     pub bisection: Bandwidth,
 }
 
-/// One direction of a link that leaves a router.
-#[derive(Clone, Copy)]
-pub(crate) struct Link {
-    /// `None` for a NIC.
-    pub(crate) far: Option<FarEnd>,
-    pub(crate) class: LinkClass,
-    pub(crate) slow: bool,
-    pub(crate) bandwidth: Bandwidth,
-}
-
 impl Machine {
     /// Builds the machine. Sizes that `settings` leaves open are the smallest balanced ones that hold `ranks`.
     pub fn new(settings: &Settings, ranks: u32) -> Result<Self, SetupError> {
@@ -56,9 +49,11 @@ impl Machine {
     pub(crate) fn with_nodes(settings: &Settings, nodes: u32) -> Result<Self, SetupError> {
         let mut settings = settings.clone();
         let topology = Topology::new(&mut settings, nodes)?;
-        let mut machine = Self { settings, topology, slow: AHashSet::new() };
-        machine.slow = machine.slow_cables()?;
-        Ok(machine)
+        let mut graph = PortGraph::new(topology.wiring(), &settings);
+        for port in slow_cables(&graph, &settings)?.into_iter().flatten() {
+            graph.slow_down(port);
+        }
+        Ok(Self { settings, topology, graph: Arc::new(graph) })
     }
 
     /// The settings, with every size filled in.
@@ -81,8 +76,8 @@ impl Machine {
         Facts {
             nodes: self.nodes(),
             routers: wiring.routers(),
-            radix: self.routers().map(|router| wiring.ports(router)).max().unwrap_or(0),
-            links: self.cables().count() as u64,
+            radix: self.graph.radix(),
+            links: self.graph.cables().count() as u64,
             diameter: wiring.diameter(),
             bisection: Bandwidth::from_bytes_per_second(
                 self.bandwidth(class).bytes_per_second() * cables as f64,
@@ -95,7 +90,7 @@ impl Machine {
     }
 
     pub(crate) fn routers(&self) -> impl Iterator<Item = RouterId> + use<> {
-        (0..self.wiring().routers()).map(RouterId)
+        self.graph.routers()
     }
 
     pub(crate) fn nodes_per_router(&self) -> u32 {
@@ -126,74 +121,53 @@ impl Machine {
     }
 
     /// The classes of which the machine has links.
-    pub(crate) fn classes(&self) -> impl Iterator<Item = LinkClass> + use<> {
-        let (local, global) = match &self.topology {
-            Topology::Dragonfly(dragonfly) => (dragonfly.members > 1, dragonfly.groups > 1),
-            other => (other.wiring().routers() > 1, false),
-        };
-        LinkClass::ALL
-            .iter()
-            .zip([true, local, global])
-            .filter_map(|(&class, present)| present.then_some(class))
+    pub(crate) fn classes(&self) -> impl Iterator<Item = LinkClass> {
+        let present = |class: &LinkClass| self.graph.kinds().any(|kind| kind.class == *class);
+        LinkClass::ALL.iter().copied().filter(present)
     }
 
-    /// The link that leaves `port`, unless that is unused.
-    pub(crate) fn link(&self, router: RouterId, port: u32) -> Option<Link> {
-        let wiring = self.wiring();
-        let to_nic = router.0 < wiring.leaves() && port < wiring.terminals();
-        let far = if to_nic { None } else { Some(wiring.far_end(router, port)?) };
-        let class = far.map_or(LinkClass::Node, |far| far.class);
-        let slow = self.slow.contains(&(router, port));
-        let rate = self.bandwidth(class).bytes_per_second()
-            * if slow { self.settings.slow_rate } else { 1.0 };
-        Some(Link { far, class, slow, bandwidth: Bandwidth::from_bytes_per_second(rate) })
-    }
-
-    pub(crate) fn has_slow_links(&self) -> bool {
-        !self.slow.is_empty()
-    }
-
-    /// Every cable between routers, once.
-    fn cables(&self) -> impl Iterator<Item = [(RouterId, u32); 2]> {
-        self.routers().flat_map(move |router| {
-            self.cables_of(router).filter(move |[_, (far, _)]| router < *far)
+    /// The links between routers on one fixed shortest route.
+    pub(crate) fn direct_route(
+        &self,
+        from: RouterId,
+        to: Address,
+    ) -> impl Iterator<Item = &LinkKind> {
+        let mut here = from;
+        std::iter::from_fn(move || {
+            let port = (here != to.router()).then(|| self.wiring().direct_port(here, to))?;
+            let link = self.graph.link(here, port)?;
+            here = link.far?.router;
+            Some(link.kind)
         })
     }
+}
 
-    fn cables_of(&self, router: RouterId) -> impl Iterator<Item = [(RouterId, u32); 2]> {
-        (0..self.wiring().ports(router)).filter_map(move |port| {
-            let far = self.link(router, port)?.far?;
-            Some([(router, port), (far.router, far.port)])
-        })
+fn slow_cables(graph: &PortGraph, settings: &Settings) -> Result<Vec<[RouterPort; 2]>, SetupError> {
+    let mut slow = Vec::new();
+    if settings.slow_share > 0.0 {
+        slow.extend(graph.cables());
+        slow.shuffle(Stream::new(settings.seed, Purpose::SlowLinks, 0).generator());
+        slow.truncate(((slow.len() as f64 * settings.slow_share).round() as usize).max(1));
     }
-
-    fn slow_cables(&self) -> Result<AHashSet<(RouterId, u32)>, SetupError> {
-        let mut slow = Vec::new();
-        if self.settings.slow_share > 0.0 {
-            slow.extend(self.cables());
-            slow.shuffle(Stream::new(self.settings.seed, Purpose::SlowLinks, 0).generator());
-            slow.truncate(((slow.len() as f64 * self.settings.slow_share).round() as usize).max(1));
+    let routers = graph.routers().count() as u32;
+    for &(a, b) in &settings.slow_between {
+        if a.0.max(b.0) >= routers {
+            return Err(SetupError::Machine(format!(
+                "link.slow.between names {a}-{b}, and the routers are numbered from 0 to {}",
+                routers - 1
+            )));
         }
-        let routers = self.wiring().routers();
-        for &(a, b) in &self.settings.slow_between {
-            if a.0.max(b.0) >= routers {
-                return Err(SetupError::Machine(format!(
-                    "link.slow.between names {a}-{b}, and the routers are numbered from 0 to {}",
-                    routers - 1
-                )));
-            }
-            let known = slow.len();
-            slow.extend(self.cables_of(a).filter(|[_, (far, _)]| *far == b));
-            if slow.len() == known {
-                let neighbours: Vec<_> =
-                    self.cables_of(a).map(|[_, (far, _)]| far.0).take(64).collect();
-                return Err(SetupError::Machine(format!(
-                    "link.slow.between names {a}-{b}, which no link joins; router {a} is linked to {neighbours:?}"
-                )));
-            }
+        let known = slow.len();
+        slow.extend(graph.cables_of(a).filter(|[_, far]| far.router == b));
+        if slow.len() == known {
+            let neighbours: Vec<_> =
+                graph.cables_of(a).map(|[_, far]| far.router.0).take(64).collect();
+            return Err(SetupError::Machine(format!(
+                "link.slow.between names {a}-{b}, which no link joins; router {a} is linked to {neighbours:?}"
+            )));
         }
-        Ok(slow.into_iter().flatten().collect())
     }
+    Ok(slow)
 }
 
 fn counted(count: u32, one: &str, several: &str) -> String {

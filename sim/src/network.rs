@@ -1,31 +1,163 @@
-//! The packet-level fabric: ports, credits, switches, and the events between them.
+//! The packet-level network of one shard: ports, flow control and switches.
 //!
-//! Simulated time is cut into windows no longer than the quickest hop, so that nothing a router does
-//! can reach another within the window. Each window is then worked through router by router.
+//! Nothing that a router does can reach another within one window of time, so each window is worked through
+//! router by router. The NICs' ports are here too, and their events count as those of their router.
 
-mod agenda;
 mod arbiter;
-mod calendar;
+mod config;
+mod event;
 mod fifo;
+mod flow_control;
+mod ideal;
 mod layout;
+mod links;
+mod marker;
 mod outputs;
 mod packet;
-mod plan;
 mod port;
-mod post;
 mod routing;
 mod series;
 mod switch;
 
-pub(crate) use agenda::Agenda;
-pub(crate) use arbiter::{URGENT, Waiting};
-pub(crate) use calendar::{Calendar, Clock, Key, Window};
-pub(crate) use layout::{Home, Layout};
-pub(crate) use outputs::{General, Lanes, Lookahead, Outputs};
-pub(crate) use packet::{Packet, Route};
-pub(crate) use plan::{Channels, Plan};
-pub(crate) use port::{Pace, Peer, Port, PortId, Service, Wire};
-pub(crate) use post::{Credit, Delivery, Freight, Post};
+use tracewind_workload::Time;
+
+pub(crate) use arbiter::{Arbiter, Request};
+pub(crate) use config::{Channels, NetworkConfig};
+pub(crate) use event::{CreditId, NodeEvent};
+use event::{Event, kind};
+pub(crate) use flow_control::Credits;
+use ideal::IdealRoutes;
+pub(crate) use layout::Layout;
+pub(crate) use links::link_records;
+pub(crate) use outputs::{AnyLanes, Outputs};
+pub(crate) use packet::{Packet, PacketId, Route};
+pub(crate) use port::{Pace, PortId, Service};
 pub(crate) use routing::{Move, Routing, View};
-pub(crate) use series::Series;
-pub(crate) use switch::{Crossbars, Switches, Tally};
+pub(crate) use switch::{Counts, Mail, Switches};
+
+use crate::engine::Partition;
+use crate::events::{Key, WindowId};
+use crate::ids::{Address, ShardId};
+use crate::{Model, RoutingSwitch};
+
+/// All its times are those of the routers; see [`NetworkConfig::skew`].
+pub(crate) struct Network<'a> {
+    pub(crate) switches: Switches,
+    routing: Box<dyn Routing>,
+    /// Whether the routing looks at the switches after each window.
+    observes: bool,
+    /// The routing's bit.
+    raised: bool,
+    /// In the ideal model, the ways that packets take past the switches.
+    ideal: Option<IdealRoutes<'a>>,
+    config: &'a NetworkConfig,
+}
+
+impl<'a> Network<'a> {
+    pub(crate) fn new(config: &'a NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
+        let routing = crate::routing::build(&config.machine).expect("the routing was resolved");
+        Self {
+            switches: Switches::new(config, layout, shard),
+            observes: routing.observes(),
+            routing,
+            raised: false,
+            ideal: (config.machine.settings.model == Model::Ideal)
+                .then(|| IdealRoutes::new(config)),
+            config,
+        }
+    }
+
+    /// Begins a window.
+    #[inline(always)]
+    pub(crate) fn open(&mut self, window: WindowId) {
+        self.switches.open(window);
+    }
+
+    /// Simulates the open window up to the next event of a node, which it returns with its time.
+    #[inline(always)]
+    pub(crate) fn run(&mut self) -> Option<(Time, Key, NodeEvent)> {
+        let Some((key, event)) = self.switches.run(&mut *self.routing) else {
+            if self.observes {
+                self.raised = self.routing.end_window(&self.switches, self.switches.events.end());
+            }
+            return None;
+        };
+        Some((self.switches.events.time_of(key), key, event))
+    }
+
+    #[inline]
+    pub(crate) fn window_start(&self) -> Time {
+        self.switches.events.start()
+    }
+
+    #[inline]
+    pub(crate) fn window_end(&self) -> Time {
+        self.switches.events.end()
+    }
+
+    /// The key of a NIC's events.
+    pub(crate) fn key(layout: &Layout, nic: Address) -> Key {
+        Key::new(layout.unit(nic.router()), kind::ARRIVAL, nic.port())
+    }
+
+    /// Makes something happen at the NIC that has this key. Within the open window only its own node may ask.
+    #[inline(always)]
+    pub(crate) fn schedule(&mut self, at: Time, nic: Key, event: NodeEvent) {
+        self.switches.events.schedule(at, nic.at_step(event.step()), Event::Node(event));
+    }
+
+    /// Lets a packet from the NIC that has this key reach its router.
+    #[inline(always)]
+    pub(crate) fn inject(&mut self, now: Time, at: Time, nic: Key, packet: Packet) {
+        let id = self.switches.packets.insert(packet);
+        match &mut self.ideal {
+            None => self.switches.inject(now, at, nic, id),
+            Some(routes) => routes.carry(&mut self.switches, at, id),
+        }
+    }
+
+    pub(crate) fn routing_switches(&self) -> &[RoutingSwitch] {
+        self.routing.switches()
+    }
+}
+
+impl Partition for Network<'_> {
+    type Mail = Mail;
+
+    #[inline(always)]
+    fn next_window(&self) -> WindowId {
+        if !self.observes {
+            return self.switches.next_window(false);
+        }
+        let alarm = self.routing.alarm().map_or(WindowId::NEVER, |at| self.config.grid.window(at));
+        self.switches.next_window(true).min(alarm)
+    }
+
+    #[inline]
+    fn events(&self) -> usize {
+        self.switches.events.len()
+    }
+
+    #[inline]
+    fn has_mail(&self, to: ShardId) -> bool {
+        !self.switches.outboxes[to.index()].is_empty()
+    }
+
+    fn post(&mut self, to: ShardId, mail: &mut Mail) -> Option<Time> {
+        std::mem::swap(mail, &mut self.switches.outboxes[to.index()]);
+        mail.first_time()
+    }
+
+    fn receive(&mut self, mail: &mut Mail) {
+        self.switches.receive(mail);
+    }
+
+    #[inline]
+    fn is_raised(&self) -> bool {
+        self.raised
+    }
+
+    fn signal(&mut self, raised: bool, at: Time) {
+        self.routing.signal(raised, at);
+    }
+}

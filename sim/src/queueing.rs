@@ -9,7 +9,7 @@ use crate::{Machine, Model, Queueing, RouterId, SetupError};
 /// A queue of one deadlock class at one port, with its own credits: a virtual channel.
 ///
 /// Where lanes are per NIC this is the class and that NIC; otherwise it counts a port's lanes from 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Lane(pub(crate) u32);
 
 #[derive(Clone)]
@@ -52,6 +52,12 @@ impl Queues {
     /// Queues per class, or `None` if there is one for every NIC.
     pub(crate) fn per_class(&self) -> Option<u32> {
         (self.scheme != Queueing::VoqNet).then_some(self.count)
+    }
+
+    /// Where lanes are per NIC, that of this one.
+    #[inline]
+    pub(crate) fn lane_of(&self, nic: Address) -> Lane {
+        Lane(nic.number(self.terminals))
     }
 
     /// The lane of a packet on the link from `here` to `next`. For a NIC's link both are its router.

@@ -68,16 +68,20 @@ impl Latencies {
 /// The chain of computation and messages that set a completion time. The parts add up to it exactly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CriticalPath {
-    /// Computation and pauses, and the wait for a job's start.
+    /// Computation and pauses.
     pub compute: Time,
     /// Software overhead.
     pub overhead: Time,
     /// Waiting for the NIC: behind other messages, for its per-message work, or held by congestion control.
     pub nic_wait: Time,
-    /// What the messages would take on their paths, were those idle.
+    /// The latencies of the paths that messages took, and their packets' time on the slowest link of each.
     pub wire: Time,
     /// Waiting in the fabric, and in the NIC for the fabric's credits.
     pub queueing: Time,
+    /// Messages within a node: their latency, their copying, and their wait for the memory.
+    pub memory: Time,
+    /// The time before the job's start.
+    pub start: Time,
     /// The last message on the path. [`MessageRecord::cause`] leads back from it.
     pub last_message: Option<MessageId>,
 }

@@ -1,15 +1,16 @@
 //! Checks that a machine and its policies make sense together.
 
-use crate::network::Plan;
+use crate::network::NetworkConfig;
 use crate::{Congestion, Machine, Model, Queueing, SetupError, routing};
 
-/// The fabric's plan, and warnings for the user.
-pub(crate) fn plan(mut machine: Machine) -> Result<(Plan, Vec<String>), SetupError> {
+/// The network's configuration, and warnings for the user.
+pub(crate) fn configure(mut machine: Machine) -> Result<(NetworkConfig, Vec<String>), SetupError> {
     let routing = routing::resolve(&mut machine)?;
     let settings = &mut machine.settings;
     if settings.model == Model::Packet {
         // One machine file can serve both models.
-        (settings.ideal_latency, settings.ideal_bandwidth) = (None, None);
+        settings.ideal_latency = None;
+        settings.ideal_bandwidth = None;
     } else if settings.ideal_latency.is_some() != settings.ideal_bandwidth.is_some() {
         return Err(SetupError::Machine(
             "ideal.latency and ideal.bandwidth go together; set both, or neither".into(),
@@ -25,9 +26,10 @@ pub(crate) fn plan(mut machine: Machine) -> Result<(Plan, Vec<String>), SetupErr
                 settings.congestion
             )));
         }
-        (settings.overload_messages, settings.overload_ranks) = (None, None);
+        settings.overload_messages = None;
+        settings.overload_ranks = None;
     }
-    let plan = Plan::new(machine, &*routing)?;
-    let warnings = plan.warning().into_iter().collect();
-    Ok((plan, warnings))
+    let config = NetworkConfig::new(machine, &*routing)?;
+    let warnings = config.warning().into_iter().collect();
+    Ok((config, warnings))
 }

@@ -11,8 +11,8 @@ use tracewind_workload::{AlgorithmUse, Schedules, Time, Workload};
 
 pub use estimate::Estimate;
 
-use crate::ids::Address;
-use crate::network::Plan;
+use crate::network::NetworkConfig;
+use crate::protocol::Site;
 use crate::{
     Binding, JobId, Machine, NodeId, Observer, Outcome, Placement, RunError, Settings, SetupError,
     placement, setup,
@@ -48,13 +48,13 @@ struct Placed<'a> {
     schedules: Schedules<'a>,
     start: Time,
     background: bool,
-    seats: Vec<(NodeId, Address)>,
+    sites: Vec<Site>,
 }
 
 /// Jobs on a machine under given policies.
 #[derive(Clone)]
 pub struct Simulation<'a> {
-    plan: Plan,
+    config: NetworkConfig,
     jobs: Vec<Placed<'a>>,
     warnings: Vec<String>,
     packets: OnceLock<u64>,
@@ -85,14 +85,21 @@ impl<'a> Simulation<'a> {
 
         let mut sharers = vec![(0, 0); machine.nodes() as usize];
         nodes.iter().flatten().for_each(|node| sharers[node.index()].1 += 1);
-        let mut seat = |node: NodeId| {
-            let (slot, ranks): &mut (u32, u32) = &mut sharers[node.index()];
-            let nic = match settings.binding {
-                Binding::Block => *slot * settings.nics / *ranks,
-                Binding::RoundRobin => *slot % settings.nics,
+        let mut site = |node: NodeId| {
+            let (taken, ranks): &mut (u32, u32) = &mut sharers[node.index()];
+            let (slot, ranks, nics) = (*taken, *ranks, settings.nics);
+            *taken += 1;
+            // Where a node has more NICs than ranks, each rank has several.
+            let (first, own, stride) = match settings.binding {
+                Binding::Block => {
+                    (slot * nics / ranks, (slot + 1) * nics / ranks - slot * nics / ranks, 1)
+                }
+                Binding::RoundRobin => {
+                    (slot % nics, nics.saturating_sub(slot).div_ceil(ranks), ranks.min(nics))
+                }
             };
-            *slot += 1;
-            (node, machine.address(node, nic))
+            let nic = machine.address(node, first);
+            Site { node, nic, slot: slot as u16, nics: own.max(1) as u8, nic_stride: stride as u8 }
         };
         let placed = jobs.iter().zip(nodes).map(|(job, nodes)| Placed {
             workload: job.workload,
@@ -101,21 +108,21 @@ impl<'a> Simulation<'a> {
             }),
             start: job.start,
             background: job.background,
-            seats: nodes.into_iter().map(&mut seat).collect(),
+            sites: nodes.into_iter().map(&mut site).collect(),
         });
         let jobs = placed.collect();
-        let (plan, warnings) = setup::plan(machine)?;
-        Ok(Self { plan, jobs, warnings, packets: OnceLock::new() })
+        let (config, warnings) = setup::configure(machine)?;
+        Ok(Self { config, jobs, warnings, packets: OnceLock::new() })
     }
 
     /// The settings, with the machine's sizes and the routing filled in.
     pub fn settings(&self) -> &Settings {
-        self.plan.machine.settings()
+        self.config.machine.settings()
     }
 
     /// The machine.
     pub fn machine(&self) -> &Machine {
-        &self.plan.machine
+        &self.config.machine
     }
 
     /// What the user should know before trusting the result.
@@ -135,7 +142,7 @@ impl<'a> Simulation<'a> {
     pub fn alone(&self, job: JobId) -> Self {
         let jobs = vec![Placed { background: false, ..self.jobs[job.index()].clone() }];
         Self {
-            plan: self.plan.clone(),
+            config: self.config.clone(),
             jobs,
             warnings: self.warnings.clone(),
             packets: OnceLock::new(),
@@ -144,15 +151,9 @@ impl<'a> Simulation<'a> {
 
     /// Replays the jobs. Up to `threads` threads are used while that pays; the outcome does not depend on them.
     pub fn run(&self, threads: usize, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
-        let nodes = self.jobs.iter().map(|job| job.seats.len() as u64).sum::<u64>()
+        let nodes = self.jobs.iter().map(|job| job.sites.len() as u64).sum::<u64>()
             / u64::from(self.settings().node_ranks);
-        let shards = crate::engine::shards_for(&self.plan, threads, nodes, || self.packets());
-        // Shards cost a sparse run more than they gain. So every run begins in one, and a dense run starts again.
-        match self.run_in_shards(1, shards > 1, observer)? {
-            Some(outcome) => Ok(outcome),
-            None => {
-                Ok(self.run_in_shards(shards, false, observer)?.expect("only a trial gives up"))
-            }
-        }
+        let shards = crate::engine::shards_for(&self.config, threads, nodes, || self.packets());
+        self.run_in_shards(shards, observer)
     }
 }

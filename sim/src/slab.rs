@@ -1,47 +1,91 @@
-//! A pool whose released entries are kept whole, so that the buffers in them serve again.
+//! A pool of entries with typed ids. Released entries are kept whole, so that the buffers in them serve again.
 
+use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
-/// No entry.
-pub(crate) const NONE: u32 = u32::MAX;
+/// A number that indexes an array.
+pub(crate) trait Id: Copy + From<u32> + Into<u32> {}
 
-#[derive(Default)]
-pub(crate) struct Slab<T> {
-    entries: Vec<T>,
-    free: Vec<u32>,
-}
+impl<I: Copy + From<u32> + Into<u32>> Id for I {}
 
-impl<T: Default> Slab<T> {
-    /// An entry as it was last left.
+/// An `Option` of an id in four bytes, for large tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Maybe<I>(u32, PhantomData<I>);
+
+impl<I: Id> Maybe<I> {
+    pub(crate) const NONE: Self = Self(u32::MAX, PhantomData);
+
     #[inline]
-    pub(crate) fn reuse(&mut self) -> u32 {
-        self.free.pop().unwrap_or_else(|| {
-            self.entries.push(T::default());
-            self.entries.len() as u32 - 1
-        })
+    pub(crate) fn some(id: I) -> Self {
+        Self(id.into(), PhantomData)
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, entry: T) -> u32 {
-        let id = self.reuse();
+    pub(crate) fn get(self) -> Option<I> {
+        (self.0 != u32::MAX).then(|| self.0.into())
+    }
+
+    /// The id, or else `other`, without a branch.
+    #[inline]
+    pub(crate) fn or(self, other: I) -> I {
+        std::hint::select_unpredictable(self.0 == u32::MAX, other.into(), self.0).into()
+    }
+}
+
+impl<I: Id> From<Option<I>> for Maybe<I> {
+    #[inline]
+    fn from(id: Option<I>) -> Self {
+        id.map_or(Self::NONE, Self::some)
+    }
+}
+
+impl<I: Id> Default for Maybe<I> {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+pub(crate) struct Slab<I, T> {
+    entries: Vec<T>,
+    free: Vec<I>,
+}
+
+impl<I, T> Default for Slab<I, T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), free: Vec::new() }
+    }
+}
+
+impl<I: Id, T> Slab<I, T> {
+    /// An entry as it was last left, or a `new` one.
+    #[inline(always)]
+    pub(crate) fn reuse(&mut self, new: impl FnOnce() -> T) -> I {
+        self.free.pop().unwrap_or_else(|| {
+            self.entries.push(new());
+            I::from(self.entries.len() as u32 - 1)
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, entry: T) -> I {
+        let Some(id) = self.free.pop() else {
+            self.entries.push(entry);
+            return I::from(self.entries.len() as u32 - 1);
+        };
         self[id] = entry;
         id
     }
 
-    #[inline]
-    pub(crate) fn prefetch(&self, id: u32) {
-        prefetch(&self.entries, id as usize);
-    }
-
-    /// The most entries that have been in use at once.
-    #[inline]
-    pub(crate) fn peak(&self) -> usize {
-        self.entries.len()
-    }
-
-    #[inline]
-    pub(crate) fn release(&mut self, id: u32) {
+    /// The entry stays readable until the next insertion.
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, id: I) -> &T {
         self.free.push(id);
+        &self[id]
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, id: I) {
+        prefetch(&self.entries, id.into() as usize);
     }
 }
 
@@ -64,18 +108,18 @@ pub(crate) fn prefetch<T>(entries: &[T], index: usize) {
     }
 }
 
-impl<T> Index<u32> for Slab<T> {
+impl<I: Id, T> Index<I> for Slab<I, T> {
     type Output = T;
 
-    #[inline]
-    fn index(&self, id: u32) -> &T {
-        &self.entries[id as usize]
+    #[inline(always)]
+    fn index(&self, id: I) -> &T {
+        &self.entries[id.into() as usize]
     }
 }
 
-impl<T> IndexMut<u32> for Slab<T> {
-    #[inline]
-    fn index_mut(&mut self, id: u32) -> &mut T {
-        &mut self.entries[id as usize]
+impl<I: Id, T> IndexMut<I> for Slab<I, T> {
+    #[inline(always)]
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.entries[id.into() as usize]
     }
 }

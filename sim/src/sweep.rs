@@ -6,7 +6,7 @@ use tracewind_workload::{Geometry, Pattern, Time};
 
 use crate::engine::{Engine, shards_for};
 use crate::latency::LatencyLog;
-use crate::network::{Layout, Pace, Plan};
+use crate::network::{Counts, Layout, NetworkConfig, Pace};
 use crate::{
     Congestion, LinkClass, LoadPoint, Machine, Model, RunError, Settings, SetupError, Shape, setup,
 };
@@ -23,7 +23,7 @@ const PACKETS: f64 = 200_000.0;
 /// that is the load.
 #[derive(Clone)]
 pub struct Sweep {
-    plan: Plan,
+    config: NetworkConfig,
     pattern: Pattern,
     warnings: Vec<String>,
     warm_up: Option<Time>,
@@ -53,18 +53,18 @@ impl Sweep {
         };
         let pattern = Pattern::new(pattern, &geometry)
             .map_err(|error| SetupError::Traffic(error.to_string()))?;
-        let (plan, warnings) = setup::plan(machine)?;
-        Ok(Self { plan, pattern, warnings, warm_up: None, measure: None })
+        let (config, warnings) = setup::configure(machine)?;
+        Ok(Self { config, pattern, warnings, warm_up: None, measure: None })
     }
 
     /// The machine.
     pub fn machine(&self) -> &Machine {
-        &self.plan.machine
+        &self.config.machine
     }
 
     /// The settings, with the machine's sizes and the routing filled in.
     pub fn settings(&self) -> &Settings {
-        self.plan.machine.settings()
+        self.config.machine.settings()
     }
 
     /// What the user should know before trusting the result.
@@ -86,13 +86,13 @@ impl Sweep {
 
     /// The time of a full packet on a NIC's link.
     fn slot(&self) -> Time {
-        let pace = Pace::new(self.plan.machine.bandwidth(LinkClass::Node));
-        pace.time_for(self.plan.full_packet).max(Time(1))
+        let pace = Pace::new(self.config.machine.bandwidth(LinkClass::Node));
+        pace.time_for(self.config.full_packet).max(Time(1))
     }
 
     /// About the time of a long way through the idle machine.
     fn crossing(&self) -> Time {
-        self.plan.machine.classes().map(|class| self.plan.hop_delay(class) * 2).sum()
+        self.config.machine.classes().map(|class| self.config.hop_delay(class) * 2).sum()
     }
 
     /// Runs one point. A load is a fraction of a NIC's link rate, and is taken to lie between 10⁻⁶ and 1.
@@ -102,7 +102,8 @@ impl Sweep {
 
     /// Runs one point, and by default measures at least `least_slots`.
     fn run(&self, load: f64, least_slots: f64, threads: usize) -> Result<LoadPoint, RunError> {
-        let (machine, load) = (&self.plan.machine, if load >= 1e-6 { load.min(1.0) } else { 1e-6 });
+        let (machine, load) =
+            (&self.config.machine, if load >= 1e-6 { load.min(1.0) } else { 1e-6 });
         let (slot, senders, crossing) = (self.slot(), self.senders(), self.crossing());
         let filled = (crossing + slot) * 2;
         let measure = self
@@ -118,21 +119,24 @@ impl Sweep {
         }
 
         let slots = |time: Time| senders * time.0 as f64 / slot.0 as f64;
-        let shards = shards_for(&self.plan, threads, (2.0 * senders * load) as u64, || {
+        let shards = shards_for(&self.config, threads, (2.0 * senders * load) as u64, || {
             (slots(period.end) * load) as u64
         });
         let layout = Layout::new(machine, shards);
         // A point has no use for the links' load over time.
-        let mut plan = self.plan.clone();
-        (plan.machine.settings.load_statistics, plan.machine.settings.link_series) = (false, false);
-        let mut engine = Engine::new(&plan, &layout, |shard| {
-            Sources::new(&plan, &layout, shard, &self.pattern, (slot, load), period.clone())
-        });
+        let mut config = self.config.clone();
+        config.machine.settings.load_statistics = false;
+        config.machine.settings.link_series = false;
+        let sources = |shard| {
+            Sources::new(&config, &layout, shard, &self.pattern, (slot, load), period.clone())
+        };
+        let mut engine = Engine::new(config.grid, layout.shards().map(sources).collect(), 0);
         while engine.next_time().is_some_and(|next| next <= period.end) {
             engine.advance(period.end);
+            engine.begin_stretch();
         }
 
-        let sources = || engine.shards.iter().map(|shard| &shard.hosts);
+        let sources = || engine.shards.iter();
         let count = |counts: fn(&Sources) -> [u64; 2], phase: usize| {
             sources().map(|own| counts(own)[phase]).sum::<u64>() as f64
         };
@@ -143,15 +147,15 @@ impl Sweep {
             3.0 * (count(|own| own.created, 0) - count(|own| own.delivered, 0) + 1.0).sqrt();
         // After a short warm-up, the packets that fill the network are no backlog.
         let filling = slots(filled - begin) * load;
-        let tally = engine.tally();
+        let counts: Counts = sources().map(Sources::counts).sum();
         Ok(LoadPoint {
             offered: load,
             accepted: delivered / slots(measure),
             saturated: created - delivered > 0.01 * created + chance + filling,
             latency: LatencyLog::summarise(sources().map(|own| &own.latency)),
-            packets: tally.packets,
-            packet_hops: tally.hops,
-            nonminimal_packets: tally.nonminimal,
+            packets: counts.packets,
+            packet_hops: counts.hops,
+            nonminimal_packets: counts.nonminimal,
         })
     }
 

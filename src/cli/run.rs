@@ -60,6 +60,8 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
                 ("critical_nic_wait_ns", "NIC wait"),
                 ("critical_wire_ns", "wire"),
                 ("critical_queueing_ns", "queueing"),
+                ("critical_memory_ns", "shared memory"),
+                ("critical_start_ns", "before the start"),
             ]),
         ),
         ("messages", count(&row["messages"])),

@@ -71,7 +71,7 @@ function pathFigure(rows, parts) {
     tooltip: tooltip({ trigger: "axis", axisPointer: { type: "shadow" }, valueFormatter: (value) => time(value * scale) }),
     xAxis: axis(`critical path (${unit})`),
     yAxis: names(rows.map((row) => row.label)),
-    series: parts.map(([column, name]) => ({
+    series: parts.filter(([column]) => rows.some((row) => row[column] > 0)).map(([column, name]) => ({
       name, type: "bar", stack: "path", barMaxWidth: 22, data: rows.map((row) => row[column] / scale),
     })),
   });

@@ -7,12 +7,14 @@ use tracewind_workload::Time;
 use super::{Rows, table};
 
 /// The parts of a critical path: the column of each, and what users call it.
-pub(crate) const PATH_PARTS: [(&str, &str); 5] = [
+pub(crate) const PATH_PARTS: [(&str, &str); 7] = [
     ("critical_compute_ns", "compute"),
     ("critical_overhead_ns", "software overhead"),
     ("critical_nic_wait_ns", "NIC wait"),
     ("critical_wire_ns", "wire time"),
     ("critical_queueing_ns", "queueing in the network"),
+    ("critical_memory_ns", "shared memory"),
+    ("critical_start_ns", "waiting for the job's start"),
 ];
 
 /// What one run measured as a whole. Times are in nanoseconds.
@@ -116,8 +118,16 @@ impl Figures {
             computation_share: computed.map(|time| share(time, outcome.completion_time)),
             completion: outcome.completion_time.as_ns(),
             path: outcome.critical_path.map(|path| {
-                [path.compute, path.overhead, path.nic_wait, path.wire, path.queueing]
-                    .map(Time::as_ns)
+                [
+                    path.compute,
+                    path.overhead,
+                    path.nic_wait,
+                    path.wire,
+                    path.queueing,
+                    path.memory,
+                    path.start,
+                ]
+                .map(Time::as_ns)
             }),
             overloaded: outcome.overloaded.as_ns(),
             switches: outcome.switches.iter().map(|it| (it.at.as_ns(), it.hot_spot)).collect(),
@@ -134,10 +144,10 @@ impl Figures {
         }
     }
 
-    /// The share of the critical path that is not computation.
+    /// The share of the critical path that is neither computation nor the wait for the job's start.
     pub(crate) fn communication_share(&self) -> Option<f64> {
-        let [compute, ..] = self.path?;
-        Some(if self.completion > 0.0 { 1.0 - compute / self.completion } else { 0.0 })
+        let [compute, .., start] = self.path?;
+        Some(if self.completion > 0.0 { 1.0 - (compute + start) / self.completion } else { 0.0 })
     }
 
     pub(crate) fn nonminimal_share(&self) -> f64 {

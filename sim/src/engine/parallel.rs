@@ -3,77 +3,80 @@
 use std::sync::{Mutex, RwLock};
 
 use super::barrier::Barrier;
-use super::{Course, Engine, Hosts, Shard, any_zero};
-use crate::network::{Clock, Freight, Window};
+use super::{Activity, Engine, Partition, Shard, Shared};
+use crate::events::{Grid, WindowId};
+use crate::ids::ShardId;
 
 const UNPOISONED: &str = "no thread panics while it holds a lock";
 
 /// What a shard tells all others after a window.
 #[derive(Default)]
-struct Bulletin {
-    next: Window,
+struct Status {
+    next: WindowId,
     events: usize,
     raised: bool,
-    watched: Vec<i64>,
+    changes: Vec<Activity>,
 }
 
 /// What one shard leaves for the others after a window.
 #[repr(align(128))]
-struct Desk<L> {
-    bulletin: RwLock<Bulletin>,
+struct Outbox<M> {
+    status: RwLock<Status>,
     /// By the shard that it is for.
-    mail: Vec<Mutex<(Freight, Vec<L>)>>,
+    mail: Vec<Mutex<M>>,
 }
 
-impl<'a, H: Hosts<'a>> Engine<'a, H> {
-    pub(super) fn advance_in_parallel(&mut self, last: Window, least_density: f32) {
-        let (count, first, start, clock) =
-            (self.shards.len(), self.next_window(), self.course, self.plan.clock);
-        let desk = |_| Desk {
-            bulletin: RwLock::default(),
-            mail: (0..count).map(|_| Mutex::new((Freight::default(), Vec::new()))).collect(),
+impl<S: Shard> Engine<S> {
+    pub(super) fn advance_in_parallel(&mut self, last: WindowId, least_density: f32) {
+        let (count, first, start, grid) =
+            (self.shards.len(), self.next_window(), &self.shared, self.grid);
+        let outbox = |_| Outbox {
+            status: RwLock::default(),
+            mail: (0..count).map(|_| Mutex::default()).collect(),
         };
         // Windows use two sets in turn, so that one barrier a window is enough.
-        let desks: [Vec<Desk<H::Letter>>; 2] =
-            std::array::from_fn(|_| (0..count).map(desk).collect());
+        let outboxes: [Vec<_>; 2] = std::array::from_fn(|_| (0..count).map(outbox).collect());
         let barrier = Barrier::new(count);
 
-        let work = |own: usize, shard: &mut Shard<H>| -> Course {
-            let (mut place, mut course, mut window) = (barrier.place(), start, first);
-            for desks in desks.iter().cycle() {
-                if window > last || course.events_left == 0 || course.density < least_density {
+        let work = |own: usize, shard: &mut S| -> Shared {
+            let (mut place, mut shared, mut window) = (barrier.place(), start.clone(), first);
+            let mut statuses = Vec::new();
+            for outboxes in outboxes.iter().cycle() {
+                if window > last
+                    || shared.events_left == 0
+                    || shared.density < least_density
+                    || !shared.quiet.is_empty()
+                {
                     break;
                 }
-                shard.step_and_publish(clock, window, own, &desks[own]);
+                simulate_and_post(shard, grid, window, &outboxes[own]);
                 if !place.wait() {
                     break;
                 }
-                for desk in desks.iter().filter(|&desk| !std::ptr::eq(desk, &desks[own])) {
-                    let (freight, letters) = &mut *desk.mail[own].lock().expect(UNPOISONED);
-                    shard.hosts.nics_mut().post.unload(freight);
-                    shard.hosts.read(std::mem::take(letters));
+                for outbox in
+                    outboxes.iter().filter(|&outbox| !std::ptr::eq(outbox, &outboxes[own]))
+                {
+                    shard.fabric_mut().receive(&mut outbox.mail[own].lock().expect(UNPOISONED));
                 }
-                let bulletins: Vec<_> =
-                    desks.iter().map(|desk| desk.bulletin.read().expect(UNPOISONED)).collect();
-                let events = bulletins.iter().map(|bulletin| bulletin.events).sum();
-                if course.note(
-                    clock.start(Window(window.0 + 1)),
+                statuses
+                    .extend(outboxes.iter().map(|outbox| outbox.status.read().expect(UNPOISONED)));
+                let events = statuses.iter().map(|status| status.events).sum();
+                if shared.note(
+                    grid.end(window),
                     events,
-                    bulletins.iter().any(|bulletin| bulletin.raised),
+                    statuses.iter().any(|status| status.raised),
                 ) {
-                    shard.routing.signal(course.raised, course.now);
+                    shard.fabric_mut().signal(shared.raised, shared.now);
                 }
-                if any_zero(bulletins.iter().map(|bulletin| &bulletin.watched[..])) {
-                    break;
-                }
+                shared.count(statuses.iter().flat_map(|status| &status.changes));
                 window =
-                    bulletins.iter().map(|bulletin| bulletin.next).min().unwrap_or(Window::NEVER);
+                    statuses.drain(..).map(|status| status.next).min().unwrap_or(WindowId::NEVER);
             }
-            course
+            shared
         };
 
         let (own, others) = self.shards.split_first_mut().expect("there is a shard");
-        self.course = std::thread::scope(|scope| {
+        self.shared = std::thread::scope(|scope| {
             for (shard, index) in others.iter_mut().zip(1..) {
                 let work = &work;
                 scope.spawn(move || work(index, shard));
@@ -83,24 +86,24 @@ impl<'a, H: Hosts<'a>> Engine<'a, H> {
     }
 }
 
-impl<'a, H: Hosts<'a>> Shard<H> {
-    fn step_and_publish(
-        &mut self,
-        clock: Clock,
-        window: Window,
-        own: usize,
-        desk: &Desk<H::Letter>,
-    ) {
-        let (events, raised) = self.step(clock, window);
-        let mut next = self.hosts.nics().next_window();
-        for (to, mail) in desk.mail.iter().enumerate().filter(|&(to, _)| to != own) {
-            let (freight, letters) = &mut *mail.lock().expect(UNPOISONED);
-            std::mem::swap(freight, self.freight_for(to));
-            *letters = self.hosts.letters_for(to);
-            next = freight.first().map_or(next, |first| clock.window(first).min(next));
+fn simulate_and_post<S: Shard>(
+    shard: &mut S,
+    grid: Grid,
+    window: WindowId,
+    outbox: &Outbox<<S::Fabric as Partition>::Mail>,
+) {
+    shard.simulate(window);
+    let mut next = shard.fabric().next_window();
+    for (mail, to) in outbox.mail.iter().zip((0..).map(ShardId)) {
+        if shard.fabric().has_mail(to) {
+            let first = shard.fabric_mut().post(to, &mut mail.lock().expect(UNPOISONED));
+            next = first.map_or(next, |first| grid.window(first).min(next));
         }
-        let bulletin = &mut *desk.bulletin.write().expect(UNPOISONED);
-        (bulletin.next, bulletin.events, bulletin.raised) = (next, events, raised);
-        self.hosts.watched().clone_into(&mut bulletin.watched);
     }
+    let status = &mut *outbox.status.write().expect(UNPOISONED);
+    status.next = next;
+    status.events = shard.fabric().events();
+    status.raised = shard.fabric().is_raised();
+    status.changes.clear();
+    shard.take_activity(&mut status.changes);
 }

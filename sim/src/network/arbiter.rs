@@ -1,210 +1,245 @@
-//! The packets that wait for outputs, and whose turn it is.
+//! What waits for outputs, and whose turn it is.
 //!
-//! At a port, the lanes that have packets take turns; within a lane, the inputs do.
+//! At a port, the lanes that have something take turns; within a lane, the inputs do. A router's arbiter
+//! holds packets, and a NIC's holds transfers, with the ranks as its inputs.
 
 use std::collections::VecDeque;
 
-use tracewind_workload::Time;
+use tracewind_workload::id;
 
-use super::Packet;
 use crate::queueing::Lane;
-use crate::slab::{NONE, Slab, prefetch};
+use crate::slab::{Id, Maybe, Slab};
 
-/// The input of a NIC's control packets.
-pub(crate) const URGENT: u32 = u32::MAX;
+id! {
+    /// What waits for one lane.
+    pub(super) BacklogId
+}
 
-/// A packet in a buffer.
+/// Something's request for an output.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Waiting {
-    pub(crate) packet: Packet,
-    /// The port that it came in by or, in a NIC, the rank that sends it.
-    pub(crate) input: u32,
-    /// The lane whose buffer it is in.
-    pub(crate) held: Lane,
-    /// When its last byte is in.
-    pub(crate) tail: Time,
-}
-
-/// The packets from one input, in order.
-#[derive(Clone, Copy)]
-pub(super) struct Turn {
-    pub(super) input: u32,
-    first: u32,
-    last: u32,
-    /// When the first of them entered the network.
-    pub(super) born: u32,
+pub(crate) struct Request<I> {
+    pub(crate) item: I,
+    pub(crate) bytes: u32,
+    /// Lower goes first, and equal ones take turns. It wraps, so only differences count.
+    pub(crate) priority: u32,
+    /// The port that it came in by, or the rank that sends it.
+    pub(crate) input: u16,
     /// How often it has been passed over because its input was busy.
-    pub(super) skipped: u32,
+    pub(crate) passed_over: u16,
 }
 
-/// What waits for one lane.
-#[derive(Default)]
+/// What is kept of a request while it is behind another of its input.
+#[derive(Clone, Copy)]
+struct Queued<I> {
+    bytes: u32,
+    priority: u32,
+    behind: Maybe<I>,
+}
+
 #[repr(align(64))]
-pub(super) struct Backlog {
-    pub(super) turns: VecDeque<Turn>,
-    pub(super) lane: Lane,
+struct Backlog<I> {
+    /// The first request of each input, in the order in which they will be granted.
+    turns: VecDeque<Request<I>>,
+    lane: Lane,
     /// The lane's position among all lanes.
-    pub(super) slot: u32,
-    pub(super) bytes: u64,
-    /// The next backlog in its port's ring, or [`NONE`] while it is out of the ring for lack of credit.
-    next: u32,
+    slot: u32,
+    bytes: u64,
+    /// The next backlog in its port's ring; none while it is out of the ring for lack of credit.
+    next: Maybe<BacklogId>,
 }
 
 /// The backlogs of one port that may have credit, as the last of a circular list.
-#[derive(Clone, Copy)]
-pub(super) struct Ring(u32);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ring(Maybe<BacklogId>);
 
-impl Ring {
-    pub(super) const EMPTY: Self = Self(NONE);
+/// The request whose turn it is.
+pub(super) struct Head {
+    pub(super) lane: Lane,
+    pub(super) slot: usize,
+    pub(super) bytes: u32,
+}
 
+pub(crate) struct Arbiter<I> {
+    backlogs: Slab<BacklogId, Backlog<I>>,
+    /// By item.
+    queued: Vec<Queued<I>>,
+    /// By backlog and input, the last item.
+    lasts: Vec<Maybe<I>>,
+    inputs: usize,
+}
+
+#[inline]
+fn is_before(priority: u32, other: u32) -> bool {
+    (priority.wrapping_sub(other) as i32) < 0
+}
+
+impl<I: Id> Backlog<I> {
     #[inline(always)]
-    pub(super) fn is_empty(self) -> bool {
-        self.0 == NONE
+    fn take_turn(&mut self, request: Request<I>) {
+        if self.turns.back().is_some_and(|last| is_before(request.priority, last.priority)) {
+            self.jump_the_queue(request);
+        } else {
+            self.turns.push_back(request);
+        }
+    }
+
+    #[inline(never)]
+    fn jump_the_queue(&mut self, request: Request<I>) {
+        let place = self.turns.partition_point(|turn| !is_before(request.priority, turn.priority));
+        self.turns.insert(place, request);
     }
 }
 
-/// A packet, and the one behind it.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Node(Waiting, u32);
+impl<I: Id> Arbiter<I> {
+    pub(crate) fn new(inputs: u32) -> Self {
+        Self {
+            backlogs: Slab::default(),
+            queued: Vec::new(),
+            lasts: Vec::new(),
+            inputs: inputs as usize,
+        }
+    }
 
-#[derive(Default)]
-pub(super) struct Arbiter {
-    pub(super) backlogs: Slab<Backlog>,
-    packets: Slab<Node>,
-}
-
-impl Arbiter {
     /// Starts an empty backlog, outside any ring.
     #[inline(always)]
-    pub(super) fn open(&mut self, lane: Lane, slot: u32) -> u32 {
-        let id = self.backlogs.reuse();
+    pub(super) fn open(&mut self, lane: Lane, slot: usize) -> BacklogId {
+        let id = self.backlogs.reuse(|| {
+            self.lasts.resize(self.lasts.len() + self.inputs, Maybe::NONE);
+            Backlog { turns: VecDeque::new(), lane, slot: 0, bytes: 0, next: Maybe::NONE }
+        });
         let backlog = &mut self.backlogs[id];
-        (backlog.lane, backlog.slot, backlog.next) = (lane, slot, NONE);
+        backlog.lane = lane;
+        backlog.slot = slot as u32;
         id
     }
 
+    pub(super) fn bytes(&self, id: BacklogId) -> u64 {
+        self.backlogs[id].bytes
+    }
+
     #[inline(always)]
-    pub(super) fn push(&mut self, backlog: u32, waiting: Waiting) {
-        let backlog = &mut self.backlogs[backlog];
-        backlog.bytes += u64::from(waiting.packet.bytes);
-        let id = self.packets.insert(Node(waiting, NONE));
-        match backlog.turns.iter_mut().rev().find(|turn| turn.input == waiting.input) {
-            Some(turn) => self.packets[std::mem::replace(&mut turn.last, id)].1 = id,
-            None => {
-                let turn = Turn {
-                    input: waiting.input,
-                    first: id,
-                    last: id,
-                    born: waiting.packet.born,
-                    skipped: 0,
-                };
-                backlog.turns.push_back(turn);
-            }
+    pub(super) fn push(&mut self, id: BacklogId, request: Request<I>) {
+        let queued =
+            Queued { bytes: request.bytes, priority: request.priority, behind: Maybe::NONE };
+        let item = request.item.into() as usize;
+        if item >= self.queued.len() {
+            self.queued.resize(item + 1, queued);
+        }
+        self.queued[item] = queued;
+        let backlog = &mut self.backlogs[id];
+        backlog.bytes += u64::from(request.bytes);
+        let last = &mut self.lasts[id.index() * self.inputs + usize::from(request.input)];
+        match std::mem::replace(last, Maybe::some(request.item)).get() {
+            Some(before) => self.queued[before.into() as usize].behind = Maybe::some(request.item),
+            None => backlog.take_turn(request),
         }
     }
 
     /// Puts a backlog at the end of the ring, unless it is in it.
     #[inline(always)]
-    pub(super) fn join(&mut self, ring: &mut Ring, backlog: u32) {
-        if self.backlogs[backlog].next == NONE {
-            self.backlogs[backlog].next = if ring.is_empty() {
-                backlog
-            } else {
-                std::mem::replace(&mut self.backlogs[ring.0].next, backlog)
+    pub(super) fn join(&mut self, ring: &mut Ring, id: BacklogId) {
+        if self.backlogs[id].next == Maybe::NONE {
+            self.backlogs[id].next = match ring.0.get() {
+                Some(last) => std::mem::replace(&mut self.backlogs[last].next, Maybe::some(id)),
+                None => Maybe::some(id),
             };
-            ring.0 = backlog;
+            ring.0 = Maybe::some(id);
         }
     }
 
-    /// The backlog whose turn it is, and the size of its next packet.
+    /// The last backlog of a ring, and the first.
     #[inline(always)]
-    pub(super) fn peek(&self, ring: Ring) -> (&Backlog, u32) {
-        let backlog = &self.backlogs[self.backlogs[ring.0].next];
-        (backlog, self.packets[backlog.turns[0].first].0.packet.bytes)
+    fn ends(&self, ring: Ring) -> Option<(BacklogId, BacklogId)> {
+        let last = ring.0.get()?;
+        Some((last, self.backlogs[last].next.or(last)))
+    }
+
+    #[inline(always)]
+    pub(super) fn peek(&self, ring: Ring) -> Option<Head> {
+        let backlog = &self.backlogs[self.ends(ring)?.1];
+        Some(Head {
+            lane: backlog.lane,
+            slot: backlog.slot as usize,
+            bytes: backlog.turns.front()?.bytes,
+        })
     }
 
     /// Takes the backlog whose turn it is out of the ring.
     #[inline(always)]
     pub(super) fn leave(&mut self, ring: &mut Ring) {
-        let first = self.backlogs[ring.0].next;
-        let second = std::mem::replace(&mut self.backlogs[first].next, NONE);
-        if first == ring.0 { *ring = Ring::EMPTY } else { self.backlogs[ring.0].next = second }
+        let Some((last, first)) = self.ends(*ring) else { return };
+        let second = std::mem::take(&mut self.backlogs[first].next);
+        if first == last { *ring = Ring::default() } else { self.backlogs[last].next = second }
     }
 
-    /// Takes the packet whose turn it is. With it come the bytes left in its backlog, if that goes on.
+    /// Takes the request whose turn it is. With it come the bytes left in its backlog, if that goes on.
     #[inline(always)]
-    pub(super) fn pop(&mut self, ring: &mut Ring, aging: bool) -> (Waiting, Option<u64>) {
-        let id = self.backlogs[ring.0].next;
+    pub(super) fn pop(&mut self, ring: &mut Ring) -> Option<(Request<I>, Option<u64>)> {
+        let (_, id) = self.ends(*ring)?;
         let backlog = &mut self.backlogs[id];
-        let turn = backlog.turns.pop_front().expect("a backlog has a packet");
-        let Node(waiting, behind) = self.packets[turn.first];
-        self.packets.release(turn.first);
-        backlog.bytes -= u64::from(waiting.packet.bytes);
-        if behind != NONE {
-            self.packets.prefetch(behind);
-            backlog.turns.push_back(Turn {
-                first: behind,
-                born: if aging { self.packets[behind].0.packet.born } else { 0 },
-                skipped: 0,
-                ..turn
-            });
+        let request = backlog.turns.pop_front()?;
+        backlog.bytes -= u64::from(request.bytes);
+        match self.queued[request.item.into() as usize].behind.get() {
+            Some(item) => {
+                let Queued { bytes, priority, .. } = self.queued[item.into() as usize];
+                backlog.take_turn(Request {
+                    item,
+                    bytes,
+                    priority,
+                    input: request.input,
+                    passed_over: 0,
+                });
+            }
+            None => self.lasts[id.index() * self.inputs + usize::from(request.input)] = Maybe::NONE,
         }
         if backlog.turns.is_empty() {
             self.leave(ring);
-            self.backlogs.release(id);
-            return (waiting, None);
+            self.backlogs.remove(id);
+            return Some((request, None));
         }
-        ring.0 = id;
-        (waiting, Some(backlog.bytes))
+        ring.0 = Maybe::some(id);
+        Some((request, Some(backlog.bytes)))
     }
 
-    pub(super) fn most_waiting(&self) -> usize {
-        self.packets.peak()
-    }
-
-    /// Fetches the link of the chain from a ring to its next packets that is `left` steps from the end.
+    /// The item that the ring's last backlog will grant next, for fetching its memory.
     #[inline(always)]
-    pub(super) fn prefetch(&self, ring: Ring, left: usize, granting: impl Fn(&Packet)) {
-        let last = || &self.backlogs[ring.0];
-        let first = || &self.backlogs[last().next];
-        match left {
-            3 => self.backlogs.prefetch(ring.0),
-            2 => {
-                self.backlogs.prefetch(last().next);
-                prefetch(last().turns.as_slices().0, 0);
-            }
-            1 => {
-                prefetch(first().turns.as_slices().0, 0);
-                last().turns.iter().take(3).for_each(|turn| self.packets.prefetch(turn.first));
-            }
-            _ => granting(&self.packets[last().turns[0].first].0.packet),
-        }
+    pub(super) fn upcoming(&self, ring: Ring) -> Option<I> {
+        Some(self.backlogs[ring.0.get()?].turns.front()?.item)
     }
 
-    /// Gives the turn to the first of the inputs that `score` rates highest. Returns whether it rated any.
-    pub(super) fn prefer(
+    /// Gives the turn to the request of the lowest priority among the first `depth` of each lane, passing
+    /// over those that are not `eligible`. Returns whether any is.
+    #[inline(never)]
+    pub(crate) fn prefer(
         &mut self,
         ring: &mut Ring,
-        mut score: impl FnMut(&mut Turn) -> Option<u32>,
+        depth: usize,
+        mut eligible: impl FnMut(&mut Request<I>) -> bool,
     ) -> bool {
-        let mut best: Option<(u32, u32, u32, usize)> = None;
-        let mut before = ring.0;
+        struct Best {
+            priority: u32,
+            before: BacklogId,
+            id: BacklogId,
+            position: usize,
+        }
+        let Some(last) = ring.0.get() else { return true };
+        let (mut best, mut before) = (None::<Best>, last);
         loop {
-            let id = self.backlogs[before].next;
-            for (position, turn) in self.backlogs[id].turns.iter_mut().enumerate() {
-                let score = score(turn);
-                if score > best.map(|(score, ..)| score) {
-                    best = score.map(|score| (score, before, id, position));
+            let id = self.backlogs[before].next.or(before);
+            for (position, turn) in self.backlogs[id].turns.iter_mut().take(depth).enumerate() {
+                if eligible(turn)
+                    && best.as_ref().is_none_or(|best| is_before(turn.priority, best.priority))
+                {
+                    best = Some(Best { priority: turn.priority, before, id, position });
                 }
             }
             before = id;
-            if id == ring.0 {
+            if id == last {
                 break;
             }
         }
-        let Some((_, before, id, position)) = best else { return false };
-        ring.0 = before;
+        let Some(Best { before, id, position, .. }) = best else { return false };
+        ring.0 = Maybe::some(before);
         let turns = &mut self.backlogs[id].turns;
         (0..position).rev().for_each(|earlier| turns.swap(earlier, earlier + 1));
         true

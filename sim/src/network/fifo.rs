@@ -4,23 +4,20 @@ use std::collections::VecDeque;
 
 use tracewind_workload::Time;
 
-use super::{Packet, PortId};
+use super::{PacketId, PortId};
 use crate::queueing::Lane;
-
-/// A packet behind its queue's head, and when its last byte arrives.
-type Queued = (Packet, Time);
 
 #[derive(Default)]
 struct Input {
     busy_until: Time,
     /// The lanes whose head waits for an output or is leaving, each with the packets behind that.
-    queues: Vec<(Lane, VecDeque<Queued>)>,
+    queues: Vec<(Lane, VecDeque<PacketId>)>,
 }
 
 #[derive(Default)]
 pub(super) struct Fifos {
     inputs: Vec<Input>,
-    spare: Vec<VecDeque<Queued>>,
+    spare: Vec<VecDeque<PacketId>>,
 }
 
 impl Fifos {
@@ -34,7 +31,7 @@ impl Fifos {
     }
 
     /// Buffers a packet, and returns whether it is its queue's head.
-    pub(super) fn arrive(&mut self, input: PortId, lane: Lane, packet: Queued) -> bool {
+    pub(super) fn arrive(&mut self, input: PortId, lane: Lane, packet: PacketId) -> bool {
         let queues = &mut self.inputs[input.index()].queues;
         match queues.iter_mut().find(|queue| queue.0 == lane) {
             Some((_, queue)) => {
@@ -72,7 +69,7 @@ impl Fifos {
     }
 
     /// The queue's next head.
-    pub(super) fn advance(&mut self, input: PortId, lane: Lane) -> Queued {
+    pub(super) fn advance(&mut self, input: PortId, lane: Lane) -> PacketId {
         let queue = self.inputs[input.index()].queues.iter_mut().find(|queue| queue.0 == lane);
         queue.and_then(|queue| queue.1.pop_front()).expect("a packet was behind the head")
     }

@@ -1,130 +1,104 @@
-//! The packet, kept small because every hop copies it.
+//! A packet. It stays in one place from its NIC to its destination, and events and queues hold its id.
 
-use tracewind_workload::Time;
+use std::hint::select_unpredictable;
+
+use tracewind_workload::{Time, id};
 
 use crate::RouterId;
-use crate::ids::Address;
+use crate::ids::{Address, Label};
+use crate::queueing::Lane;
+use crate::slab::Maybe;
+
+id! {
+    /// A packet in the network of one shard.
+    pub(crate) PacketId
+}
 
 /// What a routing reads, and keeps, in a packet.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Route {
     pub(crate) from: Address,
     pub(crate) to: Address,
-    /// The intermediate router that the packet still has to reach, or [`Route::DIRECT`].
-    pub(crate) via: RouterId,
-    /// Three bytes in one word, since each field costs every hop a load and a store: from the lowest,
-    /// the routers left behind, the global links crossed, and the flags.
-    trail: u32,
+    /// The intermediate router that the packet still has to reach.
+    via: Maybe<RouterId>,
+    /// Routers left behind.
+    pub(crate) hops: u8,
+    /// Global links crossed.
+    pub(crate) globals: u8,
+    /// Whether it has left the shortest paths.
+    pub(crate) nonminimal: bool,
+    /// The routing's own memory from one hop to the next. It begins as 0.
+    pub(crate) state: u8,
 }
 
 impl Route {
-    pub(crate) const DIRECT: RouterId = RouterId(u32::MAX);
-
-    pub(crate) const NONMINIMAL: u32 = 1 << 16;
-    /// The last hop was a deroute.
-    pub(crate) const DEROUTED: u32 = 1 << 17;
-    /// A congestion root has marked the packet.
-    pub(crate) const MARKED: u32 = 1 << 18;
-    /// The packet is the answer to a mark.
-    pub(crate) const NOTIFICATION: u32 = 1 << 19;
-    /// The packet took no credits for the link that it is on.
-    pub(crate) const UNCOUNTED: u32 = 1 << 20;
-
-    /// Where the two bits of [`hops_in_group`](Self::hops_in_group) begin.
-    const IN_GROUP: u32 = 21;
-
     #[inline]
     pub(crate) fn new(from: Address, to: Address) -> Self {
-        Self { from, to, via: Self::DIRECT, trail: 0 }
+        Self { from, to, ..Self::default() }
     }
 
-    /// Routers left behind.
+    /// Whether it has no intermediate ahead.
     #[inline]
-    pub(crate) fn hops(&self) -> u8 {
-        self.trail as u8
-    }
-
-    /// Global links crossed.
-    #[inline]
-    pub(crate) fn globals(&self) -> u8 {
-        (self.trail >> 8) as u8
-    }
-
-    /// Local links crossed in the present Dragonfly group, if the routing counts them.
-    #[inline]
-    pub(crate) fn hops_in_group(&self) -> u8 {
-        (self.trail >> Self::IN_GROUP & 3) as u8
+    pub(crate) fn is_direct(&self) -> bool {
+        self.via == Maybe::NONE
     }
 
     #[inline]
-    pub(crate) fn set_hops_in_group(&mut self, hops: u8) {
-        self.trail = self.trail & !(3 << Self::IN_GROUP) | u32::from(hops) << Self::IN_GROUP;
+    pub(crate) fn is_via(&self, router: RouterId) -> bool {
+        self.via == Maybe::some(router)
+    }
+
+    /// The intermediate if there is one, and else the destination's router.
+    #[inline]
+    pub(crate) fn target(&self) -> RouterId {
+        self.via.or(self.to.router())
+    }
+
+    /// Forgets the intermediate if it has been `reached`, which cannot be predicted.
+    #[inline]
+    pub(crate) fn pass_via_if(&mut self, reached: bool) {
+        self.via = select_unpredictable(reached, Maybe::NONE, self.via);
     }
 
     #[inline]
-    pub(crate) fn count(&mut self, hops: u8, globals: u8) {
-        self.trail += u32::from(hops) | u32::from(globals) << 8;
+    pub(crate) fn go_via(&mut self, via: RouterId) {
+        self.via = Maybe::some(via);
     }
 
-    /// Becomes `before`, one link on.
-    #[inline]
-    pub(crate) fn cross(&mut self, before: &Self, global: bool, counted: bool) {
-        self.trail = before.trail & !Self::UNCOUNTED | if counted { 0 } else { Self::UNCOUNTED };
-        self.count(1, global.into());
-    }
-
-    /// Whether any of the flags is set.
-    #[inline]
-    pub(crate) fn has(&self, flags: u32) -> bool {
-        self.trail & flags != 0
-    }
-
-    #[inline]
-    pub(crate) fn set(&mut self, flags: u32) {
-        self.trail |= flags;
-    }
-
-    /// Clears a flag, and returns whether it was set.
-    #[inline]
-    pub(crate) fn take(&mut self, flag: u32) -> bool {
-        let was_set = self.has(flag);
-        self.trail &= !flag;
-        was_set
-    }
-
-    #[inline]
-    pub(crate) fn through(self, via: RouterId) -> Self {
-        Self { via, ..self }
-    }
-
+    /// The same for an intermediate off the shortest paths.
     #[inline]
     pub(crate) fn detour(&mut self, via: RouterId) {
-        self.via = via;
-        self.set(Self::NONMINIMAL);
+        self.go_via(via);
+        self.nonminimal = true;
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
 pub(crate) struct Packet {
     pub(crate) route: Route,
     /// The size on the wire.
     pub(crate) bytes: u32,
-    /// Picoseconds from the first byte to the last. A slow link stretches it for the rest of the path.
-    pub(crate) lag: u32,
-    /// When it entered the network, as a [`Packet::stamp`].
-    pub(crate) born: u32,
-    /// Tells the receiver which message it belongs to.
-    pub(crate) label: u32,
+    /// Its queue at the far end of the link that it last entered.
+    pub(crate) lane: Lane,
+    /// When its last byte is there. A slow link stretches a packet for the rest of its path.
+    pub(crate) tail: Time,
+    /// When it was made, by the nodes' clock.
+    pub(crate) born: Time,
+    /// The latencies of the links and switches that it has crossed.
+    pub(crate) latency: Time,
+    /// Its picoseconds on the slowest of those links.
+    pub(crate) slowest: u32,
+    /// Its message, and its position there.
+    pub(crate) label: Label,
+    pub(crate) sequence: u32,
+    pub(crate) is_last: bool,
+    /// Whether it took credits for its present queue.
+    pub(crate) counted: bool,
+    /// A congestion root has marked it.
+    pub(crate) marked: bool,
+    /// It is the answer to a mark, and belongs to no message.
+    pub(crate) is_notification: bool,
 }
 
-const _: () = assert!(size_of::<Packet>() == 32);
-
-impl Packet {
-    pub(crate) const STAMP_SHIFT: u32 = 10;
-
-    /// A time to about a nanosecond. It wraps after four seconds, so only differences count.
-    #[inline]
-    pub(crate) fn stamp(time: Time) -> u32 {
-        (time.0 >> Self::STAMP_SHIFT) as u32
-    }
-}
+const _: () = assert!(size_of::<Packet>() == 64);

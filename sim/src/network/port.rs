@@ -3,8 +3,8 @@
 use tracewind_workload::{Bandwidth, Bytes, Time, id};
 
 use super::arbiter::Ring;
-use super::{Home, Key};
-use crate::LinkClass;
+use crate::events::Key;
+use crate::{LinkClass, RouterId};
 
 id! {
     /// A port's position among those of one [`Outputs`](super::Outputs).
@@ -12,7 +12,7 @@ id! {
 }
 
 impl PortId {
-    /// A later port of the same router or node.
+    /// A later port of the same router.
     #[inline]
     pub(crate) fn plus(self, ports: u32) -> Self {
         Self(self.0 + ports)
@@ -28,7 +28,7 @@ impl Pace {
         Self(bandwidth.time_for(Bytes(1 << 32)).0)
     }
 
-    /// The same for a packet on a link, which the plan has found to take under 2³² ps.
+    /// The same for a packet on a link, which the configuration has found to take under 2³² ps.
     #[inline]
     pub(crate) fn packet_time(self, bytes: u32) -> Time {
         Time((self.0 * u64::from(bytes) + (1 << 31)) >> 32)
@@ -37,52 +37,6 @@ impl Pace {
     #[inline]
     pub(crate) fn time_for(self, bytes: impl Into<u64>) -> Time {
         Time(((u128::from(self.0) * u128::from(bytes.into()) + (1 << 31)) >> 32) as u64)
-    }
-}
-
-/// What many links have in common. A machine has only a few kinds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(align(32))]
-pub(crate) struct Wire {
-    pub(crate) class: LinkClass,
-    pub(crate) pace: Pace,
-    /// From a packet's start to its arrival at the far end, and likewise for a credit.
-    pub(crate) delay: Time,
-    /// The bytes under way while the link is busy and nothing queues behind it.
-    pub(crate) in_flight: u32,
-    /// The buffer of each lane at the far end.
-    pub(crate) capacity: u32,
-    /// A lane with more credits does not count its packets; see [`Plan::ample`](super::Plan::ample).
-    pub(crate) ample: u32,
-}
-
-impl Wire {
-    /// The capacity of a port that needs no credits. Each packet's are handed back at once.
-    pub(crate) const UNLIMITED: u32 = u32::MAX;
-
-    pub(crate) fn new(class: LinkClass, bandwidth: Bandwidth, delay: Time, capacity: u32) -> Self {
-        Self {
-            class,
-            pace: Pace::new(bandwidth),
-            delay,
-            in_flight: 0,
-            capacity,
-            ample: Self::UNLIMITED,
-        }
-    }
-}
-
-/// A link's far end: a port of a router, or a NIC of a node.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Peer {
-    pub(crate) home: Home,
-    pub(crate) port: u32,
-}
-
-impl Peer {
-    #[inline]
-    pub(crate) fn key(self) -> Key {
-        Key::new(self.home.unit(), self.port)
     }
 }
 
@@ -97,40 +51,71 @@ pub(crate) enum Service {
     Stalled,
 }
 
-/// What a hop touches of a port. Two share a cache line, since a hop's cost is mostly its misses.
-#[repr(align(32))]
+/// A link's far end.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Peer {
+    /// The key of an arrival there.
+    pub(super) key: Key,
+    /// The port that sends the other way, in the far end's shard.
+    pub(super) port: PortId,
+    pub(super) router: RouterId,
+}
+
+/// What a hop touches of a port, in one cache line.
+#[repr(align(64))]
 pub(crate) struct Port {
     /// When the last packet that was granted will have left.
     pub(crate) busy_until: Time,
-    pub(crate) bytes: u64,
+    pub(super) bytes: u64,
+    pub(crate) pace: Pace,
+    /// From a packet's start to its arrival at the far end, and likewise for a credit.
+    pub(super) delay: Time,
+    pub(super) peer: Peer,
     /// Packets that wait for the port.
     pub(crate) waiting: u32,
     pub(super) ring: Ring,
-    peer_home: Home,
-    peer_port: u16,
-    /// Its place among the kinds of wire.
-    pub(super) wire: u8,
+    /// A lane with more credits does not count its packets. It is 0 where the far end takes everything.
+    pub(super) counting_threshold: u32,
+    pub(super) peer_shard: u8,
+    pub(super) class: LinkClass,
     pub(crate) service: Service,
 }
 
-const _: () = assert!(size_of::<Port>() == 32);
+const _: () = assert!(size_of::<Port>() == 64);
+
+/// What a port needs only when packets wait for it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ColdPort {
+    /// The key of its own events.
+    pub(super) key: Key,
+    /// The buffer of each lane at the far end.
+    pub(super) capacity: u32,
+    pub(super) stalled_since: Time,
+    pub(super) stalled: Time,
+}
 
 impl Port {
-    pub(super) fn new(wire: u8, peer: Peer) -> Self {
+    /// One whose far end takes everything, and is yet to be given.
+    pub(super) fn new(class: LinkClass, bandwidth: Bandwidth) -> Self {
         Self {
             busy_until: Time::ZERO,
             bytes: 0,
+            pace: Pace::new(bandwidth),
+            delay: Time::ZERO,
+            peer: Peer::default(),
             waiting: 0,
-            ring: Ring::EMPTY,
-            peer_home: peer.home,
-            peer_port: peer.port as u16,
-            wire,
+            ring: Ring::default(),
+            counting_threshold: 0,
+            peer_shard: 0,
+            class,
             service: Service::OnDemand,
         }
     }
+}
 
-    #[inline]
-    pub(crate) fn peer(&self) -> Peer {
-        Peer { home: self.peer_home, port: self.peer_port.into() }
-    }
+/// Which is later cannot be predicted, so it must not become a branch.
+#[inline(always)]
+pub(super) fn later(a: Time, b: Time) -> Time {
+    // A plain comparison would be seen as a maximum, which loses the hint.
+    std::hint::select_unpredictable(a.0.wrapping_sub(b.0) as i64 > 0, a, b)
 }

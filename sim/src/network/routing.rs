@@ -3,7 +3,8 @@
 use tracewind_workload::Time;
 
 use super::switch::Common;
-use super::{Channels, Crossbars, Outputs, PortId, Post, Route, Switches};
+use super::{Channels, NodeEvent, Outputs, PortId, Route, Switches};
+use crate::events::Key;
 use crate::queueing::{Lane, Queues};
 use crate::random::Stream;
 use crate::{RouterId, RoutingSwitch};
@@ -22,7 +23,6 @@ pub(crate) struct View<'a> {
     pub(crate) random: &'a mut Stream,
     pub(super) outputs: &'a Outputs,
     pub(super) queues: &'a Queues,
-    pub(super) neighbours: &'a [RouterId],
     pub(super) first_port: PortId,
     /// The packet's size.
     pub(super) bytes: u32,
@@ -80,12 +80,12 @@ impl View<'_> {
         let (id, port) = (self.id(step.port), &self.outputs.ports[self.id(step.port).index()]);
         port.waiting == 0
             && self.deadline.is_some_and(|deadline| port.busy_until <= deadline)
-            && self.outputs.credits(id, self.lane(route, step)) >= self.bytes
+            && self.outputs.room(id, self.lane(route, step)) >= self.bytes
     }
 
     #[inline(always)]
     pub(super) fn lane(&self, route: &Route, step: Move) -> Lane {
-        let next = || self.neighbours.get(self.id(step.port).index()).copied().unwrap_or_default();
+        let next = || self.outputs.ports[self.id(step.port).index()].peer.router;
         self.queues.lane(step.class, route.from, route.to, self.router, next)
     }
 }
@@ -113,10 +113,20 @@ pub(crate) trait Routing: Send {
 
     /// Notes a packet that has reached its destination's router.
     #[inline]
-    fn arrived(&mut self, _route: &Route, _bytes: u32) {}
+    fn arrived(&mut self, _route: &Route, _bytes: u32, _now: Time) {}
+
+    /// Whether [`end_window`](Self::end_window) and [`alarm`](Self::alarm) are to be called.
+    fn observes(&self) -> bool {
+        false
+    }
+
+    /// A time whose window is to be simulated even if nothing happens in it.
+    fn alarm(&self) -> Option<Time> {
+        None
+    }
 
     /// Looks at the shard once a window has been simulated, and returns the bit that it sends to all shards.
-    fn end_window(&mut self, _switches: &Crossbars, _end: Time) -> bool {
+    fn end_window(&mut self, _switches: &Switches, _end: Time) -> bool {
         false
     }
 
@@ -127,8 +137,8 @@ pub(crate) trait Routing: Send {
         &[]
     }
 
-    /// Simulates a window. As a provided method it is compiled anew for each routing, with `route` inlined.
-    fn forward(&mut self, switches: &mut Switches, post: &mut Post) {
-        switches.step::<Self, Common>(self, post);
+    /// Runs the switches. As a provided method it is compiled anew for each routing, with `route` inlined.
+    fn run(&mut self, switches: &mut Switches) -> Option<(Key, NodeEvent)> {
+        switches.run_as::<Self, Common>(self)
     }
 }

@@ -1,170 +1,261 @@
 //! The routers of one shard.
 //!
 //! A packet is routed when its first byte arrives (in a FIFO, when it becomes the head) and is granted
-//! its output and credits. It starts on the link, and leaves its buffer, `switch.latency` later. Times
-//! here are those of the grant; the switch's latency is part of each port's delay.
+//! its output and room at the far end. It starts on the link, and leaves its buffer, `switch.latency` later.
+//! Times here are those of the grant; the switch's latency is part of each port's delay.
 
 mod build;
 mod contention;
-mod crossbar;
+mod hop;
 
-pub(crate) use crossbar::Crossbars;
-use crossbar::Hop;
+use std::hint::select_unpredictable;
 
+use tracewind_workload::Time;
+
+use super::event::{Event, NodeEvent, kind};
 use super::fifo::Fifos;
-use super::post::{Arrival, kind};
-use super::{Agenda, Credit, General, Key, Lanes, Lookahead, Packet, Post, Route, Routing};
-use crate::congestion::Marker;
+use super::flow_control::{Credit, FlowControl, ReturningCredits};
+use super::marker::Marker;
+use super::outputs::Lanes;
+use super::{Arbiter, Credits, Outputs, Packet, PacketId, PortId, Routing};
+use crate::RouterId;
+use crate::events::{EventQueue, Key, WindowId};
 use crate::ids::Address;
-use crate::topology::Topology;
+use crate::queueing::Queues;
+use crate::random::Stream;
+use crate::slab::Slab;
 
 /// What is known of the switches when their code is compiled.
-pub(super) trait Kind: Lanes {
+pub(super) trait Design: Lanes {
+    type FlowControl: FlowControl;
+    /// Only the head of each queue asks for an output.
     const FIFO: bool = false;
+    /// Packets come straight from their sender to their last router.
+    const IDEAL: bool = false;
 }
 
 /// Virtual output queues, with a fixed number of lanes.
 pub(super) struct Common;
+/// The same with a lane for every destination.
+struct PerDestination;
 struct Fifo;
+struct Ideal;
 
 impl Lanes for Common {
     const FIXED: bool = true;
 }
 
+impl Lanes for PerDestination {}
 impl Lanes for Fifo {}
-impl Kind for Common {}
-impl Kind for General {}
+impl Lanes for Ideal {}
 
-impl Kind for Fifo {
+impl Design for Common {
+    type FlowControl = Credits;
+}
+
+impl Design for PerDestination {
+    type FlowControl = Credits;
+}
+
+impl Design for Fifo {
+    type FlowControl = Credits;
     const FIFO: bool = true;
+}
+
+impl Design for Ideal {
+    type FlowControl = Credits;
+    const IDEAL: bool = true;
+}
+
+/// Which of those a machine has.
+#[derive(Clone, Copy)]
+enum DesignName {
+    Common,
+    PerDestination,
+    Fifo,
+    Ideal,
 }
 
 /// Counts of delivered packets.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct Counts {
     pub(crate) packets: u64,
     pub(crate) hops: u64,
     pub(crate) nonminimal: u64,
     pub(crate) marked: u64,
 }
 
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(shards: I) -> Self {
+        shards.fold(Self::default(), |sum, counts| Self {
+            packets: sum.packets + counts.packets,
+            hops: sum.hops + counts.hops,
+            nonminimal: sum.nonminimal + counts.nonminimal,
+            marked: sum.marked + counts.marked,
+        })
+    }
+}
+
+/// What one shard's routers have for another's.
+#[derive(Default)]
+pub(crate) struct Mail {
+    arrivals: Vec<(Time, Key)>,
+    packets: Vec<Packet>,
+    pub(super) credits: Vec<(Time, Credit)>,
+}
+
+impl Mail {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.arrivals.is_empty() && self.credits.is_empty()
+    }
+
+    pub(super) fn first_time(&self) -> Option<Time> {
+        let arrivals = self.arrivals.iter().map(|arrival| arrival.0);
+        arrivals.chain(self.credits.iter().map(|credit| credit.0)).min()
+    }
+}
+
+struct Router {
+    id: RouterId,
+    first_port: PortId,
+    random: Stream,
+}
+
 pub(crate) struct Switches {
-    pub(crate) crossbars: Crossbars,
-    topology: Topology,
-    lookahead: Lookahead,
-    fifos: Option<Fifos>,
-    marker: Option<Marker>,
+    pub(crate) outputs: Outputs,
+    pub(crate) packets: Slab<PacketId, Packet>,
+    /// The packets that have left the last router in the open window. Each reaches its NIC at its `tail`.
+    pub(crate) deliveries: Vec<PacketId>,
+    pub(crate) counts: Counts,
+    pub(super) events: EventQueue<Event>,
+    pub(super) credits: ReturningCredits,
+    pub(super) arbiter: Arbiter<PacketId>,
+    pub(super) shard: u8,
+    /// By the shard that it is for.
+    pub(super) outboxes: Vec<Mail>,
+    pub(super) first_nic_port: PortId,
+    /// A packet that has left its NIC at this very instant, and needs no event.
+    injected: Option<(Key, PacketId)>,
+    design: DesignName,
+    /// By unit: the shard's routers, and from `exit_offset` on those with nodes again.
+    routers: Vec<Router>,
+    own_routers: usize,
+    /// What is added to a router's unit in the events of packets that leave the fabric there.
+    ///
+    /// With virtual output queues they share nothing with those that pass through. So they are simulated apart, as if
+    /// by another router, and the processor need not guess which of the two each packet is.
+    exit_offset: u32,
+    queues: Box<Queues>,
+    /// An output grants packets until it is booked this far ahead.
+    ahead: Time,
     oldest_first: bool,
-    /// More credits than a lane can use in one window.
-    plenty: u32,
-    /// The least key of an exit's event.
-    exits: Key,
-    agenda: Agenda<Arrival>,
-    credits: Vec<(Key, Credit)>,
+    fifos: Fifos,
+    marker: Option<Marker>,
 }
 
 impl Switches {
-    /// Simulates the post's present window, and returns its number of events.
-    #[inline]
-    pub(crate) fn simulate(&mut self, routing: &mut dyn Routing, post: &mut Post) -> usize {
-        if post.credits.is_due() {
-            self.return_credits(post);
-        }
-        if !post.events.is_due() {
-            return 0;
-        }
-        self.agenda.open(&mut post.events, self.crossbars.outputs.outgrows_cache());
-        match (self.fifos.is_some(), self.crossbars.queues.per_class()) {
-            (true, _) => self.step::<_, Fifo>(routing, post),
-            (false, None) => self.step::<_, General>(routing, post),
-            (false, Some(_)) => routing.forward(self, post),
-        }
-        self.agenda.len()
-    }
-
-    pub(super) fn step<R: Routing + ?Sized, K: Kind>(&mut self, routing: &mut R, post: &mut Post) {
-        while let Some(next) = self.agenda.peek() {
-            self.prefetch();
-            if !K::FIFO && next.kind() == kind::ARRIVAL {
-                if next < self.exits {
-                    self.pass_arrivals::<R, K, false>(routing, post);
-                } else {
-                    self.pass_arrivals::<R, K, true>(routing, post);
-                }
-            } else if let Some((key, &event)) = self.agenda.pop() {
-                let now = post.events.time_of(key);
-                let head = match key.kind() {
-                    kind::ARRIVAL if K::FIFO => self.buffer(now, key, &event).then_some(event),
-                    _ => self.attend::<K>(post, now, key, &event),
-                };
-                if let Some(head) = head.filter(|_| K::FIFO) {
-                    self.offer_head::<R, K>(routing, post, (now, key), head);
-                }
-            }
+    /// Credits need no window of their own while nothing waits for them, unless they are `observed`.
+    #[inline(always)]
+    pub(super) fn next_window(&self, observed: bool) -> WindowId {
+        let events = self.events.next_window();
+        if observed || self.outputs.waiting > 0 {
+            events.min(self.credits.next_window())
+        } else {
+            events
         }
     }
 
     #[inline(always)]
-    fn prefetch(&mut self) {
-        if self.agenda.is_at_batch() {
-            self.prefetch_batch();
+    pub(super) fn open(&mut self, window: WindowId) {
+        self.events.open(window);
+        self.return_credits(window);
+        self.events.sort();
+        self.outputs.open(self.events.start());
+    }
+
+    /// Simulates the open window up to the next event of a node.
+    #[inline(always)]
+    pub(super) fn run(&mut self, routing: &mut dyn Routing) -> Option<(Key, NodeEvent)> {
+        match self.design {
+            DesignName::Common => routing.run(self),
+            DesignName::PerDestination => self.run_as::<_, PerDestination>(routing),
+            DesignName::Fifo => self.run_as::<_, Fifo>(routing),
+            DesignName::Ideal => self.run_as::<_, Ideal>(routing),
         }
     }
 
     #[inline(never)]
-    fn prefetch_batch(&mut self) {
-        let wiring = self.topology.wiring();
-        let guess = |key: Key, Arrival { packet: Packet { route, .. }, .. }: &Arrival| {
-            let here = self.crossbars.routers[key.unit() as usize].id;
-            match key.kind() {
-                kind::ARRIVAL if route.to.router() == here => route.to.port(),
-                kind::ARRIVAL if route.via == here || route.via == Route::DIRECT => {
-                    wiring.direct_port(here, route.to)
-                }
-                kind::ARRIVAL => wiring.direct_port(here, Address::new(route.via, 0)),
-                _ => key.port(),
-            }
-        };
-        self.crossbars.outputs.prefetch(
-            &mut self.agenda,
-            &mut self.lookahead,
-            |key| key.kind() != kind::ARRIVAL,
-            guess,
-            |_| (),
-        );
-    }
-
-    /// Sends on arrivals until one has to wait, or something else is next.
-    ///
-    /// This is the hottest loop. Within it `self` goes to no other function, so the compiler need not reload its fields.
-    #[inline(never)]
-    fn pass_arrivals<R: Routing + ?Sized, K: Kind, const EXITS: bool>(
+    pub(super) fn run_as<R: Routing + ?Sized, D: Design>(
         &mut self,
         routing: &mut R,
-        post: &mut Post,
-    ) {
-        let (crossbars, before) = (&mut self.crossbars, if EXITS { Key::LAST } else { self.exits });
-        let held = self.agenda.pop_while(
-            kind::ARRIVAL,
-            before,
-            #[inline(always)]
-            |key, arrival| {
-                let now = post.events.time_of(key);
-                let hop = crossbars.route::<R, K>(routing, (now, key), arrival, EXITS, false);
-                let Some(counted) = crossbars.claim::<K>(&hop) else {
-                    return Some((hop.output, hop.lane));
-                };
-                crossbars.forward::<K>(post, &hop, counted);
-                None
-            },
-        );
-        if let Some((output, lane)) = held {
-            let (input, &arrival) = self.agenda.last();
-            let now = post.events.time_of(input);
-            self.hold::<K>(
-                post,
-                &Hop { now, input, arrival: &arrival, output, lane, exits: EXITS },
-            );
+    ) -> Option<(Key, NodeEvent)> {
+        let mut next = match self.injected.take() {
+            Some((key, packet)) => (key, Event::Arrival(packet)),
+            None => self.events.pop()?,
+        };
+        loop {
+            match next {
+                (key, Event::Arrival(packet)) if D::FIFO => {
+                    self.buffer::<R, D>(routing, key, packet)
+                }
+                (key, Event::Arrival(packet)) if key.unit() < self.exit_offset => {
+                    self.offer::<R, D>(routing, key, packet, false)
+                }
+                (key, Event::Arrival(packet)) => self.offer::<R, D>(routing, key, packet, true),
+                (key, Event::Node(event)) => return Some((key, event)),
+                (key, Event::Advance(lane)) if D::FIFO => self.advance::<R, D>(routing, key, lane),
+                (key, event) => self.attend::<D>(key, event),
+            }
+            next = self.events.pop()?;
         }
+    }
+
+    /// The key of a packet's arrival at a port of `router`.
+    #[inline(always)]
+    fn arrival_key(&self, port: Key, router: RouterId, to: Address) -> Key {
+        port.plus_units(select_unpredictable(router == to.router(), self.exit_offset, 0))
+    }
+
+    #[inline(always)]
+    pub(super) fn inject(&mut self, now: Time, at: Time, nic: Key, id: PacketId) {
+        let route = &self.packets[id].route;
+        let key = self.arrival_key(nic, route.from.router(), route.to);
+        if at == now && key == nic && self.injected.is_none() {
+            self.injected = Some((self.events.key_at(at, key), id));
+        } else {
+            self.events.schedule(at, key, Event::Arrival(id));
+        }
+    }
+
+    /// Lets a packet arrive at its last router. There is one shard, whose units are the routers.
+    pub(super) fn skip_to_exit(&mut self, at: Time, id: PacketId) {
+        let unit = self.packets[id].route.to.router().0 + self.exit_offset;
+        self.events.schedule(at, Key::new(unit, kind::ARRIVAL, 0), Event::Arrival(id));
+    }
+
+    pub(super) fn receive(&mut self, mail: &mut Mail) {
+        for ((at, key), packet) in mail.arrivals.drain(..).zip(mail.packets.drain(..)) {
+            let id = self.packets.insert(packet);
+            self.events.schedule_later(at, key, Event::Arrival(id));
+        }
+        mail.credits.drain(..).for_each(|(at, credit)| self.expect_credit(at, credit));
+    }
+
+    fn port(&self, router: RouterId, port: u32) -> PortId {
+        let unit = self.routers[..self.own_routers]
+            .binary_search_by_key(&router, |router| router.id)
+            .expect("the router is in this shard");
+        self.routers[unit].first_port.plus(port)
+    }
+
+    /// As [`View::load`](super::View::load), for any router of this shard.
+    pub(crate) fn load(&self, router: RouterId, port: u32) -> u64 {
+        self.outputs.load(self.port(router, port))
+    }
+
+    /// Whether packets wait for a port of a router of this shard.
+    pub(crate) fn has_waiting(&self, router: RouterId, port: u32) -> bool {
+        self.outputs.ports[self.port(router, port).index()].waiting > 0
     }
 }

@@ -74,14 +74,10 @@ impl Detour {
 
     #[inline(always)]
     fn step(self, wiring: &Dragonfly, view: &mut View, route: &mut Route) -> Move {
-        let reached = if self.to_group { route.globals() > 0 } else { route.via == view.router };
-        route.via = select_unpredictable(reached, Route::DIRECT, route.via);
-        let (leg, target) = select_unpredictable(
-            route.via == Route::DIRECT,
-            (self.second, route.to.router()),
-            (self.first, route.via),
-        );
-        leg.step(wiring, view, target)
+        let reached = if self.to_group { route.globals > 0 } else { route.is_via(view.router) };
+        route.pass_via_if(reached);
+        let leg = select_unpredictable(route.is_direct(), self.second, self.first);
+        leg.step(wiring, view, route.target())
     }
 }
 

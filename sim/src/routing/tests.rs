@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracewind_workload::{Time, generate};
 
 use super::*;
-use crate::network::{Layout, Plan, Route, Switches};
+use crate::network::{Layout, NetworkConfig, Route, Switches};
 use crate::{Job, NodeId, RouterId, Simulation};
 
 fn shapes(family: Family) -> &'static [&'static str] {
@@ -56,9 +56,9 @@ type Channel = (RouterId, u32, u8);
 /// Routes every pair many times under random congestion, and returns which channels wait for which.
 fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Channel>> {
     let mut routing = build(&machine).unwrap();
-    let plan = Plan::new(machine, &*routing).unwrap();
-    let machine = &plan.machine;
-    let mut switches = Switches::new(&plan, &Layout::new(machine, 1), 0);
+    let config = NetworkConfig::new(machine, &*routing).unwrap();
+    let machine = &config.machine;
+    let mut switches = Switches::new(&config, &Layout::new(machine, 1), Default::default());
     let mut waits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     let nics: Vec<_> = (0..machine.nodes()).map(|node| machine.address(NodeId(node), 0)).collect();
     for (&from, &to) in
@@ -66,22 +66,24 @@ fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Chan
     {
         let (mut router, mut route, mut held) = (from.router(), Route::new(from, to), None);
         while router != to.router() {
-            assert!(u32::from(route.hops()) < routing.hop_bound(), "{case}: past the hop bound");
+            assert!(u32::from(route.hops) < routing.hop_bound(), "{case}: past the hop bound");
             let step = routing.route(
-                &mut switches.crossbars.congested_view(router, machine.wiring().ports(router)),
+                &mut switches.congested_view(router, machine.wiring().ports(router)),
                 &mut route,
             );
-            let link =
-                machine.link(router, step.port).unwrap_or_else(|| panic!("{case}: an unused port"));
+            let link = machine
+                .graph
+                .link(router, step.port)
+                .unwrap_or_else(|| panic!("{case}: an unused port"));
             let far = link.far.unwrap_or_else(|| panic!("{case}: a NIC's port"));
-            let back = machine.link(far.router, far.port).and_then(|link| link.far).unwrap();
+            let back = machine.graph.link(far.router, far.port).and_then(|link| link.far).unwrap();
             assert_eq!(
                 (back.router, back.port),
                 (router, step.port),
                 "{case}: a cable has two ends"
             );
             assert!(
-                u32::from(step.class) < routing.channels().on(link.class),
+                u32::from(step.class) < routing.channels().on(link.kind.class),
                 "{case}: an undeclared class"
             );
 
@@ -90,7 +92,8 @@ fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Chan
                 waits.entry(held).or_default().insert(channel);
             }
             router = far.router;
-            route.count(1, u8::from(link.class == crate::LinkClass::Global));
+            route.hops += 1;
+            route.globals += u8::from(link.kind.class == crate::LinkClass::Global);
         }
     }
     waits

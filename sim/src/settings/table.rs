@@ -136,6 +136,8 @@ settings! {
     "node.nics" nics: u32 = "1", 1 => 64;
     /// block or round-robin: which NIC each of a node's ranks uses.
     "node.binding" binding: Binding = "block";
+    /// A longer message uses all the NICs that its two ranks have to themselves; `none` keeps it to one.
+    "node.stripe_above" stripe_above: Option<Bytes> = "64 KiB";
     /// The CPU time to send or to receive a message, or to issue a one-sided operation.
     "node.overhead" overhead: Time = "400 ns", Time::ZERO => SECOND;
     /// The speed of a rank, for traces that count flops.

@@ -3,6 +3,7 @@
 use tracewind_workload::{Access, Bytes, CollectiveKind, Op, Rank, SendMode};
 
 use super::{Placed, Simulation};
+use crate::protocol::Site;
 
 /// The most members of an all-to-all whose messages are counted.
 const SAMPLE: u32 = 64;
@@ -19,11 +20,12 @@ pub struct Estimate {
 impl Simulation<'_> {
     /// What the run will cost. This reads every operation once.
     pub fn estimate(&self) -> Estimate {
-        let (machine, settings) = (&self.plan.machine, self.settings());
+        let (machine, settings) = (&self.config.machine, self.settings());
         let ports =
             machine.routers().map(|router| u64::from(machine.wiring().ports(router))).sum::<u64>()
                 + u64::from(machine.nodes() * (settings.nics + 1));
-        let lanes = u64::from(self.plan.queues.per_class().unwrap_or(4) * self.plan.channels.local);
+        let lanes =
+            u64::from(self.config.queues.per_class().unwrap_or(4) * self.config.channels.local);
         let per_port = 200 + 8 * lanes + if settings.link_series { 2048 } else { 0 };
         let programs = self.jobs.iter().flat_map(|job| job.workload.programs());
         let ranks: u64 = programs
@@ -32,8 +34,8 @@ impl Simulation<'_> {
             })
             .sum();
         // Even a saturated network leaves most buffers far from full.
-        let buffered =
-            (ports * settings.buffer.0 / u64::from(self.plan.full_packet) / 4).min(self.packets());
+        let buffered = (ports * settings.buffer.0 / u64::from(self.config.full_packet) / 4)
+            .min(self.packets());
         Estimate {
             packets: self.packets(),
             memory: Bytes((1 << 20) + ports * per_port + ranks + buffered * 64),
@@ -57,10 +59,13 @@ impl Simulation<'_> {
         let send =
             |bytes: Bytes, mode| data(bytes) + 2 * u64::from(settings.needs_handshake(bytes, mode));
         let mut packets = 0u64;
-        for (program, &(node, _)) in job.workload.programs().iter().zip(&job.seats) {
+        for (program, &Site { node, .. }) in job.workload.programs().iter().zip(&job.sites) {
             let mut add = |to: Rank, count: u64| {
-                packets =
-                    packets.saturating_add(if job.seats[to.index()].0 == node { 0 } else { count });
+                packets = packets.saturating_add(if job.sites[to.index()].node == node {
+                    0
+                } else {
+                    count
+                });
             };
             for op in &program.ops {
                 match *op {

@@ -3,217 +3,287 @@
 use tracewind_workload::{Stall, Time};
 
 use super::Simulation;
-use crate::engine::{Engine, Hosts};
+use crate::engine::Engine;
+use crate::fabric::{Fabric, PacketFabric, UnsharedFabric};
+use crate::ids::ShardId;
 use crate::latency::LatencyLog;
-use crate::network::Layout;
-use crate::replay::{Cast, End, Log, Replay, Seat};
-use crate::{JobId, JobRecord, Observer, Outcome, Progress, RunError};
-
-/// An incast is dense while it fills the buffers, and sparse long before it has delivered this many.
-const TRIAL_PACKETS: u64 = 8192;
+use crate::network::{Counts, Layout, link_records};
+use crate::protocol::{
+    Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
+};
+use crate::replay::ReplayShard;
+use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError};
 
 /// How far a job has come.
 #[derive(Clone, Copy, Default)]
-struct Career {
+struct Passes {
     /// When its present pass began; `None` once it has ended for good.
     began: Option<Time>,
-    passes: u32,
+    count: u32,
     /// The length of those passes together.
     total: Time,
     end: End,
 }
 
-struct Run<'a> {
+struct Run<'a, F: Fabric<Message>> {
     simulation: &'a Simulation<'a>,
-    engine: Engine<'a, Replay<'a>>,
-    careers: Vec<Career>,
+    directory: &'a Directory<'a>,
+    layout: &'a Layout,
+    engine: Engine<ReplayShard<'a, F>>,
+    passes: Vec<Passes>,
+    /// The jobs that are not background jobs, and have not ended.
+    running: usize,
+    /// Records that are known already, and before which another may yet come.
+    undelivered: Vec<MessageRecord>,
 }
 
 impl Simulation<'_> {
-    /// A `trial` gives up, before the observer has had any record, if it stays dense for its first packets.
     pub(crate) fn run_in_shards(
         &self,
         shards: usize,
-        mut trial: bool,
         observer: &mut dyn Observer,
-    ) -> Result<Option<Outcome>, RunError> {
-        let layout = Layout::new(&self.plan.machine, shards);
-        let (mut casts, mut seats, mut counts) = (Vec::new(), Vec::new(), vec![0; shards]);
+    ) -> Result<Outcome, RunError> {
+        let (config, settings) = (&self.config, self.settings());
+        let layout = &Layout::new(&config.machine, shards);
+        let directory = &self.directory(layout);
+        match settings.ideal_latency.zip(settings.ideal_bandwidth) {
+            Some((latency, bandwidth)) => {
+                let fabric = |_| UnsharedFabric::new(config.grid, settings, latency, bandwidth);
+                Run::new(self, directory, layout, fabric, observer).complete(observer)
+            }
+            None => {
+                let fabric = |shard| PacketFabric::new(config, layout, shard);
+                Run::new(self, directory, layout, fabric, observer).complete(observer)
+            }
+        }
+    }
+
+    fn directory(&self, layout: &Layout) -> Directory<'_> {
+        let mut directory = Directory {
+            settings: self.settings(),
+            jobs: Vec::new(),
+            locations: Vec::new(),
+            shards: Vec::new(),
+            // Without background jobs nothing depends on when a job ends, and the run just goes on until all is quiet.
+            watched: self.jobs.iter().any(|job| job.background),
+        };
+        let mut counts = vec![0; layout.shards().len()];
         for job in &self.jobs {
-            casts.push(Cast {
+            let first_rank = GlobalRank(directory.locations.len() as u32);
+            directory.jobs.push(JobPlan {
                 workload: job.workload,
                 schedules: &job.schedules,
-                first_seat: seats.len() as u32,
+                first_rank,
             });
-            seats.extend(job.seats.iter().map(|&(node, address)| {
-                let shard = layout.home(address.router()).0;
-                counts[usize::from(shard)] += 1;
-                Seat { node, address, shard, local: counts[usize::from(shard)] - 1 }
-            }));
+            for &site in &job.sites {
+                let shard = layout.shard(site.nic.router());
+                directory
+                    .locations
+                    .push(Location { site, local: LocalRank(counts[shard.index()]) });
+                directory.shards.push(shard);
+                counts[shard.index()] += 1;
+            }
         }
+        directory
+    }
+}
+
+impl<'a, F: Fabric<Message>> Run<'a, F> {
+    fn new(
+        simulation: &'a Simulation<'a>,
+        directory: &'a Directory<'a>,
+        layout: &'a Layout,
+        fabric: impl Fn(ShardId) -> F,
+        observer: &dyn Observer,
+    ) -> Self {
         let log = Log {
             messages: observer.wants_messages().then(Vec::new),
             spans: observer.wants_spans().then(Vec::new),
         };
-        // Without background jobs nothing depends on when a job ends, and the run just goes on until all is quiet.
-        let watch = self.jobs.iter().any(|job| job.background);
-        let engine = Engine::new(&self.plan, &layout, |shard| {
-            Replay::new(&self.plan, &layout, shard, &casts, &seats, watch, log.clone())
-        });
-
-        let mut run =
-            Run { simulation: self, engine, careers: vec![Career::default(); self.jobs.len()] };
-        for (job, placed) in (0..).map(JobId).zip(&self.jobs) {
+        let shards = layout
+            .shards()
+            .map(|shard| ReplayShard::new(directory, shard, fabric(shard), log.clone()));
+        let jobs = simulation.jobs.len();
+        let mut run = Self {
+            simulation,
+            directory,
+            layout,
+            engine: Engine::new(
+                simulation.config.grid,
+                shards.collect(),
+                if directory.watched { jobs } else { 0 },
+            ),
+            passes: vec![Passes::default(); jobs],
+            running: simulation.jobs.iter().filter(|job| !job.background).count(),
+            undelivered: Vec::new(),
+        };
+        for (job, placed) in (0..).map(JobId).zip(&simulation.jobs) {
             run.start(job, placed.start);
         }
+        run
+    }
+
+    fn complete(mut self, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
+        let ops =
+            self.foreground().flat_map(|job| self.simulation.jobs[job.index()].workload.programs());
+        let ops = ops.map(|program| program.ops.len() as u64).sum();
         loop {
-            run.engine.advance(Time::LIMIT);
-            trial &= run.engine.is_dense();
-            if !trial {
-                run.flush(observer);
-            } else if run.engine.tally().packets >= TRIAL_PACKETS {
-                return Ok(None);
+            self.engine.advance(Time::LIMIT);
+            let quiet = match self.engine.next_time() {
+                None if self.has_waiting_packets() => Vec::new(),
+                None if !self.directory.watched => self.foreground().collect(),
+                _ => self.engine.take_quiet_jobs(),
+            };
+            quiet.into_iter().try_for_each(|job| self.end_pass(job))?;
+            self.flush(observer);
+            if self.running == 0 {
+                return Ok(self.outcome());
             }
-            let next = run.engine.next_time();
-            if watch || next.is_none() {
-                run.settle()?;
-            }
-            if run.foreground().all(|job| run.careers[job.index()].began.is_none()) {
-                run.flush(observer);
-                return Ok(Some(run.outcome(&seats)));
-            }
-            match run.engine.next_time() {
-                None => return Err(RunError::Deadlock(run.engine.now())),
+            match self.engine.next_time() {
+                None => return Err(RunError::Deadlock(self.engine.now())),
                 Some(next) if next >= Time::LIMIT => return Err(RunError::TooLong),
-                _ if !observer.progress(run.progress(watch)) => return Err(RunError::Cancelled),
                 _ => {}
+            }
+            if self.engine.begin_stretch() && !observer.progress(self.progress(ops)) {
+                return Err(RunError::Cancelled);
             }
         }
     }
-}
 
-impl<'a> Run<'a> {
-    fn replays(&self) -> impl Iterator<Item = &Replay<'a>> {
-        self.engine.shards.iter().map(|shard| &shard.hosts)
+    fn protocols(&self) -> impl Iterator<Item = &Protocol<'a, F>> {
+        self.engine.shards.iter().map(|shard| &shard.protocol)
+    }
+
+    fn counts(&self) -> Counts {
+        self.protocols().map(|protocol| protocol.fabric.counts()).sum()
+    }
+
+    fn has_waiting_packets(&mut self) -> bool {
+        let mut outputs =
+            self.engine.shards.iter_mut().filter_map(|shard| shard.protocol.fabric.outputs());
+        outputs.any(|outputs| outputs.has_waiting())
+    }
+
+    /// The time up to which the nodes have been simulated.
+    fn now(&self) -> Time {
+        self.engine.now() - self.simulation.config.skew
     }
 
     fn foreground(&self) -> impl Iterator<Item = JobId> {
-        (0..)
-            .map(JobId)
-            .zip(&self.simulation.jobs)
-            .filter(|(_, job)| !job.background)
-            .map(|(id, _)| id)
+        let jobs = (0..).map(JobId).zip(&self.simulation.jobs);
+        jobs.filter(|(_, job)| !job.background).map(|(id, _)| id)
     }
 
     fn start(&mut self, job: JobId, at: Time) {
-        self.careers[job.index()].began = Some(at);
-        self.engine.shards.iter_mut().for_each(|shard| shard.hosts.start(job, at));
+        self.passes[job.index()].began = Some(at);
+        self.engine.shards.iter_mut().for_each(|shard| shard.start(job, at));
     }
 
-    /// Deals with the jobs that have nothing left under way: they have ended, or are stuck.
-    fn settle(&mut self) -> Result<(), RunError> {
-        for (job, placed) in (0..).map(JobId).zip(&self.simulation.jobs) {
-            let quiet = self.replays().map(|replay| replay.live[job.index()]).sum::<i64>() == 0;
-            let Some(began) = self.careers[job.index()].began.filter(|_| quiet) else { continue };
-            let mut stuck: Vec<_> = self.replays().flat_map(|replay| replay.stuck(job)).collect();
-            if !stuck.is_empty() {
-                stuck.sort_unstable();
-                return Err(RunError::Stall { job, stall: Stall::new(placed.workload, &stuck) });
-            }
-            let end = self
-                .replays()
-                .map(|replay| replay.ends[job.index()])
-                .max_by_key(End::key)
-                .unwrap_or_default();
-            let career = &mut self.careers[job.index()];
-            *career = Career {
-                began: None,
-                passes: career.passes + 1,
-                total: career.total + (end.time() - began),
-                end,
-            };
+    /// Deals with a job that has nothing left under way: it has ended, or is stuck.
+    fn end_pass(&mut self, job: JobId) -> Result<(), RunError> {
+        let placed = &self.simulation.jobs[job.index()];
+        let Some(began) = self.passes[job.index()].began else { return Ok(()) };
+        let mut stuck: Vec<_> =
+            self.engine.shards.iter_mut().flat_map(|shard| shard.stuck(job)).collect();
+        if !stuck.is_empty() {
+            stuck.sort_unstable();
+            return Err(RunError::Stall { job, stall: Stall::new(placed.workload, &stuck) });
+        }
+        let ends = self.protocols().map(|protocol| protocol.ledger.ends[job.index()]);
+        let end = ends.max_by_key(End::key).unwrap_or_default();
+        if end.time() >= Time::LIMIT {
+            return Err(RunError::TooLong);
+        }
+        let passes = &mut self.passes[job.index()];
+        *passes = Passes {
+            began: None,
+            count: passes.count + 1,
+            total: passes.total + (end.time() - began),
+            end,
+        };
+        if !placed.background {
+            self.running -= 1;
+        } else if end.time() > began {
             // A job that takes no time puts no load on anything, however often it is repeated.
-            if placed.background && end.time() > began {
-                self.start(job, self.engine.now());
-            } else {
-                // Keeps the engine from pausing for this job again.
-                self.engine.shards[0].hosts.live[job.index()] += 1;
-            }
+            self.start(job, self.now());
         }
         Ok(())
     }
 
-    /// Hands the observer the records so far. They all lie before those to come, so sorting each batch sorts the whole.
+    /// Hands the observer the records that lie before all those to come.
     fn flush(&mut self, observer: &mut dyn Observer) {
-        let (mut messages, mut spans) = (Vec::new(), Vec::new());
+        let mut spans = Vec::new();
         for shard in &mut self.engine.shards {
-            shard.hosts.log.messages.iter_mut().for_each(|own| messages.append(own));
-            shard.hosts.log.spans.iter_mut().for_each(|own| spans.append(own));
+            let log = &mut shard.protocol.ledger.log;
+            log.messages.iter_mut().for_each(|own| self.undelivered.append(own));
+            log.spans.iter_mut().for_each(|own| spans.append(own));
         }
-        if !messages.is_empty() {
-            messages.sort_unstable_by_key(|message| (message.delivered, message.id));
-            observer.messages(&messages);
+        self.undelivered.sort_unstable_by_key(|message| (message.delivered, message.id));
+        let now = if self.running == 0 { Time(u64::MAX) } else { self.now() };
+        let delivered = self.undelivered.partition_point(|message| message.delivered < now);
+        if delivered > 0 {
+            observer.messages(self.undelivered.drain(..delivered).as_slice());
         }
         if !spans.is_empty() {
-            spans.sort_unstable_by_key(|(known, span)| (*known, span.job, span.rank, span.start));
+            spans.sort_unstable_by_key(|(window, span)| (*window, span.job, span.rank, span.start));
             observer.spans(&spans.into_iter().map(|(_, span)| span).collect::<Vec<_>>());
         }
     }
 
-    fn progress(&self, with_background: bool) -> Progress {
-        let (mut done, mut total) = (0, 1);
-        for job in self.foreground() {
-            done += self.replays().map(|replay| replay.ops_done(job)).sum::<u64>();
-            total += self.simulation.jobs[job.index()]
-                .workload
-                .programs()
-                .iter()
-                .map(|program| program.ops.len() as u64)
-                .sum::<u64>();
-        }
-        if !with_background {
-            done += self.engine.tally().packets.min(self.simulation.packets());
+    /// `ops` are those of the jobs that are not background jobs.
+    fn progress(&self, ops: u64) -> Progress {
+        let ops_done = |job| self.engine.shards.iter().map(move |shard| shard.ops_done(job));
+        let (mut done, mut total) = (self.foreground().flat_map(ops_done).sum::<u64>(), ops + 1);
+        if !self.directory.watched {
+            done += self.counts().packets.min(self.simulation.packets());
             total = total.saturating_add(self.simulation.packets());
         }
-        Progress { now: self.engine.now(), done: done as f64 / total as f64 }
+        Progress { now: self.now(), done: done as f64 / total as f64 }
     }
 
-    fn outcome(&mut self, seats: &[Seat]) -> Outcome {
-        let settings = self.simulation.settings();
-        let end = self
+    fn outcome(&mut self) -> Outcome {
+        let (machine, settings) = (self.simulation.machine(), self.simulation.settings());
+        let last_job = self
             .foreground()
-            .map(|job| self.careers[job.index()].end)
-            .max_by_key(End::key)
+            .max_by_key(|job| self.passes[job.index()].end.key())
             .unwrap_or_default();
-        let (links, load) = if settings.ideal_latency.is_some() {
-            Default::default()
-        } else {
-            self.engine.links(end.time())
-        };
-        let tally = self.engine.tally();
-        let job = |(career, placed): (&Career, &super::Placed)| JobRecord {
-            start: placed.start,
-            completion_time: career.total.0.checked_div(career.passes.into()).map(Time),
-            passes: career.passes,
-            last_rank: career.end.rank,
-        };
+        let end = self.passes[last_job.index()].end;
+        let outputs: Option<Vec<_>> =
+            self.engine.shards.iter_mut().map(|shard| shard.protocol.fabric.outputs()).collect();
+        let (links, load) = outputs.map_or_else(Default::default, |outputs| {
+            link_records(machine, self.layout, outputs, end.time())
+        });
+        let jobs =
+            self.passes.iter().zip(&self.simulation.jobs).map(|(passes, placed)| JobRecord {
+                start: placed.start,
+                completion_time: passes.total.0.checked_div(passes.count.into()).map(Time),
+                passes: passes.count,
+                last_rank: passes.end.rank,
+            });
+        let ranks = (self.directory.locations.iter().zip(&self.directory.shards)).map(
+            |(location, shard)| self.engine.shards[shard.index()].protocol.record(location.local),
+        );
+        let switches = self.engine.shards[0].protocol.fabric.routing_switches().iter();
+        let (counts, start) = (self.counts(), self.simulation.jobs[last_job.index()].start);
         Outcome {
             completion_time: end.time(),
-            messages: self.replays().map(|replay| replay.delivered).sum(),
-            packets: tally.packets,
-            packet_hops: tally.hops,
-            nonminimal_packets: tally.nonminimal,
-            marks: tally.marked,
-            throttled: self.replays().map(Replay::throttled).sum(),
-            overloaded: self.replays().map(|replay| replay.nics().overloaded).sum(),
-            switches: self.engine.routing_switches().to_vec(),
-            latency: LatencyLog::summarise(self.replays().map(|replay| &replay.latency)),
-            critical_path: settings.critical_path.then(|| end.critical_path()),
-            jobs: self.careers.iter().zip(&self.simulation.jobs).map(job).collect(),
-            ranks: seats
-                .iter()
-                .map(|seat| self.engine.shards[usize::from(seat.shard)].hosts.record(seat))
-                .collect(),
+            messages: self.protocols().map(|protocol| protocol.ledger.delivered).sum(),
+            packets: counts.packets,
+            packet_hops: counts.hops,
+            nonminimal_packets: counts.nonminimal,
+            marks: counts.marked,
+            throttled: self
+                .protocols()
+                .map(|protocol| protocol.ledger.throttled + protocol.fabric.paced())
+                .sum(),
+            overloaded: self.protocols().map(|protocol| protocol.fabric.overloaded()).sum(),
+            switches: switches.copied().filter(|switch| switch.at <= end.time()).collect(),
+            latency: LatencyLog::summarise(
+                self.protocols().map(|protocol| &protocol.ledger.latency),
+            ),
+            critical_path: settings.critical_path.then(|| end.chain.critical_path(start)),
+            jobs: jobs.collect(),
+            ranks: ranks.collect(),
             links,
             load,
         }

@@ -130,7 +130,7 @@ fn uncounted_credits_change_nothing_as_buffers_fill_and_drain() {
             settings.set("link.latency", &format!("{latency} ns")).unwrap();
             let mut simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
             let quick = simulation.run(1, &mut ()).unwrap();
-            simulation.plan.counts_all = true;
+            simulation.config.counts_all = true;
             assert!(simulation.run(1, &mut ()).unwrap() == quick, "{buffer} KiB, {latency} ns");
         }
     }
@@ -175,17 +175,18 @@ proptest! {
         }
         prop_assert!(outcome.links.iter().all(|link| link.busy + link.stalled <= outcome.completion_time));
         let path = outcome.critical_path.unwrap();
-        prop_assert_eq!(path.compute + path.overhead + path.nic_wait + path.wire + path.queueing, outcome.completion_time);
+        prop_assert_eq!(path.compute + path.overhead + path.nic_wait + path.wire + path.queueing + path.memory + path.start, outcome.completion_time);
 
-        // The detector looks at the end of whichever windows are simulated.
-        if settings.routing.as_deref() != Some("pattern-aware") {
-            let mut counting = simulation.clone();
-            counting.plan.counts_all = true;
-            prop_assert!(counting.run(1, &mut ()).unwrap() == outcome);
+        for message in &records.messages {
+            prop_assert!(message.issued <= message.sent && message.sent <= message.delivered, "{message:?}");
         }
+
+        let mut counting = simulation.clone();
+        counting.config.counts_all = true;
+        prop_assert!(counting.run(1, &mut ()).unwrap() == outcome);
         if packet_model {
             let mut sharded = Records::default();
-            prop_assert!(simulation.run_in_shards(shards, false, &mut sharded).unwrap() == Some(outcome));
+            prop_assert!(simulation.run_in_shards(shards, &mut sharded).unwrap() == outcome);
             prop_assert!(sharded == records);
         }
     }

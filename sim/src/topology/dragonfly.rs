@@ -184,6 +184,24 @@ impl Dragonfly {
         self.parallel > 1
     }
 
+    /// The near ends of the cables from one group to another.
+    pub(crate) fn links_between(
+        &self,
+        from: GroupId,
+        to: GroupId,
+    ) -> impl Iterator<Item = (RouterId, u32)> {
+        let first = self.slot_of(self.exits[(from.0 * self.groups + to.0) as usize]);
+        let exits =
+            (0..self.parallel).map(move |copy| self.exit_at(first + copy * (self.groups - 1)));
+        exits.map(move |exit| (self.router(from, exit.member.into()), exit.port.into()))
+    }
+
+    #[inline]
+    fn slot_of(&self, exit: Exit) -> u32 {
+        let link = u32::from(exit.port).saturating_sub(self.global_port(0));
+        u32::from(exit.member) * self.global_links + link
+    }
+
     /// Whether `router` itself has a cable to another group.
     pub(crate) fn has_link_to(&self, router: RouterId, group: GroupId) -> bool {
         u32::from(self.exit(router, group, |_| 0).member) == self.member(router)
@@ -207,8 +225,7 @@ impl Dragonfly {
         if self.parallel <= 1 {
             return first;
         }
-        let link = u32::from(first.port).saturating_sub(self.global_port(0));
-        let (slot, period) = (u32::from(first.member) * self.global_links + link, self.groups - 1);
+        let (slot, period) = (self.slot_of(first), self.groups - 1);
         let copies = self.copies(self.member(from), slot);
         self.exit_at(slot + (copies.start + choose(copies.len() as u32)) * period)
     }

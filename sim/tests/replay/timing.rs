@@ -39,6 +39,8 @@ fn an_idle_path_takes_its_latencies_and_the_slowest_links_rate_once() {
                     );
                     let outcome =
                         run_jobs(&words, &[on(&streams(&[(0, 1)], 1, bytes), &[0, node])]);
+                    // The ideal model has no bottleneck but the NICs.
+                    let global = global && variant != "model=ideal";
                     let wire =
                         latency + BYTE * wire_bytes(bytes) * if global { slowdown } else { 1 };
                     assert_eq!(

@@ -1,110 +1,145 @@
-//! Lays out one shard's routers and ports.
+//! Lays out one shard's routers and ports from the port graph.
 
 use tracewind_workload::Time;
 
-use super::crossbar::Router;
-use super::{Crossbars, Switches, Tally};
-use crate::congestion::Marker;
+use super::{Counts, DesignName, Mail, Router, Switches};
+use crate::events::{EventQueue, Key};
+use crate::ids::{Address, ShardId};
+use crate::machine::RouterPort;
+use crate::network::event::kind;
 use crate::network::fifo::Fifos;
-use crate::network::{Agenda, Home, Key, Layout, Outputs, Peer, Plan, PortId, Wire};
+use crate::network::flow_control::ReturningCredits;
+use crate::network::marker::Marker;
+use crate::network::port::{ColdPort, Peer, Port};
+use crate::network::{Arbiter, Layout, Network, NetworkConfig, Outputs, PortId};
 use crate::random::{Purpose, Stream};
-use crate::{Arbitration, LinkClass, Model, Queueing, RouterId};
+use crate::slab::Slab;
+use crate::{Arbitration, LinkClass, Model, RouterId};
+
+/// The capacity of a far end that takes everything.
+const UNLIMITED: u32 = u32::MAX;
 
 impl Switches {
-    pub(crate) fn new(plan: &Plan, layout: &Layout, shard: u8) -> Self {
-        let (machine, settings) = (&plan.machine, &plan.machine.settings);
-        let ids = layout.routers(shard);
-        let ports = |router| (0..machine.wiring().ports(router)).map(move |port| (router, port));
-        let capacities = [LinkClass::Node, LinkClass::Local, LinkClass::Global]
-            .map(|class| plan.capacity(class));
-        let units = ids
-            .iter()
-            .map(|&id| ports(id).map(|(id, number)| port(plan, layout, capacities, id, number)));
-        let mut outputs =
-            Outputs::new(plan, plan.channels.local.max(plan.channels.global), plan.sensed, units);
-
-        let ideal = settings.model == Model::Ideal;
-        let first_exit = plan.first_exit(layout);
-        let smallest_queue =
-            machine.classes().map(|class| capacities[class as usize]).min().unwrap_or(0);
+    pub(crate) fn new(config: &NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
+        let (machine, settings) = (&config.machine, &config.machine.settings);
+        let (ids, ideal) = (layout.routers(shard), settings.model == Model::Ideal);
+        let exit_offset = if config.fifo { 0 } else { layout.widest() };
         let router = |purpose, unit: u32| {
             // Units between the last router and the first exit have no events.
-            let (id, first_port) = (ids.get(unit as usize))
-                .map_or((RouterId(0), PortId(0)), |&id| (id, outputs.port_id(unit, 0)));
+            let (id, first_port) = ids
+                .get(unit as usize)
+                .map_or((RouterId(0), PortId(0)), |&id| (id, layout.port(id, 0)));
             Router { id, first_port, random: Stream::new(settings.seed, purpose, id.0) }
         };
         let leaves = ids.partition_point(|id| id.0 < machine.wiring().leaves()) as u32;
-        let routers: Vec<_> = (0..first_exit.max(ids.len() as u32))
+        let routers: Vec<_> = (0..exit_offset.max(ids.len() as u32))
             .map(|unit| router(Purpose::Router, unit))
-            .chain((0..leaves.min(first_exit)).map(|unit| router(Purpose::Exit, unit)))
+            .chain((0..leaves.min(exit_offset)).map(|unit| router(Purpose::Exit, unit)))
             .collect();
-        outputs.set_units(routers.iter().map(|router| router.first_port));
-        let neighbour = |(id, port)| {
-            machine.link(id, port).and_then(|link| link.far).map_or(id, |far| far.router)
-        };
-        let looks_ahead = ids.iter().filter(|_| settings.queueing == Queueing::Obqa);
+        let smallest_queue =
+            machine.classes().map(|class| config.capacity(class)).min().unwrap_or(0);
+        let first_nic_port = layout.first_nic_port(shard);
         Self {
-            topology: machine.topology.clone(),
-            lookahead: Default::default(),
-            fifos: plan.fifo.then(|| Fifos::new(outputs.ports.len())),
-            marker: Marker::new(settings, plan.full_packet, smallest_queue),
-            oldest_first: settings.arbitration == Arbitration::OldestFirst && !ideal,
-            plenty: plan.plenty(plan.ahead),
-            agenda: Agenda::new(routers.len()),
-            exits: Key::new(first_exit, 0),
-            credits: Vec::new(),
-            crossbars: Crossbars {
-                tally: Tally::default(),
-                own: ids.len(),
-                routers,
-                neighbours: looks_ahead.flat_map(|&id| ports(id).map(neighbour)).collect(),
-                queues: Box::new(plan.queues.clone()),
-                ideal: ideal.then(|| machine.wiring().terminals()),
-                ahead: plan.ahead,
-                outputs,
+            outputs: outputs(config, layout, shard, exit_offset),
+            packets: Slab::default(),
+            deliveries: Vec::new(),
+            counts: Counts::default(),
+            events: EventQueue::new(config.grid, routers.len() as u32),
+            credits: ReturningCredits::new(config.window_demand()),
+            arbiter: Arbiter::new(if ideal { 1 } else { machine.graph.radix() }),
+            shard: shard.0 as u8,
+            outboxes: layout.shards().map(|_| Mail::default()).collect(),
+            first_nic_port,
+            injected: None,
+            design: match config.queues.per_class() {
+                _ if ideal => DesignName::Ideal,
+                _ if config.fifo => DesignName::Fifo,
+                None => DesignName::PerDestination,
+                Some(_) => DesignName::Common,
             },
+            routers,
+            own_routers: ids.len(),
+            exit_offset,
+            queues: Box::new(config.queues.clone()),
+            ahead: config.ahead,
+            oldest_first: settings.arbitration == Arbitration::OldestFirst && !ideal,
+            fifos: Fifos::new(if config.fifo { first_nic_port.index() } else { 0 }),
+            marker: Marker::new(settings, config.full_packet, smallest_queue),
         }
     }
 }
 
-fn port(
-    plan: &Plan,
-    layout: &Layout,
-    capacities: [u32; 3],
-    router: RouterId,
-    number: u32,
-) -> (Wire, Peer) {
-    let (machine, (shard, unit)) = (&plan.machine, layout.home(router));
-    let Some(link) = machine.link(router, number) else {
-        return (
-            Wire::new(LinkClass::Local, machine.settings.local_bandwidth, Time::ZERO, 0),
-            Peer::default(),
+/// What follows from a class of links for the ports that send into its buffers.
+#[derive(Clone, Copy)]
+struct Buffers {
+    capacity: u32,
+    counting_threshold: u32,
+    round_trip: Time,
+}
+
+fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset: u32) -> Outputs {
+    let (machine, settings) = (&config.machine, &config.machine.settings);
+    let buffers: Vec<_> = (LinkClass::ALL.iter())
+        .map(|&class| Buffers {
+            capacity: config.capacity(class),
+            counting_threshold: config.counting_threshold(class),
+            round_trip: config.round_trip(class),
+        })
+        .collect();
+    let nics = layout.nics(shard).count();
+    let nodes = nics / settings.nics as usize;
+    let mut outputs = Outputs::new(config, layout.first_nic_port(shard).index() + nics + nodes);
+    let cold = |key, capacity| ColdPort { key, capacity, ..ColdPort::default() };
+
+    for &router in layout.routers(shard) {
+        for number in 0..machine.graph.ports(router) {
+            let key = Key::new(layout.unit(router), kind::CREDIT, number);
+            let Some(link) = machine.graph.link(router, number) else {
+                outputs.push(
+                    Port::new(LinkClass::Local, settings.local_bandwidth),
+                    cold(key, 0),
+                    0,
+                );
+                continue;
+            };
+            let mut port = Port::new(link.kind.class, link.kind.bandwidth);
+            port.delay = settings.switch_latency + link.kind.latency;
+            let Some(RouterPort { router: far, port: far_port }) = link.far else {
+                port.delay += config.skew;
+                port.peer =
+                    Peer { key, port: layout.nic_port(Address::new(router, number)), router };
+                port.peer_shard = shard.0 as u8;
+                outputs.push(port, cold(key.plus_units(exit_offset), UNLIMITED), 0);
+                continue;
+            };
+            let far_key = Key::new(layout.unit(far), kind::ARRIVAL, far_port);
+            port.peer = Peer { key: far_key, port: layout.port(far, far_port), router: far };
+            port.peer_shard = layout.shard(far).0 as u8;
+            let Buffers { capacity, counting_threshold, round_trip } =
+                buffers[link.kind.class as usize];
+            port.counting_threshold = counting_threshold;
+            let on_wire = round_trip.as_ns() * 1e-9 * link.kind.bandwidth.bytes_per_second();
+            outputs.push(
+                port,
+                cold(key, capacity),
+                (on_wire as u32).saturating_add(config.full_packet),
+            );
+        }
+    }
+    let Buffers { capacity, counting_threshold, .. } = buffers[LinkClass::Node as usize];
+    for nic in layout.nics(shard) {
+        let port = Port {
+            counting_threshold,
+            ..Port::new(LinkClass::Node, machine.bandwidth(LinkClass::Node))
+        };
+        outputs.push(port, cold(Network::key(layout, nic), capacity), 0);
+    }
+    for _ in 0..nodes {
+        outputs.push(
+            Port::new(LinkClass::Node, settings.memory_bandwidth),
+            cold(Key::default(), UNLIMITED),
+            0,
         );
-    };
-    let (peer, capacity) = match link.far {
-        Some(far) => {
-            let (shard, unit) = layout.home(far.router);
-            (Peer { home: Home::new(shard, unit), port: far.port }, capacities[link.class as usize])
-        }
-        None => {
-            let nics = machine.settings.nics;
-            (
-                Peer {
-                    home: Home::new(shard, unit * machine.nodes_per_router() + number / nics),
-                    port: number % nics,
-                },
-                Wire::UNLIMITED,
-            )
-        }
-    };
-    let on_wire = plan.round_trip(link.class).as_ns() * 1e-9 * link.bandwidth.bytes_per_second();
-    let in_flight = (on_wire as u32).saturating_add(plan.full_packet);
-    (
-        Wire {
-            in_flight,
-            ample: plan.ample(link.class),
-            ..Wire::new(link.class, link.bandwidth, plan.hop_delay(link.class), capacity)
-        },
-        peer,
-    )
+    }
+    outputs
 }

@@ -1,6 +1,7 @@
 //! Progressive adaptive routing in the manner of Aries and Slingshot: l0 l1 g0 l2 l3 g1 l4 l5.
 //!
 //! A packet may detour by one other group, and takes at most two local hops in each group that it visits.
+//! Its [`Route::state`] counts those of the present group.
 
 use std::sync::Arc;
 
@@ -57,27 +58,27 @@ impl Adaptive {
             let port = wiring.hop(here, target, |copies| view.random.below(copies)).port;
             best = best.or(Candidate { cost: view.load(port), port });
         }
-        if elsewhere && route.globals() == 0 {
+        if elsewhere && route.globals == 0 {
             let own = wiring.wired_global_links(here);
             if own > 0 {
                 best =
                     best.or(self.detour(view, |view| wiring.global_port(view.random.below(own))));
             }
-            if route.hops_in_group() < 2 {
+            if route.state < 2 {
                 // Routers are drawn by their links, of which the last may have fewer.
                 let links = wiring.global_links_of_group();
                 let port =
                     |view: &mut View| wiring.port_towards_link(here, view.random.below(links));
                 best = best.or(self.detour(view, port));
             }
-        } else if route.hops_in_group() == 0 && minimal.port < wiring.global_port(0) {
+        } else if route.state == 0 && minimal.port < wiring.global_port(0) {
             let (own, others) = (wiring.member(here), wiring.members - 1);
             let port =
                 |view: &mut View| wiring.local_port(here, unskip(own, view.random.below(others)));
             best = best.or(self.detour(view, port));
         }
         if !self.is_minimal(here, best.port, target) {
-            route.set(Route::NONMINIMAL);
+            route.nonminimal = true;
         }
         best.port
     }
@@ -109,16 +110,16 @@ impl Routing for Adaptive {
         let hop =
             self.wiring.hop(view.router, route.to.router(), |copies| view.random.below(copies));
         // A packet that has turned away from its minimal global link does not go back to it.
-        let detoured = route.has(Route::NONMINIMAL) & (route.globals() == 0) & !hop.last;
+        let detoured = route.nonminimal & (route.globals == 0) & !hop.last;
         let cost = if detoured & !hop.global { u64::MAX } else { view.load(hop.port) };
         let port = if cost > self.bias {
             self.choose(view, route, Candidate { cost, port: hop.port }, detoured)
         } else {
             hop.port
         };
-        let (global, local_hops) = (port >= self.wiring.global_port(0), route.hops_in_group());
-        route.set_hops_in_group(if global { 0 } else { local_hops + 1 });
-        let class = if global { route.globals() } else { 2 * route.globals() + local_hops };
+        let (global, local_hops) = (port >= self.wiring.global_port(0), route.state);
+        route.state = if global { 0 } else { local_hops + 1 };
+        let class = if global { route.globals } else { 2 * route.globals + local_hops };
         Move { port, class }
     }
 }

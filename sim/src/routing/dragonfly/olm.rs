@@ -2,6 +2,7 @@
 //!
 //! The escape path is l0 g0 l1 g1 l2. A local detour takes the class below the hop that it replaces, which
 //! could close a cycle; so a detour is taken only if it is granted at once, and no packet ever waits for one.
+//! [`Route::state`] is 1 after a local detour.
 
 use std::sync::Arc;
 
@@ -36,9 +37,9 @@ impl Routing for Olm {
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let (wiring, target) = (&*self.wiring, route.to.router());
-        let escape = Leg { near: route.globals(), global: route.globals(), far: 2 }
-            .step(wiring, view, target);
-        let just_derouted = route.take(Route::DEROUTED);
+        let escape =
+            Leg { near: route.globals, global: route.globals, far: 2 }.step(wiring, view, target);
+        let just_derouted = std::mem::take(&mut route.state) > 0;
         let load = view.load(escape.port);
         if load < self.threshold || view.is_free(route, escape) {
             return escape;
@@ -46,7 +47,7 @@ impl Routing for Olm {
 
         let first_global = wiring.global_port(0);
         let (ports, class) =
-            if route.globals() == 0 && wiring.group(view.router) != wiring.group(target) {
+            if route.globals == 0 && wiring.group(view.router) != wiring.group(target) {
                 (first_global..first_global + wiring.wired_global_links(view.router), 0)
             } else if escape.port < first_global && !just_derouted {
                 (first_global + 1 - wiring.members..first_global, escape.class - 1)
@@ -62,12 +63,13 @@ impl Routing for Olm {
         else {
             return escape;
         };
-        route.set(Route::NONMINIMAL | if detour.port < first_global { Route::DEROUTED } else { 0 });
+        route.nonminimal = true;
+        route.state = u8::from(detour.port < first_global);
         detour
     }
 
     #[cfg(test)]
     fn is_escape(&self, route: &Route) -> bool {
-        !route.has(Route::DEROUTED)
+        route.state == 0
     }
 }

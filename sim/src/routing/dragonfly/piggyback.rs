@@ -6,9 +6,9 @@ use tracewind_workload::Time;
 
 use super::Detour;
 use super::ugal::Ugal;
-use crate::network::{Channels, Crossbars, Move, Route, Routing, View};
+use crate::network::{Channels, Move, Route, Routing, Switches, View};
 use crate::topology::{Dragonfly, Wiring};
-use crate::{RouterId, Settings};
+use crate::{LinkClass, RouterId, Settings};
 
 /// A global link's flag, which the group goes by once the news has reached it.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +33,7 @@ pub(crate) fn piggyback(wiring: Arc<Dragonfly>, settings: &Settings) -> Box<dyn 
     Box::new(Piggyback {
         factor: settings.piggyback_factor,
         bias: settings.packets(settings.piggyback_bias),
-        delay: settings.latency(crate::LinkClass::Local),
+        delay: settings.latency(LinkClass::Local),
         flags: vec![Flag::default(); (wiring.routers() * wiring.global_links) as usize],
         watched: Vec::new(),
         is_watched: vec![false; wiring.routers() as usize],
@@ -54,14 +54,14 @@ impl Routing for Piggyback {
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let (wiring, here) = (&*self.ugal.wiring, view.router);
         let target = wiring.group(route.to.router());
-        let flagged = route.hops() == 0 && target != wiring.group(here) && {
+        let flagged = route.hops == 0 && target != wiring.group(here) && {
             let exit = wiring.exit(here, target, |copies| view.random.below(copies));
             let owner = wiring.router(wiring.group(here), exit.member.into());
             let link = owner.index() * wiring.global_links as usize
                 + (u32::from(exit.port) - wiring.global_port(0)) as usize;
             self.flags[link].raised == (self.flags[link].heard_at <= view.now)
         };
-        let step = self.ugal.decide(view, route, route.hops() == 0, flagged);
+        let step = self.ugal.decide(view, route, route.hops == 0, flagged);
         let may_flag =
             (step.port >= wiring.global_port(0)) & (view.occupancy(step.port) >= self.bias);
         if may_flag && !std::mem::replace(&mut self.is_watched[here.index()], true) {
@@ -70,12 +70,15 @@ impl Routing for Piggyback {
         step
     }
 
-    fn end_window(&mut self, switches: &Crossbars, end: Time) -> bool {
+    fn observes(&self) -> bool {
+        true
+    }
+
+    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
         let wiring = &self.ugal.wiring;
         self.watched.retain(|&router| {
-            let (links, first) =
-                (wiring.wired_global_links(router), switches.port(router, wiring.global_port(0)));
-            let loads = (0..links).map(|link| switches.outputs.load(first.plus(link)));
+            let links = wiring.wired_global_links(router);
+            let loads = (0..links).map(|link| switches.load(router, wiring.global_port(link)));
             let limit = (self.factor * loads.clone().sum::<u64>() as f64 / f64::from(links)) as u64
                 + self.bias;
             for (load, link) in loads.clone().zip(router.index() * wiring.global_links as usize..) {

@@ -72,9 +72,9 @@ impl Routing for Ugal {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let undecided = self.progressive && route.globals() == 0 && !route.has(Route::NONMINIMAL);
-        let mut step = self.decide(view, route, route.hops() == 0 || undecided, false);
-        if undecided && !route.has(Route::NONMINIMAL) && step.class == self.detour.second.near {
+        let undecided = self.progressive && route.globals == 0 && !route.nonminimal;
+        let mut step = self.decide(view, route, route.hops == 0 || undecided, false);
+        if undecided && !route.nonminimal && step.class == self.detour.second.near {
             step.class = 0;
         }
         step

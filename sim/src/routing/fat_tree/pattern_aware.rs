@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tracewind_workload::Time;
 
 use super::{down_or, first_free};
-use crate::network::{Channels, Crossbars, Move, Route, Routing, View};
+use crate::network::{Channels, Move, Route, Routing, Switches, View};
 use crate::topology::{FatTree, Wiring};
-use crate::{RouterId, RoutingSwitch, Settings};
+use crate::{LinkClass, RouterId, RoutingSwitch, Settings};
 
 /// What a leaf counts for one NIC.
 #[derive(Clone, Copy, Default)]
@@ -51,7 +51,7 @@ pub(crate) fn pattern_aware(wiring: Arc<FatTree>, settings: &Settings) -> Box<dy
         ratio: settings.detector_ratio,
         senders: settings.detector_senders.min(nics / 2),
         periods: settings.detector_periods,
-        delay: (settings.latency(crate::LinkClass::Local) + settings.switch_latency)
+        delay: (settings.latency(LinkClass::Local) + settings.switch_latency)
             * wiring.diameter().into(),
         counts: vec![Count::default(); nics as usize],
         leaves: vec![Leaf::default(); wiring.leaves() as usize],
@@ -65,7 +65,7 @@ pub(crate) fn pattern_aware(wiring: Arc<FatTree>, settings: &Settings) -> Box<dy
 
 impl PatternAware {
     /// Whether one of the leaf's NICs was hot in the period that has ended. Starts the next count.
-    fn is_hot(&mut self, switches: &Crossbars, leaf: RouterId) -> bool {
+    fn is_hot(&mut self, switches: &Switches, leaf: RouterId) -> bool {
         let terminals = self.wiring.terminals() as usize;
         let counts = &mut self.counts[leaf.index() * terminals..][..terminals];
         let total: u64 = counts.iter().map(|count| count.bytes).sum();
@@ -80,7 +80,7 @@ impl PatternAware {
             let siblings = (total - count.bytes) as f64 / (terminals - 1).max(1) as f64;
             count.senders.count_ones() >= senders
                 && count.bytes as f64 > ratio * siblings
-                && switches.outputs.ports[switches.port(leaf, port).index()].waiting > 0
+                && switches.has_waiting(leaf, port)
         });
         counts
             .iter_mut()
@@ -117,7 +117,10 @@ impl Routing for PatternAware {
     }
 
     #[inline]
-    fn arrived(&mut self, route: &Route, bytes: u32) {
+    fn arrived(&mut self, route: &Route, bytes: u32, now: Time) {
+        if self.active.is_empty() {
+            self.period_end = self.period * (now.0 / self.period.0 + 1);
+        }
         let terminals = self.wiring.terminals();
         let count = &mut self.counts[route.to.number(terminals) as usize];
         count.bytes += u64::from(bytes);
@@ -127,24 +130,27 @@ impl Routing for PatternAware {
         }
     }
 
-    fn end_window(&mut self, switches: &Crossbars, end: Time) -> bool {
+    fn observes(&self) -> bool {
+        true
+    }
+
+    fn alarm(&self) -> Option<Time> {
+        (!self.active.is_empty()).then(|| self.period_end - Time(1))
+    }
+
+    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
         if end < self.period_end {
             return self.raised;
         }
-        // Periods in which nothing at all was simulated were quiet.
-        let quiet = (end - self.period_end).0 / self.period.0;
-        self.period_end += self.period * (quiet + 1);
+        self.period_end = self.period * (end.0 / self.period.0 + 1);
         let mut active = std::mem::take(&mut self.active);
         active.retain(|&id| {
-            let hot = self.is_hot(switches, id) && quiet == 0;
+            let hot = self.is_hot(switches, id);
             let leaf = &mut self.leaves[id.index()];
-            leaf.streak = if hot == leaf.raised {
-                0
-            } else {
-                leaf.streak + 1 + quiet.min(self.periods.into()) as u32
-            };
+            leaf.streak = if hot == leaf.raised { 0 } else { leaf.streak + 1 };
             if leaf.streak >= self.periods {
-                (leaf.raised, leaf.streak) = (hot, 0);
+                leaf.raised = hot;
+                leaf.streak = 0;
             }
             leaf.listed = leaf.raised || leaf.streak > 0;
             leaf.listed

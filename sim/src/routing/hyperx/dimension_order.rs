@@ -39,16 +39,12 @@ impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        if route.hops() == 0 {
+        if route.hops == 0 {
             (self.choose)(&self.wiring, view, route);
         }
-        route.via = select_unpredictable(route.via == view.router, Route::DIRECT, route.via);
-        let (target, class) = select_unpredictable(
-            route.via == Route::DIRECT,
-            (route.to.router(), self.legs - 1),
-            (route.via, 0),
-        );
-        let ports = self.wiring.next_in_order(view.router, target);
+        route.pass_via_if(route.is_via(view.router));
+        let class = select_unpredictable(route.is_direct(), self.legs - 1, 0);
+        let ports = self.wiring.next_in_order(view.router, route.target());
         Move { port: if self.senses { view.emptiest(ports).0 } else { ports.start }, class }
     }
 }
@@ -62,11 +58,9 @@ fn hops_via(wiring: &HyperX, view: &View, route: &Route, via: RouterId) -> u32 {
 /// Sends the packet by way of `via`, which may lie on a shortest path.
 #[inline]
 fn visit(wiring: &HyperX, view: &View, route: &mut Route, via: RouterId) {
-    route.via = via;
-    if hops_via(wiring, view, route, via) > wiring.unaligned(view.router, route.to.router()).hops()
-    {
-        route.detour(via);
-    }
+    let shortest = wiring.unaligned(view.router, route.to.router()).hops();
+    route.nonminimal = hops_via(wiring, view, route, via) > shortest;
+    route.go_via(via);
 }
 
 pub(crate) fn dor(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {

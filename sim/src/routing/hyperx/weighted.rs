@@ -1,4 +1,6 @@
 //! Weighted adaptive routing: at each hop, the allowed output with the least occupancy times hops to go.
+//!
+//! [`Route::state`] is 1 after a deroute.
 
 use std::sync::Arc;
 
@@ -51,7 +53,7 @@ impl Weighted {
             best_minimal(&self.wiring, view, route.to.router(), dimensions);
         let score = |occupancy: u64| (occupancy + self.bias) * u64::from(hops + 1);
         let mut best = (occupancy * u64::from(hops), minimal);
-        route.take(Route::DEROUTED);
+        route.state = 0;
         if may_deroute && best.0 > score(0) {
             for dimension in dimensions {
                 // If the emptiest port is a minimal one, its score as a deroute cannot win.
@@ -59,7 +61,8 @@ impl Weighted {
                     view.emptiest(self.wiring.dimensions[dimension].all_ports());
                 if score(occupancy) < best.0 {
                     best = (score(occupancy), port);
-                    route.set(Route::NONMINIMAL | Route::DEROUTED);
+                    route.nonminimal = true;
+                    route.state = 1;
                 }
             }
         }
@@ -86,10 +89,10 @@ impl Routing for DimWar {
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let unaligned = self.0.wiring.unaligned(view.router, route.to.router());
-        let may_deroute = !route.has(Route::DEROUTED);
+        let may_deroute = route.state == 0;
         let port =
             self.0.choose(view, route, unaligned.only_first(), unaligned.hops(), may_deroute);
-        Move { port, class: route.has(Route::DEROUTED).into() }
+        Move { port, class: route.state }
     }
 }
 
@@ -116,10 +119,10 @@ impl Routing for OmniWar {
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let unaligned = self.weighted.wiring.unaligned(view.router, route.to.router());
-        let may_deroute = self.classes - u32::from(route.hops()) > unaligned.hops();
+        let may_deroute = self.classes - u32::from(route.hops) > unaligned.hops();
         Move {
             port: self.weighted.choose(view, route, unaligned, unaligned.hops(), may_deroute),
-            class: route.hops(),
+            class: route.hops,
         }
     }
 }

@@ -1,0 +1,109 @@
+//! A fabric carries messages between ranks: it takes one, and tells when it has left and when it has arrived.
+//!
+//! It knows nothing of what they mean. It may tell of a time before that has come, and may be given a message
+//! that is to be sent later. All times are by the nodes' clock.
+
+mod messages;
+mod packets;
+mod unshared;
+
+use tracewind_workload::{Bytes, Time};
+
+pub(crate) use packets::PacketFabric;
+pub(crate) use unshared::UnsharedFabric;
+
+use crate::RoutingSwitch;
+use crate::engine::Partition;
+use crate::events::WindowId;
+use crate::ids::{Address, Label, TimerId};
+use crate::network::{Counts, Outputs};
+
+/// What a fabric has to know of a message.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope {
+    pub(crate) from: Address,
+    pub(crate) to: Address,
+    /// The sending rank's position on its node.
+    pub(crate) sender: u16,
+    /// Any number that tells receiving ranks apart.
+    pub(crate) receiver: u32,
+    pub(crate) bytes: Bytes,
+    /// It goes before data.
+    pub(crate) is_control: bool,
+    /// It goes through shared memory.
+    pub(crate) within_node: bool,
+    /// Whether there is to be a [`Notice::Left`].
+    pub(crate) reports_leaving: bool,
+    /// Its last byte leaves no earlier than this.
+    pub(crate) earliest_end: Time,
+    /// How long it has been held back already.
+    pub(crate) held: Time,
+}
+
+/// When a message's last byte has left, and how much of that it spent waiting for its NIC.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Leaving {
+    pub(crate) at: Time,
+    pub(crate) nic_wait: Time,
+}
+
+/// When a message's last byte arrives.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) at: Time,
+    pub(crate) left: Leaving,
+    /// The latency of its last packet's path, and each packet's time on the slowest link of its own.
+    pub(crate) wire: Time,
+}
+
+pub(crate) enum Notice {
+    Timer(TimerId),
+    Left(Label, Leaving),
+    /// The label is good until the next message is sent.
+    Arrived(Label, Arrival),
+}
+
+/// `M` is what travels with a message for its receiver.
+pub(crate) trait Fabric<M>: Partition {
+    /// Whether messages share anything. If not, ranks' copies do not take turns either, and nothing is striped.
+    const SHARES: bool;
+
+    /// Every notice of an earlier time has been given.
+    fn now(&self) -> Time;
+
+    fn send(&mut self, at: Time, envelope: &Envelope, message: &M);
+
+    /// Within the open window, only for the node that the latest notice was about.
+    fn set_timer(&mut self, at: Time, node: Address, timer: TimerId);
+
+    /// Begins a window, before which nothing may be due.
+    fn open(&mut self, window: WindowId);
+
+    /// Simulates up to the next notice. `None` is the window's end.
+    fn next(&mut self) -> Option<Notice>;
+
+    fn message(&self, label: Label) -> &M;
+
+    /// A message that will arrive soon, for fetching the memory of its receiver.
+    fn upcoming(&self) -> Option<&M>;
+
+    /// What a message would take to leave an idle NIC for an idle shortest route.
+    fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time;
+
+    /// Multiplies a NIC's service time by `factor`, from now on.
+    fn slow_down(&mut self, nic: Address, factor: f64);
+
+    /// The time that rate control has held messages back.
+    fn paced(&self) -> Time;
+
+    /// The time that [`slow_down`](Self::slow_down) has added.
+    fn overloaded(&self) -> Time;
+
+    /// The packets that have been delivered.
+    fn counts(&self) -> Counts;
+
+    /// The ports, if it has any.
+    fn outputs(&mut self) -> Option<&mut Outputs>;
+
+    fn routing_switches(&self) -> &[RoutingSwitch];
+}

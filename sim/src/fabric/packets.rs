@@ -1,0 +1,267 @@
+//! The fabric that carries messages as packets: through the switches, or in the ideal model past them.
+
+use tracewind_workload::{Bytes, Time};
+
+use super::messages::{InFlight, Letter, Messages};
+use super::{Arrival, Envelope, Fabric, Leaving, Notice};
+use crate::engine::Partition;
+use crate::events::WindowId;
+use crate::ids::{Address, Label, ShardId, TimerId};
+use crate::network::{self, Counts, Layout, NetworkConfig, NodeEvent, Outputs, Pace};
+use crate::transport::{Departure, Order, Outgoing, Stop, Transport};
+use crate::{LinkClass, Model, RoutingSwitch};
+
+/// How many deliveries ahead a packet is fetched, then its message, then the message's receiver.
+const AHEAD: [usize; 3] = [12, 8, 4];
+
+pub(crate) struct PacketFabric<'a, M> {
+    transport: Transport<'a>,
+    messages: Messages<M>,
+    config: &'a NetworkConfig,
+    layout: &'a Layout,
+    shard: ShardId,
+    skew: Time,
+    /// `None` while the window has events, and then how many of its deliveries have been handled.
+    delivered: Option<usize>,
+    /// A message within a node, whose arrival is the next notice.
+    copied: Option<Label>,
+    node_pace: Pace,
+    /// Whether a route can have a link that is slower than a NIC's.
+    has_bottlenecks: bool,
+}
+
+pub(crate) struct Mail<M> {
+    network: network::Mail,
+    letters: Vec<Letter<M>>,
+}
+
+impl<M> Default for Mail<M> {
+    fn default() -> Self {
+        Self { network: Default::default(), letters: Vec::new() }
+    }
+}
+
+impl<'a, M: Copy> PacketFabric<'a, M> {
+    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout, shard: ShardId) -> Self {
+        let machine = &config.machine;
+        let node_pace = Pace::new(machine.bandwidth(LinkClass::Node));
+        Self {
+            transport: Transport::new(config, layout, shard),
+            messages: Messages::new(shard, layout.shards().len()),
+            config,
+            layout,
+            shard,
+            skew: config.skew,
+            delivered: Some(0),
+            copied: None,
+            node_pace,
+            has_bottlenecks: machine.settings.model == Model::Packet
+                && machine.graph.kinds().any(|kind| Pace::new(kind.bandwidth) > node_pace),
+        }
+    }
+
+    /// A time past the limit ends the run, and must not overflow on the way.
+    #[inline(always)]
+    fn in_network(&self, at: Time) -> Time {
+        Time(at.0.min(2 * Time::LIMIT.0) + self.skew.0)
+    }
+
+    #[inline(always)]
+    fn depart(&mut self, Departure { label, nic, to, at, nic_wait }: Departure) -> Option<Notice> {
+        let flight = &mut self.messages[label];
+        flight.left.at = flight.left.at.max(Time(at.0 - self.skew.0));
+        flight.left.nic_wait.0 += nic_wait.0;
+        let notice = flight.reports_leaving.then_some(Notice::Left(label, flight.left));
+        if self.transport.nics.is_memory(nic) {
+            self.copied = Some(label);
+        } else {
+            self.messages.announce(label, self.layout.shard(to.router()));
+        }
+        notice
+    }
+
+    /// The arrival of a message within a node.
+    fn arrive_in_memory(&mut self, label: Label) -> Notice {
+        let left = self.messages[label].left;
+        self.messages.release(label, self.shard);
+        let at = left.at + self.config.machine.settings.memory_latency;
+        Notice::Arrived(label, Arrival { at, left, wire: Time::ZERO })
+    }
+
+    /// Counts the packets that have left the network towards their messages, until one is complete.
+    #[inline(always)]
+    fn deliver(&mut self, mut next: usize) -> Option<Notice> {
+        loop {
+            let switches = &mut self.transport.nics.network.switches;
+            let Some(&id) = switches.deliveries.get(next) else {
+                switches.deliveries.clear();
+                return None;
+            };
+            if let Some(&later) = switches.deliveries.get(next + AHEAD[1]) {
+                self.messages.prefetch(&switches.packets[later]);
+                switches.packets.prefetch(*switches.deliveries.get(next + AHEAD[0]).unwrap_or(&id));
+            }
+            next += 1;
+            let packet = *switches.packets.remove(id);
+            if self.transport.receive(&packet)
+                && let Some((at, serialisation)) = self.messages.assemble(&packet)
+            {
+                self.delivered = Some(next);
+                self.messages.release(packet.label, self.layout.shard(packet.route.from.router()));
+                let (at, wire) =
+                    (Time(at.0 - self.skew.0), Time(packet.latency.0 + serialisation.0));
+                return Some(Notice::Arrived(
+                    packet.label,
+                    Arrival { at, left: self.messages[packet.label].left, wire },
+                ));
+            }
+        }
+    }
+}
+
+impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
+    const SHARES: bool = true;
+
+    #[inline(always)]
+    fn now(&self) -> Time {
+        self.transport.now - self.skew
+    }
+
+    #[inline(always)]
+    fn send(&mut self, at: Time, envelope: &Envelope, message: &M) {
+        let label = self.messages.insert(InFlight {
+            message: *message,
+            left: Leaving { at: envelope.earliest_end, nic_wait: envelope.held },
+            reports_leaving: envelope.reports_leaving,
+        });
+        let nic = self.layout.nic(envelope.from);
+        let message = Outgoing {
+            label,
+            nic: if envelope.within_node { self.transport.nics.memory_beside(nic) } else { nic },
+            to: envelope.to,
+            receiver: envelope.receiver,
+            left: envelope.bytes,
+            sender: envelope.sender,
+            order: if envelope.is_control { Order::Control } else { Order::Flow },
+        };
+        self.transport.submit_at(self.in_network(at), message);
+    }
+
+    #[inline]
+    fn set_timer(&mut self, at: Time, node: Address, timer: TimerId) {
+        self.transport.nics.schedule(
+            self.in_network(at),
+            self.layout.nic(node),
+            NodeEvent::Timer(timer),
+        );
+    }
+
+    #[inline(always)]
+    fn open(&mut self, window: WindowId) {
+        self.transport.nics.network.open(window);
+        self.delivered = None;
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Notice> {
+        while self.delivered.is_none() {
+            if let Some(label) = self.copied.take() {
+                return Some(self.arrive_in_memory(label));
+            }
+            match self.transport.run() {
+                Some(Stop::Timer(timer)) => return Some(Notice::Timer(timer)),
+                Some(Stop::Departed(departure)) => {
+                    if let Some(notice) = self.depart(departure) {
+                        return Some(notice);
+                    }
+                }
+                None => {
+                    self.delivered = Some(0);
+                    self.transport.now = self.transport.nics.network.window_end();
+                }
+            }
+        }
+        self.deliver(self.delivered?)
+    }
+
+    #[inline(always)]
+    fn message(&self, label: Label) -> &M {
+        &self.messages[label].message
+    }
+
+    #[inline(always)]
+    fn upcoming(&self) -> Option<&M> {
+        let switches = &self.transport.nics.network.switches;
+        let packet = &switches.packets[*switches.deliveries.get(self.delivered? + AHEAD[2])?];
+        Some(&self.messages.get(packet.label).filter(|_| packet.is_last)?.message)
+    }
+
+    fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time {
+        let route =
+            self.has_bottlenecks.then(|| self.config.machine.direct_route(from.router(), to));
+        let paces = route.into_iter().flatten().map(|link| Pace::new(link.bandwidth));
+        self.config.wire_time(bytes, paces.fold(self.node_pace, Pace::max))
+    }
+
+    fn slow_down(&mut self, nic: Address, factor: f64) {
+        self.transport.nics.slow_down(self.layout.nic(nic), factor);
+    }
+
+    fn paced(&self) -> Time {
+        self.transport.paced
+    }
+
+    fn overloaded(&self) -> Time {
+        self.transport.nics.overloaded
+    }
+
+    fn counts(&self) -> Counts {
+        self.transport.nics.network.switches.counts
+    }
+
+    fn outputs(&mut self) -> Option<&mut Outputs> {
+        Some(&mut self.transport.nics.network.switches.outputs)
+    }
+
+    fn routing_switches(&self) -> &[RoutingSwitch] {
+        self.transport.nics.network.routing_switches()
+    }
+}
+
+impl<M: Copy + Send> Partition for PacketFabric<'_, M> {
+    type Mail = Mail<M>;
+
+    #[inline(always)]
+    fn next_window(&self) -> WindowId {
+        self.transport.nics.network.next_window()
+    }
+
+    #[inline]
+    fn events(&self) -> usize {
+        self.transport.nics.network.events()
+    }
+
+    #[inline]
+    fn has_mail(&self, to: ShardId) -> bool {
+        self.transport.nics.network.has_mail(to) || !self.messages.letters[to.index()].is_empty()
+    }
+
+    fn post(&mut self, to: ShardId, mail: &mut Mail<M>) -> Option<Time> {
+        std::mem::swap(&mut mail.letters, &mut self.messages.letters[to.index()]);
+        self.transport.nics.network.post(to, &mut mail.network)
+    }
+
+    fn receive(&mut self, mail: &mut Mail<M>) {
+        self.messages.read(&mut mail.letters);
+        self.transport.nics.network.receive(&mut mail.network);
+    }
+
+    #[inline]
+    fn is_raised(&self) -> bool {
+        self.transport.nics.network.is_raised()
+    }
+
+    fn signal(&mut self, raised: bool, at: Time) {
+        self.transport.nics.network.signal(raised, at);
+    }
+}

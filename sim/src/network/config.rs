@@ -1,0 +1,226 @@
+//! What follows from a machine and its policies for the fabric: windows, lanes and buffers.
+
+use tracewind_workload::{Bandwidth, Bytes, Time};
+
+use super::{Pace, Routing};
+use crate::events::Grid;
+use crate::queueing::Queues;
+use crate::{Congestion, LinkClass, Machine, Model, SetupError};
+
+/// The full packets that a router's output holds beyond the one on the wire.
+const OUTPUT_STAGE: u64 = 2;
+
+/// The deadlock classes that a routing needs on each class of link.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Channels {
+    pub(crate) local: u32,
+    pub(crate) global: u32,
+}
+
+impl Channels {
+    /// For a topology without global links.
+    pub(crate) const fn local(local: u32) -> Self {
+        Self { local, global: 0 }
+    }
+
+    pub(crate) fn on(self, class: LinkClass) -> u32 {
+        [1, self.local, self.global][class as usize]
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct NetworkConfig {
+    pub(crate) machine: Machine,
+    pub(crate) queues: Queues,
+    pub(crate) channels: Channels,
+    /// Whether the routing reads its ports' occupancy.
+    pub(crate) sensed: bool,
+    pub(crate) grid: Grid,
+    /// How far the network's clock is ahead of the nodes'. It is the latency of a node's link, so that a
+    /// packet leaves its NIC and reaches the first router in one event.
+    pub(crate) skew: Time,
+    /// A full packet's size on the wire.
+    pub(crate) full_packet: u32,
+    /// Whether only the head of a queue asks for an output.
+    pub(crate) fifo: bool,
+    /// A router's output grants packets until it is booked this far ahead.
+    pub(crate) ahead: Time,
+    /// Whether something reads the credits or may hold up any packet, so that every packet takes credits.
+    pub(crate) counts_all: bool,
+}
+
+impl NetworkConfig {
+    pub(crate) fn new(machine: Machine, routing: &dyn Routing) -> Result<Self, SetupError> {
+        let settings = &machine.settings;
+        // A node is simulated with its router, so only links that leave a router bound a window.
+        let quickest =
+            machine.classes().map(|class| machine.latency(class)).min().unwrap_or_default();
+        let width = if settings.ideal_latency.is_some() {
+            Grid::WIDEST
+        } else {
+            settings.switch_latency + quickest
+        };
+        let (queues, full_packet) =
+            (Queues::new(&machine)?, (settings.payload.0 + settings.header.0) as u32);
+        let fastest = machine.classes().map(|class| Pace::new(machine.bandwidth(class))).min();
+        let fifo = !settings.voq && settings.model != Model::Ideal;
+        let stage = if fifo { 0 } else { OUTPUT_STAGE };
+        let config = Self {
+            ahead: fastest.unwrap_or_default().time_for(full_packet) * stage,
+            counts_all: fifo
+                || queues.per_class().is_none()
+                || settings.congestion == Congestion::Ecn
+                || settings.overload_messages.or(settings.overload_ranks).is_some(),
+            fifo,
+            queues,
+            channels: routing.channels(),
+            sensed: routing.senses(),
+            grid: Grid::new(width),
+            skew: if settings.ideal_latency.is_some() {
+                Time::ZERO
+            } else {
+                machine.latency(LinkClass::Node)
+            },
+            full_packet,
+            machine,
+        };
+        config.machine.classes().try_for_each(|class| config.check(class))?;
+        Ok(config)
+    }
+
+    fn check(&self, class: LinkClass) -> Result<(), SetupError> {
+        let settings = &self.machine.settings;
+        let full = Bytes(self.full_packet.into());
+        if self.capacity(class) < self.full_packet {
+            let lanes = self.lanes_on(class).unwrap_or(1);
+            return Err(SetupError::Machine(format!(
+                "switch.buffer = {} is too small: each queue on {class} links (the routing's channels: {}, times \
+                 queues per channel: {}) needs a packet of {full}; set switch.buffer to at least {}, or lower packet.payload",
+                settings.buffer,
+                self.channels.on(class),
+                lanes / self.channels.on(class),
+                self.buffer_for(|_| self.full_packet.into()),
+            )));
+        }
+        let longest = self.longest_packet(class);
+        if longest > Time::from_ns(4_000_000) {
+            return Err(SetupError::Machine(format!(
+                "a packet would take {longest:.1} on a {class} link, and the limit is 4 ms; lower packet.payload"
+            )));
+        }
+        Ok(())
+    }
+
+    fn longest_packet(&self, class: LinkClass) -> Time {
+        let machine = &self.machine;
+        let slowdown = if machine.graph.kinds().any(|kind| kind.slow) {
+            machine.settings.slow_rate
+        } else {
+            1.0
+        };
+        machine.bandwidth(class).time_for(Bytes(self.full_packet.into())).scaled(1.0 / slowdown)
+    }
+
+    /// Says so if a queue is too small to keep its link busy.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let needed =
+            |class| self.round_trip_bytes(self.round_trip(class), self.machine.bandwidth(class));
+        let class = self
+            .machine
+            .classes()
+            .find(|&class| u64::from(self.capacity(class)) < needed(class))?;
+        Some(format!(
+            "a queue on {class} links holds {}, less than the {} of one credit round trip, so one queue alone \
+             cannot fill the link; switch.buffer = {} would be enough",
+            Bytes(self.capacity(class).into()),
+            Bytes(needed(class)),
+            self.buffer_for(needed),
+        ))
+    }
+
+    /// The port buffer that gives every queue `per_queue` bytes.
+    fn buffer_for(&self, per_queue: impl Fn(LinkClass) -> u64) -> Bytes {
+        let total = |class| per_queue(class) * u64::from(self.lanes_on(class).unwrap_or(1));
+        Bytes(self.machine.classes().map(total).max().unwrap_or(0).next_multiple_of(1024))
+    }
+
+    fn lanes_on(&self, class: LinkClass) -> Option<u32> {
+        Some(self.queues.per_class()? * self.channels.on(class).max(1))
+    }
+
+    /// From a router's grant to the first byte's arrival at the far end.
+    pub(crate) fn hop_delay(&self, class: LinkClass) -> Time {
+        self.machine.settings.switch_latency + self.machine.latency(class)
+    }
+
+    /// From a grant to the return of its credit, less the packet's own length.
+    pub(crate) fn round_trip(&self, class: LinkClass) -> Time {
+        match class {
+            LinkClass::Node => self.machine.latency(class) + self.hop_delay(class),
+            _ => self.hop_delay(class) * 2,
+        }
+    }
+
+    /// The whole packets that are under way when a link is kept busy.
+    pub(crate) fn round_trip_bytes(&self, round_trip: Time, bandwidth: Bandwidth) -> u64 {
+        let packet_time = Pace::new(bandwidth).time_for(self.full_packet);
+        (round_trip.0.div_ceil(packet_time.0.max(1)) + 1).saturating_mul(self.full_packet.into())
+    }
+
+    /// The buffer of one queue at the far end of a link.
+    pub(crate) fn capacity(&self, class: LinkClass) -> u32 {
+        if let Some(lanes) = self.lanes_on(class) {
+            return (self.machine.settings.buffer.0 / u64::from(lanes)) as u32;
+        }
+        let mut round_trip = self.round_trip(class);
+        if self.machine.settings.model == Model::Ideal {
+            // A credit then spans the whole path.
+            let longest =
+                self.machine.classes().map(|class| self.hop_delay(class)).max().unwrap_or_default();
+            round_trip += longest * self.machine.wiring().diameter().into();
+        }
+        let bytes = self.round_trip_bytes(round_trip, self.machine.bandwidth(class));
+        bytes.saturating_add(self.full_packet.into()).min(1 << 30) as u32
+    }
+
+    /// More credits than a lane can use in one window.
+    pub(crate) fn window_demand(&self) -> u32 {
+        let used = |class| {
+            self.round_trip_bytes(self.grid.width + self.ahead, self.machine.bandwidth(class))
+        };
+        self.machine
+            .classes()
+            .map(used)
+            .max()
+            .unwrap_or(0)
+            .saturating_add(self.full_packet.into())
+            .min(u32::MAX.into()) as u32
+    }
+
+    /// The credits above which a lane need not count a packet.
+    ///
+    /// An uncounted packet that passes the next router at once sends no credit back. One that has to wait there sends
+    /// a debit, and later its credit. So a lane's count is too high, by packets whose credit or debit would still be on
+    /// its way. With room for those, and for all that the link can carry meanwhile, the true count is never short either.
+    pub(crate) fn counting_threshold(&self, class: LinkClass) -> u32 {
+        // A routing that senses reads the credits of links between routers.
+        if self.counts_all || self.sensed && class != LinkClass::Node {
+            return u32::MAX;
+        }
+        let longest = self.machine.classes().map(|class| self.longest_packet(class)).max();
+        let span = self.round_trip(class) * 2
+            + self.ahead * 3
+            + longest.unwrap_or_default() * 2
+            + self.grid.width;
+        let bytes = self.round_trip_bytes(span, self.machine.bandwidth(class));
+        bytes.saturating_add(self.full_packet.into()).min(u32::MAX.into()) as u32
+    }
+
+    /// What `bytes` take as packets that are sent back to back.
+    #[inline]
+    pub(crate) fn wire_time(&self, bytes: Bytes, pace: Pace) -> Time {
+        let (payload, header) = (self.machine.settings.payload.0, self.machine.settings.header.0);
+        let full = if bytes.0 <= payload { 0 } else { (bytes.0 - 1) / payload };
+        pace.time_for(self.full_packet) * full + pace.time_for(bytes.0 - full * payload + header)
+    }
+}

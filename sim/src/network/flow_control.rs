@@ -1,0 +1,191 @@
+//! Flow control: what keeps a link from overrunning the buffer at its far end.
+
+use tracewind_workload::Time;
+
+use super::event::{CreditId, Event, NodeEvent};
+use super::outputs::Lanes;
+use super::{AnyLanes, Arbiter, Outputs, PacketId, PortId, Switches};
+use crate::events::{Wheel, WindowId};
+use crate::queueing::Lane;
+use crate::slab::Id;
+
+/// A packet's leave to enter a link.
+#[derive(Clone, Copy)]
+pub(crate) struct Reserved {
+    /// Whether the packet took credits.
+    pub(crate) counted: bool,
+    /// The room that its lane has left.
+    pub(crate) room: u32,
+}
+
+impl Reserved {
+    pub(super) const UNLIMITED: Self = Self { counted: false, room: u32::MAX };
+}
+
+/// A parameter of the switch and the NIC, which is fixed when they are compiled.
+pub(crate) trait FlowControl {
+    /// Whether a packet may enter a link for the lane at `slot`.
+    fn reserve(outputs: &mut Outputs, port: PortId, slot: usize, bytes: u32) -> Option<Reserved>;
+
+    /// A packet that came in by `input` has to wait in the buffer.
+    fn stays(switches: &mut Switches, input: PortId, packet: PacketId, now: Time);
+
+    /// A packet's last byte will leave the buffer of `input` at `freed`.
+    fn leaves(switches: &mut Switches, input: PortId, packet: PacketId, freed: Time);
+}
+
+/// A sender keeps count of the room in each queue at the far end, and nothing is ever lost.
+///
+/// A lane with many credits does not count its packets; see
+/// [`NetworkConfig::counting_threshold`](super::NetworkConfig::counting_threshold).
+pub(crate) struct Credits;
+
+impl FlowControl for Credits {
+    #[inline(always)]
+    fn reserve(outputs: &mut Outputs, port: PortId, slot: usize, bytes: u32) -> Option<Reserved> {
+        let credits = &mut outputs.credits[slot];
+        let counted = *credits <= outputs.ports[port.index()].counting_threshold;
+        let room = credits.checked_sub(bytes)?;
+        if counted {
+            *credits = room;
+            outputs.count_used(port, bytes.into());
+        }
+        Some(Reserved { counted, room })
+    }
+
+    #[inline(always)]
+    fn stays(switches: &mut Switches, input: PortId, packet: PacketId, now: Time) {
+        let packet = &mut switches.packets[packet];
+        if !std::mem::replace(&mut packet.counted, true) {
+            let (lane, bytes) = (packet.lane, packet.bytes);
+            switches.send_credit(input, now, lane, -(bytes as i32));
+        }
+    }
+
+    #[inline(always)]
+    fn leaves(switches: &mut Switches, input: PortId, packet: PacketId, freed: Time) {
+        let packet = &switches.packets[packet];
+        if packet.counted {
+            switches.send_credit(input, freed, packet.lane, packet.bytes as i32);
+        }
+    }
+}
+
+/// Buffer space that has become free or, below zero, that an uncounted packet has taken.
+#[derive(Clone, Copy)]
+pub(super) struct Credit {
+    port: PortId,
+    lane: Lane,
+    bytes: i32,
+}
+
+/// The credits that are on their way to one shard's ports.
+pub(super) struct ReturningCredits {
+    /// Each with its picoseconds into its window.
+    wheel: Wheel<(Credit, u32)>,
+    /// Those of the open window.
+    due: Vec<(Credit, u32)>,
+    /// More credits than a lane can use in one window.
+    window_demand: u32,
+}
+
+impl ReturningCredits {
+    pub(super) fn new(window_demand: u32) -> Self {
+        Self { wheel: Wheel::new(), due: Vec::new(), window_demand }
+    }
+
+    #[inline(always)]
+    pub(super) fn next_window(&self) -> WindowId {
+        self.wheel.next()
+    }
+}
+
+impl Switches {
+    /// Tells the far end of an input of a change in its buffer.
+    #[inline(always)]
+    fn send_credit(&mut self, input: PortId, at: Time, lane: Lane, bytes: i32) {
+        let input = &self.outputs.ports[input.index()];
+        let (at, credit) =
+            (Time(at.0 + input.delay.0), Credit { port: input.peer.port, lane, bytes });
+        if input.peer_shard == self.shard {
+            self.expect_credit(at, credit);
+        } else {
+            self.outboxes[usize::from(input.peer_shard)].credits.push((at, credit));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn expect_credit(&mut self, at: Time, credit: Credit) {
+        let (window, offset) = self.events.locate(at);
+        self.credits.wheel.push(window, (credit, offset));
+    }
+
+    /// Returns the credits of the open window, and of any that were skipped since nothing waited.
+    #[inline(always)]
+    pub(super) fn return_credits(&mut self, window: WindowId) {
+        if self.credits.wheel.next() <= window {
+            self.return_due_credits(window);
+        }
+        self.credits.wheel.advance(window);
+    }
+
+    /// A lane that could not miss a credit within the window gets it at once. That spares most an event.
+    #[inline(never)]
+    fn return_due_credits(&mut self, window: WindowId) {
+        let ReturningCredits { wheel, due, window_demand } = &mut self.credits;
+        let outputs = &mut self.outputs;
+        while let next = wheel.next()
+            && next <= window
+        {
+            wheel.take(next, due);
+            let demand = if next < window { 0 } else { *window_demand };
+            for (&(Credit { port, lane, bytes }, offset), id) in due.iter().zip(0..) {
+                let slot = outputs.slot::<AnyLanes>(port, lane);
+                if outputs.credits[slot] >= demand
+                    && (demand == 0 || !outputs.opens_lanes::<AnyLanes>())
+                    || bytes < 0
+                {
+                    outputs.credits[slot] = outputs.credits[slot].wrapping_add_signed(bytes);
+                    outputs.count_used(port, (-bytes).into());
+                    outputs.close_if_unused::<AnyLanes>(port, lane, slot);
+                } else {
+                    let id = CreditId(id);
+                    let event = if port < self.first_nic_port {
+                        Event::Credit(id)
+                    } else {
+                        Event::Node(NodeEvent::Credit(id))
+                    };
+                    self.events.add(offset, outputs.cold[port.index()].key, event);
+                }
+            }
+        }
+    }
+
+    /// Returns a credit whose time has come, and tells its port.
+    #[inline(always)]
+    pub(super) fn take_credit<L: Lanes>(&mut self, id: CreditId) -> PortId {
+        self.credits.due[id.index()].0.give::<L, _>(&mut self.outputs, &mut self.arbiter)
+    }
+
+    /// The same for a NIC, which has its own arbiter.
+    #[inline]
+    pub(crate) fn take_nic_credit<I: Id>(
+        &mut self,
+        id: CreditId,
+        arbiter: &mut Arbiter<I>,
+    ) -> PortId {
+        self.credits.due[id.index()].0.give::<AnyLanes, I>(&mut self.outputs, arbiter)
+    }
+}
+
+impl Credit {
+    #[inline(always)]
+    fn give<L: Lanes, I: Id>(self, outputs: &mut Outputs, arbiter: &mut Arbiter<I>) -> PortId {
+        let Self { port, lane, bytes } = self;
+        let slot = outputs.slot::<L>(port, lane);
+        outputs.credits[slot] += bytes as u32;
+        outputs.count_used(port, (-bytes).into());
+        outputs.retry::<L, I>(arbiter, port, lane);
+        port
+    }
+}

@@ -1,0 +1,84 @@
+//! The ideal model's way through the network: the least latency of any route, at the rate of the NICs' links.
+
+use tracewind_workload::Time;
+
+use super::{NetworkConfig, PacketId, Switches};
+use crate::ids::Address;
+use crate::topology::{Dragonfly, Topology};
+use crate::{LinkClass, RouterId};
+
+/// From the first router to the last.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Distance {
+    delay: Time,
+    hops: u8,
+}
+
+pub(super) struct IdealRoutes<'a> {
+    config: &'a NetworkConfig,
+    /// Per NIC, the router that it last sent to, and how far that is.
+    latest: Vec<(Option<RouterId>, Distance)>,
+    terminals: u32,
+}
+
+impl<'a> IdealRoutes<'a> {
+    pub(super) fn new(config: &'a NetworkConfig) -> Self {
+        let wiring = config.machine.wiring();
+        let latest = vec![Default::default(); (wiring.leaves() * wiring.terminals()) as usize];
+        Self { config, latest, terminals: wiring.terminals() }
+    }
+
+    /// Takes a packet that reaches its first router `at` this time to its last.
+    #[inline(never)]
+    pub(super) fn carry(&mut self, switches: &mut Switches, at: Time, id: PacketId) {
+        let packet = &mut switches.packets[id];
+        let (from, to) = (packet.route.from, packet.route.to);
+        let nic = from.number(self.terminals) as usize;
+        if self.latest[nic].0 != Some(to.router()) {
+            self.latest[nic] = (Some(to.router()), self.distance(from.router(), to));
+        }
+        let Distance { delay, hops } = self.latest[nic].1;
+        packet.route.hops = hops;
+        packet.latency += delay;
+        packet.tail += delay;
+        switches.skip_to_exit(at + delay, id);
+    }
+
+    fn distance(&self, from: RouterId, to: Address) -> Distance {
+        let machine = &self.config.machine;
+        match &machine.topology {
+            Topology::Dragonfly(wiring) if from != to.router() => {
+                self.across_dragonfly(wiring, from, to.router())
+            }
+            // The links of the other families are all alike, so no route beats a shortest one.
+            _ => self.of(machine.direct_route(from, to).count() as u8, 0),
+        }
+    }
+
+    fn of(&self, locals: u8, globals: u8) -> Distance {
+        let [local, global] =
+            [LinkClass::Local, LinkClass::Global].map(|class| self.config.hop_delay(class));
+        Distance { delay: local * locals.into() + global * globals.into(), hops: locals + globals }
+    }
+
+    /// Where local links are slow, a second global link can be quicker than they are.
+    fn across_dragonfly(&self, wiring: &Dragonfly, from: RouterId, to: RouterId) -> Distance {
+        let graph = &self.config.machine.graph;
+        let (own, target) = (wiring.group(from), wiring.group(to));
+        let by_link = |(near, port)| {
+            let far = graph.link(near, port).and_then(|link| link.far).map(|far| far.router);
+            self.of(u8::from(near != from) + u8::from(far != Some(to)), 1)
+        };
+        let links = (own != target).then(|| wiring.links_between(own, target));
+        let minimal = links.and_then(|links| links.map(by_link).min()).unwrap_or(self.of(1, 0));
+        if own == target || wiring.groups < 3 || minimal <= self.of(0, 2) {
+            return minimal;
+        }
+        let abroad = |router| {
+            let ports = (0..wiring.wired_global_links(router)).map(|link| wiring.global_port(link));
+            ports.filter_map(move |port| Some(graph.link(router, port)?.far?.router))
+        };
+        let is_two_away = abroad(from).flat_map(abroad).any(|router| router == to);
+        minimal.min(self.of(u8::from(!is_two_away), 2))
+    }
+}

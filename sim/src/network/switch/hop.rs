@@ -1,0 +1,150 @@
+//! A packet's way through a router when nothing holds it up.
+
+use tracewind_workload::Time;
+
+use super::{Design, Switches};
+use crate::LinkClass;
+use crate::events::Key;
+use crate::network::event::Event;
+use crate::network::flow_control::FlowControl;
+use crate::network::port::later;
+use crate::network::{PacketId, PortId, Routing, View};
+use crate::queueing::Lane;
+
+/// A packet that has been routed.
+#[derive(Clone, Copy)]
+pub(super) struct Hop {
+    pub(super) now: Time,
+    pub(super) packet: PacketId,
+    /// The router's unit, and the number there of the port that the packet came in by.
+    pub(super) unit: u32,
+    pub(super) input: u32,
+    pub(super) output: PortId,
+    pub(super) lane: Lane,
+    /// Whether it leaves the fabric here.
+    pub(super) exits: bool,
+}
+
+impl Switches {
+    /// Routes a packet, and sends it on or lets it wait.
+    #[inline(always)]
+    pub(super) fn offer<R: Routing + ?Sized, D: Design>(
+        &mut self,
+        routing: &mut R,
+        key: Key,
+        id: PacketId,
+        exits: bool,
+    ) {
+        let now = self.events.time_of(key);
+        let (router, packet) = (&mut self.routers[key.unit() as usize], &mut self.packets[id]);
+        let (first_port, bytes, route) = (router.first_port, packet.bytes, &mut packet.route);
+        let input_is_free = !D::FIFO || self.fifos.busy_until(first_port.plus(key.port())) <= now;
+        let deadline = input_is_free.then_some(Time(now.0 + self.ahead.0));
+        let (port, lane) = if exits {
+            routing.arrived(route, bytes, now);
+            (route.to.port(), if D::IDEAL { self.queues.lane_of(route.from) } else { Lane(0) })
+        } else {
+            let mut view = View {
+                router: router.id,
+                now,
+                random: &mut router.random,
+                outputs: &self.outputs,
+                queues: &self.queues,
+                first_port,
+                bytes,
+                deadline,
+            };
+            let step = routing.route(&mut view, route);
+            debug_assert!(u32::from(route.hops) < routing.hop_bound());
+            (step.port, view.lane(route, step))
+        };
+        let output = first_port.plus(port);
+        let hop = Hop { now, packet: id, unit: key.unit(), input: key.port(), output, lane, exits };
+        match deadline.and_then(
+            #[inline(always)]
+            |deadline| self.outputs.claim::<D, D::FlowControl>(output, lane, bytes, deadline),
+        ) {
+            Some(reserved) => self.forward::<D>(hop, first_port, reserved.counted),
+            None => self.hold::<D>(&hop),
+        }
+    }
+
+    /// The port by which a hop's packet came in, and whose far end keeps count of its buffer.
+    #[inline(always)]
+    pub(super) fn input_port<D: Design>(&self, hop: &Hop, first_port: PortId) -> PortId {
+        if D::IDEAL {
+            let from = self.packets[hop.packet].route.from;
+            self.routers[from.router().index()].first_port.plus(from.port())
+        } else {
+            first_port.plus(hop.input)
+        }
+    }
+
+    /// Sends on a packet that has its output and room at the far end.
+    #[inline(always)]
+    pub(super) fn forward<D: Design>(&mut self, hop: Hop, first_port: PortId, counted: bool) {
+        let Hop { now, packet: id, output, .. } = hop;
+        let packet = &self.packets[id];
+        let (start, length) = self.outputs.transmit(output, now, packet.bytes);
+        let (freed, held) = (later(Time(start.0 + length.0), packet.tail), packet.lane);
+        D::FlowControl::leaves(self, self.input_port::<D>(&hop, first_port), id, freed);
+        if D::FIFO {
+            self.leave_fifo(&hop, held, freed);
+        }
+
+        let (port, packet) = (&self.outputs.ports[output.index()], &mut self.packets[id]);
+        packet.tail = Time(freed.0 + port.delay.0);
+        packet.latency.0 += port.delay.0;
+        packet.slowest = packet.slowest.max(length.0 as u32);
+        packet.route.hops += 1;
+        if hop.exits {
+            self.counts.packets += 1;
+            self.counts.hops += u64::from(packet.route.hops);
+            self.counts.nonminimal += u64::from(packet.route.nonminimal);
+            self.counts.marked += u64::from(packet.marked);
+            return self.deliveries.push(id);
+        }
+        packet.route.globals += u8::from(port.class == LinkClass::Global);
+        packet.lane = hop.lane;
+        packet.counted = counted;
+        let (at, to) = (Time(start.0 + port.delay.0), packet.route.to);
+        let key = self.arrival_key(port.peer.key, port.peer.router, to);
+        if port.peer_shard == self.shard {
+            self.events.schedule_later(at, key, Event::Arrival(id));
+        } else {
+            self.export(port.peer_shard, at, key, id);
+        }
+    }
+
+    #[inline(never)]
+    fn export(&mut self, shard: u8, at: Time, key: Key, id: PacketId) {
+        let mail = &mut self.outboxes[usize::from(shard)];
+        mail.arrivals.push((at, key));
+        mail.packets.push(*self.packets.remove(id));
+    }
+}
+
+#[cfg(test)]
+impl Switches {
+    /// A view of the only shard's `router`, whose `ports` ports are congested at random.
+    pub(crate) fn congested_view(&mut self, router: crate::RouterId, ports: u32) -> View<'_> {
+        let super::Router { first_port, random, .. } = &mut self.routers[router.index()];
+        for port in (0..ports).map(|port| first_port.plus(port).index()) {
+            let packets = random.below(2) * random.below(100);
+            self.outputs.ports[port].waiting = packets;
+            if let Some(used) = self.outputs.used.get_mut(port) {
+                *used = 4096 * u64::from(packets);
+            }
+        }
+        View {
+            router,
+            now: Time::ZERO,
+            random,
+            outputs: &self.outputs,
+            queues: &self.queues,
+            first_port: *first_port,
+            bytes: 1,
+            deadline: Some(Time::ZERO),
+        }
+    }
+}

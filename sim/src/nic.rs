@@ -1,0 +1,305 @@
+//! The NICs of one shard: whose packet goes next, and its way onto the link.
+//!
+//! Each node's shared memory is one more, since it takes turns among messages in the same way.
+
+use tracewind_workload::Time;
+
+use crate::events::Key;
+use crate::ids::{Address, NicId, ShardId, TransferId};
+use crate::network::{
+    AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, Packet,
+    PortId, Request, Service,
+};
+use crate::queueing::Lane;
+
+/// A transfer's bid to send its next packet.
+#[derive(Clone, Copy)]
+pub(crate) struct Offer {
+    pub(crate) transfer: TransferId,
+    pub(crate) lane: Lane,
+    pub(crate) bytes: u32,
+    /// The rank's position on its node. Control packets have none, and go first.
+    pub(crate) sender: Option<u16>,
+}
+
+/// Leave to send one packet.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    lane: Lane,
+    counted: bool,
+}
+
+#[repr(align(64))]
+struct Nic {
+    address: Address,
+    key: Key,
+    /// The only offer, which needs no arbiter.
+    sole: Option<Offer>,
+    /// The control packets in the arbiter.
+    urgent: u32,
+    /// The earliest start of the next message, by the message rate.
+    next_message: Time,
+    /// All the time that it has been, or is booked to be, at work.
+    work: Time,
+    /// The overload model's factor.
+    slowdown: f64,
+}
+
+pub(crate) struct Nics<'a> {
+    pub(crate) network: Network<'a>,
+    /// The time that the overload model has added.
+    pub(crate) overloaded: Time,
+    nics: Vec<Nic>,
+    arbiter: Arbiter<TransferId>,
+    first_port: PortId,
+    first_memory: NicId,
+    per_node: u32,
+    /// The arbiter's input for control packets.
+    control: u16,
+    message_cost: Time,
+    /// The least time between the starts of two messages.
+    message_gap: Time,
+}
+
+impl<'a> Nics<'a> {
+    pub(crate) fn new(config: &'a NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
+        let settings = &config.machine.settings;
+        let memories = layout.nics(shard).step_by(settings.nics as usize);
+        let nics = layout.nics(shard).chain(memories).map(|address| Nic {
+            address,
+            key: Network::key(layout, address),
+            sole: None,
+            urgent: 0,
+            next_message: Time::ZERO,
+            work: Time::ZERO,
+            slowdown: 1.0,
+        });
+        Self {
+            network: Network::new(config, layout, shard),
+            overloaded: Time::ZERO,
+            nics: nics.collect(),
+            arbiter: Arbiter::new(settings.node_ranks + 1),
+            first_port: layout.first_nic_port(shard),
+            first_memory: NicId(layout.nics(shard).count() as u32),
+            per_node: settings.nics,
+            control: settings.node_ranks as u16,
+            message_cost: settings.message_cost,
+            message_gap: settings
+                .message_rate
+                .map_or(Time::ZERO, |rate| Time((1e12 / rate).round() as u64)),
+        }
+    }
+
+    /// The NICs and the memories.
+    pub(crate) fn len(&self) -> usize {
+        self.nics.len()
+    }
+
+    /// The shared memory of the node that has this NIC.
+    #[inline]
+    pub(crate) fn memory_beside(&self, nic: NicId) -> NicId {
+        NicId(self.first_memory.0 + nic.0 / self.per_node)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_memory(&self, nic: NicId) -> bool {
+        nic >= self.first_memory
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self, nic: NicId) -> Address {
+        self.nics[nic.index()].address
+    }
+
+    #[inline(always)]
+    fn port(&self, nic: NicId) -> PortId {
+        self.first_port.plus(nic.0)
+    }
+
+    /// Makes something happen at a NIC.
+    #[inline(always)]
+    pub(crate) fn schedule(&mut self, at: Time, nic: NicId, event: NodeEvent) {
+        self.network.schedule(at, self.nics[nic.index()].key, event);
+    }
+
+    pub(crate) fn slow_down(&mut self, nic: NicId, factor: f64) {
+        self.nics[nic.index()].slowdown = factor;
+    }
+
+    /// When the link will fall idle, which may be in the past.
+    #[inline(always)]
+    pub(crate) fn busy_until(&self, nic: NicId) -> Time {
+        self.network.switches.outputs.ports[self.port(nic).index()].busy_until
+    }
+
+    /// The time that a packet takes on the link.
+    #[inline]
+    pub(crate) fn time_for(&self, nic: NicId, bytes: u32) -> Time {
+        self.network.switches.outputs.ports[self.port(nic).index()].pace.time_for(bytes)
+    }
+
+    /// All the time that it has been, or is booked to be, at work.
+    #[inline(always)]
+    pub(crate) fn work(&self, nic: NicId) -> Time {
+        self.nics[nic.index()].work
+    }
+
+    /// The bytes of the packets that are on offer for a lane.
+    #[inline]
+    pub(crate) fn offered(&self, nic: NicId, lane: Lane) -> u64 {
+        let outputs = &self.network.switches.outputs;
+        if outputs.ports[self.port(nic).index()].waiting > 0 {
+            return outputs.queued(&self.arbiter, self.port(nic), lane);
+        }
+        self.nics[nic.index()]
+            .sole
+            .filter(|sole| sole.lane == lane)
+            .map_or(0, |sole| sole.bytes.into())
+    }
+
+    /// Takes the link for a packet, if that can go now and none is on offer.
+    #[inline(always)]
+    pub(crate) fn claim(&mut self, now: Time, nic: NicId, lane: Lane, bytes: u32) -> Option<Slot> {
+        if self.nics[nic.index()].sole.is_some() {
+            return None;
+        }
+        let port = self.port(nic);
+        let reserved =
+            self.network.switches.outputs.claim::<AnyLanes, Credits>(port, lane, bytes, now)?;
+        Some(Slot { lane, counted: reserved.counted })
+    }
+
+    /// Lets a transfer compete for the link.
+    #[inline(always)]
+    pub(crate) fn offer(&mut self, nic: NicId, offer: Offer) {
+        let waiting = self.network.switches.outputs.ports[self.port(nic).index()].waiting;
+        match self.nics[nic.index()].sole.take() {
+            None if waiting == 0 => self.nics[nic.index()].sole = Some(offer),
+            earlier => {
+                earlier.into_iter().chain([offer]).for_each(|offer| self.enqueue(nic, offer))
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn enqueue(&mut self, nic: NicId, Offer { transfer, lane, bytes, sender }: Offer) {
+        let (port, input) = (self.port(nic), sender.unwrap_or(self.control));
+        let request = Request {
+            item: transfer,
+            bytes,
+            priority: sender.is_some().into(),
+            input,
+            passed_over: 0,
+        };
+        let outputs = &mut self.network.switches.outputs;
+        outputs.enqueue::<AnyLanes, _>(&mut self.arbiter, port, lane, request);
+        if sender.is_none() {
+            self.nics[nic.index()].urgent += 1;
+            // A control packet may fit where the data before it does not.
+            outputs.retry::<AnyLanes, _>(&mut self.arbiter, port, lane);
+        }
+    }
+
+    /// The transfer that may send a packet now. If the link is busy, there will be an event when it is not.
+    #[inline(always)]
+    pub(crate) fn grant(&mut self, now: Time, nic: NicId) -> Option<(TransferId, Slot)> {
+        let port = self.port(nic);
+        let (state, own) =
+            (&mut self.network.switches.outputs.ports[port.index()], &mut self.nics[nic.index()]);
+        if state.service == Service::Scheduled || state.waiting == 0 && own.sole.is_none() {
+            return None;
+        }
+        if state.busy_until > now {
+            state.service = Service::Scheduled;
+            let idle = state.busy_until;
+            self.schedule(idle, nic, NodeEvent::Idle(nic));
+            return None;
+        }
+        if let Some(offer) = own.sole.take() {
+            if let Some(slot) = self.claim(now, nic, offer.lane, offer.bytes) {
+                return Some((offer.transfer, slot));
+            }
+            self.enqueue(nic, offer);
+        }
+        self.arbitrate(now, nic)
+    }
+
+    #[inline(never)]
+    fn arbitrate(&mut self, now: Time, nic: NicId) -> Option<(TransferId, Slot)> {
+        let (port, urgent) = (self.port(nic), &mut self.nics[nic.index()].urgent);
+        let grant = self.network.switches.outputs.grant::<AnyLanes, Credits, _>(
+            &mut self.arbiter,
+            port,
+            now,
+            |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, 1, |_| true),
+        )?;
+        *urgent -= u32::from(grant.request.input == self.control);
+        Some((grant.request.item, Slot { lane: grant.lane, counted: grant.reserved.counted }))
+    }
+
+    /// The transfer that will probably be granted next, for fetching its memory.
+    #[inline(always)]
+    pub(crate) fn upcoming(&self, nic: NicId) -> Option<TransferId> {
+        self.network.switches.outputs.upcoming(&self.arbiter, self.port(nic))
+    }
+
+    /// The link has fallen idle.
+    #[inline(always)]
+    pub(crate) fn wake(&mut self, nic: NicId) {
+        let port = self.port(nic);
+        self.network.switches.outputs.ports[port.index()].service = Service::OnDemand;
+    }
+
+    /// Takes in a credit, and tells whose it is.
+    #[inline]
+    pub(crate) fn take_credit(&mut self, credit: CreditId) -> NicId {
+        NicId(
+            self.network.switches.take_nic_credit(credit, &mut self.arbiter).0 - self.first_port.0,
+        )
+    }
+
+    /// Puts a packet on the link. Returns when its last byte leaves, and its time at the link's rate.
+    #[inline(always)]
+    pub(crate) fn transmit(
+        &mut self,
+        now: Time,
+        nic: NicId,
+        slot: Slot,
+        mut packet: Packet,
+        starts_message: bool,
+    ) -> (Time, Time) {
+        let (port, own) = (self.port(nic), &mut self.nics[nic.index()]);
+        let mut start = now;
+        if starts_message && self.message_cost.0 | self.message_gap.0 > 0 {
+            start = start.max(own.next_message);
+            own.next_message = start + self.message_gap.scaled(own.slowdown);
+            start += self.message_cost.scaled(own.slowdown);
+            self.overloaded += self.message_cost.scaled(own.slowdown - 1.0);
+        }
+        let outputs = &mut self.network.switches.outputs;
+        let (_, length) = outputs.transmit(port, start, packet.bytes);
+        let end = &mut outputs.ports[port.index()].busy_until;
+        if own.slowdown > 1.0 {
+            let extra = length.scaled(own.slowdown - 1.0);
+            *end += extra;
+            self.overloaded += extra;
+        }
+        let end = *end;
+        own.work.0 += end.0 - now.0;
+        packet.tail = end;
+        packet.slowest = length.0 as u32;
+        packet.lane = slot.lane;
+        packet.counted = slot.counted;
+        self.network.inject(now, start, own.key, packet);
+        (end, length)
+    }
+
+    /// Copies bytes through shared memory. Returns the same as [`transmit`](Self::transmit).
+    #[inline]
+    pub(crate) fn copy(&mut self, now: Time, memory: NicId, bytes: u32) -> (Time, Time) {
+        let (port, length) = (self.port(memory), self.time_for(memory, bytes));
+        self.network.switches.outputs.ports[port.index()].busy_until = now + length;
+        self.nics[memory.index()].work += length;
+        (now + length, length)
+    }
+}

@@ -1,0 +1,362 @@
+//! What operations mean on a machine: eager and rendezvous sends, one-sided operations, collectives as
+//! messages, and admission control. It knows MPI and PGAS, and no topology.
+
+mod admission;
+mod chain;
+mod collective;
+mod deliver;
+mod early;
+mod issue;
+mod ledger;
+mod message;
+mod ordering;
+mod overload;
+mod runtime;
+mod stripes;
+
+use std::collections::VecDeque;
+
+use ahash::AHashMap;
+use tracewind_workload::{Awaited, CollectiveId, OpId, Rank, Schedules, Time, Workload, id};
+
+use admission::Admission;
+pub(crate) use chain::Chain;
+use collective::Collectives;
+use ledger::Ledger;
+pub(crate) use ledger::{End, Log};
+pub(crate) use message::Message;
+use ordering::WriteOrder;
+use overload::Overload;
+pub(crate) use runtime::RankRuntime;
+use stripes::Stripes;
+
+use crate::engine::Activity;
+use crate::events::WindowId;
+use crate::fabric::{Fabric, Notice};
+use crate::ids::{Address, ShardId, TimerId};
+use crate::slab::Slab;
+use crate::{JobId, NodeId, RankRecord, Settings};
+
+/// The messages that a rank may date ahead in one go. Then it lets the simulation catch up, which bounds the memory.
+const MOST_AHEAD: u32 = 32;
+
+id! {
+    /// A rank's position among those of all jobs.
+    pub(crate) GlobalRank
+}
+
+id! {
+    /// A rank's position among those of its shard.
+    pub(crate) LocalRank
+}
+
+id! {
+    /// A message that the protocol keeps until something else has happened.
+    pub(crate) ParkedId
+}
+
+id! {
+    /// A rank's part in a collective that is under way.
+    pub(crate) MemberId
+}
+
+/// Where a rank runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub(crate) node: NodeId,
+    /// Its first NIC.
+    pub(crate) nic: Address,
+    /// Its position among the ranks of its node.
+    pub(crate) slot: u16,
+    /// The NICs over which it spreads long messages, and the ports from each to the next.
+    pub(crate) nics: u8,
+    pub(crate) nic_stride: u8,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Location {
+    pub(crate) site: Site,
+    pub(crate) local: LocalRank,
+}
+
+/// A job as every shard knows it.
+#[derive(Clone, Copy)]
+pub(crate) struct JobPlan<'a> {
+    pub(crate) workload: &'a Workload,
+    pub(crate) schedules: &'a Schedules<'a>,
+    pub(crate) first_rank: GlobalRank,
+}
+
+/// What all shards know of a run.
+pub(crate) struct Directory<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) jobs: Vec<JobPlan<'a>>,
+    /// By global rank.
+    pub(crate) locations: Vec<Location>,
+    pub(crate) shards: Vec<ShardId>,
+    /// Whether the engine has to know at once when a job ends. Ranks then do not run ahead.
+    pub(crate) watched: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Timer {
+    /// The rank's job starts.
+    Start,
+    /// The simulation has caught up with the rank's clock.
+    Resume,
+    /// Likewise with that of its part in a collective.
+    Post(MemberId),
+    /// The message's time of issue has come, or the proxy has it.
+    Issue(ParkedId),
+    /// A request to send has met its receive.
+    Match(ParkedId),
+    /// One of the rank's messages has completed at its far end.
+    Release,
+    /// A message has arrived, which a watched job has to last for.
+    Linger,
+}
+
+/// What a rank's program has to learn.
+#[derive(Clone, Copy)]
+pub(crate) enum Wakeup {
+    Resume,
+    Complete {
+        op: OpId,
+        awaited: Awaited,
+        end: Chain,
+    },
+    Admit {
+        op: OpId,
+        ended: bool,
+        at: Chain,
+    },
+    /// A request to send has come for this receive. It is for [`Protocol::answer`].
+    Offer {
+        op: OpId,
+        request: ParkedId,
+    },
+}
+
+#[repr(align(64))]
+struct RankState {
+    site: Site,
+    id: GlobalRank,
+    /// That of its job's rank 0.
+    first_rank: GlobalRank,
+    job: JobId,
+    /// The messages that it has made.
+    serial: u32,
+    /// The requests to send that wait for it to post their receives.
+    early_requests: u32,
+    /// The time up to which `activities` account for it.
+    accounted: Time,
+    /// When it can take in a message after its last eager send within the node.
+    turning_until: Time,
+    /// The collective that it entered while it was in no other.
+    collective: Option<(CollectiveId, MemberId)>,
+    /// The messages that have come for rounds of collectives ahead of it.
+    early_messages: u32,
+    activities: [Time; crate::Activity::ALL.len()],
+    /// When it will have answered its handshakes, and copied its messages within the node.
+    copying_until: Time,
+    /// When its job's present pass began.
+    origin: Time,
+    /// Whether others watch for any of its writes, once that has been looked up.
+    is_watched: Option<bool>,
+    finished: bool,
+}
+
+pub(crate) struct Protocol<'a, F> {
+    pub(crate) fabric: F,
+    pub(crate) ledger: Ledger,
+    settings: &'a Settings,
+    jobs: &'a [JobPlan<'a>],
+    locations: &'a [Location],
+    ranks: Vec<RankState>,
+    wakeups: VecDeque<(LocalRank, Wakeup)>,
+    timers: Slab<TimerId, (LocalRank, Timer)>,
+    parked: Slab<ParkedId, Message>,
+    /// Requests to send, by the receive that they wait for.
+    requests: AHashMap<(LocalRank, OpId), ParkedId>,
+    collectives: Collectives<'a>,
+    admission: Option<Admission>,
+    overload: Option<Overload>,
+    write_order: WriteOrder,
+    stripes: Stripes,
+    /// How many more messages may be dated ahead.
+    budget: u32,
+    /// If jobs are watched, the changes in their timers and messages.
+    activity: Option<Vec<Activity>>,
+    /// The factor on computation that is counted in flops.
+    flops_scale: f64,
+}
+
+impl<'a, F: Fabric<Message>> Protocol<'a, F> {
+    pub(crate) fn new(directory: &'a Directory<'a>, shard: ShardId, fabric: F, log: Log) -> Self {
+        let Directory { settings, jobs, locations, shards, watched } = directory;
+        let mut ranks = Vec::new();
+        for (job, plan) in (0..).map(JobId).zip(jobs) {
+            let ids = (plan.first_rank.0..).map(GlobalRank).take(plan.workload.ranks() as usize);
+            ranks.extend(ids.filter(|id| shards[id.index()] == shard).map(|id| RankState {
+                site: locations[id.index()].site,
+                id,
+                first_rank: plan.first_rank,
+                job,
+                serial: 0,
+                early_requests: 0,
+                accounted: Time::ZERO,
+                turning_until: Time::ZERO,
+                collective: None,
+                early_messages: 0,
+                activities: Default::default(),
+                copying_until: Time::ZERO,
+                origin: Time::ZERO,
+                is_watched: None,
+                finished: false,
+            }));
+        }
+        Self {
+            fabric,
+            ledger: Ledger::new(jobs.len(), log),
+            settings,
+            jobs,
+            locations,
+            wakeups: VecDeque::new(),
+            timers: Slab::default(),
+            parked: Slab::default(),
+            requests: AHashMap::new(),
+            collectives: Collectives::default(),
+            admission: Admission::new(settings, ranks.len()),
+            overload: Overload::new(settings, ranks.len()),
+            write_order: WriteOrder::default(),
+            stripes: Stripes::default(),
+            budget: 0,
+            activity: watched.then(Vec::new),
+            flops_scale: settings.compute_scale / settings.speed.0,
+            ranks,
+        }
+    }
+
+    /// Every rank of this shard, with its job and its number there.
+    pub(crate) fn ranks(&self) -> impl Iterator<Item = (JobId, Rank)> {
+        self.ranks.iter().map(|state| (state.job, state.rank()))
+    }
+
+    pub(crate) fn ranks_of(&self, job: JobId) -> impl Iterator<Item = LocalRank> + use<F> {
+        let before = |job: u32| self.ranks.partition_point(|rank| rank.job.0 < job) as u32;
+        (before(job.0)..before(job.0 + 1)).map(LocalRank)
+    }
+
+    /// Readies a rank for a pass of its job, and has it resumed at the start.
+    pub(crate) fn start(&mut self, rank: LocalRank, at: Time) {
+        let state = &mut self.ranks[rank.index()];
+        state.origin = at;
+        state.finished = false;
+        self.set_timer(rank, at, Timer::Start);
+    }
+
+    /// The rank's number in its job, if it has not finished.
+    pub(crate) fn unfinished(&self, rank: LocalRank) -> Option<Rank> {
+        let state = &self.ranks[rank.index()];
+        (!state.finished).then(|| state.rank())
+    }
+
+    pub(crate) fn record(&self, rank: LocalRank) -> RankRecord {
+        let state = &self.ranks[rank.index()];
+        RankRecord {
+            job: state.job,
+            rank: state.rank(),
+            node: state.site.node,
+            finish: state.accounted,
+            activities: state.activities,
+        }
+    }
+
+    pub(crate) fn take_activity(&mut self, changes: &mut Vec<Activity>) {
+        self.activity.iter_mut().for_each(|own| changes.append(own));
+    }
+
+    #[inline(always)]
+    pub(crate) fn open(&mut self, window: WindowId) {
+        self.ledger.window = window;
+        self.fabric.open(window);
+    }
+
+    /// Simulates the open window until a rank's program has something to learn.
+    #[inline(always)]
+    pub(crate) fn next(&mut self) -> Option<(LocalRank, Wakeup)> {
+        loop {
+            if let Some(wakeup) = self.wakeups.pop_front() {
+                return Some(wakeup);
+            }
+            let notice = self.fabric.next()?;
+            self.budget = if self.activity.is_some() { 0 } else { MOST_AHEAD };
+            let wakeup = match notice {
+                Notice::Timer(timer) => self.ring(timer),
+                Notice::Left(label, left) => self.left(label, left),
+                Notice::Arrived(label, arrival) => self.arrived(label, arrival),
+            };
+            if wakeup.is_some() {
+                return wakeup;
+            }
+        }
+    }
+
+    /// The rank that a message will reach soon, for fetching its memory.
+    #[inline(always)]
+    pub(crate) fn upcoming(&self) -> Option<LocalRank> {
+        let rank = self.local(self.fabric.upcoming()?.to);
+        crate::slab::prefetch(&self.ranks, rank.index());
+        Some(rank)
+    }
+
+    #[inline(always)]
+    fn local(&self, rank: GlobalRank) -> LocalRank {
+        self.locations[rank.index()].local
+    }
+
+    /// Counts a timer or a message of the rank's job as begun, or as ended.
+    #[inline(always)]
+    fn count_activity(&mut self, rank: LocalRank, change: i64) {
+        if let Some(activity) = &mut self.activity {
+            let job = self.ranks[rank.index()].job;
+            match activity.last_mut() {
+                Some(latest) if latest.0 == job => latest.1 += change,
+                _ => activity.push((job, change)),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn set_timer(&mut self, rank: LocalRank, at: Time, timer: Timer) {
+        self.count_activity(rank, 1);
+        let id = self.timers.insert((rank, timer));
+        self.fabric.set_timer(at, self.ranks[rank.index()].site.nic, id);
+    }
+
+    #[inline(never)]
+    fn ring(&mut self, id: TimerId) -> Option<(LocalRank, Wakeup)> {
+        let (rank, timer) = *self.timers.remove(id);
+        self.count_activity(rank, -1);
+        match timer {
+            Timer::Start => {
+                self.spend_until(rank, self.ranks[rank.index()].origin, crate::Activity::Idle);
+                return Some((rank, Wakeup::Resume));
+            }
+            Timer::Resume => return Some((rank, Wakeup::Resume)),
+            Timer::Post(member) => self.advance_collective(member),
+            Timer::Issue(message) => self.issue_parked(rank, message),
+            Timer::Match(request) => self.pin_and_clear(rank, request),
+            Timer::Release => self.release(rank),
+            Timer::Linger => {}
+        }
+        None
+    }
+}
+
+impl RankState {
+    #[inline]
+    fn rank(&self) -> Rank {
+        Rank(self.id.0 - self.first_rank.0)
+    }
+}

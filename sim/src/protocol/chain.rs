@@ -1,0 +1,103 @@
+//! A point in time, with the totals of the chain of computation and messages that leads to it.
+//!
+//! Every rank and message carries one, and whoever is woken takes over that of what woke it. So the critical
+//! path needs no history, however long the run.
+
+use tracewind_workload::{Instant, Time};
+
+use crate::{CriticalPath, MessageId};
+
+/// Its time is its job's start plus all its parts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Chain {
+    pub(super) time: Time,
+    compute: Time,
+    overhead: Time,
+    nic_wait: Time,
+    wire: Time,
+    queueing: Time,
+    memory: Time,
+    /// The number of its last message. They count from 1.
+    last_message: u64,
+}
+
+impl Instant for Chain {
+    #[inline(always)]
+    fn time(&self) -> Time {
+        self.time
+    }
+}
+
+/// A part never exceeds the time, which saturates.
+#[inline(always)]
+fn add(part: &mut Time, time: Time) {
+    part.0 = part.0.wrapping_add(time.0);
+}
+
+impl Chain {
+    pub(crate) fn starting_at(time: Time) -> Self {
+        Self { time, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn compute(&mut self, time: Time) {
+        self.time += time;
+        add(&mut self.compute, time);
+    }
+
+    #[inline(always)]
+    pub(super) fn pay(&mut self, overhead: Time) {
+        self.time += overhead;
+        add(&mut self.overhead, overhead);
+    }
+
+    /// Goes on to `until` with a message within a node.
+    #[inline(always)]
+    pub(super) fn copy(&mut self, until: Time) {
+        add(&mut self.memory, until - self.time);
+        self.time = until;
+    }
+
+    /// Goes on to `until` with a message between nodes. Its time on the wire may have overlapped its wait
+    /// for the NIC, and comes first. Whatever else held it up was a queue, or the credits of one.
+    #[inline(always)]
+    pub(super) fn travel(&mut self, until: Time, wire: Time, nic_wait: Time) {
+        let taken = until - self.time;
+        let wire = wire.min(taken);
+        let nic_wait = nic_wait.min(Time(taken.0 - wire.0));
+        add(&mut self.wire, wire);
+        add(&mut self.nic_wait, nic_wait);
+        add(&mut self.queueing, Time(taken.0 - wire.0 - nic_wait.0));
+        self.time = until;
+    }
+
+    #[inline(always)]
+    pub(super) fn end_with(&mut self, message: MessageId) {
+        self.last_message = message.0;
+    }
+
+    pub(super) fn last_message(&self) -> Option<MessageId> {
+        (self.last_message != 0).then_some(MessageId(self.last_message))
+    }
+
+    /// The first wins a tie.
+    #[inline(always)]
+    pub(super) fn later<'a>(&'a self, other: &'a Self) -> &'a Self {
+        if other.time > self.time { other } else { self }
+    }
+
+    /// The parts, for a job that began at `start`.
+    pub(crate) fn critical_path(&self, start: Time) -> CriticalPath {
+        let Self { compute, overhead, nic_wait, wire, queueing, memory, .. } = *self;
+        CriticalPath {
+            compute,
+            overhead,
+            nic_wait,
+            wire,
+            queueing,
+            memory,
+            start,
+            last_message: self.last_message(),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Runs a rank's part in a collective, round by round.
+//!
+//! Each part has its own clock, so that a non-blocking collective goes on while its rank computes.
+
+use ahash::AHashMap;
+use tracewind_workload::{Awaited, CollectiveId, OpId, Rounds, SendMode, Sends, Time, WaitAll};
+
+use super::early::{Early, RoundOf};
+use super::message::{Message, Purpose};
+use super::{Chain, LocalRank, MemberId, ParkedId, Protocol, Timer, Wakeup};
+use crate::fabric::Fabric;
+use crate::slab::Slab;
+
+struct Member<'a> {
+    at: RoundOf,
+    op: OpId,
+    clock: Chain,
+    /// The round's sends and receives, and while there are `sends` one more thing.
+    wait: WaitAll<Chain>,
+    /// The round's sends that have yet to be posted. No message is taken in until they are.
+    sends: Option<Sends<'a>>,
+    /// When the round's receives were posted.
+    entered: Chain,
+    rounds: Rounds<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct Collectives<'a> {
+    members: Slab<MemberId, Member<'a>>,
+    /// Those of ranks that were in another collective when they entered.
+    overlapping: AHashMap<(LocalRank, CollectiveId), MemberId>,
+    early_messages: Early<Chain>,
+    early_requests: Early<ParkedId>,
+}
+
+/// Moves a member's clock on to an end, and lets it take in a message.
+#[inline(always)]
+fn taker(overhead: Time, turning_until: Time) -> impl Fn(Awaited, &Chain, &mut Chain) + Copy {
+    move |awaited, end, clock| {
+        if end.time > clock.time {
+            *clock = *end;
+        }
+        if awaited == Awaited::Receive {
+            clock.pay(overhead + (turning_until - clock.time));
+        }
+    }
+}
+
+impl<F: Fabric<Message>> Protocol<'_, F> {
+    #[inline(never)]
+    pub(super) fn enter(
+        &mut self,
+        rank: LocalRank,
+        op: OpId,
+        collective: CollectiveId,
+        number: u32,
+        clock: &Chain,
+    ) {
+        let state = &mut self.ranks[rank.index()];
+        let rounds = self.jobs[state.job.index()].schedules.rounds(collective, number);
+        let at = RoundOf { rank, collective, round: 0 };
+        let id = self.collectives.members.reuse(|| Member {
+            at,
+            op,
+            clock: *clock,
+            wait: WaitAll::default(),
+            sends: None,
+            entered: *clock,
+            rounds: rounds.clone(),
+        });
+        let member = &mut self.collectives.members[id];
+        member.at = at;
+        member.op = op;
+        member.clock = *clock;
+        member.rounds = rounds;
+        match state.collective {
+            None => state.collective = Some((collective, id)),
+            Some(_) => _ = self.collectives.overlapping.insert((rank, collective), id),
+        }
+        self.advance_collective(id);
+    }
+
+    /// Takes a collective as far as it can go: on with its round's sends, or else to its next round.
+    pub(super) fn advance_collective(&mut self, id: MemberId) {
+        loop {
+            if self.collectives.members[id].sends.is_none() && !self.begin_round(id) {
+                return self.leave(id);
+            }
+            if !self.post_sends(id) || !self.take_in_early_messages(id) {
+                return;
+            }
+        }
+    }
+
+    /// Posts the receives of the next round, if there is one.
+    #[inline(always)]
+    fn begin_round(&mut self, id: MemberId) -> bool {
+        let member = &mut self.collectives.members[id];
+        let Some(round) = member.rounds.next() else { return false };
+        member.at.round = round.number;
+        member.sends = Some(round.sends);
+        member.entered = member.clock;
+        member.wait.expect(round.receives + 1);
+        let (at, entered) = (member.at, member.entered);
+        let mut requests = self.collectives.early_requests.take(at);
+        while let Some(request) = self.collectives.early_requests.read(&mut requests) {
+            self.clear(at.rank, request, &entered);
+        }
+        true
+    }
+
+    /// Returns whether all are posted. If not, the member will be resumed.
+    #[inline(always)]
+    fn post_sends(&mut self, id: MemberId) -> bool {
+        loop {
+            let member = &mut self.collectives.members[id];
+            let RoundOf { rank, collective, .. } = member.at;
+            if self.budget == 0 && member.clock.time > self.fabric.now() {
+                let at = member.clock.time;
+                self.set_timer(rank, at, Timer::Post(id));
+                return false;
+            }
+            let Some(transfer) = member.sends.as_mut().and_then(Sends::next) else {
+                member.sends = None;
+                return true;
+            };
+            let cost = self.send_cost(transfer.bytes, SendMode::Standard);
+            let member = &mut self.collectives.members[id];
+            member.clock.pay(cost);
+            let (clock, purpose) =
+                (member.clock, Purpose::Round { origin: id, collective, round: transfer.round });
+            let started =
+                self.send(rank, transfer.to, transfer.bytes, SendMode::Standard, purpose, &clock);
+            self.collectives.members[id].wait.expect((!started.ended).into());
+            if started.held {
+                return false;
+            }
+        }
+    }
+
+    /// Returns whether the round has ended.
+    #[inline(always)]
+    fn take_in_early_messages(&mut self, id: MemberId) -> bool {
+        let Collectives { members, early_messages, .. } = &mut self.collectives;
+        let member = &mut members[id];
+        let state = &mut self.ranks[member.at.rank.index()];
+        let take = taker(self.settings.overhead, state.turning_until);
+        if state.early_messages > 0 {
+            let mut list = early_messages.take(member.at);
+            while let Some(end) = early_messages.read(&mut list) {
+                state.early_messages -= 1;
+                member.wait.end(Awaited::Receive, &end, &mut member.clock, take);
+            }
+        }
+        member.wait.end(Awaited::Send, &member.entered, &mut member.clock, take)
+    }
+
+    fn leave(&mut self, id: MemberId) {
+        let &Member { at: RoundOf { rank, collective, .. }, op, clock: end, .. } =
+            self.collectives.members.remove(id);
+        let state = &mut self.ranks[rank.index()];
+        if state.collective == Some((collective, id)) {
+            state.collective = None;
+        } else {
+            self.collectives.overlapping.remove(&(rank, collective));
+        }
+        self.wakeups.push_back((rank, Wakeup::Complete { op, awaited: Awaited::Collective, end }));
+    }
+
+    /// The rank's part in a collective, if it is in this round.
+    #[inline(always)]
+    fn member_in(&self, at: RoundOf) -> Option<MemberId> {
+        let id = match self.ranks[at.rank.index()].collective {
+            Some((collective, id)) if collective == at.collective => id,
+            _ if self.collectives.overlapping.is_empty() => return None,
+            _ => *self.collectives.overlapping.get(&(at.rank, at.collective))?,
+        };
+        (self.collectives.members[id].at.round == at.round).then_some(id)
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_in_round(
+        &mut self,
+        rank: LocalRank,
+        collective: CollectiveId,
+        round: u32,
+        end: &Chain,
+    ) {
+        let at = RoundOf { rank, collective, round };
+        match self.member_in(at).filter(|&id| self.collectives.members[id].sends.is_none()) {
+            Some(id) => self.end_in_round(id, Awaited::Receive, end),
+            None => {
+                self.ranks[rank.index()].early_messages += 1;
+                self.collectives.early_messages.push(at, *end);
+            }
+        }
+    }
+
+    pub(super) fn request_in_round(
+        &mut self,
+        rank: LocalRank,
+        collective: CollectiveId,
+        round: u32,
+        request: ParkedId,
+    ) {
+        let at = RoundOf { rank, collective, round };
+        match self.member_in(at).map(|id| self.collectives.members[id].entered) {
+            Some(entered) => self.clear(rank, request, &entered),
+            None => self.collectives.early_requests.push(at, request),
+        }
+    }
+
+    /// One of the round's sends or receives has ended.
+    #[inline]
+    pub(super) fn end_in_round(&mut self, id: MemberId, awaited: Awaited, end: &Chain) {
+        let member = &mut self.collectives.members[id];
+        let take = taker(self.settings.overhead, self.ranks[member.at.rank.index()].turning_until);
+        if member.wait.end(awaited, end, &mut member.clock, take) {
+            self.advance_collective(id);
+        }
+    }
+
+    /// The throttle has let one of the round's sends go.
+    pub(super) fn resume_collective(&mut self, id: MemberId, at: &Chain) {
+        self.collectives.members[id].clock = *at;
+        self.advance_collective(id);
+    }
+}

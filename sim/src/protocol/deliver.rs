@@ -1,0 +1,181 @@
+//! What follows when a message has left, or has arrived.
+
+use tracewind_workload::{Awaited, Bytes, OpId, Time};
+
+use super::message::{Flags, Message, Purpose};
+use super::{Chain, LocalRank, ParkedId, Protocol, Timer, Wakeup};
+use crate::MessageKind;
+use crate::fabric::{Arrival, Fabric, Leaving};
+use crate::ids::Label;
+
+impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// Ends the send of a message that has left.
+    #[inline(never)]
+    pub(super) fn left(&mut self, label: Label, left: Leaving) -> Option<(LocalRank, Wakeup)> {
+        let message = *self.fabric.message(label);
+        let left = if message.stripes > 1 { self.stripes.leave(&message, left)? } else { left };
+        let (rank, mut end) = (self.local(message.from), message.issued);
+        if message.flags.has(Flags::WITHIN_NODE) {
+            end.copy(left.at);
+        } else {
+            let [from, to] =
+                [message.from, message.to].map(|rank| self.locations[rank.index()].site.nic);
+            let stripe = Bytes(message.bytes.0.div_ceil(message.stripes.into()));
+            end.travel(left.at, self.fabric.time_to_leave(from, to, stripe), left.nic_wait);
+        }
+        match message.purpose {
+            Purpose::Operation { origin: op, .. } => {
+                Some((rank, Wakeup::Complete { op, awaited: Awaited::Send, end }))
+            }
+            Purpose::Round { origin, .. } => {
+                self.end_in_round(origin, Awaited::Send, &end);
+                None
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn arrived(
+        &mut self,
+        label: Label,
+        mut arrival: Arrival,
+    ) -> Option<(LocalRank, Wakeup)> {
+        let message = *self.fabric.message(label);
+        if message.stripes > 1 {
+            arrival = self.stripes.arrive(&message, arrival)?;
+        }
+        let (rank, mut end) = (self.local(message.to), message.issued);
+        if message.flags.has(Flags::WITHIN_NODE) {
+            end.copy(arrival.at);
+        } else {
+            end.travel(arrival.at, arrival.wire, arrival.left.nic_wait);
+        }
+        end.end_with(message.id());
+        if self.activity.is_some() {
+            self.count_activity(rank, -1);
+            self.set_timer(rank, arrival.at, Timer::Linger);
+        }
+
+        match (message.kind, message.purpose) {
+            (MessageKind::Send, Purpose::Operation { target, .. })
+                if !message.flags.has(Flags::COUNTED) =>
+            {
+                self.note_delivery(rank, &message, arrival.left.at, &end);
+                Some((rank, Wakeup::Complete { op: target.get()?, awaited: Awaited::Receive, end }))
+            }
+            (
+                MessageKind::Put | MessageKind::Atomic | MessageKind::ActiveMessage,
+                Purpose::Operation { position: 1.., .. },
+            ) => {
+                self.deliver_in_order(rank, &message, arrival.left.at, &end);
+                None
+            }
+            _ => {
+                self.deliver(rank, &message, arrival.left.at, &end);
+                None
+            }
+        }
+    }
+
+    /// Acts on a message that left at `sent`, and has reached `rank` by the end of a chain.
+    #[inline(never)]
+    pub(super) fn deliver(&mut self, rank: LocalRank, message: &Message, sent: Time, end: &Chain) {
+        use MessageKind::*;
+        let counted = message.flags.has(Flags::COUNTED);
+        if !message.flags.has(Flags::SILENT) {
+            self.note_delivery(rank, message, sent, end);
+        }
+        match message.kind {
+            Request => return self.request_arrived(rank, message, end),
+            Clear => {
+                let mut data = message.answer(message.purpose.data_kind(), end);
+                data.flags.set(Flags::ENDS_ON_LEAVING, true);
+                return self.reply(rank, data);
+            }
+            Put => self.reply(rank, message.answer(Ack, end)),
+            Get | Atomic => self.reply(rank, message.answer(Reply, end)),
+            Ack | Reply if counted => self.set_timer(rank, end.time, Timer::Release),
+            Send | Collective | ActiveMessage if counted => {
+                let mut ack = message.answer(Ack, end);
+                ack.flags.set(Flags::SILENT, true);
+                self.reply(rank, ack);
+            }
+            Ack | Reply | Send | Collective | ActiveMessage => {}
+        }
+        let (op, awaited) = match (message.kind, message.purpose) {
+            _ if message.flags.has(Flags::SILENT) => return,
+            (_, Purpose::Round { collective, round, .. }) => {
+                return self.receive_in_round(rank, collective, round, end);
+            }
+            (Ack | Reply, Purpose::Operation { origin, .. }) => (Some(origin), Awaited::OneSided),
+            (Send, Purpose::Operation { target, .. }) => (target.get(), Awaited::Receive),
+            (_, Purpose::Operation { target, .. }) => (target.get(), Awaited::OneSided),
+        };
+        self.wakeups.extend(op.map(|op| (rank, Wakeup::Complete { op, awaited, end: *end })));
+    }
+
+    /// A request is kept with its arrival in the place of its issue, from which its answer follows.
+    fn request_arrived(&mut self, rank: LocalRank, message: &Message, end: &Chain) {
+        let request = Message { issued: *end, ..*message };
+        match message.purpose {
+            // If nobody will ever receive it, its sender is stuck.
+            Purpose::Operation { target, .. } => {
+                if let Some(op) = target.get() {
+                    let request = self.parked.insert(request);
+                    self.wakeups.push_back((rank, Wakeup::Offer { op, request }));
+                }
+            }
+            Purpose::Round { collective, round, .. } => {
+                let request = self.parked.insert(request);
+                self.request_in_round(rank, collective, round, request);
+            }
+        }
+    }
+
+    /// Answers a request to send if its receive has been `posted`, and keeps it until then if not.
+    pub(crate) fn answer(
+        &mut self,
+        rank: LocalRank,
+        op: OpId,
+        request: ParkedId,
+        posted: Option<&Chain>,
+    ) {
+        match posted {
+            Some(posted) => self.clear(rank, request, posted),
+            None => {
+                self.ranks[rank.index()].early_requests += 1;
+                self.requests.insert((rank, op), request);
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn post_receive(&mut self, rank: LocalRank, op: OpId, posted: &Chain) {
+        if let Some(request) = self.requests.remove(&(rank, op)) {
+            self.ranks[rank.index()].early_requests -= 1;
+            self.clear(rank, request, posted);
+        }
+    }
+
+    /// Sends the clear-to-send for a request whose receive has been posted.
+    pub(super) fn clear(&mut self, rank: LocalRank, id: ParkedId, posted: &Chain) {
+        let request = &mut self.parked[id];
+        request.issued = *request.issued.later(posted);
+        if self.settings.rendezvous_cost > Time::ZERO {
+            // A rank answers one request at a time, in the order of time.
+            let matched = request.issued.time;
+            return self.set_timer(rank, matched, Timer::Match(id));
+        }
+        let request = *self.parked.remove(id);
+        self.reply(rank, request.answer(MessageKind::Clear, &request.issued));
+    }
+
+    /// The same where that costs time.
+    pub(super) fn pin_and_clear(&mut self, rank: LocalRank, id: ParkedId) {
+        let mut request = *self.parked.remove(id);
+        let busy = &mut self.ranks[rank.index()].copying_until;
+        request.issued.pay(*busy - request.issued.time + self.settings.rendezvous_cost);
+        *busy = request.issued.time;
+        self.reply(rank, request.answer(MessageKind::Clear, &request.issued));
+    }
+}

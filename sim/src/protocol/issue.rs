@@ -1,0 +1,173 @@
+//! A message's way from its issue to the fabric: through admission control, or its sender's copying.
+
+use tracewind_workload::Time;
+
+use super::message::{Flags, Message, Purpose};
+use super::{LocalRank, ParkedId, Protocol, Timer, Wakeup};
+use crate::fabric::{Envelope, Fabric};
+use crate::{Congestion, MessageKind};
+
+impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// Sends a message at its time of issue. Returns whether its sender, if it `may_wait`, has to.
+    #[inline(always)]
+    pub(super) fn issue(&mut self, rank: LocalRank, message: &mut Message, may_wait: bool) -> bool {
+        self.budget = self.budget.saturating_sub(1);
+        self.count_activity(rank, 1);
+        let state = &mut self.ranks[rank.index()];
+        state.serial = state.serial.wrapping_add(1).max(1);
+        message.serial = state.serial;
+        if state.site.node == self.locations[message.to.index()].site.node {
+            self.issue_within_node(rank, message);
+            return false;
+        }
+        // Answers and handshakes are never held back, or a throttle could deadlock the replay.
+        if (self.admission.is_some() || self.overload.is_some())
+            && !message.is_control()
+            && message.kind != MessageKind::Reply
+        {
+            return self.issue_counted(rank, message, may_wait);
+        }
+        self.launch(rank, message, message.issued.time, Time::ZERO);
+        false
+    }
+
+    /// The same for a handshake or an answer.
+    #[inline(never)]
+    pub(super) fn reply(&mut self, rank: LocalRank, mut message: Message) {
+        self.issue(rank, &mut message, false);
+    }
+
+    #[inline(never)]
+    fn issue_within_node(&mut self, rank: LocalRank, message: &mut Message) {
+        message.flags.set(Flags::WITHIN_NODE, true);
+        let issued = message.issued.time;
+        if F::SHARES && message.flags.has(Flags::EAGER) {
+            self.ranks[rank.index()].turning_until =
+                issued + self.settings.turnaround.of(message.bytes);
+        }
+        let copy = self.copy_time(message);
+        if F::SHARES && copy > Time::ZERO {
+            // A rank's copies take turns in the order of time, and it may have run ahead of some.
+            let parked = self.parked.insert(*message);
+            self.set_timer(rank, issued, Timer::Issue(parked));
+        } else {
+            self.launch(rank, message, issued, issued + copy);
+        }
+    }
+
+    /// What a rank's own copying takes. An eager send has paid for some of it, or all.
+    fn copy_time(&self, message: &Message) -> Time {
+        let paid = if message.flags.has(Flags::EAGER) {
+            self.settings.eager_cost.of(message.bytes)
+        } else {
+            Time::ZERO
+        };
+        self.settings.rank_bandwidth.time_for(message.payload()) - paid
+    }
+
+    #[inline(never)]
+    fn issue_counted(&mut self, rank: LocalRank, message: &mut Message, may_wait: bool) -> bool {
+        let holds_sender = may_wait && self.settings.congestion == Congestion::Throttle;
+        message.flags.set(Flags::COUNTED, true);
+        message.flags.set(Flags::HOLDS_SENDER, holds_sender);
+        let parked = self.parked.insert(*message);
+        self.set_timer(rank, message.issued.time + self.handoff(), Timer::Issue(parked));
+        holds_sender
+    }
+
+    fn handoff(&self) -> Time {
+        if self.settings.congestion == Congestion::Proxy {
+            self.settings.proxy_handoff
+        } else {
+            Time::ZERO
+        }
+    }
+
+    /// The time has come for a message that has to take its turn.
+    pub(super) fn issue_parked(&mut self, rank: LocalRank, id: ParkedId) {
+        if self.parked[id].flags.has(Flags::WITHIN_NODE) {
+            let mut message = *self.parked.remove(id);
+            let (now, copy) = (message.issued.time, self.copy_time(&message));
+            let copied = &mut self.ranks[rank.index()].copying_until;
+            *copied = now.max(*copied) + copy;
+            let copied = *copied;
+            self.launch(rank, &mut message, now, copied);
+        } else if let Some(admission) = &mut self.admission {
+            let node = self.ranks[rank.index()].site.node;
+            admission.request(node, rank, id);
+            self.admit_waiting(rank);
+        } else {
+            self.admit(id);
+        }
+    }
+
+    /// One of a rank's messages has completed at its far end.
+    pub(super) fn release(&mut self, rank: LocalRank) {
+        self.count_in_flight(rank, -1);
+        let node = self.ranks[rank.index()].site.node;
+        self.admission.iter_mut().for_each(|admission| admission.release(node, rank));
+        self.admit_waiting(rank);
+    }
+
+    /// Admits what can go from the rank's node.
+    fn admit_waiting(&mut self, rank: LocalRank) {
+        let node = self.ranks[rank.index()].site.node;
+        while let Some(id) = self.admission.as_mut().and_then(|admission| admission.admit(node)) {
+            self.admit(id);
+        }
+    }
+
+    fn admit(&mut self, id: ParkedId) {
+        let mut message = *self.parked.remove(id);
+        let (rank, now) = (self.local(message.from), self.fabric.now());
+        self.ledger.throttled += now - message.issued.time - self.handoff();
+        self.count_in_flight(rank, 1);
+        self.launch(rank, &mut message, now, Time::ZERO);
+        if message.flags.has(Flags::HOLDS_SENDER) {
+            let mut at = message.issued;
+            at.travel(now, Time::ZERO, now);
+            match message.purpose {
+                Purpose::Operation { origin: op, .. } => {
+                    let ended =
+                        matches!(message.kind, MessageKind::Send | MessageKind::ActiveMessage)
+                            && !message.flags.has(Flags::ENDS_ON_LEAVING);
+                    self.wakeups.push_back((rank, Wakeup::Admit { op, ended, at }));
+                }
+                Purpose::Round { origin, .. } => self.resume_collective(origin, &at),
+            }
+        }
+    }
+
+    fn count_in_flight(&mut self, rank: LocalRank, change: i32) {
+        if let Some(overload) = &mut self.overload {
+            let nic = self.ranks[rank.index()].site.nic;
+            self.fabric.slow_down(nic, overload.count(nic, rank, change));
+        }
+    }
+
+    /// Hands a message to the fabric `at` this time.
+    #[inline(always)]
+    fn launch(&mut self, rank: LocalRank, message: &mut Message, at: Time, earliest_end: Time) {
+        let (from, to) = (self.ranks[rank.index()].site, self.locations[message.to.index()].site);
+        let mut envelope = Envelope {
+            from: from.nic,
+            to: to.nic,
+            sender: from.slot,
+            receiver: message.to.0,
+            bytes: message.payload(),
+            is_control: message.is_control(),
+            within_node: message.flags.has(Flags::WITHIN_NODE),
+            reports_leaving: message.flags.has(Flags::ENDS_ON_LEAVING),
+            earliest_end,
+            held: Time(at.0 - message.issued.time.0),
+        };
+        if F::SHARES
+            && self.settings.nics > 1
+            && !self.use_named_nics(rank, &mut envelope, message)
+            && self.stripe(at, &envelope, message, [from, to])
+        {
+            return;
+        }
+        self.fabric.send(at, &envelope, message);
+    }
+}

@@ -1,0 +1,130 @@
+//! Accounts for time: what each rank spends it on, and when each job ends.
+
+use std::cmp::Reverse;
+
+use tracewind_workload::{Rank, Time};
+
+use super::message::Message;
+use super::{Chain, LocalRank, Protocol};
+use crate::events::WindowId;
+use crate::fabric::Fabric;
+use crate::latency::LatencyLog;
+use crate::{Activity, MessageRecord, Span};
+
+/// The end of a rank or of a message.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct End {
+    pub(crate) chain: Chain,
+    pub(crate) rank: Rank,
+}
+
+impl End {
+    pub(crate) fn time(&self) -> Time {
+        self.chain.time
+    }
+
+    /// The latest end is the greatest, and among those the lowest rank's.
+    #[inline]
+    pub(crate) fn key(&self) -> (Time, Reverse<Rank>) {
+        (self.chain.time, Reverse(self.rank))
+    }
+}
+
+/// Records for the observer, where it wants them.
+#[derive(Clone, Default)]
+pub(crate) struct Log {
+    pub(crate) messages: Option<Vec<MessageRecord>>,
+    /// Each with the window in which it became known.
+    pub(crate) spans: Option<Vec<(WindowId, Span)>>,
+}
+
+/// One shard's totals.
+pub(crate) struct Ledger {
+    /// Per job, its latest end of a rank or a message so far.
+    pub(crate) ends: Vec<End>,
+    pub(crate) delivered: u64,
+    /// The time that admission control has held messages back.
+    pub(crate) throttled: Time,
+    pub(crate) latency: LatencyLog,
+    pub(crate) log: Log,
+    /// The one that is open.
+    pub(super) window: WindowId,
+}
+
+impl Ledger {
+    pub(super) fn new(jobs: usize, log: Log) -> Self {
+        Self {
+            ends: vec![End::default(); jobs],
+            delivered: 0,
+            throttled: Time::ZERO,
+            latency: LatencyLog::new(),
+            log,
+            window: WindowId(0),
+        }
+    }
+}
+
+impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// Counts what is not yet accounted for of a rank's time up to `until`.
+    #[inline(always)]
+    pub(super) fn spend_until(&mut self, rank: LocalRank, until: Time, activity: Activity) {
+        let state = &mut self.ranks[rank.index()];
+        let start = state.accounted;
+        state.accounted = until.max(start);
+        state.activities[activity as usize].0 += state.accounted.0 - start.0;
+        if self.ledger.log.spans.is_some() && until > start {
+            self.log_span(rank, activity, start, until);
+        }
+    }
+
+    #[inline(never)]
+    fn log_span(&mut self, rank: LocalRank, activity: Activity, start: Time, end: Time) {
+        let state = &self.ranks[rank.index()];
+        let span = Span { job: state.job, rank: state.rank(), activity, start, end };
+        let Ledger { log, window, .. } = &mut self.ledger;
+        log.spans.iter_mut().for_each(|spans| spans.push((*window, span)));
+    }
+
+    /// Notes that a rank has finished, or that a message has reached it.
+    #[inline(always)]
+    pub(super) fn note_end(&mut self, rank: LocalRank, chain: &Chain) {
+        let state = &self.ranks[rank.index()];
+        let latest = &mut self.ledger.ends[state.job.index()];
+        if (chain.time, Reverse(state.rank())) > latest.key() {
+            *latest = End { chain: *chain, rank: state.rank() };
+        }
+    }
+
+    /// Notes a message that has reached `rank` by the end of `arrival`.
+    #[inline(always)]
+    pub(super) fn note_delivery(
+        &mut self,
+        rank: LocalRank,
+        message: &Message,
+        sent: Time,
+        arrival: &Chain,
+    ) {
+        self.note_end(rank, arrival);
+        if !message.is_control() {
+            self.ledger.delivered += 1;
+            if self.settings.load_statistics {
+                self.ledger.latency.record(arrival.time - message.issued.time);
+            }
+        }
+        if let Some(records) = &mut self.ledger.log.messages {
+            let state = &self.ranks[rank.index()];
+            records.push(MessageRecord {
+                id: message.id(),
+                cause: message.issued.last_message(),
+                job: state.job,
+                from: Rank(message.from.0 - state.first_rank.0),
+                to: state.rank(),
+                kind: message.kind,
+                bytes: message.payload(),
+                issued: message.issued.time,
+                sent,
+                delivered: arrival.time,
+            });
+        }
+    }
+}

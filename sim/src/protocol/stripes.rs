@@ -1,0 +1,115 @@
+//! Which of a node's NICs a message takes, if not just its rank's.
+//!
+//! A trace may name one. Otherwise a long message between ranks that each have several to themselves is spread
+//! over those, in stripes.
+
+use ahash::AHashMap;
+use tracewind_workload::{Bytes, Time};
+
+use super::message::{Message, Purpose};
+use super::{LocalRank, Protocol, Site};
+use crate::fabric::{Arrival, Envelope, Fabric, Leaving};
+use crate::ids::Address;
+use crate::{MessageId, MessageKind};
+
+/// The messages of which some stripes have left, or have arrived: how many, and the latest.
+#[derive(Default)]
+pub(super) struct Stripes {
+    left: AHashMap<MessageId, (u8, Leaving)>,
+    arrived: AHashMap<MessageId, (u8, Arrival)>,
+}
+
+/// Counts one stripe, and returns what `merge` makes of all once it is the last.
+fn join<T: Copy>(
+    seen: &mut AHashMap<MessageId, (u8, T)>,
+    message: &Message,
+    stripe: T,
+    merge: fn(T, T) -> T,
+) -> Option<T> {
+    let (count, merged) = seen
+        .remove(&message.id())
+        .map_or((1, stripe), |(count, so_far)| (count + 1, merge(so_far, stripe)));
+    if count < message.stripes {
+        seen.insert(message.id(), (count, merged));
+    }
+    (count == message.stripes).then_some(merged)
+}
+
+impl Stripes {
+    #[inline(never)]
+    pub(super) fn leave(&mut self, message: &Message, left: Leaving) -> Option<Leaving> {
+        join(&mut self.left, message, left, |a, b| if b.at > a.at { b } else { a })
+    }
+
+    #[inline(never)]
+    pub(super) fn arrive(&mut self, message: &Message, arrival: Arrival) -> Option<Arrival> {
+        join(&mut self.arrived, message, arrival, |a, b| {
+            let mut latest = if b.at > a.at { b } else { a };
+            latest.left.at = a.left.at.max(b.left.at);
+            latest
+        })
+    }
+}
+
+impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// Moves a message to the NICs that its send and its receive name, and returns whether either does.
+    #[inline(never)]
+    pub(super) fn use_named_nics(
+        &self,
+        rank: LocalRank,
+        envelope: &mut Envelope,
+        message: &Message,
+    ) -> bool {
+        let Purpose::Operation { origin, target, .. } = message.purpose else { return false };
+        let (state, nics) = (&self.ranks[rank.index()], self.settings.nics);
+        let programs = self.jobs[state.job.index()].workload.programs();
+        let is_answer =
+            matches!(message.kind, MessageKind::Clear | MessageKind::Ack | MessageKind::Reply);
+        let [own, far] =
+            if is_answer { [target.get(), Some(origin)] } else { [Some(origin), target.get()] };
+        let mut is_named = false;
+        for (nic, rank, op) in
+            [(&mut envelope.from, message.from, own), (&mut envelope.to, message.to, far)]
+        {
+            let graph = programs[rank.index() - state.first_rank.index()].graph.as_ref();
+            if let Some(named) = graph.zip(op).and_then(|(graph, op)| graph.nic(op)) {
+                *nic =
+                    Address::new(nic.router(), nic.port() / nics * nics + u32::from(named) % nics);
+                is_named = true;
+            }
+        }
+        is_named
+    }
+
+    /// Sends a message in stripes of whole packets, if it is one for that.
+    #[inline(never)]
+    pub(super) fn stripe(
+        &mut self,
+        at: Time,
+        whole: &Envelope,
+        message: &mut Message,
+        [from, to]: [Site; 2],
+    ) -> bool {
+        let payload = self.settings.payload.0;
+        let packets = whole.bytes.0.div_ceil(payload);
+        let stripes = packets.min(from.nics.min(to.nics).into());
+        if stripes < 2
+            || whole.within_node
+            || self.settings.stripe_above.is_none_or(|limit| whole.bytes <= limit)
+        {
+            return false;
+        }
+        message.stripes = stripes as u8;
+        let edge = |stripe: u64| (packets * stripe / stripes * payload).min(whole.bytes.0);
+        for stripe in 0..stripes {
+            let nic = |site: Site| site.nic.plus(stripe as u32 * u32::from(site.nic_stride));
+            let bytes = Bytes(edge(stripe + 1) - edge(stripe));
+            self.fabric.send(
+                at,
+                &Envelope { from: nic(from), to: nic(to), bytes, ..*whole },
+                message,
+            );
+        }
+        true
+    }
+}

@@ -1,0 +1,387 @@
+//! The transport layer: cuts messages into packets, keeps each flow in order, and obeys congestion control.
+
+mod ecn;
+mod flows;
+
+use std::collections::VecDeque;
+
+use tracewind_workload::{Bytes, Time};
+
+use ecn::Rates;
+use flows::Flows;
+
+use crate::Congestion;
+use crate::events::Key;
+use crate::ids::{Address, Label, NicId, ShardId, TimerId, TransferId};
+use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, Route};
+use crate::nic::{Nics, Offer, Slot};
+use crate::queueing::Lane;
+use crate::slab::{Maybe, Slab};
+
+/// The bytes that a rank copies through shared memory in one turn.
+const MEMORY_CHUNK: u64 = 16 << 10;
+
+/// A message's place in its NIC.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// Behind the earlier messages of its flow: those from the same sender to the same receiver.
+    Flow,
+    /// One packet, which goes before data.
+    Control,
+    /// The same for the answer to a mark.
+    Notification,
+    /// One packet, behind all earlier ones in its queue.
+    Fifo,
+}
+
+/// A message, as its sender describes it.
+#[derive(Clone, Copy)]
+pub(crate) struct Outgoing {
+    pub(crate) label: Label,
+    pub(crate) nic: NicId,
+    pub(crate) to: Address,
+    /// Any number that tells the NIC's receivers apart.
+    pub(crate) receiver: u32,
+    /// The bytes that have yet to leave.
+    pub(crate) left: Bytes,
+    /// The rank's position on its node. Senders take turns.
+    pub(crate) sender: u16,
+    pub(crate) order: Order,
+}
+
+/// A message that has not wholly left.
+#[derive(Clone, Copy)]
+struct Transfer {
+    message: Outgoing,
+    /// The packets that have left.
+    sequence: u32,
+    /// The next message of its flow.
+    behind: Maybe<TransferId>,
+    /// What to take from the NIC's work to get the time that the message has lost to others and to rate control.
+    baseline: Time,
+}
+
+/// A message's last packet has been granted the link.
+#[derive(Clone, Copy)]
+pub(crate) struct Departure {
+    pub(crate) label: Label,
+    pub(crate) nic: NicId,
+    pub(crate) to: Address,
+    /// When the last byte will have left.
+    pub(crate) at: Time,
+    /// The time that the message lost to other messages, per-message work and rate control.
+    pub(crate) nic_wait: Time,
+}
+
+/// Why the transport has stopped within a window.
+pub(crate) enum Stop {
+    Timer(TimerId),
+    Departed(Departure),
+}
+
+/// Its times are the network's.
+pub(crate) struct Transport<'a> {
+    pub(crate) nics: Nics<'a>,
+    pub(crate) now: Time,
+    /// The time that rate control has held messages back.
+    pub(crate) paced: Time,
+    config: &'a NetworkConfig,
+    layout: &'a Layout,
+    payload: u64,
+    header: u64,
+    transfers: Slab<TransferId, Transfer>,
+    /// In the [open loop](Self::open_loop), when each transfer was submitted.
+    submitted: Option<Vec<Time>>,
+    /// Those that the layer above has not heard of yet.
+    departures: VecDeque<Departure>,
+    flows: Flows,
+    rates: Option<Rates>,
+}
+
+impl<'a> Transport<'a> {
+    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout, shard: ShardId) -> Self {
+        let (settings, nics) = (&config.machine.settings, Nics::new(config, layout, shard));
+        Self {
+            now: Time::ZERO,
+            departures: VecDeque::new(),
+            paced: Time::ZERO,
+            config,
+            layout,
+            payload: settings.payload.0,
+            header: settings.header.0,
+            transfers: Slab::default(),
+            submitted: None,
+            flows: Flows::new(nics.len()),
+            rates: (settings.congestion == Congestion::Ecn).then(|| Rates::new(settings)),
+            nics,
+        }
+    }
+
+    /// One that reports no departures, and whose packets are born when their message is submitted.
+    pub(crate) fn open_loop(config: &'a NetworkConfig, layout: &'a Layout, shard: ShardId) -> Self {
+        Self { submitted: Some(Vec::new()), ..Self::new(config, layout, shard) }
+    }
+
+    /// Simulates the open window until the layer above is needed. `None` is the window's end.
+    #[inline(always)]
+    pub(crate) fn run(&mut self) -> Option<Stop> {
+        loop {
+            if let Some(departure) = self.departures.pop_front() {
+                return Some(Stop::Departed(departure));
+            }
+            let (now, key, event) = self.nics.network.run()?;
+            self.now = now;
+            let nic = match event {
+                NodeEvent::Timer(timer) => return Some(Stop::Timer(timer)),
+                NodeEvent::Submit(id) => {
+                    let message = self.transfers.remove(id).message;
+                    self.submit(message);
+                    continue;
+                }
+                NodeEvent::Idle(nic) => {
+                    self.nics.wake(nic);
+                    nic
+                }
+                NodeEvent::Credit(credit) => self.nics.take_credit(credit),
+                NodeEvent::Paced(id) => self.offer(id),
+                NodeEvent::Marked(_) | NodeEvent::Notified(_) => {
+                    self.react(key, event);
+                    continue;
+                }
+            };
+            self.serve(nic);
+        }
+    }
+
+    /// Hands a message to its NIC at a later time.
+    #[inline(always)]
+    pub(crate) fn submit_at(&mut self, at: Time, message: Outgoing) {
+        let id = self.transfers.insert(Transfer {
+            message,
+            sequence: 0,
+            behind: Maybe::NONE,
+            baseline: Time::ZERO,
+        });
+        self.nics.schedule(at, message.nic, NodeEvent::Submit(id));
+    }
+
+    /// Hands a message to its NIC, at an event of that node.
+    #[inline(always)]
+    pub(crate) fn submit(&mut self, message: Outgoing) {
+        let (nic, now) = (message.nic, self.now);
+        let is_lone = message.left.0 <= self.payload
+            && self.flows.is_idle(nic)
+            && !self.nics.is_memory(nic)
+            && !self.is_slowed(&message);
+        let bytes = (message.left.0 + self.header) as u32;
+        if is_lone && let Some(slot) = self.nics.claim(now, nic, self.lane(nic, message.to), bytes)
+        {
+            let packet = self.packet(&message, 0, bytes, now);
+            let (at, length) = self.nics.transmit(now, nic, slot, packet, message.is_data());
+            self.depart(&message, at, Time(at.0 - now.0 - length.0));
+        } else {
+            self.queue(message);
+        }
+    }
+
+    #[inline(never)]
+    fn queue(&mut self, mut message: Outgoing) {
+        let nic = message.nic;
+        // Rate control works on flows, so a packet that may be held back needs one.
+        if message.order == Order::Fifo && self.is_slowed(&message) {
+            message.order = Order::Flow;
+        }
+        let baseline = self.nics.work(nic) - (self.nics.busy_until(nic) - self.now);
+        let id =
+            self.transfers.insert(Transfer { message, sequence: 0, behind: Maybe::NONE, baseline });
+        if let Some(submitted) = &mut self.submitted {
+            submitted.resize(submitted.len().max(id.index() + 1), Time::ZERO);
+            submitted[id.index()] = self.now;
+        }
+        if message.order != Order::Flow || self.flows.join(&mut self.transfers, id) {
+            self.offer_when_due(id);
+            self.serve(nic);
+        }
+    }
+
+    /// The bytes that wait in the queue that a packet for `to` would join.
+    #[inline]
+    pub(crate) fn queued(&self, nic: NicId, to: Address) -> u64 {
+        self.nics.offered(nic, self.lane(nic, to))
+    }
+
+    #[inline(always)]
+    fn is_slowed(&self, message: &Outgoing) -> bool {
+        self.rates
+            .as_ref()
+            .is_some_and(|rates| rates.holds(self.nics.address(message.nic), message.to, self.now))
+    }
+
+    #[inline(always)]
+    fn lane(&self, nic: NicId, to: Address) -> Lane {
+        let from = self.nics.address(nic);
+        self.config.queues.lane(0, from, to, from.router(), || from.router())
+    }
+
+    /// The payload of a message's next packet, and its size on the wire.
+    #[inline(always)]
+    fn next_size(&self, message: &Outgoing) -> (u64, u32) {
+        let (most, header) = if self.nics.is_memory(message.nic) {
+            (MEMORY_CHUNK, 0)
+        } else {
+            (self.payload, self.header)
+        };
+        let payload = message.left.0.min(most);
+        (payload, (payload + header) as u32)
+    }
+
+    #[inline(always)]
+    fn packet(&self, message: &Outgoing, sequence: u32, bytes: u32, born: Time) -> Packet {
+        Packet {
+            route: Route::new(self.nics.address(message.nic), message.to),
+            bytes,
+            born: Time(born.0 - self.config.skew.0),
+            label: message.label,
+            sequence,
+            is_last: message.left.0 <= self.payload,
+            is_notification: message.order == Order::Notification,
+            ..Packet::default()
+        }
+    }
+
+    #[inline(always)]
+    fn depart(&mut self, message: &Outgoing, at: Time, nic_wait: Time) {
+        if self.submitted.is_none() && message.order != Order::Notification {
+            let &Outgoing { label, nic, to, .. } = message;
+            self.departures.push_back(Departure { label, nic, to, at, nic_wait });
+        }
+    }
+
+    /// Lets a transfer's next packet compete for the link, now or when rate control allows.
+    #[inline(always)]
+    fn offer_when_due(&mut self, id: TransferId) {
+        if self.rates.is_none() || !self.pace(id) {
+            self.offer(id);
+        }
+    }
+
+    /// Returns whether the transfer has to wait for an event.
+    #[inline(never)]
+    fn pace(&mut self, id: TransferId) -> bool {
+        let message @ Outgoing { nic, to, order, .. } = self.transfers[id].message;
+        let length = self.nics.time_for(nic, self.next_size(&message).1);
+        let Some(rates) =
+            self.rates.as_mut().filter(|_| order == Order::Flow && !self.nics.is_memory(nic))
+        else {
+            return false;
+        };
+        let earliest = rates.reserve(self.nics.address(nic), to, self.now, length);
+        let lost = earliest - self.nics.busy_until(nic).max(self.now);
+        self.paced += lost;
+        let baseline = &mut self.transfers[id].baseline;
+        baseline.0 = baseline.0.wrapping_sub(lost.0);
+        if earliest > self.now {
+            self.nics.schedule(earliest, nic, NodeEvent::Paced(id));
+        }
+        earliest > self.now
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, id: TransferId) -> NicId {
+        let message = &self.transfers[id].message;
+        let lane = if self.nics.is_memory(message.nic) {
+            Lane(0)
+        } else {
+            self.lane(message.nic, message.to)
+        };
+        let sender = message.is_data().then_some(message.sender);
+        let nic = message.nic;
+        self.nics
+            .offer(nic, Offer { transfer: id, lane, bytes: self.next_size(message).1, sender });
+        nic
+    }
+
+    /// Sends what a NIC can take now.
+    #[inline(never)]
+    fn serve(&mut self, nic: NicId) {
+        while let Some((id, slot)) = self.nics.grant(self.now, nic) {
+            self.emit(id, slot);
+        }
+        if let Some(next) = self.nics.upcoming(nic) {
+            self.transfers.prefetch(next);
+        }
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, id: TransferId, slot: Slot) {
+        let (now, Transfer { message, sequence, .. }) = (self.now, self.transfers[id]);
+        let (nic, (payload, bytes)) = (message.nic, self.next_size(&message));
+        let (at, length) = if self.nics.is_memory(nic) {
+            self.nics.copy(now, nic, bytes)
+        } else {
+            let born = self.submitted.as_ref().map_or(now, |submitted| submitted[id.index()]);
+            let packet = self.packet(&message, sequence, bytes, born);
+            self.nics.transmit(now, nic, slot, packet, sequence == 0 && message.is_data())
+        };
+
+        let transfer = &mut self.transfers[id];
+        transfer.sequence = sequence.wrapping_add(1);
+        transfer.message.left.0 -= payload;
+        transfer.baseline.0 = transfer.baseline.0.wrapping_add(length.0);
+        if transfer.message.left > Bytes(0) {
+            return self.offer_when_due(id);
+        }
+        let nic_wait = Time(self.nics.work(nic).0.wrapping_sub(transfer.baseline.0));
+        let next = transfer.behind.get();
+        if message.order == Order::Flow && next.is_none() {
+            self.flows.close(&self.transfers, id);
+        }
+        self.transfers.remove(id);
+        self.depart(&message, at, nic_wait);
+        if let Some(next) = next {
+            self.offer_when_due(next);
+        }
+    }
+
+    /// Takes in a packet from the network, and returns whether it belongs to a message.
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, packet: &Packet) -> bool {
+        if packet.marked | packet.is_notification {
+            let from = packet.route.from;
+            let event =
+                if packet.marked { NodeEvent::Marked(from) } else { NodeEvent::Notified(from) };
+            self.nics.schedule(packet.tail, self.layout.nic(packet.route.to), event);
+        }
+        !packet.is_notification
+    }
+
+    /// Answers a marked packet, or slows a flow that has been notified.
+    #[inline(never)]
+    fn react(&mut self, key: Key, event: NodeEvent) {
+        let nic = self.layout.nic_at(key.unit(), key.port());
+        match (event, &mut self.rates) {
+            (NodeEvent::Marked(to), _) => self.queue(Outgoing {
+                label: Label::default(),
+                nic,
+                to,
+                receiver: 0,
+                left: Bytes(0),
+                sender: 0,
+                order: Order::Notification,
+            }),
+            (NodeEvent::Notified(to), Some(rates)) => {
+                rates.forget(self.nics.network.window_start());
+                rates.notify(self.nics.address(nic), to, self.now);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Outgoing {
+    /// Whether it is data, which takes turns and costs the NIC its work for a message.
+    #[inline(always)]
+    fn is_data(&self) -> bool {
+        matches!(self.order, Order::Flow | Order::Fifo)
+    }
+}
