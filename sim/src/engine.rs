@@ -84,6 +84,25 @@ impl Shared {
         std::mem::replace(&mut self.raised, raised) != raised
     }
 
+    /// The same as [`Engine::advance`], without the bookkeeping for other shards and for watched jobs.
+    fn advance_alone(&mut self, shard: &mut impl Shard, grid: Grid, last: WindowId) {
+        let (mut events, mut window) = (0, None);
+        while let next = shard.fabric().next_window()
+            && next <= last
+            && events < self.events_left
+        {
+            shard.simulate(next);
+            window = Some(next);
+            events += shard.fabric().events() + 1;
+            if shard.fabric().is_raised() != self.raised {
+                self.raised = !self.raised;
+                shard.fabric_mut().signal(self.raised, grid.end(next));
+            }
+        }
+        self.now = window.map_or(self.now, |window| grid.end(window));
+        self.events_left = self.events_left.saturating_sub(events);
+    }
+
     /// Takes in all shards' changes of one window.
     fn count<'c>(&mut self, changes: impl Iterator<Item = &'c Activity> + Clone) {
         changes.clone().for_each(|&(job, change)| self.active[job.index()] += change);
@@ -154,6 +173,11 @@ impl<S: Shard> Engine<S> {
             // Threads stay on a little longer than they came, so that they do not come and go all the time.
             return self.advance_in_parallel(last, threshold / 2.0);
         }
+        if let [shard] = &mut self.shards[..]
+            && self.shared.active.is_empty()
+        {
+            return self.shared.advance_alone(shard, self.grid, last);
+        }
         while self.shared.events_left > 0 && self.shared.density < threshold {
             let window = self.next_window();
             if window > last {
@@ -161,7 +185,7 @@ impl<S: Shard> Engine<S> {
             }
             let (mut events, mut raised) = (0, false);
             for shard in &mut self.shards {
-                if shards == 1 || shard.fabric().next_window() == window {
+                if shard.fabric().next_window() == window {
                     shard.simulate(window);
                     events += shard.fabric().events();
                 }

@@ -165,9 +165,18 @@ impl<E: Copy> EventQueue<E> {
         }
     }
 
+    /// Makes an event of the present instant and unit the very next.
+    #[inline(always)]
+    pub(crate) fn schedule_next(&mut self, now: Time, key: Key, event: E) {
+        let key = self.key_at(now, key);
+        if !self.agenda.push_next(key, event) {
+            self.agenda.push_late(key, event);
+        }
+    }
+
     /// `key` with a time of the open window.
     #[inline(always)]
-    pub(crate) fn key_at(&self, at: Time, key: Key) -> Key {
+    fn key_at(&self, at: Time, key: Key) -> Key {
         self.timed(key, at.0 - self.start.0)
     }
 
@@ -204,10 +213,10 @@ impl<E: Copy> EventQueue<E> {
         self.agenda.pop()
     }
 
-    /// About the event that is so many after the next, for fetching its memory.
+    /// Most of the events that the open window has left, for fetching their memory.
     #[inline(always)]
-    pub(crate) fn upcoming(&self, ahead: usize) -> Option<&(Key, E)> {
-        self.agenda.upcoming(ahead)
+    pub(crate) fn upcoming(&self) -> &[(Key, E)] {
+        self.agenda.upcoming()
     }
 
     /// The time of one of the open window's events.

@@ -108,8 +108,7 @@ impl<'a> Network<'a> {
 
     /// Lets a packet from the NIC that has this key reach its router.
     #[inline(always)]
-    pub(crate) fn inject(&mut self, now: Time, at: Time, nic: Key, packet: Packet) {
-        let id = self.switches.packets.insert(packet);
+    pub(crate) fn inject(&mut self, now: Time, at: Time, nic: Key, id: PacketId) {
         match &mut self.ideal {
             None => self.switches.inject(now, at, nic, id),
             Some(routes) => routes.carry(&mut self.switches, at, id),

@@ -7,7 +7,7 @@ use tracewind_workload::Time;
 use crate::events::Key;
 use crate::ids::{Address, NicId, ShardId, TransferId};
 use crate::network::{
-    AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, Packet,
+    AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, PacketId,
     PortId, Request, Service,
 };
 use crate::queueing::Lane;
@@ -265,7 +265,7 @@ impl<'a> Nics<'a> {
         now: Time,
         nic: NicId,
         slot: Slot,
-        mut packet: Packet,
+        id: PacketId,
         starts_message: bool,
     ) -> (Time, Time) {
         let (port, own) = (self.port(nic), &mut self.nics[nic.index()]);
@@ -276,9 +276,10 @@ impl<'a> Nics<'a> {
             start += self.message_cost.scaled(own.slowdown);
             self.overloaded += self.message_cost.scaled(own.slowdown - 1.0);
         }
-        let outputs = &mut self.network.switches.outputs;
-        let (_, length) = outputs.transmit(port, start, packet.bytes);
-        let end = &mut outputs.ports[port.index()].busy_until;
+        let switches = &mut self.network.switches;
+        let packet = &mut switches.packets[id];
+        let (port, _, length) = switches.outputs.transmit(port, start, packet.bytes);
+        let end = &mut port.busy_until;
         if own.slowdown > 1.0 {
             let extra = length.scaled(own.slowdown - 1.0);
             *end += extra;
@@ -290,7 +291,7 @@ impl<'a> Nics<'a> {
         packet.slowest = length.0 as u32;
         packet.lane = slot.lane;
         packet.counted = slot.counted;
-        self.network.inject(now, start, own.key, packet);
+        self.network.inject(now, start, own.key, id);
         (end, length)
     }
 

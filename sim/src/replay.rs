@@ -71,7 +71,7 @@ impl<F: Fabric<Message>> Shard for ReplayShard<'_, F> {
         &mut self.protocol.fabric
     }
 
-    #[inline]
+    #[inline(never)]
     fn simulate(&mut self, window: WindowId) {
         self.protocol.open(window);
         while let Some((rank, wakeup)) = self.protocol.next() {

@@ -13,7 +13,7 @@ use flows::Flows;
 use crate::Congestion;
 use crate::events::Key;
 use crate::ids::{Address, Label, NicId, ShardId, TimerId, TransferId};
-use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, Route};
+use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Route};
 use crate::nic::{Nics, Offer, Slot};
 use crate::queueing::Lane;
 use crate::slab::{Maybe, Slab};
@@ -87,6 +87,7 @@ pub(crate) struct Transport<'a> {
     pub(crate) paced: Time,
     config: &'a NetworkConfig,
     layout: &'a Layout,
+    skew: Time,
     payload: u64,
     header: u64,
     transfers: Slab<TransferId, Transfer>,
@@ -107,6 +108,7 @@ impl<'a> Transport<'a> {
             paced: Time::ZERO,
             config,
             layout,
+            skew: config.skew,
             payload: settings.payload.0,
             header: settings.header.0,
             transfers: Slab::default(),
@@ -134,9 +136,13 @@ impl<'a> Transport<'a> {
             let nic = match event {
                 NodeEvent::Timer(timer) => return Some(Stop::Timer(timer)),
                 NodeEvent::Submit(id) => {
-                    let message = self.transfers.remove(id).message;
-                    self.submit(message);
-                    continue;
+                    let message = self.transfers[id].message;
+                    let Some(departure) = self.send_alone(&message) else {
+                        self.queue(id);
+                        continue;
+                    };
+                    self.transfers.remove(id);
+                    return Some(Stop::Departed(departure));
                 }
                 NodeEvent::Idle(nic) => {
                     self.nics.wake(nic);
@@ -153,47 +159,62 @@ impl<'a> Transport<'a> {
         }
     }
 
+    #[inline(always)]
+    fn insert(&mut self, message: Outgoing) -> TransferId {
+        let new = || Transfer { message, sequence: 0, behind: Maybe::NONE, baseline: Time::ZERO };
+        let id = self.transfers.reuse(new);
+        self.transfers[id].message = message;
+        id
+    }
+
     /// Hands a message to its NIC at a later time.
     #[inline(always)]
     pub(crate) fn submit_at(&mut self, at: Time, message: Outgoing) {
-        let id = self.transfers.insert(Transfer {
-            message,
-            sequence: 0,
-            behind: Maybe::NONE,
-            baseline: Time::ZERO,
-        });
+        let id = self.insert(message);
         self.nics.schedule(at, message.nic, NodeEvent::Submit(id));
     }
 
-    /// Hands a message to its NIC, at an event of that node.
+    /// Hands a message to its NIC, at an event of that node. Its departure need not be reported.
     #[inline(always)]
     pub(crate) fn submit(&mut self, message: Outgoing) {
-        let (nic, now) = (message.nic, self.now);
-        let is_lone = message.left.0 <= self.payload
-            && self.flows.is_idle(nic)
-            && !self.nics.is_memory(nic)
-            && !self.is_slowed(&message);
-        let bytes = (message.left.0 + self.header) as u32;
-        if is_lone && let Some(slot) = self.nics.claim(now, nic, self.lane(nic, message.to), bytes)
-        {
-            let packet = self.packet(&message, 0, bytes, now);
-            let (at, length) = self.nics.transmit(now, nic, slot, packet, message.is_data());
-            self.depart(&message, at, Time(at.0 - now.0 - length.0));
-        } else {
-            self.queue(message);
+        if self.send_alone(&message).is_none() {
+            let id = self.insert(message);
+            self.queue(id);
         }
     }
 
+    /// Sends a message at once, if it is one packet and the NIC has nothing else to do.
+    #[inline(always)]
+    fn send_alone(&mut self, message: &Outgoing) -> Option<Departure> {
+        let (&Outgoing { label, nic, to, left, .. }, now) = (message, self.now);
+        if left.0 > self.payload
+            || !self.flows.is_idle(nic)
+            || self.nics.is_memory(nic)
+            || self.is_slowed(message)
+        {
+            return None;
+        }
+        let bytes = (left.0 + self.header) as u32;
+        let slot = self.nics.claim(now, nic, self.lane(nic, to), bytes)?;
+        let packet = self.packet(message, 0, bytes, now);
+        let (at, length) = self.nics.transmit(now, nic, slot, packet, message.is_data());
+        Some(Departure { label, nic, to, at, nic_wait: Time(at.0 - now.0 - length.0) })
+    }
+
     #[inline(never)]
-    fn queue(&mut self, mut message: Outgoing) {
+    fn queue(&mut self, id: TransferId) {
+        let mut message = self.transfers[id].message;
         let nic = message.nic;
         // Rate control works on flows, so a packet that may be held back needs one.
         if message.order == Order::Fifo && self.is_slowed(&message) {
             message.order = Order::Flow;
         }
         let baseline = self.nics.work(nic) - (self.nics.busy_until(nic) - self.now);
-        let id =
-            self.transfers.insert(Transfer { message, sequence: 0, behind: Maybe::NONE, baseline });
+        let transfer = &mut self.transfers[id];
+        transfer.message.order = message.order;
+        transfer.sequence = 0;
+        transfer.behind = Maybe::NONE;
+        transfer.baseline = baseline;
         if let Some(submitted) = &mut self.submitted {
             submitted.resize(submitted.len().max(id.index() + 1), Time::ZERO);
             submitted[id.index()] = self.now;
@@ -235,18 +256,23 @@ impl<'a> Transport<'a> {
         (payload, (payload + header) as u32)
     }
 
+    /// Makes a message's next packet, in its place.
     #[inline(always)]
-    fn packet(&self, message: &Outgoing, sequence: u32, bytes: u32, born: Time) -> Packet {
-        Packet {
-            route: Route::new(self.nics.address(message.nic), message.to),
-            bytes,
-            born: Time(born.0 - self.config.skew.0),
-            label: message.label,
-            sequence,
-            is_last: message.left.0 <= self.payload,
-            is_notification: message.order == Order::Notification,
-            ..Packet::default()
-        }
+    fn packet(&mut self, message: &Outgoing, sequence: u32, bytes: u32, born: Time) -> PacketId {
+        let from = self.nics.address(message.nic);
+        let packets = &mut self.nics.network.switches.packets;
+        let id = packets.reuse(Packet::default);
+        let packet = &mut packets[id];
+        packet.route = Route::new(from, message.to);
+        packet.bytes = bytes;
+        packet.born = Time(born.0 - self.skew.0);
+        packet.latency = Time::ZERO;
+        packet.label = message.label;
+        packet.sequence = sequence;
+        packet.is_last = message.left.0 <= self.payload;
+        packet.marked = false;
+        packet.is_notification = message.order == Order::Notification;
+        id
     }
 
     #[inline(always)]
@@ -343,16 +369,20 @@ impl<'a> Transport<'a> {
         }
     }
 
-    /// Takes in a packet from the network, and returns whether it belongs to a message.
+    /// Takes a packet out of the network, and returns it if it belongs to a message.
     #[inline(always)]
-    pub(crate) fn receive(&mut self, packet: &Packet) -> bool {
-        if packet.marked | packet.is_notification {
-            let from = packet.route.from;
-            let event =
-                if packet.marked { NodeEvent::Marked(from) } else { NodeEvent::Notified(from) };
-            self.nics.schedule(packet.tail, self.layout.nic(packet.route.to), event);
+    pub(crate) fn receive(&mut self, id: PacketId) -> Option<&Packet> {
+        let &Packet { marked, is_notification, tail, route, .. } =
+            &self.nics.network.switches.packets[id];
+        if marked | is_notification {
+            let event = if marked {
+                NodeEvent::Marked(route.from)
+            } else {
+                NodeEvent::Notified(route.from)
+            };
+            self.nics.schedule(tail, self.layout.nic(route.to), event);
         }
-        !packet.is_notification
+        Some(self.nics.network.switches.packets.remove(id)).filter(|_| !is_notification)
     }
 
     /// Answers a marked packet, or slows a flow that has been notified.
@@ -360,7 +390,7 @@ impl<'a> Transport<'a> {
     fn react(&mut self, key: Key, event: NodeEvent) {
         let nic = self.layout.nic_at(key.unit(), key.port());
         match (event, &mut self.rates) {
-            (NodeEvent::Marked(to), _) => self.queue(Outgoing {
+            (NodeEvent::Marked(to), _) => self.submit(Outgoing {
                 label: Label::default(),
                 nic,
                 to,

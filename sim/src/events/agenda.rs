@@ -81,32 +81,50 @@ impl<E: Copy> Agenda<E> {
         self.first_late = self.first_late.min(key);
     }
 
+    /// Makes an event the next, in the place of the one that is being handled. Returns whether that was free.
+    #[inline(always)]
+    pub(super) fn push_next(&mut self, key: Key, event: E) -> bool {
+        let Some(place) = self.events.get_mut(self.next.wrapping_sub(1)) else { return false };
+        *place = (key, event);
+        self.next -= 1;
+        true
+    }
+
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(Key, E)> {
-        match self.events.get(self.next) {
-            Some(&event) if event.0 <= self.first_late => {
-                self.next += 1;
-                Some(event)
-            }
-            _ if self.first_late == Key::LAST => None,
-            _ => self.pop_late(),
+        if self.first_late != Key::LAST {
+            self.merge_late();
+        }
+        let &(key, event) = self.events.get(self.next)?;
+        self.next += 1;
+        Some((key, event))
+    }
+
+    /// Makes the first late event the next, if its turn has come.
+    #[inline(always)]
+    fn merge_late(&mut self) {
+        if self.events.get(self.next).is_none_or(|next| next.0 > self.first_late) {
+            self.take_late();
         }
     }
 
     #[inline(never)]
-    fn pop_late(&mut self) -> Option<(Key, E)> {
-        let Reverse((key, place)) = self.late.pop()?;
+    fn take_late(&mut self) {
+        let Some(Reverse((key, place))) = self.late.pop() else { return };
         let event = self.late_events[place as usize];
         self.first_late = self.late.peek().map_or(Key::LAST, |first| first.0.0);
         if self.late.is_empty() {
             self.late_events.clear();
         }
-        Some((key, event))
+        if !self.push_next(key, event) {
+            self.events.insert(0, (key, event));
+        }
     }
 
+    /// The events that have not been handled, without the late ones.
     #[inline(always)]
-    pub(super) fn upcoming(&self, ahead: usize) -> Option<&(Key, E)> {
-        self.events.get(self.next + ahead)
+    pub(super) fn upcoming(&self) -> &[(Key, E)] {
+        &self.events[self.next..]
     }
 
     #[inline]

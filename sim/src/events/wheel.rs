@@ -38,28 +38,28 @@ impl<T: Copy> Wheel<T> {
         }
     }
 
-    /// Adds an entry to a window that has not been taken.
+    /// Adds an entry to a window that has not been taken. No call takes the entry, so it stays in registers.
     #[inline(always)]
     pub(crate) fn push(&mut self, window: WindowId, entry: T) {
         if window.0 ^ self.now >= SLOTS as u64 {
-            return self.push_far(window, entry);
+            return self.far_list(window).push((window, entry));
         }
         let slot = window.0 as usize % SLOTS;
         self.occupied |= 1 << slot;
         let list = &mut self.near[slot];
-        if list.len() == list.capacity() {
-            return Self::push_full(list, &mut self.spare, entry);
+        while list.len() == list.capacity() {
+            Self::make_room(list, &mut self.spare);
         }
         list.push(entry);
     }
 
-    #[inline(never)]
-    fn push_full(list: &mut Vec<T>, spare: &mut Vec<Vec<T>>, entry: T) {
+    #[cold]
+    fn make_room(list: &mut Vec<T>, spare: &mut Vec<Vec<T>>) {
         if let Some(mut large) = spare.pop_if(|_| list.len() <= SMALL) {
             large.append(list);
             *list = large;
         }
-        list.push(entry);
+        list.reserve(1);
     }
 
     /// The level above `near`, and the slot there, of a window that does not belong in `near`.
@@ -70,7 +70,7 @@ impl<T: Copy> Wheel<T> {
     }
 
     #[inline(never)]
-    fn push_far(&mut self, window: WindowId, entry: T) {
+    fn far_list(&mut self, window: WindowId) -> &mut Vec<(WindowId, T)> {
         let (level, slot) = self.place(window);
         while self.far.len() <= level {
             let slots = std::array::from_fn(|_| Vec::new());
@@ -79,8 +79,8 @@ impl<T: Copy> Wheel<T> {
         let level = &mut self.far[level];
         level.occupied |= 1 << slot;
         level.firsts[slot] = level.firsts[slot].min(window);
-        level.slots[slot].push((window, entry));
         self.first_far = self.first_far.min(window);
+        &mut level.slots[slot]
     }
 
     /// The first window that has an entry.

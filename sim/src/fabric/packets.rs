@@ -102,9 +102,8 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
                 switches.packets.prefetch(*switches.deliveries.get(next + AHEAD[0]).unwrap_or(&id));
             }
             next += 1;
-            let packet = *switches.packets.remove(id);
-            if self.transport.receive(&packet)
-                && let Some((at, serialisation)) = self.messages.assemble(&packet)
+            if let Some(packet) = self.transport.receive(id)
+                && let Some((at, serialisation)) = self.messages.assemble(packet)
             {
                 self.delivered = Some(next);
                 self.messages.release(packet.label, self.layout.shard(packet.route.from.router()));

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use tracewind_workload::id;
 
 use crate::queueing::Lane;
-use crate::slab::{Id, Maybe, Slab};
+use crate::slab::{Id, Maybe, Slab, prefetch};
 
 id! {
     /// What waits for one lane.
@@ -199,6 +199,27 @@ impl<I: Id> Arbiter<I> {
         }
         ring.0 = Maybe::some(id);
         Some((request, Some(backlog.bytes)))
+    }
+
+    /// Fetches one link of the chain from a ring to its next item, and at step 3 returns that.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, ring: Ring, step: usize) -> Option<I> {
+        let last = ring.0.get()?;
+        let first = || self.backlogs[last].next.or(last);
+        match step {
+            0 => self.backlogs.prefetch(last),
+            1 => self.backlogs.prefetch(first()),
+            2 => {
+                prefetch(self.backlogs[first()].turns.as_slices().0, 0);
+                prefetch(&self.lasts, first().index() * self.inputs);
+            }
+            _ => {
+                let item = self.backlogs[first()].turns.front()?.item;
+                prefetch(&self.queued, item.into() as usize);
+                return Some(item);
+            }
+        }
+        None
     }
 
     /// The item that the ring's last backlog will grant next, for fetching its memory.

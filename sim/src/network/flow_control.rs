@@ -4,7 +4,8 @@ use tracewind_workload::Time;
 
 use super::event::{CreditId, Event, NodeEvent};
 use super::outputs::Lanes;
-use super::{AnyLanes, Arbiter, Outputs, PacketId, PortId, Switches};
+use super::switch::Common;
+use super::{AnyLanes, Arbiter, Outputs, Packet, PacketId, PortId, Switches};
 use crate::events::{Wheel, WindowId};
 use crate::queueing::Lane;
 use crate::slab::Id;
@@ -22,6 +23,21 @@ impl Reserved {
     pub(super) const UNLIMITED: Self = Self { counted: false, room: u32::MAX };
 }
 
+/// A packet's place in a buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Buffered {
+    pub(super) lane: Lane,
+    pub(super) bytes: u32,
+    counted: bool,
+}
+
+impl Buffered {
+    #[inline(always)]
+    pub(super) fn of(packet: &Packet) -> Self {
+        Self { lane: packet.lane, bytes: packet.bytes, counted: packet.counted }
+    }
+}
+
 /// A parameter of the switch and the NIC, which is fixed when they are compiled.
 pub(crate) trait FlowControl {
     /// Whether a packet may enter a link for the lane at `slot`.
@@ -31,7 +47,7 @@ pub(crate) trait FlowControl {
     fn stays(switches: &mut Switches, input: PortId, packet: PacketId, now: Time);
 
     /// A packet's last byte will leave the buffer of `input` at `freed`.
-    fn leaves(switches: &mut Switches, input: PortId, packet: PacketId, freed: Time);
+    fn leaves(switches: &mut Switches, input: PortId, packet: Buffered, freed: Time);
 }
 
 /// A sender keeps count of the room in each queue at the far end, and nothing is ever lost.
@@ -63,8 +79,7 @@ impl FlowControl for Credits {
     }
 
     #[inline(always)]
-    fn leaves(switches: &mut Switches, input: PortId, packet: PacketId, freed: Time) {
-        let packet = &switches.packets[packet];
+    fn leaves(switches: &mut Switches, input: PortId, packet: Buffered, freed: Time) {
         if packet.counted {
             switches.send_credit(input, freed, packet.lane, packet.bytes as i32);
         }
@@ -124,30 +139,36 @@ impl Switches {
     #[inline(always)]
     pub(super) fn return_credits(&mut self, window: WindowId) {
         if self.credits.wheel.next() <= window {
-            self.return_due_credits(window);
+            if self.outputs.opens_lanes::<AnyLanes>() {
+                self.return_due_credits::<AnyLanes>(window);
+            } else {
+                self.return_due_credits::<Common>(window);
+            }
         }
         self.credits.wheel.advance(window);
     }
 
     /// A lane that could not miss a credit within the window gets it at once. That spares most an event.
     #[inline(never)]
-    fn return_due_credits(&mut self, window: WindowId) {
+    fn return_due_credits<L: Lanes>(&mut self, window: WindowId) {
         let ReturningCredits { wheel, due, window_demand } = &mut self.credits;
         let outputs = &mut self.outputs;
         while let next = wheel.next()
             && next <= window
         {
             wheel.take(next, due);
-            let demand = if next < window { 0 } else { *window_demand };
+            let demand = match next < window {
+                true => 0,
+                false if outputs.opens_lanes::<L>() => u32::MAX,
+                false => *window_demand,
+            };
             for (&(Credit { port, lane, bytes }, offset), id) in due.iter().zip(0..) {
-                let slot = outputs.slot::<AnyLanes>(port, lane);
-                if outputs.credits[slot] >= demand
-                    && (demand == 0 || !outputs.opens_lanes::<AnyLanes>())
-                    || bytes < 0
-                {
-                    outputs.credits[slot] = outputs.credits[slot].wrapping_add_signed(bytes);
+                let slot = outputs.slot::<L>(port, lane);
+                let credits = &mut outputs.credits[slot];
+                if *credits >= demand || bytes < 0 {
+                    *credits = credits.wrapping_add_signed(bytes);
                     outputs.count_used(port, (-bytes).into());
-                    outputs.close_if_unused::<AnyLanes>(port, lane, slot);
+                    outputs.close_if_unused::<L>(port, lane, slot);
                 } else {
                     let id = CreditId(id);
                     let event = if port < self.first_nic_port {

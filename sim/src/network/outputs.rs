@@ -15,7 +15,7 @@ use super::series::Series;
 use super::{Arbiter, NetworkConfig, PortId, Request, Service};
 use crate::LinkClass;
 use crate::queueing::Lane;
-use crate::slab::{Id, Maybe};
+use crate::slab::{Id, Maybe, prefetch};
 
 /// A request that has won its port.
 pub(crate) struct Grant<I> {
@@ -206,6 +206,27 @@ impl Outputs {
             self.cold[port.index()].stalled_since = state.busy_until.max(now);
         }
         None
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, port: PortId) {
+        prefetch(&self.ports, port.index());
+        prefetch(&self.credits, port.index() * self.stride);
+    }
+
+    /// Takes one step along the chain from a port to what it grants next, and at the last returns that.
+    #[inline(always)]
+    pub(super) fn prefetch_waiting<I: Id>(
+        &self,
+        arbiter: &Arbiter<I>,
+        port: PortId,
+        step: usize,
+    ) -> Option<I> {
+        if step == 0 {
+            prefetch(&self.backlogs, port.index() * self.stride);
+            prefetch(&self.cold, port.index());
+        }
+        arbiter.prefetch(self.ports[port.index()].ring, step)
     }
 
     /// What a port will probably grant next, for fetching its memory.

@@ -7,8 +7,7 @@
 mod build;
 mod contention;
 mod hop;
-
-use std::hint::select_unpredictable;
+mod lookahead;
 
 use tracewind_workload::Time;
 
@@ -20,10 +19,10 @@ use super::outputs::Lanes;
 use super::{Arbiter, Credits, Outputs, Packet, PacketId, PortId, Routing};
 use crate::RouterId;
 use crate::events::{EventQueue, Key, WindowId};
-use crate::ids::Address;
 use crate::queueing::Queues;
 use crate::random::Stream;
 use crate::slab::Slab;
+use crate::topology::Topology;
 
 /// What is known of the switches when their code is compiled.
 pub(super) trait Design: Lanes {
@@ -135,12 +134,15 @@ pub(crate) struct Switches {
     /// By the shard that it is for.
     pub(super) outboxes: Vec<Mail>,
     pub(super) first_nic_port: PortId,
-    /// A packet that has left its NIC at this very instant, and needs no event.
-    injected: Option<(Key, PacketId)>,
+    /// With no more than so many events left in the window, the memory of the next has to be fetched.
+    fetched_until: Option<usize>,
+    /// The latest packet that left its NIC and reached its router in one event.
+    injected_at: Option<(Time, Key)>,
     design: DesignName,
     /// By unit: the shard's routers, and from `exit_offset` on those with nodes again.
     routers: Vec<Router>,
     own_routers: usize,
+    topology: Topology,
     /// What is added to a router's unit in the events of packets that leave the fabric there.
     ///
     /// With virtual output queues they share nothing with those that pass through. So they are simulated apart, as if
@@ -172,6 +174,7 @@ impl Switches {
         self.return_credits(window);
         self.events.sort();
         self.outputs.open(self.events.start());
+        self.fetched_until = self.is_worth_fetching().then_some(usize::MAX);
     }
 
     /// Simulates the open window up to the next event of a node.
@@ -190,12 +193,11 @@ impl Switches {
         &mut self,
         routing: &mut R,
     ) -> Option<(Key, NodeEvent)> {
-        let mut next = match self.injected.take() {
-            Some((key, packet)) => (key, Event::Arrival(packet)),
-            None => self.events.pop()?,
-        };
         loop {
-            match next {
+            if self.fetched_until.is_some_and(|left| self.events.upcoming().len() <= left) {
+                self.fetch_ahead();
+            }
+            match self.events.pop()? {
                 (key, Event::Arrival(packet)) if D::FIFO => {
                     self.buffer::<R, D>(routing, key, packet)
                 }
@@ -207,24 +209,20 @@ impl Switches {
                 (key, Event::Advance(lane)) if D::FIFO => self.advance::<R, D>(routing, key, lane),
                 (key, event) => self.attend::<D>(key, event),
             }
-            next = self.events.pop()?;
         }
-    }
-
-    /// The key of a packet's arrival at a port of `router`.
-    #[inline(always)]
-    fn arrival_key(&self, port: Key, router: RouterId, to: Address) -> Key {
-        port.plus_units(select_unpredictable(router == to.router(), self.exit_offset, 0))
     }
 
     #[inline(always)]
     pub(super) fn inject(&mut self, now: Time, at: Time, nic: Key, id: PacketId) {
         let route = &self.packets[id].route;
-        let key = self.arrival_key(nic, route.from.router(), route.to);
-        if at == now && key == nic && self.injected.is_none() {
-            self.injected = Some((self.events.key_at(at, key), id));
+        if route.from.router() == route.to.router() {
+            self.events.schedule(at, nic.plus_units(self.exit_offset), Event::Arrival(id));
+        } else if at == now && self.injected_at != Some((now, nic)) {
+            // It needs no event of its own, unless an earlier packet of this instant has to go first.
+            self.injected_at = Some((now, nic));
+            self.events.schedule_next(now, nic, Event::Arrival(id));
         } else {
-            self.events.schedule(at, key, Event::Arrival(id));
+            self.events.schedule(at, nic, Event::Arrival(id));
         }
     }
 

@@ -130,8 +130,9 @@ impl<'a> Sources<'a> {
     fn absorb(&mut self) {
         let mut deliveries = std::mem::take(&mut self.transport.nics.network.switches.deliveries);
         for id in deliveries.drain(..) {
-            let packet = *self.transport.nics.network.switches.packets.remove(id);
-            if self.transport.receive(&packet) && packet.tail < self.period.end {
+            if let Some(packet) = self.transport.receive(id)
+                && packet.tail < self.period.end
+            {
                 let measured = packet.tail >= self.period.start;
                 self.delivered[usize::from(measured)] += 1;
                 if measured {

@@ -24,8 +24,6 @@ pub(super) struct GraphRun<I> {
     pending: u32,
     ended: u32,
     last_end: Ready<I>,
-    /// The time of the latest task that was done. Nothing becomes ready before it any more.
-    horizon: Time,
     urgency: Urgency,
     /// The earliest time at which the rank will be resumed.
     alarm: Option<Time>,
@@ -59,7 +57,6 @@ impl<I: Instant> GraphRun<I> {
             pending: 0,
             ended: 0,
             last_end: ready,
-            horizon: start.time(),
             urgency: Urgency::default(),
             alarm: None,
             finished: false,
@@ -82,14 +79,13 @@ impl<I: Instant> GraphRun<I> {
         let now = runtime.now();
         self.alarm = self.alarm.filter(|&alarm| alarm > now);
         while let Some(time) = self.tasks.first_time() {
-            let could_be_overtaken = self.pending > 0 && time > self.horizon;
+            let could_be_overtaken = self.pending > 0;
             if time > now && (could_be_overtaken || !runtime.may_run_ahead()) {
                 if !could_be_overtaken || self.urgency.starts > 0 || self.urgency.may_free {
                     self.set_alarm(time, runtime);
                 }
                 return;
             }
-            self.horizon = self.horizon.max(time);
             if let Some(task) = self.tasks.pop() {
                 self.perform(program, &task, requests, runtime);
             }

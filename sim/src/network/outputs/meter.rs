@@ -3,7 +3,7 @@
 use tracewind_workload::Time;
 
 use super::Outputs;
-use crate::network::port::later;
+use crate::network::port::{Port, later};
 use crate::network::{PortId, Service};
 
 impl Outputs {
@@ -25,28 +25,26 @@ impl Outputs {
         if self.per_port_series { port.index() } else { self.ports[port.index()].class as usize }
     }
 
-    /// Puts a granted packet on the link, and returns when it starts and how long it takes.
+    /// Puts a granted packet on the link. Returns the port, when the packet starts, and how long it takes.
     #[inline(always)]
-    pub(crate) fn transmit(&mut self, port: PortId, now: Time, bytes: u32) -> (Time, Time) {
-        let state = &mut self.ports[port.index()];
-        let (start, length) = (later(state.busy_until, now), state.pace.packet_time(bytes));
+    pub(crate) fn transmit(
+        &mut self,
+        id: PortId,
+        now: Time,
+        bytes: u32,
+    ) -> (&mut Port, Time, Time) {
+        let port = &mut self.ports[id.index()];
+        let (start, length) = (later(port.busy_until, now), port.pace.packet_time(bytes));
         let end = Time(start.0 + length.0);
-        state.busy_until = end;
-        state.bytes += u64::from(bytes);
+        port.busy_until = end;
+        port.bytes += u64::from(bytes);
         if end <= self.settled_until {
-            self.busy_so_far[state.class as usize].0 += length.0;
-        } else {
-            self.add_busy(port, start, end);
+            self.busy_so_far[port.class as usize].0 += length.0;
+        } else if let Some(series) = &mut self.series {
+            let row = if self.per_port_series { id.index() } else { port.class as usize };
+            series.add(row, start, end, |load| &mut load.busy);
         }
-        (start, length)
-    }
-
-    #[inline(never)]
-    fn add_busy(&mut self, port: PortId, start: Time, end: Time) {
-        let row = self.row(port);
-        self.series
-            .iter_mut()
-            .for_each(|series| series.add(row, start, end, |load| &mut load.busy));
+        (port, start, length)
     }
 
     /// Readies the series for a window that begins at `start`.

@@ -50,7 +50,8 @@ impl Switches {
             shard: shard.0 as u8,
             outboxes: layout.shards().map(|_| Mail::default()).collect(),
             first_nic_port,
-            injected: None,
+            injected_at: None,
+            fetched_until: None,
             design: match config.queues.per_class() {
                 _ if ideal => DesignName::Ideal,
                 _ if config.fifo => DesignName::Fifo,
@@ -59,6 +60,7 @@ impl Switches {
             },
             routers,
             own_routers: ids.len(),
+            topology: machine.topology.clone(),
             exit_offset,
             queues: Box::new(config.queues.clone()),
             ahead: config.ahead,

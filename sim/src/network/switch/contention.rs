@@ -36,23 +36,25 @@ impl Switches {
     }
 
     #[inline(never)]
-    pub(super) fn hold<D: Design>(&mut self, hop: &Hop) {
-        let input = self.input_port::<D>(hop, self.routers[hop.unit as usize].first_port);
-        D::FlowControl::stays(self, input, hop.packet, hop.now);
-        let packet = &self.packets[hop.packet];
+    pub(super) fn hold<D: Design>(&mut self, key: Key, id: PacketId, output: PortId, lane: Lane) {
+        let now = self.events.time_of(key);
+        let input =
+            self.input_port::<D>(id, self.routers[key.unit() as usize].first_port, key.port());
+        D::FlowControl::stays(self, input, id, now);
+        let packet = &self.packets[id];
         let request = Request {
-            item: hop.packet,
+            item: id,
             bytes: packet.bytes,
             priority: if self.oldest_first { (packet.born.0 >> AGE_SHIFT) as u32 } else { 0 },
-            input: hop.input as u16,
+            input: key.port() as u16,
             passed_over: 0,
         };
-        self.outputs.enqueue::<D, _>(&mut self.arbiter, hop.output, hop.lane, request);
-        if self.outputs.needs_service(hop.output) {
-            if self.is_booked(hop.output, hop.now) {
-                self.wake_when_idle(hop.output);
+        self.outputs.enqueue::<D, _>(&mut self.arbiter, output, lane, request);
+        if self.outputs.needs_service(output) {
+            if self.is_booked(output, now) {
+                self.wake_when_idle(output);
             } else {
-                self.serve::<D>(hop.now, hop.unit, hop.output);
+                self.serve::<D>(now, key.unit(), output);
             }
         }
     }

@@ -1,12 +1,14 @@
 //! A packet's way through a router when nothing holds it up.
 
+use std::hint::select_unpredictable;
+
 use tracewind_workload::Time;
 
 use super::{Design, Switches};
 use crate::LinkClass;
 use crate::events::Key;
 use crate::network::event::Event;
-use crate::network::flow_control::FlowControl;
+use crate::network::flow_control::{Buffered, FlowControl};
 use crate::network::port::later;
 use crate::network::{PacketId, PortId, Routing, View};
 use crate::queueing::Lane;
@@ -59,24 +61,40 @@ impl Switches {
             (step.port, view.lane(route, step))
         };
         let output = first_port.plus(port);
-        let hop = Hop { now, packet: id, unit: key.unit(), input: key.port(), output, lane, exits };
-        match deadline.and_then(
+        let reserved = deadline.and_then(
             #[inline(always)]
             |deadline| self.outputs.claim::<D, D::FlowControl>(output, lane, bytes, deadline),
-        ) {
-            Some(reserved) => self.forward::<D>(hop, first_port, reserved.counted),
-            None => self.hold::<D>(&hop),
+        );
+        match reserved {
+            Some(reserved) => {
+                let hop = Hop {
+                    now,
+                    packet: id,
+                    unit: key.unit(),
+                    input: key.port(),
+                    output,
+                    lane,
+                    exits,
+                };
+                self.forward::<D>(hop, first_port, reserved.counted)
+            }
+            None => self.hold::<D>(key, id, output, lane),
         }
     }
 
     /// The port by which a hop's packet came in, and whose far end keeps count of its buffer.
     #[inline(always)]
-    pub(super) fn input_port<D: Design>(&self, hop: &Hop, first_port: PortId) -> PortId {
+    pub(super) fn input_port<D: Design>(
+        &self,
+        packet: PacketId,
+        first_port: PortId,
+        input: u32,
+    ) -> PortId {
         if D::IDEAL {
-            let from = self.packets[hop.packet].route.from;
+            let from = self.packets[packet].route.from;
             self.routers[from.router().index()].first_port.plus(from.port())
         } else {
-            first_port.plus(hop.input)
+            first_port.plus(input)
         }
     }
 
@@ -84,15 +102,10 @@ impl Switches {
     #[inline(always)]
     pub(super) fn forward<D: Design>(&mut self, hop: Hop, first_port: PortId, counted: bool) {
         let Hop { now, packet: id, output, .. } = hop;
-        let packet = &self.packets[id];
-        let (start, length) = self.outputs.transmit(output, now, packet.bytes);
-        let (freed, held) = (later(Time(start.0 + length.0), packet.tail), packet.lane);
-        D::FlowControl::leaves(self, self.input_port::<D>(&hop, first_port), id, freed);
-        if D::FIFO {
-            self.leave_fifo(&hop, held, freed);
-        }
-
-        let (port, packet) = (&self.outputs.ports[output.index()], &mut self.packets[id]);
+        let packet = &mut self.packets[id];
+        let held = Buffered::of(packet);
+        let (port, start, length) = self.outputs.transmit(output, now, held.bytes);
+        let freed = later(Time(start.0 + length.0), packet.tail);
         packet.tail = Time(freed.0 + port.delay.0);
         packet.latency.0 += port.delay.0;
         packet.slowest = packet.slowest.max(length.0 as u32);
@@ -102,17 +115,23 @@ impl Switches {
             self.counts.hops += u64::from(packet.route.hops);
             self.counts.nonminimal += u64::from(packet.route.nonminimal);
             self.counts.marked += u64::from(packet.marked);
-            return self.deliveries.push(id);
-        }
-        packet.route.globals += u8::from(port.class == LinkClass::Global);
-        packet.lane = hop.lane;
-        packet.counted = counted;
-        let (at, to) = (Time(start.0 + port.delay.0), packet.route.to);
-        let key = self.arrival_key(port.peer.key, port.peer.router, to);
-        if port.peer_shard == self.shard {
-            self.events.schedule_later(at, key, Event::Arrival(id));
+            self.deliveries.push(id);
         } else {
-            self.export(port.peer_shard, at, key, id);
+            packet.route.globals += u8::from(port.class == LinkClass::Global);
+            packet.lane = hop.lane;
+            packet.counted = counted;
+            let is_last = port.peer.router == packet.route.to.router();
+            let key = port.peer.key.plus_units(select_unpredictable(is_last, self.exit_offset, 0));
+            let (at, shard) = (Time(start.0 + port.delay.0), port.peer_shard);
+            if shard == self.shard {
+                self.events.schedule_later(at, key, Event::Arrival(id));
+            } else {
+                self.export(shard, at, key, id);
+            }
+        }
+        D::FlowControl::leaves(self, self.input_port::<D>(id, first_port, hop.input), held, freed);
+        if D::FIFO {
+            self.leave_fifo(&hop, held.lane, freed);
         }
     }
 
