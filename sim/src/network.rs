@@ -21,7 +21,7 @@ mod switch;
 
 use tracewind_workload::Time;
 
-pub(crate) use arbiter::{Arbiter, Request};
+pub(crate) use arbiter::{Arbiter, Reach, Request};
 pub(crate) use config::{Channels, NetworkConfig};
 pub(crate) use event::{CreditId, NodeEvent};
 use event::{Event, kind};

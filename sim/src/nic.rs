@@ -8,7 +8,7 @@ use crate::events::Key;
 use crate::ids::{Address, NicId, ShardId, TransferId};
 use crate::network::{
     AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, PacketId,
-    PortId, Request, Service,
+    PortId, Reach, Request, Service,
 };
 use crate::queueing::Lane;
 
@@ -231,7 +231,7 @@ impl<'a> Nics<'a> {
             &mut self.arbiter,
             port,
             now,
-            |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, 1, |_| true),
+            |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, Reach::HEADS, |_| true),
         )?;
         *urgent -= u32::from(grant.request.input == self.control);
         Some((grant.request.item, Slot { lane: grant.lane, counted: grant.reserved.counted }))

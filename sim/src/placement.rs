@@ -1,10 +1,14 @@
 //! Which node each rank runs on.
 
+use ahash::AHashMap;
 use rand::seq::SliceRandom;
 use tracewind_workload::{Workload, named_enum};
 
 use crate::random::{Purpose, Stream};
 use crate::{Machine, NodeId, SetupError};
+
+/// So many jobs each draw their own order of nodes. Later ones go on in the last, or the time would be quadratic.
+const OWN_DRAWS: usize = 64;
 
 named_enum! {
     /// A rule for placing a job. Each takes whole nodes that no earlier job has, and fills them in rank order.
@@ -82,10 +86,16 @@ pub(crate) fn place(
         nodes.iter().for_each(|node| ranks_on[node.index()] += 1);
         placed[job].clone_from(nodes);
     }
+    let mut orders = AHashMap::new();
     for (job, (workload, placement)) in jobs.iter().enumerate() {
         let Placement::Policy(policy) = *placement else { continue };
-        let mut free = order(machine, policy, job as u32);
-        free.retain(|node| ranks_on[node.index()] == 0);
+        if job < OWN_DRAWS {
+            orders.remove(&policy);
+        }
+        let order =
+            orders.entry(policy).or_insert_with(|| order(machine, policy, job as u32).into_iter());
+        let wanted = nodes_needed(&jobs[job..=job], node_ranks) as usize;
+        let free: Vec<_> = order.filter(|node| ranks_on[node.index()] == 0).take(wanted).collect();
         placed[job] = match (policy, workload.hosts()) {
             (PlacementPolicy::Recorded, Some(hosts)) => {
                 hosts.iter().map(|&host| free[host as usize]).collect()

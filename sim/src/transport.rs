@@ -53,8 +53,8 @@ pub(crate) struct Outgoing {
 #[derive(Clone, Copy)]
 struct Transfer {
     message: Outgoing,
-    /// The packets that have left.
-    sequence: u32,
+    /// Whether a packet has left.
+    begun: bool,
     /// The next message of its flow.
     behind: Maybe<TransferId>,
     /// What to take from the NIC's work to get the time that the message has lost to others and to rate control.
@@ -161,7 +161,7 @@ impl<'a> Transport<'a> {
 
     #[inline(always)]
     fn insert(&mut self, message: Outgoing) -> TransferId {
-        let new = || Transfer { message, sequence: 0, behind: Maybe::NONE, baseline: Time::ZERO };
+        let new = || Transfer { message, begun: false, behind: Maybe::NONE, baseline: Time::ZERO };
         let id = self.transfers.reuse(new);
         self.transfers[id].message = message;
         id
@@ -196,7 +196,7 @@ impl<'a> Transport<'a> {
         }
         let bytes = (left.0 + self.header) as u32;
         let slot = self.nics.claim(now, nic, self.lane(nic, to), bytes)?;
-        let packet = self.packet(message, 0, bytes, now);
+        let packet = self.packet(message, true, bytes, now);
         let (at, length) = self.nics.transmit(now, nic, slot, packet, message.is_data());
         Some(Departure { label, nic, to, at, nic_wait: Time(at.0 - now.0 - length.0) })
     }
@@ -212,7 +212,7 @@ impl<'a> Transport<'a> {
         let baseline = self.nics.work(nic) - (self.nics.busy_until(nic) - self.now);
         let transfer = &mut self.transfers[id];
         transfer.message.order = message.order;
-        transfer.sequence = 0;
+        transfer.begun = false;
         transfer.behind = Maybe::NONE;
         transfer.baseline = baseline;
         if let Some(submitted) = &mut self.submitted {
@@ -258,7 +258,7 @@ impl<'a> Transport<'a> {
 
     /// Makes a message's next packet, in its place.
     #[inline(always)]
-    fn packet(&mut self, message: &Outgoing, sequence: u32, bytes: u32, born: Time) -> PacketId {
+    fn packet(&mut self, message: &Outgoing, is_first: bool, bytes: u32, born: Time) -> PacketId {
         let from = self.nics.address(message.nic);
         let packets = &mut self.nics.network.switches.packets;
         let id = packets.reuse(Packet::default);
@@ -268,8 +268,12 @@ impl<'a> Transport<'a> {
         packet.born = Time(born.0 - self.skew.0);
         packet.latency = Time::ZERO;
         packet.label = message.label;
-        packet.sequence = sequence;
-        packet.is_last = message.left.0 <= self.payload;
+        packet.following = if message.left.0 <= self.payload {
+            0
+        } else {
+            ((message.left.0 - 1) / self.payload) as u32
+        };
+        packet.is_first = is_first;
         packet.marked = false;
         packet.is_notification = message.order == Order::Notification;
         id
@@ -340,18 +344,18 @@ impl<'a> Transport<'a> {
 
     #[inline(always)]
     fn emit(&mut self, id: TransferId, slot: Slot) {
-        let (now, Transfer { message, sequence, .. }) = (self.now, self.transfers[id]);
+        let (now, Transfer { message, begun, .. }) = (self.now, self.transfers[id]);
         let (nic, (payload, bytes)) = (message.nic, self.next_size(&message));
         let (at, length) = if self.nics.is_memory(nic) {
             self.nics.copy(now, nic, bytes)
         } else {
             let born = self.submitted.as_ref().map_or(now, |submitted| submitted[id.index()]);
-            let packet = self.packet(&message, sequence, bytes, born);
-            self.nics.transmit(now, nic, slot, packet, sequence == 0 && message.is_data())
+            let packet = self.packet(&message, !begun, bytes, born);
+            self.nics.transmit(now, nic, slot, packet, !begun && message.is_data())
         };
 
         let transfer = &mut self.transfers[id];
-        transfer.sequence = sequence.wrapping_add(1);
+        transfer.begun = true;
         transfer.message.left.0 -= payload;
         transfer.baseline.0 = transfer.baseline.0.wrapping_add(length.0);
         if transfer.message.left > Bytes(0) {

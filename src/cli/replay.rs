@@ -33,19 +33,24 @@ pub(super) struct Replays {
 impl Replays {
     /// Carries out the study, and prints its ranking.
     pub(super) fn rank(&self, study: &Study, on_slurm: bool, against_baseline: bool) -> Result<()> {
-        self.carry_out(study, on_slurm, |results, machines| {
-            if self.destination.json {
-                return print::json(json_rows(&results.runs));
-            }
-            ranking::print(results, machines, against_baseline)
-        })
+        self.carry_out(
+            study,
+            Execution { on_slurm, ..Execution::default() },
+            |results, machines| {
+                if self.destination.json {
+                    return print::json(json_rows(&results.runs));
+                }
+                ranking::print(results, machines, against_baseline)
+            },
+        )
     }
 
     /// Carries out the study, and lets `show` print its results and the machines' descriptions.
+    /// The options complete `execution`.
     pub(super) fn carry_out(
         &self,
         study: &Study,
-        on_slurm: bool,
+        execution: Execution,
         show: impl FnOnce(&Results, &[String]) -> Result<()>,
     ) -> Result<()> {
         let output = self.destination.output().filter(|_| !self.dry_run);
@@ -73,7 +78,7 @@ impl Replays {
         }
 
         let (threads, memory, messages) = (self.threads.threads, self.memory, self.messages);
-        let execution = Execution { threads, memory, output, messages, on_slurm };
+        let execution = Execution { threads, memory, output, messages, ..execution };
         let results = progress::shown(|listener| plan.execute(&execution, listener))?;
         let runs = results.runs.height();
         let finished = in_words(runs - results.failures.len());

@@ -1,6 +1,6 @@
 //! `tracewind run`
 
-use tracewind::{Result, Results, json_rows};
+use tracewind::{Execution, Result, Results, json_rows};
 
 use super::options::{Choices, Jobs};
 use super::print::{self, Row, count, decimal, percent, text, time};
@@ -26,7 +26,8 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let study = self.jobs.study(&self.choices)?;
         study.grid.check_single()?;
-        self.replays.carry_out(&study, false, |results, _| {
+        let execution = Execution { without_summary: true, ..Execution::default() };
+        self.replays.carry_out(&study, execution, |results, _| {
             let row = json_rows(&results.runs).swap_remove(0);
             if self.replays.destination.json { print::json(row) } else { describe(&row, results) }
         })
@@ -39,7 +40,10 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
         if row[name].as_f64() > Some(0.0) { show(&row[name]) } else { String::new() }
     };
     let parts = |parts: &[(&str, &str)]| {
-        let known = parts.iter().filter(|(column, _)| !row[*column].is_null());
+        let is_rare = |column: &str| matches!(column, "critical_memory_ns" | "critical_start_ns");
+        let known = parts.iter().filter(|(column, _)| {
+            row[*column].as_f64().is_some_and(|ns| ns > 0.0 || !is_rare(column))
+        });
         list(known.map(|(column, name)| format!("{name} {}", time(&row[*column]))).collect())
     };
     let switch = |&(at, hot): &(f64, bool)| {

@@ -24,7 +24,7 @@ pub(crate) struct Figures {
     pub(crate) path: Option<[f64; PATH_PARTS.len()]>,
     /// The share of the completion time that is certain to be computation on the critical path.
     pub(crate) computation_share: Option<f64>,
-    overloaded: f64,
+    pub(crate) overloaded: f64,
     /// When `pattern-aware` switched, and whether to the selection for a hot spot.
     pub(crate) switches: Vec<(f64, bool)>,
     pub(crate) jobs: Vec<JobFigures>,

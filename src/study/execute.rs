@@ -39,6 +39,8 @@ pub struct Execution {
     pub messages: bool,
     /// Whether to send the runs to Slurm. Its tasks start this very program, which must be `tracewind`.
     pub on_slurm: bool,
+    /// Whether to leave the `summary` empty if there is no `output`. Making it takes longer than a small run.
+    pub without_summary: bool,
 }
 
 impl super::Study {
@@ -58,13 +60,8 @@ impl Plan<'_> {
                 refuse!("Slurm and the table of messages need a results folder");
             }
             let replays: Vec<_> = self.runs.iter().map(|run| (&run.replay, None)).collect();
-            return self.results(run_here(
-                &replays,
-                None,
-                execution.threads,
-                execution.memory,
-                listener,
-            )?);
+            let endings = run_here(&replays, None, execution.threads, execution.memory, listener)?;
+            return self.results(endings, !execution.without_summary);
         };
         self.study.check_output(output)?;
         output.spare(self.inputs())?;
@@ -81,7 +78,8 @@ impl Plan<'_> {
         let endings = self.complete(&store, &slots, execution, listener)?;
         // A study file's runs are kept for when the study grows.
         let is_kept = origin.is_some() || execution.on_slurm;
-        let results = self.results(endings).inspect_err(|_| slots.iter().for_each(Slot::forget))?;
+        let results =
+            self.results(endings, true).inspect_err(|_| slots.iter().for_each(Slot::forget))?;
         if let Some(kept) = self.write(&results, &slots, execution.messages, &lock)? {
             listener(Event::Note(&format!("The earlier tables are now in {}", kept.display())));
         }

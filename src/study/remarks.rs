@@ -13,11 +13,20 @@ type Row = Map<String, Value>;
 /// `rows` are the case's rows of the summary, fastest first, with the columns that only remarks need.
 pub(super) fn remarks(rows: &[Row]) -> Vec<String> {
     let finished: Vec<_> = rows.iter().filter(|row| time(row).is_some()).collect();
+    let computation = finished.iter().map(|row| row["computation_share"].as_f64());
     let overloaded = finished.iter().any(|row| row["overloaded_ns"].as_f64() > Some(0.0));
+    let ranking = why_no_winner(rows).or_else(|| gain(&finished));
+    ranking.into_iter().chain(caveats(computation, overloaded)).collect()
+}
+
+/// What holds of runs whatever their order, given each one's share of computation.
+pub(super) fn caveats(
+    computation: impl Iterator<Item = Option<f64>>,
+    overloaded: bool,
+) -> impl Iterator<Item = String> {
     let overload = "These results rest on the NIC overload model (the nic.overload settings), which is a \
                     stated assumption and not a measurement.";
-    let remarks = [why_no_winner(rows).or_else(|| gain(&finished)), compute_bound(&finished)];
-    remarks.into_iter().flatten().chain(overloaded.then(|| overload.to_owned())).collect()
+    compute_bound(computation).into_iter().chain(overloaded.then(|| overload.to_owned()))
 }
 
 fn time(row: &Row) -> Option<f64> {
@@ -48,8 +57,7 @@ fn gain(finished: &[&Row]) -> Option<String> {
 }
 
 /// The computation on a critical path bounds what a network can gain, and not what it can lose.
-fn compute_bound(finished: &[&Row]) -> Option<String> {
-    let shares = finished.iter().map(|row| row["computation_share"].as_f64());
+fn compute_bound(shares: impl Iterator<Item = Option<f64>>) -> Option<String> {
     let least = shares.collect::<Option<Vec<_>>>()?.into_iter().reduce(f64::min)?;
     (least >= COMPUTE_BOUND).then(|| {
         format!(

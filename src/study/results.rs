@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use polars::prelude::DataFrame;
 
+use super::remarks::caveats;
 use super::store::{Ending, Slot};
 use super::{Plan, Replay};
 use crate::error::{Error, Failure, Result};
@@ -37,7 +38,7 @@ impl Replay {
 }
 
 impl Plan<'_> {
-    pub(super) fn results(&self, endings: Vec<Ending>) -> Result<Results> {
+    pub(super) fn results(&self, endings: Vec<Ending>, with_summary: bool) -> Result<Results> {
         let failures = endings
             .iter()
             .enumerate()
@@ -55,8 +56,14 @@ impl Plan<'_> {
         );
         let runs =
             self.run_columns().beside(Figures::columns(&figures)).beside(verdicts).to_frame();
-        let (summary, remarks) =
-            self.summary(&runs, &figures).expect("the runs have these columns");
+        let (summary, remarks) = if with_summary {
+            self.summary(&runs, &figures).expect("the runs have these columns")
+        } else {
+            let finished = || figures.iter().flatten();
+            let overloaded = finished().any(|it| it.overloaded > 0.0);
+            let remarks = caveats(finished().map(|it| it.computation_share), overloaded);
+            (DataFrame::empty(), vec![remarks.collect()])
+        };
         Ok(Results {
             runs,
             jobs: self.jobs(&figures).to_frame(),

@@ -20,9 +20,9 @@ pub(crate) struct InFlight<M> {
 /// The packets of a message that have arrived. It is kept apart, since every packet touches it.
 #[derive(Clone, Copy, Default)]
 struct Assembly {
-    /// The packets so far, less all that there are once the last in sequence has come.
+    /// The packets so far, less all that there are once the first has come.
     balance: u32,
-    has_last: bool,
+    has_first: bool,
     latest: Time,
     serialisation: Time,
 }
@@ -83,19 +83,19 @@ impl<M: Copy> Messages<M> {
     #[inline(always)]
     pub(super) fn assemble(&mut self, packet: &Packet) -> Option<(Time, Time)> {
         let slowest = Time(packet.slowest.into());
-        if packet.is_last && packet.sequence == 0 {
+        if packet.is_first && packet.following == 0 {
             return Some((packet.tail, slowest));
         }
         if packet.label.index() >= self.assemblies.len() {
             self.assemblies.resize(packet.label.index() + 1, Assembly::default());
         }
         let assembly = &mut self.assemblies[packet.label.index()];
-        let all = if packet.is_last { packet.sequence.wrapping_add(1) } else { 0 };
+        let all = if packet.is_first { packet.following.wrapping_add(1) } else { 0 };
         assembly.balance = assembly.balance.wrapping_add(1).wrapping_sub(all);
-        assembly.has_last |= packet.is_last;
+        assembly.has_first |= packet.is_first;
         assembly.latest = assembly.latest.max(packet.tail);
         assembly.serialisation.0 += slowest.0;
-        (assembly.has_last && assembly.balance == 0).then(|| {
+        (assembly.has_first && assembly.balance == 0).then(|| {
             let Assembly { latest, serialisation, .. } = std::mem::take(assembly);
             (latest, serialisation)
         })
@@ -105,7 +105,7 @@ impl<M: Copy> Messages<M> {
     pub(super) fn prefetch(&self, packet: &Packet) {
         prefetch(&self.assemblies, packet.label.index());
         // One that is not the last would fetch its message in vain.
-        prefetch(&self.table, if packet.is_last { packet.label.index() } else { 0 });
+        prefetch(&self.table, if packet.following == 0 { packet.label.index() } else { 0 });
     }
 
     #[inline(always)]

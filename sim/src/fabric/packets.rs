@@ -192,7 +192,7 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     fn upcoming(&self) -> Option<&M> {
         let switches = &self.transport.nics.network.switches;
         let packet = &switches.packets[*switches.deliveries.get(self.delivered? + AHEAD[2])?];
-        Some(&self.messages.get(packet.label).filter(|_| packet.is_last)?.message)
+        Some(&self.messages.get(packet.label).filter(|_| packet.following == 0)?.message)
     }
 
     fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time {

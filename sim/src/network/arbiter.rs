@@ -59,6 +59,19 @@ pub(super) struct Head {
     pub(super) bytes: u32,
 }
 
+/// How far [`Arbiter::prefer`] looks: at the first so many turns of the next so many lanes.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach {
+    pub(crate) lanes: usize,
+    pub(crate) turns: usize,
+}
+
+impl Reach {
+    pub(crate) const ALL: Self = Self { lanes: usize::MAX, turns: usize::MAX };
+    /// A lane's first turn has its lowest priority.
+    pub(crate) const HEADS: Self = Self { lanes: usize::MAX, turns: 1 };
+}
+
 pub(crate) struct Arbiter<I> {
     backlogs: Slab<BacklogId, Backlog<I>>,
     /// By item.
@@ -228,13 +241,13 @@ impl<I: Id> Arbiter<I> {
         Some(self.backlogs[ring.0.get()?].turns.front()?.item)
     }
 
-    /// Gives the turn to the request of the lowest priority among the first `depth` of each lane, passing
+    /// Gives the turn to the request of the lowest priority within reach, passing
     /// over those that are not `eligible`. Returns whether any is.
     #[inline(never)]
     pub(crate) fn prefer(
         &mut self,
         ring: &mut Ring,
-        depth: usize,
+        Reach { lanes, turns: depth }: Reach,
         mut eligible: impl FnMut(&mut Request<I>) -> bool,
     ) -> bool {
         struct Best {
@@ -245,7 +258,7 @@ impl<I: Id> Arbiter<I> {
         }
         let Some(last) = ring.0.get() else { return true };
         let (mut best, mut before) = (None::<Best>, last);
-        loop {
+        for _ in 0..lanes {
             let id = self.backlogs[before].next.or(before);
             for (position, turn) in self.backlogs[id].turns.iter_mut().take(depth).enumerate() {
                 if eligible(turn)

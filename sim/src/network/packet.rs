@@ -89,10 +89,10 @@ pub(crate) struct Packet {
     pub(crate) latency: Time,
     /// Its picoseconds on the slowest of those links.
     pub(crate) slowest: u32,
-    /// Its message, and its position there.
+    /// Its message, and the packets that follow it there. Only the low bits of that number are kept.
     pub(crate) label: Label,
-    pub(crate) sequence: u32,
-    pub(crate) is_last: bool,
+    pub(crate) following: u32,
+    pub(crate) is_first: bool,
     /// Whether it took credits for its present queue.
     pub(crate) counted: bool,
     /// A congestion root has marked it.

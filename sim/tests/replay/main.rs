@@ -1,6 +1,7 @@
 //! The simulator against closed forms and other tools' results.
 
 mod congestion;
+mod defaults;
 mod jobs;
 mod machines;
 mod nodes;

@@ -19,6 +19,11 @@ impl Request {
     pub fn rank(self) -> Rank {
         self.rank
     }
+
+    /// Its position in that rank's program, by which a graph's dependencies name it.
+    pub fn op(self) -> OpId {
+        self.op
+    }
 }
 
 /// One end of a message. `op` is the sender's or the receiver's.

@@ -9,13 +9,18 @@ use crate::events::Key;
 use crate::network::event::{Event, kind};
 use crate::network::flow_control::FlowControl;
 use crate::network::outputs::Grant;
-use crate::network::{PacketId, PortId, Request, Routing, Service};
+use crate::network::{PacketId, PortId, Reach, Request, Routing, Service};
 use crate::queueing::Lane;
 
 /// An output keeps itself for a head that it has passed over this often because its input was busy.
 const PATIENCE: u16 = 3;
 /// Ages count in steps of 2^10 ps, so that those of four seconds fit a priority.
 const AGE_SHIFT: u32 = 10;
+/// In the ideal model senders take turns at a NIC, but a message with fewer packets left than this goes first. Otherwise
+/// all would end together, and their receiver would lose to an unfair network that ends some early.
+const IDEAL_LAST_PACKETS: u32 = 8;
+/// The senders among which such a message is looked for.
+const IDEAL_CHOICE: usize = 32;
 
 impl Switches {
     /// Handles an event that may let waiting packets go.
@@ -45,7 +50,11 @@ impl Switches {
         let request = Request {
             item: id,
             bytes: packet.bytes,
-            priority: if self.oldest_first { (packet.born.0 >> AGE_SHIFT) as u32 } else { 0 },
+            priority: match (D::IDEAL, self.oldest_first) {
+                (true, _) => packet.following.min(IDEAL_LAST_PACKETS),
+                (_, true) => (packet.born.0 >> AGE_SHIFT) as u32,
+                _ => 0,
+            },
             input: key.port() as u16,
             passed_over: 0,
         };
@@ -127,9 +136,11 @@ impl Switches {
             now,
             |arbiter, ring| {
                 if D::FIFO {
-                    arbiter.prefer(ring, usize::MAX, &mut has_free_input)
+                    arbiter.prefer(ring, Reach::ALL, &mut has_free_input)
+                } else if D::IDEAL {
+                    arbiter.prefer(ring, Reach { lanes: IDEAL_CHOICE, turns: 1 }, |_| true)
                 } else {
-                    !oldest_first || arbiter.prefer(ring, 1, |_| true)
+                    !oldest_first || arbiter.prefer(ring, Reach::HEADS, |_| true)
                 }
             },
         );
