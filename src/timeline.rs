@@ -60,7 +60,7 @@ impl Timeline {
             Recorder { view: self, listener, spans: Vec::new(), messages: Vec::new(), arrows: 0 };
         check_file(path, force)?;
         let replay = study.only_replay(path, listener)?;
-        replay.check_memory(available_memory())?;
+        replay.check_memory(false, available_memory())?;
         let workloads = replay.workloads()?;
         let outcome = replay.simulation(&workloads)?.run(threads(self.threads), &mut recorder);
         if recorder.is_full() {

@@ -57,7 +57,7 @@ pub struct Simulation<'a> {
     config: NetworkConfig,
     jobs: Vec<Placed<'a>>,
     warnings: Vec<String>,
-    packets: OnceLock<u64>,
+    estimate: OnceLock<Estimate>,
 }
 
 impl<'a> Simulation<'a> {
@@ -112,7 +112,7 @@ impl<'a> Simulation<'a> {
         });
         let jobs = placed.collect();
         let (config, warnings) = setup::configure(machine)?;
-        Ok(Self { config, jobs, warnings, packets: OnceLock::new() })
+        Ok(Self { config, jobs, warnings, estimate: OnceLock::new() })
     }
 
     /// The settings, with the machine's sizes and the routing filled in.
@@ -145,7 +145,7 @@ impl<'a> Simulation<'a> {
             config: self.config.clone(),
             jobs,
             warnings: self.warnings.clone(),
-            packets: OnceLock::new(),
+            estimate: OnceLock::new(),
         }
     }
 
@@ -153,7 +153,8 @@ impl<'a> Simulation<'a> {
     pub fn run(&self, threads: usize, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
         let nodes = self.jobs.iter().map(|job| job.sites.len() as u64).sum::<u64>()
             / u64::from(self.settings().node_ranks);
-        let shards = crate::engine::shards_for(&self.config, threads, nodes, || self.packets());
+        let shards =
+            crate::engine::shards_for(&self.config, threads, nodes, || self.estimate().packets);
         self.run_in_shards(shards, observer)
     }
 }

@@ -59,7 +59,8 @@ impl Replays {
         let plan = progress::shown(|listener| study.plan(listener))?;
         plan.notes().iter().for_each(print::note);
         if self.dry_run {
-            let estimates = json_rows(&plan.estimates());
+            let execution = Execution { output: self.destination.output(), ..Execution::default() };
+            let estimates = json_rows(&plan.estimates_for(&execution));
             self.list(&estimates)?;
             return verdict(&plan.failures(), estimates.len());
         }

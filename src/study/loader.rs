@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tracewind_parsers::LoadOptions;
-use tracewind_workload::{Algorithms, Bytes, Notes, Op, Workload};
+use tracewind_workload::{Algorithms, Bytes, Notes, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::{Failure, Fault, Result, refuse};
@@ -40,7 +40,6 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     fn new(workload: Workload, source: Source, options: LoadOptions) -> Self {
-        let ops: usize = workload.programs().iter().map(|program| program.ops.len()).sum();
         Self {
             ranks: workload.ranks(),
             assumed: workload.assumed().clone(),
@@ -48,7 +47,7 @@ impl Loaded {
             algorithms: OnceLock::new(),
             source,
             options,
-            size: Bytes((ops * size_of::<Op>()) as u64),
+            size: workload.footprint(),
             held: Mutex::new(Some(Arc::new(workload))),
             is_set_aside: false.into(),
             fingerprint: OnceLock::new(),
@@ -88,10 +87,13 @@ impl Loaded {
         }
     }
 
-    /// The memory that a run must find for the workload itself.
-    pub(super) fn memory_to_load(&self) -> Bytes {
-        // Matching messages takes about half as much again.
-        Bytes(if self.is_set_aside.load(SeqCst) { self.size.0 / 2 * 3 } else { 0 })
+    /// About the memory that loading it takes. Matching its messages adds a third to what stays.
+    pub(super) fn memory(&self) -> Bytes {
+        Bytes(self.size.0 / 3 * 4)
+    }
+
+    pub(super) fn is_set_aside(&self) -> bool {
+        self.is_set_aside.load(SeqCst)
     }
 
     /// Announces a run that will [`release`](Self::release) it.
@@ -100,7 +102,7 @@ impl Loaded {
     }
 
     pub(super) fn release(&self) {
-        if self.users.fetch_sub(1, SeqCst) == 1 && self.is_set_aside.load(SeqCst) {
+        if self.users.fetch_sub(1, SeqCst) == 1 && self.is_set_aside() {
             *self.held.lock().unwrap() = None;
         }
     }

@@ -23,14 +23,12 @@ pub(super) fn run_here(
     listener: Listener,
 ) -> Result<Vec<Ending>> {
     let limit = most_memory.unwrap_or_else(available_memory);
-    replays.iter().try_for_each(|(replay, _)| replay.check_memory(limit))?;
+    replays.iter().try_for_each(|(replay, _)| replay.check_memory(store.is_some(), limit))?;
     // Estimates are rough, so runs side by side leave some of the computer's memory free.
     let budget = most_memory.map_or(limit.0 / 5 * 4, |memory| memory.0);
     replays.iter().flat_map(|(replay, _)| replay.loaded()).for_each(|loaded| loaded.reserve());
     let memory = Budget { limit: budget, taken: Mutex::new(0), freed: Condvar::new() };
-    let weight = |replay: &Replay| {
-        replay.setup.as_ref().map_or(1.0, |setup| 1.0 + setup.estimate.packets as f64)
-    };
+    let weight = |replay: &Replay| 1.0 + replay.packets().iter().sum::<f64>();
     let total: f64 = replays.iter().map(|(replay, _)| weight(replay)).sum();
     let tally = Tally {
         listener,
@@ -41,7 +39,7 @@ pub(super) fn run_here(
     };
 
     in_parallel(replays, threads(most_threads), |&(replay, slot), threads| {
-        let _share = memory.take(replay.memory().0);
+        let _share = memory.take(replay.memory(store.is_some()).0);
         let messages = store.filter(|store| store.messages).map(Store::begin).transpose()?;
         let mut watch = Watch {
             tally: &tally,

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use polars::prelude::DataFrame;
 
-use super::Study;
 use super::loader::{Loaded, Loader};
 use super::replay::{Replay, Setup};
+use super::{Execution, Study};
 use crate::error::{Error, Failure, Result, refuse};
 use crate::input::{Grid, label};
 use crate::results::{Rows, distinct, setting_columns, spare_inputs, table};
@@ -187,18 +187,23 @@ impl Plan<'_> {
         numbers.beside(self.identity(&self.runs.iter().collect::<Vec<_>>())).beside(names)
     }
 
-    /// The runs, with estimates of the packets and the memory of each.
+    /// The runs, with estimates of the packets of each, and of the memory of a process that makes it.
     pub fn estimates(&self) -> DataFrame {
-        let estimates: Vec<_> = self
+        self.estimates_for(&Execution::default())
+    }
+
+    /// The same, with the memory that saving a run takes if `execution` has an output.
+    pub fn estimates_for(&self, execution: &Execution) -> DataFrame {
+        let saves = execution.output.is_some();
+        let ready: Vec<_> = self
             .runs
             .iter()
-            .map(|run| run.replay.setup.as_ref().ok().map(|it| &it.estimate))
+            .map(|run| Some((&run.replay, run.replay.setup.as_ref().ok()?)))
             .collect();
-        self.run_columns()
-            .beside(table!(estimate in estimates =>
-                "estimated_packets": estimate.map(|it| it.packets),
-                "estimated_memory_bytes": estimate.map(|it| it.memory.0),
-            ))
-            .to_frame()
+        let estimates = table!(run in ready =>
+            "estimated_packets": run.map(|(_, setup)| setup.estimate.packets),
+            "estimated_memory_bytes": run.map(|(replay, _)| replay.whole_memory(saves).0),
+        );
+        self.run_columns().beside(estimates).to_frame()
     }
 }

@@ -15,6 +15,12 @@ use crate::error::{Error, Failure, Fault, Result};
 use crate::input::{Config, JobSpec, Placing};
 use crate::results::Figures;
 
+/// What the program takes with no work to do.
+const BYTES_OF_PROGRAM: u64 = 42 << 20;
+/// What a row of `links`, and one of `link_load`, take while a run is saved.
+const BYTES_PER_LINK: u64 = 200;
+const BYTES_PER_INTERVAL: u64 = 130;
+
 /// What is known of a replay before it runs.
 #[derive(Debug)]
 pub(crate) struct Setup {
@@ -129,21 +135,49 @@ impl Replay {
     }
 
     pub(crate) fn simulation<'a>(&self, workloads: &'a [Arc<Workload>]) -> Result<Simulation<'a>> {
-        simulation(&self.jobs, workloads, &self.config)
+        let estimate = self.setup.as_ref().map_err(Clone::clone)?.estimate;
+        Ok(simulation(&self.jobs, workloads, &self.config)?.with_estimate(estimate))
+    }
+
+    /// The memory of the run itself, of its tables if it is `saved`, and of those workloads that `count`.
+    fn memory_with(&self, saved: bool, counts: impl Fn(&Loaded) -> bool) -> Bytes {
+        let Ok(setup) = &self.setup else { return Bytes(0) };
+        let Estimate { memory, links, link_intervals, .. } = setup.estimate;
+        let tables =
+            if saved { links * BYTES_PER_LINK + link_intervals * BYTES_PER_INTERVAL } else { 0 };
+        let mut seen = HashSet::new();
+        let distinct =
+            setup.workloads.iter().filter(|it| counts(it) && seen.insert(Arc::as_ptr(it)));
+        Bytes(
+            distinct
+                .map(|loaded| loaded.memory().0)
+                .chain([tables])
+                .fold(memory.0, u64::saturating_add),
+        )
     }
 
     /// The memory that the run will take beyond what the plan holds.
-    pub(super) fn memory(&self) -> Bytes {
-        let own = self.setup.as_ref().map_or(0, |setup| setup.estimate.memory.0);
-        let mut seen = HashSet::new();
-        let distinct = self.loaded().iter().filter(|loaded| seen.insert(Arc::as_ptr(loaded)));
-        Bytes(distinct.map(|loaded| loaded.memory_to_load().0).fold(own, u64::saturating_add))
+    pub(super) fn memory(&self, saved: bool) -> Bytes {
+        self.memory_with(saved, Loaded::is_set_aside)
+    }
+
+    /// The peak of a process that makes only this run.
+    pub(super) fn whole_memory(&self, saved: bool) -> Bytes {
+        Bytes(self.memory_with(saved, |_| true).0.saturating_add(BYTES_OF_PROGRAM))
     }
 
     /// Refuses a run that cannot fit in `limit`.
-    pub(crate) fn check_memory(&self, limit: Bytes) -> Result<()> {
+    pub(crate) fn check_memory(&self, saved: bool, limit: Bytes) -> Result<()> {
         let first = self.jobs.first().map_or("", JobSpec::name);
-        OutOfMemory::check(self.memory(), limit).map_err(|error| Error::from(error).within(first))
+        OutOfMemory::check(self.memory(saved), limit)
+            .map_err(|error| Error::from(error).within(first))
+    }
+
+    /// The packets of the run, with those of replaying each of several jobs alone.
+    pub(super) fn packets(&self) -> [f64; 2] {
+        let Ok(setup) = &self.setup else { return [0.0; 2] };
+        let alone = if self.jobs.len() > 1 { setup.estimate.packets_of_one_pass } else { 0 };
+        [setup.estimate.packets, alone].map(|packets| packets as f64)
     }
 
     /// Replays the jobs together, and then each alone if there are several.
@@ -155,9 +189,11 @@ impl Replay {
         let mut run = || {
             let workloads = self.workloads()?;
             let simulation = self.simulation(&workloads)?;
-            let parts = if self.jobs.len() > 1 { 1 + self.jobs.len() } else { 1 };
+            let jobs = self.jobs.len() as f64;
+            let [together, alone] = self.packets();
+            let first = if jobs > 1.0 { (together + 1.0) / (together + alone + 2.0) } else { 1.0 };
             let outcome = simulation
-                .run(threads, &mut Part { observer, index: 0, parts })
+                .run(threads, &mut Part { observer, before: 0.0, share: first })
                 .map_err(|error| match error {
                     RunError::Stall { job, .. } => {
                         Error::from(error).within(self.jobs[job.index()].name())
@@ -165,10 +201,11 @@ impl Replay {
                     _ => error.into(),
                 })?;
             let alone = (0..self.jobs.len()).map(|job| {
-                if parts == 1 {
+                if self.jobs.len() == 1 {
                     return Ok(outcome.jobs[0].completion_time);
                 }
-                let part = &mut Part { observer, index: 1 + job, parts };
+                let share = (1.0 - first) / jobs;
+                let part = &mut Part { observer, before: first + share * job as f64, share };
                 Ok(simulation.alone(JobId(job as u32)).run(threads, part)?.jobs[0].completion_time)
             });
             let alone: Result<Vec<_>> = alone.collect();
@@ -200,18 +237,19 @@ fn simulation<'a>(
 /// Shows an observer several replays as the parts of one. Only the first part has messages.
 struct Part<'a> {
     observer: &'a mut dyn Observer,
-    index: usize,
-    parts: usize,
+    /// The shares of all the work that the earlier parts have, and this one.
+    before: f64,
+    share: f64,
 }
 
 impl Observer for Part<'_> {
     fn progress(&mut self, progress: Progress) -> bool {
-        let done = (self.index as f64 + progress.done) / self.parts as f64;
+        let done = self.before + self.share * progress.done;
         self.observer.progress(Progress { done, ..progress })
     }
 
     fn wants_messages(&self) -> bool {
-        self.index == 0 && self.observer.wants_messages()
+        self.before == 0.0 && self.observer.wants_messages()
     }
 
     fn messages(&mut self, messages: &[tracewind_sim::MessageRecord]) {

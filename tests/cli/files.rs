@@ -142,3 +142,17 @@ fn inspect_counts_the_bytes_of_collectives() {
     );
     assert!(scratch.ok("inspect calls.txt").contains("5 (439 B)"));
 }
+
+#[test]
+fn a_schedule_that_uses_four_nics_takes_a_quarter_of_the_time() {
+    let scratch = Scratch::new();
+    scratch
+        .write("nics.goal", std::fs::read(repository().join("fixtures/goal/nics.goal")).unwrap());
+    // 16 MiB on each link, in packets of 4,096 + 32 bytes at 80 ps each.
+    let wire = 4096.0 * 4128.0 * 0.08;
+    assert_close(
+        &scratch.json("run nics.goal --set node.nics=4")["completion_time_ns"],
+        wire,
+        0.01 * wire,
+    );
+}

@@ -72,7 +72,8 @@ pub struct Collective {
 }
 
 impl CollectiveKind {
-    pub(crate) fn is_rooted(self) -> bool {
+    /// Whether one member has a part of its own.
+    pub fn is_rooted(self) -> bool {
         matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
     }
 }

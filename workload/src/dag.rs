@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::collective::Collective;
+use crate::collective::{Collective, Sizes};
 use crate::graph::Graph;
 use crate::ids::{CollectiveId, CommId, OpId, Rank};
 use crate::origin::Origin;
@@ -227,6 +227,22 @@ impl Workload {
     /// Calls in the trace that the replay does not model.
     pub fn ignored(&self) -> &Notes {
         &self.ignored
+    }
+
+    /// About the memory that it holds.
+    pub fn footprint(&self) -> Bytes {
+        let programs = self.programs.iter().map(|program| {
+            let graph = program.graph.as_ref().map_or(0, Graph::footprint);
+            size_of::<Program>() + size_of_val(&program.ops[..]) + graph
+        });
+        let tags = self.origin.tags.iter().map(|tags| size_of_val(&tags[..]));
+        let collectives = self.collectives.iter().map(|call| match &call.sizes {
+            Sizes::Uniform(_) => size_of::<Collective>(),
+            Sizes::PerMember(sizes) | Sizes::PerPair(sizes) => {
+                size_of::<Collective>() + size_of_val(&sizes[..])
+            }
+        });
+        Bytes(programs.chain(tags).chain(collectives).sum::<usize>() as u64)
     }
 
     /// What leads from its operations back to the trace.

@@ -21,6 +21,10 @@ const MAX_OPERATIONS: u64 = 1 << 28;
 
 /// At the peak, with what the builder keeps to match messages.
 const BYTES_PER_OPERATION: u64 = 32;
+/// What more it takes while it is under way, when the workload is checked or replayed.
+const BYTES_PER_REQUEST: u64 = 125;
+/// For a collective, which a step may have.
+const BYTES_PER_STEP: u64 = 220;
 const BYTES_PER_RANK: u64 = 1024;
 
 type Make = fn(&Parameters) -> Result<Builder, GeneratorError>;
@@ -150,7 +154,10 @@ impl Job {
         if total > MAX_OPERATIONS {
             return Err(GeneratorError::TooLarge { operations: total, limit: MAX_OPERATIONS });
         }
-        let needed = total * BYTES_PER_OPERATION + u64::from(ranks) * BYTES_PER_RANK;
+        let requests = parameters.get("window").map_or(operations, |window| operations.min(window));
+        let needed = total * BYTES_PER_OPERATION
+            + u64::from(iterations) * BYTES_PER_STEP
+            + u64::from(ranks) * (BYTES_PER_RANK + requests * BYTES_PER_REQUEST);
         OutOfMemory::check(Bytes(needed), parameters.memory)?;
         let operations = vec![per_rank; ranks as usize];
         Ok(Self { builder: Builder::new(ranks), iterations, compute, operations })

@@ -1,107 +1,300 @@
 //! What a run will cost, worked out without running it.
+//!
+//! The sizes here are measured. `tests/cli/limits.rs` holds their sum against the peaks of real runs.
 
-use tracewind_workload::{Access, Bytes, CollectiveKind, Op, Rank, SendMode};
+use tracewind_workload::{Access, Bytes, CollectiveId, Op, Rank, SendMode, Time};
 
 use super::{Placed, Simulation};
-use crate::protocol::Site;
+use crate::{LinkClass, Settings};
 
-/// The most members of an all-to-all whose messages are counted.
-const SAMPLE: u32 = 64;
+/// The most members of a collective without a root whose messages are counted.
+const SAMPLE: u32 = 128;
+
+const BYTES_PER_PORT: u64 = 200;
+const BYTES_PER_RANK: u64 = 1024;
+const BYTES_PER_PACKET: u64 = 64;
+/// What a message takes from its issue until it is waited for, and what more while it waits in a queue.
+const BYTES_PER_MESSAGE: u64 = 110;
+const BYTES_PER_QUEUED_MESSAGE: u64 = 150;
+/// The most intervals of a link's series, and what each takes in the engine and in the outcome.
+const INTERVALS: u64 = 64;
+const BYTES_PER_INTERVAL: u64 = 16;
 
 /// The size of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Estimate {
-    /// About the packets of one pass of every job, without those of congestion control.
+    /// About the packets of all jobs, with the repeats of background jobs, and without those of congestion control.
     pub packets: u64,
-    /// A rough bound on the memory that the run needs, beside the loaded workloads.
+    /// The same for one pass of every job.
+    pub packets_of_one_pass: u64,
+    /// About the rows of [`Outcome::links`](crate::Outcome::links).
+    pub links: u64,
+    /// About the entries of all series in [`LoadSeries::links`](crate::LoadSeries::links).
+    pub link_intervals: u64,
+    /// About the memory that the run needs at its peak, beside the loaded workloads.
     pub memory: Bytes,
 }
 
+/// Messages that are counted together.
+#[derive(Clone, Copy, Default)]
+struct Traffic {
+    messages: u64,
+    /// Those that are issued faster than their NIC can send them.
+    queued: u64,
+    packets: u64,
+    bytes: u64,
+}
+
+impl Traffic {
+    #[inline]
+    fn add(&mut self, more: Self, times: u64) {
+        let sum = |own: u64, more: u64| own.saturating_add(more.saturating_mul(times));
+        *self = Self {
+            messages: sum(self.messages, more.messages),
+            queued: sum(self.queued, more.queued),
+            packets: sum(self.packets, more.packets),
+            bytes: sum(self.bytes, more.bytes),
+        };
+    }
+
+    /// What they take if all are under way at once.
+    fn memory(self) -> u64 {
+        self.messages * BYTES_PER_MESSAGE + self.queued * BYTES_PER_QUEUED_MESSAGE
+    }
+}
+
+/// What one pass of a job asks for.
+#[derive(Default)]
+struct Demand {
+    packets: u64,
+    /// The memory of the messages that can be under way at once.
+    in_flight: u64,
+    /// About what it would take on an idle network.
+    duration: Time,
+}
+
+/// Counts one job's messages.
+struct Counter<'a> {
+    job: &'a Placed<'a>,
+    settings: &'a Settings,
+    /// The time of a byte on a node's link, in picoseconds.
+    byte_time: f64,
+    /// A NIC keeps up with ranks that send messages of up to this size as fast as they can.
+    prompt: Bytes,
+}
+
 impl Simulation<'_> {
-    /// What the run will cost. This reads every operation once.
+    /// What the run will cost. The first call reads every operation once.
     pub fn estimate(&self) -> Estimate {
+        *self.estimate.get_or_init(|| self.work_out_estimate())
+    }
+
+    /// The same simulation, spared the work for an estimate that an equal one has made.
+    pub fn with_estimate(self, estimate: Estimate) -> Self {
+        Self { estimate: estimate.into(), ..self }
+    }
+
+    fn work_out_estimate(&self) -> Estimate {
         let (machine, settings) = (&self.config.machine, self.settings());
+        let byte_time = 1e12 / machine.bandwidth(LinkClass::Node).bytes_per_second();
+        let sharers = f64::from(settings.node_ranks.div_ceil(settings.nics));
+        let prompt = Bytes((settings.overhead.0 as f64 / (2.0 * sharers * byte_time)) as u64);
+        let demands: Vec<_> = self
+            .jobs
+            .iter()
+            .map(|job| Counter { job, settings, byte_time, prompt }.demand())
+            .collect();
+        let jobs = || self.jobs.iter().zip(&demands);
+        let ends =
+            jobs().filter(|(job, _)| !job.background).map(|(job, it)| job.start + it.duration);
+        let end = ends.max().unwrap_or_default();
+        let repeated = jobs().map(|(job, demand)| {
+            let passes = (end - job.start).0 as f64 / demand.duration.0.max(1) as f64;
+            if job.background {
+                (demand.packets as f64 * passes.max(1.0)) as u64
+            } else {
+                demand.packets
+            }
+        });
+        let packets = repeated.fold(0, u64::saturating_add);
+
         let ports =
-            machine.routers().map(|router| u64::from(machine.wiring().ports(router))).sum::<u64>()
-                + u64::from(machine.nodes() * (settings.nics + 1));
+            machine.routers().map(|router| u64::from(machine.wiring().ports(router))).sum::<u64>();
+        let links = ports + u64::from(machine.nodes()) * u64::from(settings.nics);
         let lanes =
             u64::from(self.config.queues.per_class().unwrap_or(4) * self.config.channels.local);
-        let per_port = 200 + 8 * lanes + if settings.link_series { 2048 } else { 0 };
-        let programs = self.jobs.iter().flat_map(|job| job.workload.programs());
-        let ranks: u64 = programs
-            .map(|program| {
-                1024 + program.ops.len() as u64 * if program.graph.is_some() { 5 } else { 1 }
-            })
-            .sum();
+        // The first intervals last about two packets, and they double whenever there are too many.
+        let packet_time = f64::from(self.config.full_packet) * byte_time;
+        let intervals = ((end.0 as f64 / packet_time) as u64).clamp(2, INTERVALS * 3 / 4);
+        let series = if settings.link_series { links } else { 0 };
         // Even a saturated network leaves most buffers far from full.
-        let buffered = (ports * settings.buffer.0 / u64::from(self.config.full_packet) / 4)
-            .min(self.packets());
+        let buffered =
+            (links * settings.buffer.0 / u64::from(self.config.full_packet) / 4).min(packets);
+        let programs = self.jobs.iter().flat_map(|job| job.workload.programs());
+        let ranks = programs
+            .map(|it| BYTES_PER_RANK + it.graph.as_ref().map_or(0, |_| 4 * it.ops.len() as u64));
+        let memory = [
+            (links + u64::from(machine.nodes())) * (BYTES_PER_PORT + 8 * lanes),
+            series * (INTERVALS + intervals) * BYTES_PER_INTERVAL,
+            buffered * BYTES_PER_PACKET,
+        ];
+        let memory = memory.into_iter().chain(ranks).chain(demands.iter().map(|it| it.in_flight));
         Estimate {
-            packets: self.packets(),
-            memory: Bytes((1 << 20) + ports * per_port + ranks + buffered * 64),
+            packets,
+            packets_of_one_pass: demands.iter().map(|it| it.packets).fold(0, u64::saturating_add),
+            links,
+            link_intervals: series * intervals,
+            memory: Bytes(memory.fold(0, u64::saturating_add)),
         }
     }
+}
 
-    pub(super) fn packets(&self) -> u64 {
-        *self.packets.get_or_init(|| {
-            self.jobs.iter().map(|job| self.packets_of(job)).fold(0, u64::saturating_add)
-        })
+impl Counter<'_> {
+    fn demand(&self) -> Demand {
+        let programs = self.job.workload.programs();
+        let (mut demand, mut incoming) =
+            (Demand::default(), vec![Traffic::default(); programs.len()]);
+        let (mut bursts, mut slowest) = (0, Time::ZERO);
+        for rank in (0..programs.len() as u32).map(Rank) {
+            let (sent, burst, computed) = self.program(rank, &mut incoming);
+            demand.packets = demand.packets.saturating_add(sent.packets);
+            demand.in_flight += burst.memory();
+            bursts += burst.messages - burst.queued;
+            slowest = slowest.max(computed + self.time(sent));
+        }
+        // What one rank gets beyond the others' share queues for its link, however small it is.
+        let all: u64 = incoming.iter().map(|it| it.messages).sum();
+        let most = incoming.iter().map(|it| it.messages).max().unwrap_or(0);
+        let excess = most.saturating_sub(2 * all / programs.len().max(1) as u64);
+        demand.in_flight += excess.min(bursts) * BYTES_PER_QUEUED_MESSAGE;
+        demand.duration = incoming.iter().map(|&it| self.time(it)).fold(slowest, Time::max);
+
+        let mut widest = 0;
+        for (id, calls) in self.job.schedules.distinct() {
+            let (all, burst, time) = self.collective(id);
+            demand.packets = demand.packets.saturating_add(all.packets.saturating_mul(calls));
+            widest = widest.max(burst.memory());
+            // Communicators that share no rank work side by side.
+            let members =
+                self.job.workload.members(self.job.workload.collectives()[id.index()].comm);
+            demand.duration += (time * calls).scaled(members.len() as f64 / programs.len() as f64);
+        }
+        demand.in_flight = demand.in_flight.max(widest);
+        demand
     }
 
-    fn packets_of(&self, job: &Placed) -> u64 {
-        let settings = self.settings();
-        if settings.ideal_latency.is_some() {
-            return 0;
-        }
-        let data = |bytes: Bytes| {
-            if bytes <= settings.payload { 1 } else { bytes.0.div_ceil(settings.payload.0) }
-        };
-        let send =
-            |bytes: Bytes, mode| data(bytes) + 2 * u64::from(settings.needs_handshake(bytes, mode));
-        let mut packets = 0u64;
-        for (program, &Site { node, .. }) in job.workload.programs().iter().zip(&job.sites) {
-            let mut add = |to: Rank, count: u64| {
-                packets = packets.saturating_add(if job.sites[to.index()].node == node {
-                    0
-                } else {
-                    count
-                });
+    /// What a rank sends outside collectives, the most of it between two waits for another rank, and its other time.
+    fn program(&self, rank: Rank, incoming: &mut [Traffic]) -> (Traffic, Traffic, Time) {
+        let settings = self.settings;
+        let [mut sent, mut burst, mut largest] = [Traffic::default(); 3];
+        let (mut computed, mut awaits_others) = (Time::ZERO, false);
+        for op in &self.job.workload.programs()[rank.index()].ops {
+            let mut add = |to: Rank, bytes, packets| {
+                let message = self.message(rank, to, bytes, packets);
+                [&mut burst, &mut incoming[to.index()]]
+                    .into_iter()
+                    .for_each(|it| it.add(message, 1));
             };
-            for op in &program.ops {
-                match *op {
-                    Op::Send { to, bytes, mode, .. } => add(to, send(bytes, mode)),
-                    Op::Remote { access: Access::Put | Access::Get, target, bytes, .. } => {
-                        add(target, data(bytes) + 1)
-                    }
-                    Op::Remote { access: Access::Atomic, target, bytes, .. } => {
-                        add(target, 2 * data(bytes))
-                    }
-                    Op::Remote { target, bytes, .. } => add(target, data(bytes)),
-                    Op::Collective { id, member, .. } => {
-                        let collective = &job.workload.collectives()[id.index()];
-                        let members = job.workload.members(collective.comm);
-                        let count = members.len() as u32;
-                        // Where each member sends to all, a large collective is judged by a sample of them.
-                        let stands_for = if collective.kind == CollectiveKind::Alltoall {
-                            count.div_ceil(SAMPLE)
-                        } else {
-                            1
-                        };
-                        if !member.is_multiple_of(stands_for) {
-                            continue;
-                        }
-                        for transfer in job.schedules.sends(id, member) {
-                            let senders = u64::from(stands_for.min(count - member));
-                            add(
-                                transfer.to,
-                                send(transfer.bytes, SendMode::Standard).saturating_mul(senders),
-                            );
-                        }
-                    }
-                    _ => {}
+            // Whether it ends only once another rank has answered, and if so whether it blocks.
+            let depends = match *op {
+                Op::Send { to, bytes, mode, blocking, .. } => {
+                    add(to, bytes, self.packets_of_send(bytes, mode));
+                    settings.needs_handshake(bytes, mode).then_some(blocking)
                 }
+                Op::Remote { access, target, bytes, blocking, .. } => {
+                    let data = self.packets_of_data(bytes);
+                    add(
+                        target,
+                        bytes,
+                        match access {
+                            Access::Put | Access::Get => data + 1,
+                            Access::Atomic => 2 * data,
+                            Access::ActiveMessage => data,
+                        },
+                    );
+                    (access != Access::ActiveMessage).then_some(blocking)
+                }
+                Op::Recv { blocking, .. } | Op::Collective { blocking, .. } => Some(blocking),
+                Op::Watch { .. } => Some(true),
+                Op::Wait { .. } => awaits_others.then_some(true),
+                Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) => {
+                    computed = match op {
+                        Op::Compute(_) => computed + time.scaled(settings.compute_scale),
+                        Op::Flops(_) => {
+                            computed + time.scaled(settings.compute_scale / settings.speed.0)
+                        }
+                        Op::Sleep(_) => computed + time,
+                        _ => computed.max(time.scaled(settings.compute_scale)),
+                    };
+                    None
+                }
+            };
+            awaits_others = depends.map_or(awaits_others, |blocks| !blocks);
+            if depends == Some(true) && burst.messages > 0 {
+                largest = if burst.memory() > largest.memory() { burst } else { largest };
+                sent.add(std::mem::take(&mut burst), 1);
             }
         }
-        packets
+        sent.add(burst, 1);
+        (sent, if burst.memory() > largest.memory() { burst } else { largest }, computed)
+    }
+
+    /// All messages of a collective, those of each member's widest round, and its time.
+    fn collective(&self, id: CollectiveId) -> (Traffic, Traffic, Time) {
+        let call = &self.job.workload.collectives()[id.index()];
+        let members = self.job.workload.members(call.comm);
+        let count = members.len() as u32;
+        // An odd stride does not keep hitting the leaders of nodes.
+        let stride = if call.kind.is_rooted() { 1 } else { count.div_ceil(SAMPLE) | 1 };
+        let (mut all, mut bursts, mut slowest) =
+            (Traffic::default(), Traffic::default(), Time::ZERO);
+        for member in (0..count).step_by(stride as usize) {
+            let (mut sent, mut widest, mut rounds) = (Traffic::default(), Traffic::default(), 0);
+            for round in self.job.schedules.rounds(id, member) {
+                let mut burst = Traffic::default();
+                for send in round.sends {
+                    let packets = self.packets_of_send(send.bytes, SendMode::Standard);
+                    burst.add(
+                        self.message(members[member as usize], send.to, send.bytes, packets),
+                        1,
+                    );
+                }
+                widest = if burst.memory() > widest.memory() { burst } else { widest };
+                sent.add(burst, 1);
+                rounds += 1;
+            }
+            let stands_for = stride.min(count - member).into();
+            all.add(sent, stands_for);
+            bursts.add(widest, stands_for);
+            slowest = slowest.max(self.time(sent) + self.settings.overhead * (2 * rounds));
+        }
+        (all, bursts, slowest)
+    }
+
+    #[inline]
+    fn message(&self, from: Rank, to: Rank, bytes: Bytes, packets: u64) -> Traffic {
+        let sites = &self.job.sites;
+        let is_far = sites[from.index()].node != sites[to.index()].node;
+        Traffic {
+            messages: 1,
+            queued: (bytes > self.prompt).into(),
+            packets: if is_far && self.settings.ideal_latency.is_none() { packets } else { 0 },
+            bytes: if is_far { bytes.0 } else { 0 },
+        }
+    }
+
+    #[inline]
+    fn packets_of_data(&self, bytes: Bytes) -> u64 {
+        if bytes <= self.settings.payload { 1 } else { bytes.0.div_ceil(self.settings.payload.0) }
+    }
+
+    #[inline]
+    fn packets_of_send(&self, bytes: Bytes, mode: SendMode) -> u64 {
+        self.packets_of_data(bytes) + 2 * u64::from(self.settings.needs_handshake(bytes, mode))
+    }
+
+    /// The least time in which one rank can send or receive this.
+    fn time(&self, traffic: Traffic) -> Time {
+        Time(traffic.bytes).scaled(self.byte_time).max(self.settings.overhead * traffic.messages)
     }
 }

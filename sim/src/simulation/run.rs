@@ -233,12 +233,17 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
     /// `ops` are those of the jobs that are not background jobs.
     fn progress(&self, ops: u64) -> Progress {
         let ops_done = |job| self.engine.shards.iter().map(move |shard| shard.ops_done(job));
-        let (mut done, mut total) = (self.foreground().flat_map(ops_done).sum::<u64>(), ops + 1);
-        if !self.directory.watched {
-            done += self.counts().packets.min(self.simulation.packets());
-            total = total.saturating_add(self.simulation.packets());
-        }
-        Progress { now: self.now(), done: done as f64 / total as f64 }
+        let done = self.foreground().flat_map(ops_done).sum::<u64>() as f64;
+        let expected = self.simulation.estimate().packets;
+        let (packets, ops) = (self.counts().packets.min(expected) as f64, ops as f64 + 1.0);
+        // How often a background job repeats is only a guess, so then the packets do not outweigh the operations.
+        let done = match expected as f64 {
+            expected if self.directory.watched && expected > 0.0 => {
+                (done / ops + packets / expected) / 2.0
+            }
+            expected => (done + packets) / (ops + expected),
+        };
+        Progress { now: self.now(), done }
     }
 
     fn outcome(&mut self) -> Outcome {

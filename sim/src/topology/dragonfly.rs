@@ -63,7 +63,7 @@ impl Dragonfly {
                 settings.groups.unwrap_or(members * global_links + 1),
             ]
         };
-        let least = settings.nodes_per_router.map_or(1, |per_router| per_router * settings.nics);
+        let least = settings.nodes_per_router.unwrap_or(1) * settings.nics;
         let [per_router, members, global_links, groups] = sizes(smallest(least, |scale| {
             let [per_router, members, global_links, groups] = sizes(scale);
             product([per_router, members, groups]) >= u64::from(nodes)
