@@ -68,6 +68,7 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
                 ("critical_start_ns", "before the start"),
             ]),
         ),
+        ("collectives", text(&row["collectives"])),
         ("messages", count(&row["messages"])),
         ("latency", parts(&[("latency_mean_ns", "mean"), ("latency_p99_ns", "99th percentile")])),
         ("packets", count(&row["packets"])),

@@ -1,8 +1,10 @@
 //! What a run measured as a whole: its row of the `runs` table.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tracewind_sim::{Activity, Latencies, Outcome};
-use tracewind_workload::Time;
+use tracewind_workload::{AlgorithmUse, Time};
 
 use super::{Rows, table};
 
@@ -45,6 +47,9 @@ pub(crate) struct JobFigures {
     pub(crate) alone: Option<f64>,
     pub(crate) passes: u32,
     pub(crate) last_rank: u32,
+    /// Each kind of collective and algorithm, with its calls in one pass.
+    #[serde(default)]
+    pub(crate) collectives: Vec<(String, String, u64)>,
 }
 
 impl JobFigures {
@@ -102,13 +107,20 @@ pub(super) fn share(part: Time, whole: Time) -> f64 {
 
 impl Figures {
     /// `alone` is the time of each job without the others.
-    pub(crate) fn new(outcome: &Outcome, alone: &[Option<Time>]) -> Self {
-        let jobs = outcome.jobs.iter().zip(alone).map(|(job, alone)| JobFigures {
-            completion: job.completion_time.map(Time::as_ns),
-            alone: alone.map(Time::as_ns),
-            passes: job.passes,
-            last_rank: job.last_rank.0,
-        });
+    pub(crate) fn new(
+        outcome: &Outcome,
+        alone: &[Option<Time>],
+        algorithms: &[Vec<AlgorithmUse>],
+    ) -> Self {
+        let named = |it: &AlgorithmUse| (it.kind.to_string(), it.algorithm.to_string(), it.calls);
+        let jobs =
+            outcome.jobs.iter().zip(alone).zip(algorithms).map(|((job, alone), uses)| JobFigures {
+                collectives: uses.iter().map(named).collect(),
+                completion: job.completion_time.map(Time::as_ns),
+                alone: alone.map(Time::as_ns),
+                passes: job.passes,
+                last_rank: job.last_rank.0,
+            });
         let busiest = outcome.links.iter().map(|link| link.busy).max();
         // The path counts pauses as computation, and cannot hold more of them than all ranks together.
         let idle: Time =
@@ -154,6 +166,18 @@ impl Figures {
         self.nonminimal_packets as f64 / self.packets.max(1) as f64
     }
 
+    /// The algorithms of all jobs' collectives, in words.
+    fn collectives(&self) -> String {
+        let mut calls = BTreeMap::<_, u64>::new();
+        for (kind, algorithm, count) in self.jobs.iter().flat_map(|job| &job.collectives) {
+            *calls.entry((kind, algorithm)).or_default() += count;
+        }
+        let words = calls
+            .iter()
+            .map(|((kind, algorithm), calls)| format!("{kind} by {algorithm} ({calls})"));
+        words.collect::<Vec<_>>().join(", ")
+    }
+
     /// The measured columns of the `runs` table. A run that failed has nulls.
     pub(crate) fn columns(runs: &[Option<&Self>]) -> Rows {
         let mut table = table!(run in runs =>
@@ -169,6 +193,7 @@ impl Figures {
             "throttled_ns": run.map(|it| it.throttled),
             "overloaded_ns": run.map(|it| it.overloaded),
             "routing_switches": run.map(|it| it.switches.len() as u32),
+            "collectives": run.map(Self::collectives),
         );
         for (index, (name, _)) in PATH_PARTS.into_iter().enumerate() {
             table.push(name, runs.iter().map(|run| Some((*run)?.path?[index])));

@@ -209,7 +209,7 @@ impl Replay {
                 Ok(simulation.alone(JobId(job as u32)).run(threads, part)?.jobs[0].completion_time)
             });
             let alone: Result<Vec<_>> = alone.collect();
-            Result::<_>::Ok((Figures::new(&outcome, &alone?), outcome))
+            Result::<_>::Ok((Figures::new(&outcome, &alone?, &simulation.algorithms()), outcome))
         };
         // A broken invariant in one run must not cost a study all its others.
         let broken = || Failure {

@@ -19,6 +19,8 @@ pub struct Results {
     pub runs: DataFrame,
     /// One row per job of each run that finished.
     pub jobs: DataFrame,
+    /// One row per job of each such run, kind of collective and algorithm.
+    pub collectives: DataFrame,
     /// One row per combination, over its seeds: by case, and within a case fastest first.
     pub summary: DataFrame,
     /// For each case of the summary, what explains its ranking.
@@ -67,6 +69,7 @@ impl Plan<'_> {
         Ok(Results {
             runs,
             jobs: self.jobs(&figures).to_frame(),
+            collectives: collectives(&figures).to_frame(),
             summary,
             remarks,
             switches: figures
@@ -120,6 +123,7 @@ impl Plan<'_> {
         let mut draft = Draft::new(lock)?;
         draft.table("runs", &results.runs)?;
         draft.table("jobs", &results.jobs)?;
+        draft.table("collectives", &results.collectives)?;
         draft.table("summary", &results.summary)?;
         draft.csv("summary", &results.summary)?;
 
@@ -158,6 +162,22 @@ impl Plan<'_> {
         (manifest.notes, manifest.remarks) = (self.notes(), results.remarks.clone());
         draft.publish(&manifest, self.study.origin.as_deref())
     }
+}
+
+fn collectives(runs: &[Option<&Figures>]) -> Rows {
+    let mut rows = Vec::new();
+    for (run, figures) in (0u32..).zip(runs) {
+        for (job, figures) in (0u32..).zip(figures.iter().flat_map(|it| &it.jobs)) {
+            rows.extend(figures.collectives.iter().map(|used| (run, job, used)));
+        }
+    }
+    table!(&(run, job, (kind, algorithm, calls)) in rows =>
+        "run": run,
+        "job": job,
+        "collective": kind.clone(),
+        "algorithm": algorithm.clone(),
+        "calls": *calls,
+    )
 }
 
 /// Streams the large tables from the saved runs, one run in memory at a time.

@@ -145,3 +145,20 @@ fn results_are_replaced_only_when_asked_and_other_files_never() {
         &["cannot be the results folder"],
     );
 }
+
+#[test]
+fn results_say_which_algorithms_ran() {
+    let scratch = Scratch::new();
+    let line = "run gen:allreduce,ranks=2048,bytes=8,iterations=3 --set node.ranks=32";
+    let run = scratch.json(&format!("{line} --out out"));
+    // 64 leaders, in 6 rounds each.
+    assert_eq!(
+        (&run["collectives"], &run["packets"]),
+        (&"allreduce by leaders (3)".into(), &(3 * 64 * 6).into())
+    );
+    let row = &scratch.table("out/collectives")[0];
+    assert_eq!((&row["algorithm"], &row["calls"]), (&"leaders".into(), &3.into()));
+    let chosen = scratch
+        .ok(&format!("{line} --set mpi.library=openmpi --set collective.allreduce=binomial"));
+    assert!(chosen.contains("allreduce by binomial (3)"), "{chosen}");
+}
