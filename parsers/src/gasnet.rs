@@ -3,9 +3,11 @@
 //! Threads, teams and the usual length of blocking calls are known only at the end, so the lines
 //! first become compact events, and those are lowered afterwards.
 
+mod active;
 mod gaps;
 mod line;
 mod lower;
+mod mask;
 mod message;
 mod teams;
 
@@ -19,10 +21,14 @@ use crate::input::File;
 use crate::options::LoadOptions;
 use crate::text::Lines;
 use line::Line;
+use mask::Mask;
 use teams::{Peer, Teams};
 
 /// What a process's first line begins with.
 const FIRST_WORD: &[u8] = b"Program ";
+
+/// Polls closer together than this are a spin. The tracer takes a few microseconds over each line.
+const SPIN: Time = Time::from_ns(10_000);
 
 const ONE_FILE_EACH: &str = "Give the folder that holds every process's file. To record again, put \
     `%` in GASNET_TRACEFILE, so that each process has a file of its own, and unset GASNET_TRACENODES.";
@@ -68,10 +74,21 @@ enum Kind {
         peer: Option<Peer>,
         bytes: Bytes,
     },
-    /// An active message sent by a handler, in the middle of whatever the thread was doing.
-    Reply {
+    /// An active message. A handler sends a reply in the middle of whatever the thread was doing.
+    /// One that is not replayed only keeps messages and their handlers in step.
+    Message {
         peer: Peer,
+        handler: u8,
         bytes: Bytes,
+        is_reply: bool,
+        is_replayed: bool,
+    },
+    /// A handler begins, after the thread has polled for `spun`.
+    Handler {
+        peer: Peer,
+        handler: u8,
+        spun: Time,
+        is_replayed: bool,
     },
     Collective {
         kind: CollectiveKind,
@@ -106,6 +123,18 @@ struct Event {
     kind: Kind,
 }
 
+impl Kind {
+    /// Whether it can happen within another call.
+    fn is_nested(self) -> bool {
+        matches!(
+            self,
+            Self::Handler { .. }
+                | Self::Message { is_reply: true, .. }
+                | Self::Message { is_replayed: false, .. }
+        )
+    }
+}
+
 impl Event {
     /// When the thread stopped computing.
     fn start(&self) -> Time {
@@ -119,7 +148,11 @@ struct Node {
     /// Its file and host, from its first line.
     header: Option<(Arc<str>, Box<[u8]>)>,
     is_ex: bool,
-    logs_waits: bool,
+    /// GASNet-EX before 2022.9, which logs no `gex_Coll_BroadcastNB`.
+    hides_broadcasts: bool,
+    /// Whether processes on one host reach one another by load and store.
+    has_bypass: bool,
+    mask: Mask,
     exited: bool,
     events: Vec<Event>,
     threads: Vec<Thread>,
@@ -160,10 +193,23 @@ pub(crate) fn read(
         );
         return Err(LoadError::from(cause).hint(ONE_FILE_EACH));
     }
+    dump.report();
     lower::lower(dump, options.gasnet_gap)
 }
 
 impl Dump {
+    /// Tells of the traffic that the way of recording has hidden.
+    fn report(&mut self) {
+        let mut processes = AHashMap::<_, u32>::new();
+        let host = |node: &Node| node.header.as_ref().map(|(_, host)| host.clone());
+        self.nodes.iter().for_each(|node| *processes.entry(host(node)).or_default() += 1);
+        for node in &self.nodes {
+            node.mask.report(node.is_ex, &mut self.job);
+            let what = "ranks ran with shared-memory bypass, which hides a UPC program's traffic within a host";
+            self.job.assume(what, (node.has_bypass && processes[&host(node)] > 1).into());
+        }
+    }
+
     fn read(&mut self, file: &File, lenient: bool) -> Result<(), LoadError> {
         let (mut lines, name) = (Lines::open(file)?, file.name());
         let mut begun = Vec::new();
@@ -254,26 +300,27 @@ impl Dump {
         let node = &mut self.nodes[number as usize];
         if text.starts_with(FIRST_WORD) {
             let host = line::word_after(text, "starting on").unwrap_or_default();
-            (node.header, node.logs_waits) = (Some((file.clone(), host.into())), true);
+            node.header = Some((file.clone(), host.into()));
         } else if let Some(size) = text.strip_prefix(b"gasnet_nodes():") {
             self.expect_nodes(line::natural(size, "the number of nodes")?)?;
         } else if let Some(size) = text.strip_prefix(b"gex_System_QueryJobSize():") {
             node.is_ex = true;
             self.expect_nodes(line::natural(size, "the number of nodes")?)?;
         } else if let Some(mask) = text.strip_prefix(b"GASNET_TRACEMASK:") {
-            let has =
-                |letter: u8| mask.to_ascii_uppercase().contains(&letter) != mask.contains(&b'^');
-            node.logs_waits = has(b'S');
-            let what = "GASNET_TRACEMASK lacks G, P or B, so gets, puts or barriers are missing; record with GPSBWNH";
-            self.job.assume(what, (!(has(b'G') && has(b'P') && has(b'B'))).into());
-        } else if text.starts_with(b"GASNET_CONFIG_STRING:") {
-            let what = "ranks ran with shared-memory bypass, which hides a UPC program's traffic within a host";
-            self.job.assume(what, line::after(text, ",pshm,").is_some().into());
+            node.mask.set(mask);
+        } else if let Some(release) = line::word_after(text, "GASNET_CONFIG_STRING: RELEASE=") {
+            let mut numbers =
+                release.split(|&byte| byte == b'.').map(|part| line::natural(part, "").ok());
+            let date = numbers.next().flatten().zip(numbers.next().flatten());
+            node.hides_broadcasts = date.is_some_and(|date| ((2017, 0)..(2022, 9)).contains(&date));
+            node.has_bypass = line::after(text, ",pshm,").is_some();
         } else if let Some(time) = text.strip_prefix(b"Total application run time:") {
             node.exited = true;
             if let Some(time) = line::duration(time) {
                 node.events.push(Event { time, line, thread: 0, kind: Kind::Exit });
             }
+        } else if node.exited {
+            node.mask.count(text);
         }
         Ok(())
     }

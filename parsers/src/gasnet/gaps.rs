@@ -1,7 +1,7 @@
 //! Estimates how long each blocking call took in the recording, which no line says.
 
 use ahash::AHashMap;
-use tracewind_workload::{Access, Bytes, CollectiveKind, Time};
+use tracewind_workload::{Bytes, CollectiveKind, Time};
 
 use super::teams::Team;
 use super::{Awaited, Completion, Event, Kind, Node};
@@ -22,7 +22,6 @@ struct Class {
 /// The class of a blocking call, and the longest that it can have taken.
 fn classify(kind: Kind, nodes: u64) -> Option<(Class, Time)> {
     let (what, local, Bytes(bytes), messages) = match kind {
-        Kind::Remote { access: Access::ActiveMessage, .. } => return None,
         Kind::Remote { access, completion: Completion::Blocking, local, bytes, .. } => {
             (access as u8, local, bytes, 1)
         }
@@ -96,9 +95,7 @@ impl Gaps {
         for node in nodes {
             let mut entries = Entries::default();
             let mut previous: Vec<Option<(&Event, Option<Entry>)>> = vec![None; node.threads.len()];
-            for event in
-                node.events.iter().filter(|event| !matches!(event.kind, Kind::Reply { .. }))
-            {
+            for event in node.events.iter().filter(|event| !event.kind.is_nested()) {
                 let latest = previous[event.thread as usize].replace((event, entries.see(event)));
                 if let Some((call, entry)) = latest
                     && let Some((class, _)) = classify(call.kind, gaps.nodes)

@@ -6,17 +6,15 @@ use tracewind_workload::{
     Access, BuildError, Builder, Bytes, Call, CollectiveKind, CommId, Rank, Request, Time, Workload,
 };
 
+use super::active::{Channel, Messages};
 use super::gaps::{Entries, Entry, Gaps, is_blocking};
 use super::teams::{Peer, Team, Teams};
-use super::{Awaited, Completion, Dump, Event, Kind, Node};
+use super::{Awaited, Completion, Dump, Event, Kind, Node, SPIN};
 use crate::error::{Cause, LoadError, Parsed};
 use crate::options::GapRule;
 
-/// Polls closer together than this are a spin, even one that yields the processor.
-const SPIN: Time = Time::from_ns(500_000);
-
 const TEAMS: &str = "Only detail lines name the team of a collective: if the program has teams, \
-    record again with GASNET_TRACEMASK=GPSBWNHROD.";
+    record again with GASNET_TRACEMASK=GPSBWNHRODAX.";
 
 /// What the dump leaves open, as the user is told.
 #[derive(Clone, Copy)]
@@ -30,9 +28,11 @@ enum Guess {
     ThreadTarget,
     ThreadArrival,
     Handler,
+    Polling,
+    Broadcast,
 }
 
-fn guesses(rule: GapRule) -> [&'static str; 9] {
+fn guesses(rule: GapRule) -> [&'static str; 11] {
     [
         "a wait for one of several handles ends the oldest",
         match rule {
@@ -44,14 +44,17 @@ fn guesses(rule: GapRule) -> [&'static str; 9] {
             }
             GapRule::Drop => "the gap after a blocking call holds no computation",
         },
-        "the time between a failed poll and the next is waiting",
+        "failed polls under 10 us apart are waiting",
         "GASNET_TRACEMASK lacks S, so the waits are missing: non-blocking operations end at the next \
-         barrier, and waiting counts as computation; record again with GASNET_TRACEMASK=GPSBWNH",
+         barrier, and waiting counts as computation; record again with GASNET_TRACEMASK=GPSBWNHRODAX",
         "a strided transfer goes to the latest peer; add D to GASNET_TRACEMASK to record its own",
         "a collective's root is member 0; add D to GASNET_TRACEMASK to record it",
         "peers are processes: a thread addresses the thread of its own position there",
         "a thread that does not log a barrier enters it right after its last operation",
-        "nobody waits for a client's active message, since the dump does not say who did",
+        "a rank waits for each active message where it ran the handler",
+        "a rank that handled a message promptly was polling for it; add X to GASNET_TRACEMASK to record that",
+        "waits for handles that no line made: GASNet before 2022.9 does not log its broadcasts, which are \
+         replayed only as far as A in GASNET_TRACEMASK shows their messages",
     ]
 }
 
@@ -59,16 +62,17 @@ struct Lowering {
     job: Builder,
     rule: GapRule,
     gaps: Gaps,
+    messages: Messages,
     /// Per node, the ranks of its threads.
     ranks: Vec<Vec<Rank>>,
     /// Per team, its communicator and its nodes, if all are known.
     teams: Vec<Option<(CommId, Vec<u32>)>>,
-    guessed: [u64; 9],
+    guessed: [u64; 11],
 }
 
 /// A thread's progress.
 #[derive(Default)]
-struct Strand {
+struct Thread {
     rank: Rank,
     /// The time of its latest event.
     clock: Option<Time>,
@@ -81,6 +85,18 @@ struct Strand {
     puts: Vec<Request>,
     gets: Vec<Request>,
     barrier: Option<Request>,
+    /// A blocking collective, during which it may run handlers.
+    entered: Option<Request>,
+}
+
+/// What a node's dump can tell.
+#[derive(Clone, Copy)]
+struct Traits {
+    number: u32,
+    logs_waits: bool,
+    logs_polls: bool,
+    hides_broadcasts: bool,
+    runs_handlers: bool,
 }
 
 pub(super) fn lower(mut dump: Dump, rule: GapRule) -> Result<Workload, LoadError> {
@@ -111,11 +127,14 @@ pub(super) fn lower(mut dump: Dump, rule: GapRule) -> Result<Workload, LoadError
     }
 
     let gaps = if rule == GapRule::Subtract { Gaps::measure(&nodes) } else { Gaps::default() };
-    let mut lowering = Lowering { job, rule, gaps, ranks, teams, guessed: [0; 9] };
+    let mut lowering =
+        Lowering { job, rule, gaps, messages: Messages::default(), ranks, teams, guessed: [0; 11] };
+    lowering.messages = Messages::pair(&nodes, |node, kind| lowering.channel(node, kind).ok()?);
     for (number, node) in (0..).zip(nodes) {
         lowering.node(number, node)?;
     }
-    let Lowering { mut job, guessed, .. } = lowering;
+    let Lowering { mut job, messages, guessed, .. } = lowering;
+    messages.link(&mut job);
     guesses(rule).into_iter().zip(guessed).for_each(|(what, count)| job.assume(what, count));
     job.finish().map_err(LoadError::from).map_err(|error| match error.cause() {
         Cause::Build(BuildError::Mismatch(_)) | Cause::Stall(_) => error.hint(TEAMS),
@@ -146,7 +165,14 @@ fn identify(dump: &mut Dump) -> Result<Vec<Vec<Rank>>, LoadError> {
         } else if let Some(start) =
             node.events.iter().position(|event| matches!(event.kind, Kind::Start))
         {
-            let calls = node.events.drain(..start).filter(|event| {
+            let is_call = |event: &mut Event| match &mut event.kind {
+                Kind::Message { is_replayed, .. } | Kind::Handler { is_replayed, .. } => {
+                    *is_replayed = false;
+                    false
+                }
+                _ => true,
+            };
+            let calls = node.events.extract_if(..start, is_call).filter(|event| {
                 matches!(event.kind, Kind::Remote { .. } | Kind::Collective { .. } | Kind::Notify)
             });
             dump.job.ignore("calls during the runtime's start-up", calls.count() as u64);
@@ -174,21 +200,56 @@ fn identify(dump: &mut Dump) -> Result<Vec<Vec<Rank>>, LoadError> {
     }
 }
 
+/// For each run of a handler, last first: when the wait began in which it ran, if it ran in one.
+fn enclosing_calls(node: &Node) -> Vec<Option<Time>> {
+    let (mut next, mut calls) = (vec![None; node.threads.len()], Vec::new());
+    for event in node.events.iter().rev() {
+        let next = &mut next[event.thread as usize];
+        match event.kind {
+            Kind::Handler { .. } => calls.push(next.filter(|&start| start <= event.time)),
+            Kind::Wait { .. } => *next = Some(event.start()),
+            Kind::Message { .. } => {}
+            _ => *next = None,
+        }
+    }
+    calls
+}
+
 impl Lowering {
     fn node(&mut self, number: u32, node: Node) -> Result<(), LoadError> {
-        let strand = |&rank| Strand { rank, ..Strand::default() };
-        let mut strands: Vec<Strand> = self.ranks[number as usize].iter().map(strand).collect();
+        let thread = |&rank| Thread { rank, ..Thread::default() };
+        let mut threads: Vec<Thread> = self.ranks[number as usize].iter().map(thread).collect();
         let mut entries = Entries::default();
+        let traits = Traits {
+            number,
+            logs_waits: node.mask.has(b'S'),
+            logs_polls: node.mask.has(b'X'),
+            hides_broadcasts: node.hides_broadcasts,
+            runs_handlers: node
+                .events
+                .iter()
+                .any(|event| matches!(event.kind, Kind::Handler { .. })),
+        };
+        let mut calls = enclosing_calls(&node);
         for event in &node.events {
-            if !matches!(event.kind, Kind::Reply { .. }) {
-                self.compute(&mut strands[event.thread as usize], event, entries.see(event));
+            let thread = &mut threads[event.thread as usize];
+            if !event.kind.is_nested() {
+                self.job.rank(thread.rank).at(event.line).wait_all(thread.entered.take());
+                self.compute(thread, event, entries.see(event));
             }
-            self.event(number, node.logs_waits, &mut strands, event).map_err(|cause| {
+            match event.kind {
+                Kind::Handler { .. } => self.handle(traits, thread, event, calls.pop().flatten()),
+                _ => self.event(traits, &mut threads, event),
+            }
+            .map_err(|cause| {
                 let file = node.header.as_ref().map_or("", |(file, _)| file);
                 format!("{file}:{}: {cause}", event.line)
             })?;
         }
-        strands.iter().for_each(|strand| self.job.close(strand.rank));
+        for thread in threads {
+            self.job.rank(thread.rank).wait_all(thread.entered);
+            self.job.close(thread.rank);
+        }
         Ok(self.job.status()?)
     }
 
@@ -199,10 +260,10 @@ impl Lowering {
 
     /// Adds the computation between the thread's latest event and this one.
     #[inline]
-    fn compute(&mut self, strand: &mut Strand, event: &Event, entry: Option<Entry>) {
-        let gap = strand.clock.map_or(Time::ZERO, |clock| event.start() - clock);
-        strand.clock = strand.clock.max(Some(event.time));
-        let time = match (strand.latest.replace((event.kind, entry)), event.kind) {
+    fn compute(&mut self, thread: &mut Thread, event: &Event, entry: Option<Entry>) {
+        let gap = thread.clock.map_or(Time::ZERO, |clock| event.start() - clock);
+        thread.clock = thread.clock.max(Some(event.time));
+        let time = match (thread.latest.replace((event.kind, entry)), event.kind) {
             (_, Kind::Start) => Time::ZERO,
             (Some((Kind::Poll { success: false, .. }, _)), Kind::Poll { .. }) if gap < SPIN => {
                 self.guess(Guess::Spin, true);
@@ -218,95 +279,141 @@ impl Lowering {
             }
             _ => gap,
         };
-        self.job.rank(strand.rank).at(event.line).compute(time);
+        self.job.rank(thread.rank).at(event.line).compute(time);
     }
 
-    fn event(
+    /// The channel of an active message or of its handler.
+    fn channel(&self, node: u32, kind: Kind) -> Parsed<Option<Channel>> {
+        Ok(match kind {
+            Kind::Message { peer, handler, .. } => Some((node, self.node_of(peer)?, handler)),
+            Kind::Handler { peer, handler, .. } => Some((self.node_of(peer)?, node, handler)),
+            _ => None,
+        })
+    }
+
+    /// Computes up to a handler, and waits for its message. It may run in a wait that began at `call`.
+    fn handle(
         &mut self,
-        node: u32,
-        logs_waits: bool,
-        strands: &mut [Strand],
+        node: Traits,
+        thread: &mut Thread,
         event: &Event,
+        call: Option<Time>,
     ) -> Parsed<()> {
-        let strand = &mut strands[event.thread as usize];
+        let (Kind::Handler { spun, .. }, Some(channel)) =
+            (event.kind, self.channel(node.number, event.kind)?)
+        else {
+            return Ok(());
+        };
+        let Self { job, messages, guessed, .. } = self;
+        messages.handle(channel, |delay| {
+            let mut program = job.rank(thread.rank).at(event.line);
+            // The gap after a blocking call is judged as a whole, at the next call.
+            if !thread.latest.is_some_and(|(call, _)| is_blocking(call)) {
+                let gap = thread
+                    .clock
+                    .map_or(Time::ZERO, |clock| call.unwrap_or(event.time - spun) - clock);
+                let is_known = call.is_some() || node.logs_polls;
+                guessed[Guess::Polling as usize] += u64::from(!is_known);
+                program.compute(if is_known { gap } else { delay.computation(gap) });
+                thread.clock = thread.clock.max(Some(event.time));
+            }
+            guessed[Guess::Handler as usize] += 1;
+            program.watch()
+        });
+        Ok(())
+    }
+
+    fn event(&mut self, traits: Traits, threads: &mut [Thread], event: &Event) -> Parsed<()> {
+        let Traits { number: node, logs_waits, .. } = traits;
+        let thread = &mut threads[event.thread as usize];
         match event.kind {
             Kind::Remote { access, completion, peer, bytes, .. } => {
                 self.guess(Guess::Peer, peer.is_none());
-                self.guess(Guess::Handler, access == Access::ActiveMessage);
                 self.guess(Guess::NoWaits, !logs_waits && completion != Completion::Blocking);
                 let next = (node + 1) % self.ranks.len() as u32;
                 let peer =
-                    peer.map_or(Ok(strand.latest_peer.unwrap_or(next)), |peer| self.node_of(peer))?;
-                strand.latest_peer = Some(peer).filter(|&peer| peer != node).or(strand.latest_peer);
+                    peer.map_or(Ok(thread.latest_peer.unwrap_or(next)), |peer| self.node_of(peer))?;
+                thread.latest_peer = Some(peer).filter(|&peer| peer != node).or(thread.latest_peer);
                 let target = self.target(peer, event);
-                let mut program = self.job.rank(strand.rank).at(event.line);
+                let mut program = self.job.rank(thread.rank).at(event.line);
                 if completion == Completion::Blocking {
                     program.remote(access, target, bytes);
                     return Ok(());
                 }
                 let request = program.iremote(access, target, bytes);
                 match (completion, access) {
-                    (Completion::Handle, _) => strand.handles.push_back((request, true)),
-                    _ if strand.in_region => strand.handles.push_back((request, false)),
-                    (_, Access::Get) => strand.gets.push(request),
-                    _ => strand.puts.push(request),
+                    (Completion::Handle, _) => thread.handles.push_back((request, true)),
+                    _ if thread.in_region => thread.handles.push_back((request, false)),
+                    (_, Access::Get) => thread.gets.push(request),
+                    _ => thread.puts.push(request),
                 }
             }
-            Kind::Reply { peer, bytes } => {
-                let target = self.target(self.node_of(peer)?, event);
-                self.job.rank(strand.rank).at(event.line).remote(
-                    Access::ActiveMessage,
-                    target,
-                    bytes,
-                );
+            Kind::Message { peer, handler, bytes, .. } => {
+                let peer = self.node_of(peer)?;
+                let Self { job, messages, ranks, .. } = self;
+                messages.send((node, peer, handler), |handling| {
+                    let peers = &ranks[peer as usize];
+                    let target = peers[handling.unwrap_or(event.thread) as usize % peers.len()];
+                    job.rank(thread.rank).at(event.line).remote(
+                        Access::ActiveMessage,
+                        target,
+                        bytes,
+                    )
+                });
             }
-            Kind::Notify | Kind::Collective { .. } => self.gather(logs_waits, strands, event)?,
+            Kind::Notify | Kind::Collective { .. } => self.gather(traits, threads, event)?,
             Kind::Wait { awaited: Awaited::Barrier, .. }
             | Kind::Poll { awaited: Awaited::Barrier, success: true } => {
-                for strand in strands {
-                    self.wait(strand, Awaited::Barrier, event.line);
-                    strand.clock = strand.clock.max(Some(event.time));
+                for thread in threads {
+                    self.wait(thread, Awaited::Barrier, event.line);
+                    thread.clock = thread.clock.max(Some(event.time));
                 }
             }
             Kind::Wait { awaited, .. } | Kind::Poll { awaited, success: true } => {
-                self.wait(strand, awaited, event.line)
+                let is_unknown = awaited == Awaited::OneHandle && thread.handles.is_empty();
+                self.guess(Guess::Broadcast, is_unknown && traits.hides_broadcasts);
+                self.wait(thread, awaited, event.line)
             }
-            Kind::BeginRegion => strand.in_region = true,
+            Kind::BeginRegion => thread.in_region = true,
             Kind::EndRegion => {
-                strand.in_region = false;
-                strand.handles.back_mut().into_iter().for_each(|(_, closes)| *closes = true);
+                thread.in_region = false;
+                thread.handles.back_mut().into_iter().for_each(|(_, closes)| *closes = true);
             }
-            Kind::Poll { success: false, .. } | Kind::Start | Kind::Exit => {}
+            Kind::Poll { success: false, .. } | Kind::Handler { .. } | Kind::Start | Kind::Exit => {
+            }
         }
         Ok(())
     }
 
     /// One thread logs a barrier or a collective for all threads of its process.
-    fn gather(&mut self, logs_waits: bool, strands: &mut [Strand], event: &Event) -> Parsed<()> {
+    fn gather(&mut self, traits: Traits, threads: &mut [Thread], event: &Event) -> Parsed<()> {
+        let Traits { logs_waits, runs_handlers, .. } = traits;
         let call = match event.kind {
             Kind::Collective { kind, root, bytes, .. } => self.call(kind, root, bytes)?,
             _ => Call::barrier(),
         };
-        for (strand, thread) in strands.iter_mut().zip(0..) {
-            let is_silent = thread != event.thread;
+        for (thread, number) in threads.iter_mut().zip(0..) {
+            let is_silent = number != event.thread;
             self.guess(Guess::ThreadArrival, is_silent);
             if is_silent {
-                (strand.clock, strand.latest) =
-                    (strand.clock.max(Some(event.time)), Some((event.kind, None)));
+                (thread.clock, thread.latest) =
+                    (thread.clock.max(Some(event.time)), Some((event.kind, None)));
             }
             if !logs_waits {
-                self.wait(strand, Awaited::AllHandles, event.line);
-                self.wait(strand, Awaited::AllImplicit, event.line);
+                self.wait(thread, Awaited::AllHandles, event.line);
+                self.wait(thread, Awaited::AllImplicit, event.line);
             }
-            let mut program = self.job.rank(strand.rank).at(event.line);
+            let mut program = self.job.rank(thread.rank).at(event.line);
+            program.wait_all(thread.entered.take());
             match event.kind {
                 Kind::Notify => {
-                    program.wait_all(strand.barrier.take());
-                    strand.barrier = Some(program.icollective(call.clone()));
+                    program.wait_all(thread.barrier.take());
+                    thread.barrier = Some(program.icollective(call.clone()));
                 }
                 Kind::Collective { blocking: false, .. } if logs_waits && !is_silent => {
-                    strand.handles.push_back((program.icollective(call.clone()), true));
+                    thread.handles.push_back((program.icollective(call.clone()), true));
                 }
+                _ if runs_handlers => thread.entered = Some(program.icollective(call.clone())),
                 _ => drop(program.collective(call.clone())),
             }
         }
@@ -325,27 +432,27 @@ impl Lowering {
     }
 
     #[inline]
-    fn wait(&mut self, strand: &mut Strand, awaited: Awaited, line: u32) {
-        let mut program = self.job.rank(strand.rank).at(line);
+    fn wait(&mut self, thread: &mut Thread, awaited: Awaited, line: u32) {
+        let mut program = self.job.rank(thread.rank).at(line);
         match awaited {
             Awaited::OneHandle => {
-                let count = strand
+                let count = thread
                     .handles
                     .iter()
                     .position(|&(_, closes)| closes)
                     .map_or(0, |last| last + 1);
-                program.wait_all(strand.handles.drain(..count).map(|(request, _)| request));
-                self.guess(Guess::Handle, !strand.handles.is_empty());
+                program.wait_all(thread.handles.drain(..count).map(|(request, _)| request));
+                self.guess(Guess::Handle, !thread.handles.is_empty());
             }
             Awaited::AllHandles => {
-                program.wait_all(strand.handles.drain(..).map(|(request, _)| request))
+                program.wait_all(thread.handles.drain(..).map(|(request, _)| request))
             }
-            Awaited::ImplicitPuts => program.wait_all(strand.puts.drain(..)),
-            Awaited::ImplicitGets => program.wait_all(strand.gets.drain(..)),
+            Awaited::ImplicitPuts => program.wait_all(thread.puts.drain(..)),
+            Awaited::ImplicitGets => program.wait_all(thread.gets.drain(..)),
             Awaited::AllImplicit => {
-                program.wait_all(strand.puts.drain(..).chain(strand.gets.drain(..)))
+                program.wait_all(thread.puts.drain(..).chain(thread.gets.drain(..)))
             }
-            Awaited::Barrier => program.wait_all(strand.barrier.take()),
+            Awaited::Barrier => program.wait_all(thread.barrier.take()),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Turns the message of a line into an event.
 
+use std::ops::Range;
+
 use nom::Parser;
 use nom::bytes::complete::take_till1;
 use nom::combinator::opt;
@@ -7,12 +9,14 @@ use tracewind_workload::{Access, Bytes, CollectiveKind, Rank, Time};
 
 use super::line::{after, assigned, duration, natural, word_after};
 use super::teams::{Peer, Team};
-use super::{Awaited, Completion, Dump, Event, Kind};
+use super::{Awaited, Completion, Dump, Event, Kind, SPIN};
 use crate::error::Parsed;
 use crate::text::{Fields, excerpt, u32};
 
 /// Lower numbers are GASNet's own handlers, which carry operations that have their own lines.
-const FIRST_CLIENT_HANDLER: u64 = 128;
+const FIRST_CLIENT_HANDLER: u8 = 128;
+/// From here up to the client's, they carry collectives.
+const FIRST_COLLECTIVE_HANDLER: u8 = 112;
 /// How soon after a strided transfer GASNet-EX logs the plain one that it became.
 const NESTED: Time = Time::from_ns(10_000);
 
@@ -27,6 +31,33 @@ pub(super) struct State {
     prepared: Option<Peer>,
     /// The team that is being split, and so that of the library's next collective.
     splitting: Option<Team>,
+    /// The elements of the latest collective, if it is a reduction whose line counts those.
+    elements: Option<u64>,
+    /// The latest stretch of polls for active messages.
+    spin: Option<Range<Time>>,
+    /// The handles that nothing has ended, and whether a collective that has a line may be under way.
+    handles: u64,
+    in_collective: bool,
+}
+
+impl State {
+    fn follow(&mut self, kind: Kind) {
+        match kind {
+            Kind::Handler { .. } | Kind::Message { .. } => return,
+            Kind::Remote { completion: Completion::Handle, .. }
+            | Kind::Collective { blocking: false, .. }
+            | Kind::EndRegion => self.handles += 1,
+            Kind::Wait { awaited, .. } | Kind::Poll { awaited, success: true } => match awaited {
+                Awaited::OneHandle => self.handles = self.handles.saturating_sub(1),
+                Awaited::AllHandles => self.handles = 0,
+                _ => {}
+            },
+            _ => {}
+        }
+        let begins =
+            matches!(kind, Kind::Collective { kind, .. } if kind != CollectiveKind::Barrier);
+        self.in_collective = begins || self.in_collective && self.handles > 0;
+    }
 }
 
 /// The text of a line, split after its first word, and who logged it when.
@@ -47,8 +78,15 @@ impl Dump {
         letter: u8,
         text: &[u8],
     ) -> Parsed<()> {
-        if let b'L' | b'X' | b'C' = letter {
-            return Ok(());
+        match letter {
+            b'L' | b'C' => return Ok(()),
+            b'X' => {
+                let spin = &mut self.state(node, event).spin;
+                let goes_on = spin.take().filter(|spin| event.time - spin.end < SPIN);
+                *spin = Some(goes_on.map_or(event.time, |spin| spin.start)..event.time);
+                return Ok(());
+            }
+            _ => {}
         }
         let length = text.iter().position(|byte| !(byte.is_ascii_alphanumeric() || *byte == b'_'));
         let (name, rest) = text.split_at(length.unwrap_or(text.len()));
@@ -74,7 +112,10 @@ impl Dump {
         }
         let is_incomplete =
             matches!(kind, Kind::Collective { .. } | Kind::Remote { peer: None, .. });
-        state.incomplete = is_incomplete.then_some(node.events.len());
+        if !kind.is_nested() {
+            state.incomplete = is_incomplete.then_some(node.events.len());
+        }
+        state.follow(kind);
         node.events.push(Event { kind, ..event });
         Ok(())
     }
@@ -215,7 +256,24 @@ impl Dump {
         let blocking = plain == name || !self.nodes[node as usize].is_ex;
         let team = self.state(node, event).splitting.unwrap_or_default();
         let root = Peer { team, member: Peer::UNKNOWN };
-        Ok(Some(Kind::Collective { kind, blocking, root, bytes: size(assigned(rest))? }))
+        let mut bytes = size(assigned(rest))?;
+        // Up to 2022.3 a reduction counts elements, and one to all logs the plain one that it begins with.
+        let elements = after(rest, "cnt").map(|_| bytes.0);
+        if let Some(count) = elements {
+            let State { incomplete, elements: before, .. } = *self.state(node, event);
+            let latest = incomplete.map(|at| self.nodes[node as usize].events[at].kind);
+            if let Some(Kind::Collective { kind: CollectiveKind::Allreduce, .. }) = latest
+                && (kind, before) == (CollectiveKind::Reduce, elements)
+            {
+                self.state(node, event).elements = None;
+                return Ok(None);
+            }
+            let what = "a reduction's elements have 8 bytes; add D to GASNET_TRACEMASK to record their type";
+            self.job.assume(what, (!self.nodes[node as usize].mask.has(b'D')).into());
+            bytes = Bytes(count.saturating_mul(8));
+        }
+        self.state(node, event).elements = elements;
+        Ok(Some(Kind::Collective { kind, blocking, root, bytes }))
     }
 
     fn atomic(&mut self, name: &[u8], rest: &[u8]) -> Parsed<Kind> {
@@ -232,16 +290,29 @@ impl Dump {
 
     fn active_message(&mut self, message: Message) -> Parsed<Option<Kind>> {
         let Message { node, event, name, rest } = message;
-        let is_commit = name.starts_with(b"COMMIT_");
         if let (true, Some(peer)) = (name.starts_with(b"PREP_"), after(rest, "dest=")) {
             self.state(node, event).prepared = Some(self.teams.peer(peer)?);
         }
-        let is_send = is_commit || (name.starts_with(b"AMRE") && !name.ends_with(b"_HANDLER"));
-        let Some(handler) = is_send.then(|| after(rest, "handler=")).flatten() else {
+        let has_handler = name.starts_with(b"COMMIT_") || name.starts_with(b"AMRE");
+        let Some(handler) = has_handler.then(|| after(rest, "handler=")).flatten() else {
             return Ok(None);
         };
-        if natural(handler, "a handler")? < FIRST_CLIENT_HANDLER {
+        let handler = natural(handler, "a handler")?;
+        let handler =
+            u8::try_from(handler).map_err(|_| format!("there is no handler {handler}"))?;
+        // A broadcast that has no line of its own can be replayed as the messages that carried it.
+        let is_clients = handler >= FIRST_CLIENT_HANDLER;
+        if !is_clients
+            && !(self.nodes[node as usize].hides_broadcasts && handler >= FIRST_COLLECTIVE_HANDLER)
+        {
             return Ok(None);
+        }
+        if name.ends_with(b"_HANDLER") {
+            let peer = self.teams.peer(after(rest, "src=").ok_or("the handler has no source")?)?;
+            let spin =
+                self.state(node, event).spin.clone().filter(|spin| event.time - spin.end < SPIN);
+            let spun = spin.map_or(Time::ZERO, |spin| event.time - spin.start);
+            return Ok(Some(Kind::Handler { peer, handler, spun, is_replayed: true }));
         }
         let peer = match after(rest, "dest=") {
             Some(peer) => self.teams.peer(peer)?,
@@ -254,13 +325,10 @@ impl Dump {
         let arguments =
             after(rest, "args:").unwrap_or_default().iter().filter(|&&byte| byte == b'x').count();
         let payload = after(rest, "nbytes=").map_or(Ok(Bytes(0)), size)?;
-        let bytes = Bytes(payload.0 + 4 * arguments as u64);
-        Ok(Some(if after(name, "REPLY").is_some() {
-            Kind::Reply { peer, bytes }
-        } else {
-            let (access, completion) = (Access::ActiveMessage, Completion::Blocking);
-            Kind::Remote { access, completion, local: false, peer: Some(peer), bytes }
-        }))
+        let (bytes, is_reply) =
+            (Bytes(payload.0 + 4 * arguments as u64), after(name, "REPLY").is_some());
+        let is_replayed = is_clients || !self.state(node, event).in_collective;
+        Ok(Some(Kind::Message { peer, handler, bytes, is_reply, is_replayed }))
     }
 
     /// Only detail lines have a strided transfer's peer, and a collective's team and root.
@@ -273,7 +341,15 @@ impl Dump {
                 let text = after(rest, "node=").or(after(rest, "peer="));
                 *peer = text.map(|text| self.teams.peer(text)).transpose()?;
             }
-            Kind::Collective { root, .. } if name.starts_with(b"COLL_") => {
+            Kind::Collective { root, bytes, .. } if name.starts_with(b"COLL_") => {
+                if let Some((count, name)) = self.state(node, event).elements.zip(after(rest, "*"))
+                {
+                    let is_short =
+                        [b"I32", b"U32", b"FLT"].iter().any(|short| name.starts_with(*short));
+                    *bytes = Bytes(count.saturating_mul(if is_short { 4 } else { 8 }));
+                    let what = "an element of a reduction's own type has 8 bytes";
+                    self.job.assume(what, name.starts_with(b"USER").into());
+                }
                 let pair = rest
                     .split(|&byte| byte == b'(')
                     .skip(1)
@@ -296,6 +372,8 @@ impl Dump {
         let Message { node, event, name, .. } = message;
         if let b"GET_LOCAL" | b"PUT_LOCAL" = name {
             self.job.ignore("UPC accesses by load and store, which name no peer", 1);
+        } else if text.starts_with(b"gasnet_getenv(GASNET_SUPERNODE_MAXSIZE) => '1'") {
+            self.nodes[node as usize].has_bypass = false;
         } else if let Some(mask) = word_after(text, "Setting GASNET_TRACEMASK to:") {
             let what =
                 "GASNET_TRACEMASK was narrowed during the run; what it hid counts as computation";

@@ -66,7 +66,8 @@ fn waiting_and_spinning_are_not_computation() {
         (10, "(P) PUT_NBI: sz = 9,  node = 1"),
         (900, "(S) WAIT_SYNCNBI_PUTS: waittime = 870.000us"),
         (930, "(S) TRY_SYNCNB: success = 0"),
-        (1000, "(S) TRY_SYNCNB: success = 0"),
+        (935, "(S) TRY_SYNCNB: success = 0"),
+        (1095, "(S) TRY_SYNCNB: success = 0"),
         (1100, "(S) TRY_SYNCNB: success = 1"),
         (1100, "(B) BARRIER_NOTIFY(team=GASNET_TEAM_ALL,id=0,flags=1)"),
         (1500, "(A) AMREPLY_SHORT: dest=1 handler=200 args: 0x00000001"),
@@ -80,7 +81,7 @@ fn waiting_and_spinning_are_not_computation() {
     let workload = parse(dump(G1, &[&events, &barrier])).unwrap();
     assert_eq!(
         outline(&workload, 0),
-        "c10000 iPut1:5000000000 iGet1:8 iPut1:9 c20000 w3 c30000 w1 ibarrier ActiveMessage1:4 c40000 w8"
+        "c10000 iPut1:5000000000 iGet1:8 iPut1:9 c20000 w3 c190000 w1 ibarrier ActiveMessage1:4 c40000 w8"
     );
     assert_eq!(outline(&workload, 1), "ibarrier w0");
     assert_eq!(workload.hosts(), Some(&[0, 1][..]));
@@ -155,7 +156,7 @@ fn an_incomplete_recording_says_how_to_record_again() {
     refused(parse(overwritten), &["one shared file"]);
 
     let no_waits = open(&fixture("gasnet/g1-halo-4-nomagic.tar.zst")).unwrap();
-    assert!(assumes(&no_waits, "lacks S") && assumes(&no_waits, "GASNET_TRACEMASK=GPSBWNH"));
+    assert!(assumes(&no_waits, "lacks S") && assumes(&no_waits, "GASNET_TRACEMASK=GPSBWNHRODAX"));
 }
 
 #[test]
@@ -165,4 +166,114 @@ fn a_hex_dump_may_hold_any_text_and_an_event_may_not() {
     let hex = "  0x10:  30 20 31 73 3e 20 28 50 29 20 50 55 54 3a 20 73   0 1s> (P) PUT: s";
     assert_eq!(after_put(hex).unwrap().summary().puts, 1);
     refused(after_put("0 7.0000 (P) PUT: sz = 16,  node = 0"), &["trace:5", "torn"]);
+}
+
+/// A real trace of `fixtures/upcxx/program.cpp`, by mode and mask.
+fn upcxx(name: &str) -> Workload {
+    open(&fixture(&format!("upcxx/{name}.tar.xz"))).unwrap()
+}
+
+/// A rank's operations, but for computation and with a bare `w` for each wait.
+fn communication(workload: &Workload, rank: usize) -> String {
+    let outline = outline(workload, rank);
+    let kept = outline.split(' ').filter(|word| !word.starts_with('c'));
+    let bare = |word: &'_ str| word.starts_with('w') && !word.starts_with("watch");
+    kept.map(|word| if bare(word) { "w" } else { word }).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_reduction_to_all_is_one_handle_and_counts_elements_before_2022_9() {
+    let workload = upcxx("rma-GPSBWNH");
+    let each_is_awaited = "iPut1:131072 w iGet1:131072 w ".repeat(10);
+    assert!(
+        communication(&workload, 0).contains(&each_is_awaited),
+        "{}",
+        communication(&workload, 0)
+    );
+    let reductions =
+        workload.collectives().iter().filter(|call| call.kind.name().ends_with("reduce"));
+    let described: Vec<_> =
+        reductions.map(|call| format!("{} {:?}", call.kind, call.sizes)).collect();
+    assert_eq!(described, ["allreduce Uniform(Bytes(8))"; 3]);
+    assert!(
+        !assumes(&workload, "bypass") && !assumes(&workload, "broadcasts"),
+        "{:?}",
+        workload.assumed()
+    );
+
+    let floats = [
+        "(W) COLL_REDUCE_ALL_NB: cnt = 10",
+        "(D) COLL_REDUCE_ALL_NB: dt = 10*FLT, op = ADD",
+        "(W) COLL_REDUCE_NB: cnt = 10",
+        "(D) COLL_REDUCE_NB: root = TM0:0, dt = 10*FLT, op = ADD",
+        "(W) COLL_REDUCE_NB: cnt = 10",
+        "(W) COLL_REDUCE_ALL_NB: bytes = 24",
+        "(W) COLL_REDUCE_NB: bytes = 24",
+    ];
+    let workload = parse(dump(EX, &[&floats.map(|message| (0, message))])).unwrap();
+    let sizes: Vec<_> =
+        workload.collectives().iter().map(|call| format!("{:?}", call.sizes)).collect();
+    assert_eq!(sizes, [40, 80, 24, 24].map(|bytes| format!("Uniform(Bytes({bytes}))")));
+}
+
+#[test]
+fn a_broadcast_without_a_line_is_replayed_from_its_messages_or_reported() {
+    let workload = upcxx("coll-GPSBWNHRODA");
+    let sent = |op: &Op| match *op {
+        Op::Remote { bytes, watcher, .. } if bytes.0 > 1000 && watcher.get().is_some() => bytes.0,
+        _ => 0,
+    };
+    // Three pieces, each with five arguments of four bytes.
+    assert_eq!(workload.programs()[0].ops.iter().map(sent).sum::<u64>(), (128 << 10) + 3 * 20);
+    // Rank 0 works for 500 ms. Rank 1 spins meanwhile, with 199 ms between polls that are under 10 us apart.
+    assert!(computed(&workload, 0).as_ns() > 500e6 && computed(&workload, 1).as_ns() < 310e6);
+    assert!(assumes(&upcxx("coll-GPSBWNH"), "does not log its broadcasts"));
+}
+
+#[test]
+fn a_mask_that_hides_traffic_is_reported() {
+    assert!(assumes(&upcxx("rpc-GPSBWNH"), "lacks A, so any RPCs"));
+    let complete = upcxx("rpc-GPSBWNHRODA");
+    assert!(!assumes(&complete, "lacks"), "{:?}", complete.assumed());
+    // The footer counts the atomics that the mask hid.
+    let masked = |(name, text): &(String, Vec<u8>)| {
+        let text = String::from_utf8_lossy(text)
+            .replace("GASNET_TRACEMASK: GPRS", "GASNET_TRACEMASK: GPS");
+        (
+            name.clone(),
+            text.lines().filter(|line| !line.contains(" (R) ")).collect::<Vec<_>>().join("\n"),
+        )
+    };
+    let files: Vec<_> = files_of("gasnet/ex-atomics-teams-4.tar.zst").iter().map(masked).collect();
+    let workload = open(folder(&files).path()).unwrap();
+    let hidden = workload.assumed().iter().find(|(what, _)| what.contains("lacks R"));
+    assert_eq!(hidden.map(|(_, &count)| count), Some(12));
+}
+
+#[test]
+fn a_reply_waits_for_its_request_and_the_asker_for_the_reply() {
+    let request = "(A) AMREQUEST_SHORT: dest=1 handler=200 args: 0x00000001";
+    let answered = "(A) AMREPLY_SHORT_HANDLER: src=1 handler=201 args:";
+    let barrier = (0, "(B) BARRIER: single-phase barrier time = 0.000us");
+    // Node 1 computes for 9 ms before it polls, and the asker for 2 ms before it does.
+    let server = [
+        barrier,
+        (9000, "(A) AMREQUEST_SHORT_HANDLER: src=0 handler=200 args: 0x00000001"),
+        (9001, "(A) AMREPLY_SHORT: dest=0 handler=201 args:"),
+    ];
+    let outlines = |asker: &[(u32, &str)], mask: &str| {
+        let text = dump(G1, &[asker, &server])
+            .replace("noon\n", &format!("noon\n0> GASNET_TRACEMASK: {mask}\n"));
+        let workload = parse(text).unwrap();
+        [0, 1].map(|rank| outline(&workload, rank))
+    };
+    let served = "c9000000 watch0 ActiveMessage0:0 c1000";
+    assert_eq!(
+        outlines(&[barrier, (10, request), (9001, answered)], "GPSBA"),
+        ["c10000 ActiveMessage1:4 watch1", served]
+    );
+    let polls = (2010..9001).step_by(5).map(|time| (time, "(X) AMPOLL"));
+    let polling: Vec<_> =
+        [barrier, (10, request)].into_iter().chain(polls).chain([(9001, answered)]).collect();
+    assert_eq!(outlines(&polling, "GPSBAX"), ["c10000 ActiveMessage1:4 c2000000 watch1", served]);
 }
