@@ -23,6 +23,7 @@ mod recorder;
 mod simgrid;
 mod text;
 mod vef;
+mod waits;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -3,15 +3,19 @@
 //! A reader writes each rank's calls into a [`Log`], which knows the rank's clock and requests.
 //! A [`Recording`] of all logs then works out the communicators and lowers the calls.
 
+mod amend;
 mod groups;
 mod lower;
+mod probes;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ahash::AHashMap;
 use tracewind_workload::{Access, Bytes, Call, SendMode, Time};
 
+pub(crate) use amend::link;
 pub(crate) use groups::GroupOp;
 pub(crate) use lower::{Recording, creation};
 
@@ -46,6 +50,12 @@ pub(crate) enum Action {
         scope: Scope,
         from: Option<u32>,
         tag: Option<u32>,
+    },
+    /// A probe that has found a message. It counts only after [`Recording::resolve_probes`].
+    Probe {
+        scope: Scope,
+        from: u32,
+        tag: u32,
     },
     Remote {
         scope: Scope,
@@ -135,9 +145,12 @@ pub(crate) struct Log {
     /// After a failed poll, the time since.
     since_poll: Option<Time>,
     spins: u64,
-    /// An MPI library may hand out one handle for several requests that are complete at birth.
-    pending: AHashMap<Handle, VecDeque<usize>>,
-    persistent: AHashMap<Handle, Action>,
+    /// The entries of each request. An MPI library may hand out one handle for several requests
+    /// that are complete at birth.
+    pending: AHashMap<Handle, VecDeque<Range<usize>>>,
+    persistent: AHashMap<Handle, Vec<Action>>,
+    /// The buffered sends that no detach has waited for.
+    buffered: Vec<usize>,
     /// Per window, the one-sided operations that nothing has waited for, by target and entry.
     unflushed: AHashMap<Scope, AHashMap<u32, Vec<usize>>>,
 }
@@ -181,25 +194,64 @@ impl Log {
 
     /// A non-blocking call.
     pub(crate) fn post(&mut self, request: Handle, action: Action) {
-        let at = self.push(action, false);
-        self.pending.entry(request).or_default().push_back(at);
+        self.post_all(request, [action]);
+    }
+
+    /// A non-blocking call that stands for several operations.
+    pub(crate) fn post_all(&mut self, request: Handle, actions: impl IntoIterator<Item = Action>) {
+        let entries = self.begin(actions);
+        self.pending.entry(request).or_default().push_back(entries);
+    }
+
+    /// Starts operations that have no request, for [`end`](Self::end).
+    pub(crate) fn begin(&mut self, actions: impl IntoIterator<Item = Action>) -> Range<usize> {
+        let first = self.entries.len();
+        actions.into_iter().for_each(|action| _ = self.push(action, false));
+        first..self.entries.len()
+    }
+
+    /// Waits for the operations of these entries.
+    pub(crate) fn end(&mut self, entries: Range<usize>) {
+        entries.for_each(|at| self.call(Action::Wait(at)));
     }
 
     /// A send and a receive that run side by side, and end together.
     pub(crate) fn exchange(&mut self, send: Action, recv: Action) {
-        for at in [self.push(recv, false), self.push(send, false)] {
-            self.call(Action::Wait(at));
-        }
+        let entries = self.begin([recv, send]);
+        self.end(entries);
     }
 
     /// Makes a persistent request.
     pub(crate) fn prepare(&mut self, request: Handle, action: Action) {
-        self.persistent.insert(request, action);
+        self.prepare_all(request, vec![action]);
+    }
+
+    /// Makes a persistent request that stands for several operations.
+    pub(crate) fn prepare_all(&mut self, request: Handle, actions: Vec<Action>) {
+        self.persistent.insert(request, actions);
+    }
+
+    /// A request goes on under another handle.
+    pub(crate) fn rename(&mut self, old: Handle, new: Handle) {
+        if let Some(actions) = self.persistent.remove(&old) {
+            self.persistent.insert(new, actions);
+        } else if let Some(entries) = self.take(old) {
+            self.pending.entry(new).or_default().push_back(entries);
+        }
+    }
+
+    /// The communicator of a request that is one receive.
+    pub(crate) fn scope_of(&mut self, request: Handle) -> Option<Scope> {
+        if let Action::Recv { scope, .. } = self.oldest(request)?.action {
+            Some(scope)
+        } else {
+            None
+        }
     }
 
     /// Starts a persistent request. Returns whether there is one.
     pub(crate) fn activate(&mut self, request: Handle) -> bool {
-        self.persistent.get(&request).cloned().map(|action| self.post(request, action)).is_some()
+        self.persistent.get(&request).cloned().map(|all| self.post_all(request, all)).is_some()
     }
 
     /// Says what an [`Action::Undescribed`] request was. Returns whether there is one.
@@ -214,13 +266,13 @@ impl Log {
 
     /// A wait or a test ends a request. A null or inactive one is no error.
     pub(crate) fn complete(&mut self, request: Handle, status: Option<Status>) {
-        let Some(at) = self.take(request) else { return };
-        let entry = &mut self.entries[at];
-        if let Some(status) = status {
+        let Some(entries) = self.take(request) else { return };
+        // Libraries leave the status of a compound request undefined.
+        if let ([entry], Some(status)) = (&mut self.entries[entries.clone()], status) {
             entry.cancelled &= status.cancelled;
             entry.action.pin(status);
         }
-        self.call(Action::Wait(at));
+        self.end(entries);
     }
 
     /// Gives up a request, which goes on unawaited.
@@ -236,7 +288,7 @@ impl Log {
         self.unflushed.entry(scope).or_default().entry(target).or_default().push(at);
         request
             .into_iter()
-            .for_each(|request| self.pending.entry(request).or_default().push_back(at));
+            .for_each(|request| self.pending.entry(request).or_default().push_back(at..at + 1));
     }
 
     /// Waits for the one-sided operations on one window or all, to one target or all.
@@ -266,10 +318,11 @@ impl Log {
     }
 
     fn oldest(&mut self, request: Handle) -> Option<&mut Entry> {
-        self.entries.get_mut(*self.pending.get(&request)?.front()?)
+        let entries = self.pending.get(&request)?.front()?;
+        self.entries[entries.clone()].first_mut()
     }
 
-    fn take(&mut self, request: Handle) -> Option<usize> {
+    fn take(&mut self, request: Handle) -> Option<Range<usize>> {
         let queue = self.pending.get_mut(&request)?;
         let at = queue.pop_front();
         if queue.is_empty() {
@@ -279,6 +332,9 @@ impl Log {
     }
 
     fn push(&mut self, action: Action, blocking: bool) -> usize {
+        if let Action::Send { mode: SendMode::Buffered, .. } = action {
+            self.buffered.push(self.entries.len());
+        }
         let compute =
             std::mem::take(&mut self.compute) + self.since_poll.take().unwrap_or_default();
         self.entries.push(Entry {

@@ -2,10 +2,13 @@
 
 mod calls;
 mod communicators;
+mod memory;
+mod partitions;
+mod process;
 mod record;
-mod requests;
 mod shmem;
-mod waits;
+mod threads;
+mod windows;
 
 use std::collections::BTreeMap;
 
@@ -13,34 +16,62 @@ use tracewind_workload::{Builder, Losses, Rank, Workload};
 
 use crate::error::{Cause, LoadError};
 use crate::input::File;
-use crate::mpi::Recording;
-use calls::Process;
+use crate::mpi::{self, Recording};
+use crate::waits::History;
 use communicators::Communicators;
+use partitions::Transfers;
+use process::Process;
 use record::{Header, Kind, MAGIC, Records};
-use waits::History;
+use threads::Threads;
 
 pub(crate) fn recognises(head: &[u8]) -> bool {
     head.starts_with(&MAGIC[..6])
 }
 
-/// Reads the logs twice, since a write must be known as awaited before it is lowered.
+/// What the logs of a job have in common.
+struct Job {
+    recording: Recording,
+    communicators: Communicators,
+    history: History,
+    transfers: Transfers,
+}
+
 pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> {
-    let logs = by_rank(files)?;
-    let mut recording = Recording::new(job, logs.len() as u64)?;
+    let files = by_rank(files)?;
+    let mut recording = Recording::new(job, files.len() as u64)?;
     recording.job.repair(Losses { pending_receives: true, ..Losses::default() });
-    recording.job.hosts(logs.iter().map(|(_, header)| &header.host));
+    recording.job.hosts(files.iter().map(|(_, header)| &header.host));
+    let history = History::new(files.iter().map(|(_, header)| header.host.clone()).collect());
+    let (communicators, transfers) = Default::default();
+    let mut job = Job { recording, communicators, history, transfers };
 
-    let mut history = History::new(logs.iter().map(|(_, header)| header.host.clone()).collect());
-    for (rank, (file, _)) in (0..).map(Rank).zip(&logs) {
-        visit(file, |records| history.observe(rank, records))?;
+    // What one rank waited for changes the log of another. Without such waits, each is lowered as it is read.
+    let mut has_waits = false;
+    for (file, _) in &files {
+        visit(file, |record| {
+            has_waits |= record.kind.may_wait_for_others();
+            Ok(())
+        })?;
     }
-    let links = history.resolve(&mut recording.job);
-
-    let mut communicators = Communicators::default();
-    for (rank, (file, header)) in (0..).map(Rank).zip(&logs) {
-        let mut process = Process::new(rank, file.name(), header.by_cpu);
-        visit(file, |record| process.read(record, &mut recording, &mut communicators, &links))?;
-        recording.add(process.log)?;
+    let mut logs = Vec::new();
+    for (rank, (file, header)) in (0..).map(Rank).zip(&files) {
+        let (mut process, mut threads) =
+            (Process::new(rank, file.name(), header.by_cpu), Threads::default());
+        visit(
+            file,
+            |record| if threads.keep(&record)? { Ok(()) } else { process.read(record, &mut job) },
+        )?;
+        threads.replay(&mut process, &mut job).map_err(|cause| LoadError::at(file, cause))?;
+        let log = process.finish(&mut job);
+        if has_waits { logs.push(log) } else { job.recording.add(log)? }
+    }
+    let Job { mut recording, history, transfers, .. } = job;
+    if has_waits {
+        let mut links = recording.resolve_probes(&mut logs);
+        links.extend(history.resolve(&mut recording.job));
+        links.extend(transfers.resolve());
+        mpi::link(&mut logs, links);
+        logs.into_iter().try_for_each(|log| recording.add(log))?;
     }
     recording.finish()
 }

@@ -12,13 +12,39 @@ static int rank_in(MPI_Comm comm) {
     return rank;
 }
 
-/* The length of a collective's lists. On an inter-communicator they are not read. */
-static int members(MPI_Comm comm) {
-    int inter, size;
+static int is_inter(MPI_Comm comm) {
+    int inter;
     PMPI_Comm_test_inter(comm, &inter);
-    PMPI_Comm_size(comm, &size);
-    return inter ? 0 : size;
+    return inter;
 }
+
+/* The length of a collective's lists. */
+static int peers(MPI_Comm comm) {
+    int size;
+    (is_inter(comm) ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
+    return size;
+}
+
+/* The time to unpack as much as has come. */
+static int64_t unpacked(MPI_Count count, MPI_Datatype type, const MPI_Status *status) {
+    MPI_Count size;
+    int64_t whole = packing(count, type);
+    return whole && !PMPI_Get_elements_x(status, MPI_BYTE, &size) ? (double)whole * size / bytes(count, type) : 0;
+}
+
+/* Whether the origin's buffer of a one-sided operation holds the very bytes of the target's. */
+static int is_plain(MPI_Count count, MPI_Datatype type, MPI_Count far_count, MPI_Datatype far_type) {
+    MPI_Count start, extent, step, size = bytes(count, type);
+    if (!size || size > WIDEST || size != bytes(far_count, far_type)) return 0;
+    PMPI_Type_get_extent_x(type, &start, &step);
+    PMPI_Type_get_true_extent_x(type, &start, &extent);
+    return !start && extent + (count - 1) * step == size;
+}
+
+#define ISSUED int64_t issued = time_of_day()
+#define ACCESSED(access, elements, of_type, ...) \
+    accessed(access, &(struct operation){.issued = issued, .target = target, .at = at, .count = elements, \
+                                         .type = of_type, .win = win, __VA_ARGS__})
 
 struct neighbours {
     int sources, destinations;
@@ -53,39 +79,43 @@ static struct neighbours neighbours(MPI_Comm comm) {
 #define COUNT int
 #define OFFSET int
 #define SIZED(name) name
+/* Open MPI had persistent collectives before the standard did. */
+#define PERSISTENT_FORM(name, parameters, arguments, ...) \
+    WRAP(name, parameters, arguments, __VA_ARGS__) \
+    WRAP_SYMBOL(MPIX_##name, parameters, arguments, , returned(), __VA_ARGS__)
 #include "data.h"
-
-#if MPI_VERSION >= 4
-#undef COUNT
-#undef OFFSET
-#undef SIZED
-#define COUNT MPI_Count
-#define OFFSET MPI_Aint
-#define SIZED(name) name##_c
-#include "data.h"
-
-/* A partitioned transfer is taken as one message, which leaves when the request starts. */
-#define PARTITIONED(name, buffer, peer_list) \
-    WRAP(name, (buffer data, int parts, MPI_Count count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, \
-                MPI_Info info, MPI_Request *request), \
-         (data, parts, count, type, peer, tag, comm, info, request), \
-         RECORD(MESSAGES, PERSISTENT(*request), COMM(comm), STANDARD, peer_list); \
-         note(ASSUMED, "a partitioned transfer is one message, sent when its request starts"))
-PARTITIONED(Psend_init, const void *, LIST(1, PEER(peer), tag, bytes(parts * count, type)))
-PARTITIONED(Precv_init, void *, LIST(0, PEER(peer), TAG(tag)))
-#endif
-
-WRAP(Fetch_and_op, (const void *data, void *result, MPI_Datatype type, int target, MPI_Aint at, MPI_Op op, MPI_Win win),
-     (data, result, type, target, at, op, win), ACCESSED(BLOCKING, ATOMIC, 1, type))
-WRAP(Compare_and_swap,
-     (const void *data, const void *expected, void *result, MPI_Datatype type, int target, MPI_Aint at, MPI_Win win),
-     (data, expected, result, type, target, at, win), ACCESSED(BLOCKING, ATOMIC, 1, type))
 
 WRAP(Barrier, (MPI_Comm comm), (comm), RECORD(COLLECTIVE, BLOCKING, COMM(comm), BARRIER, 0, UNKNOWN))
 WRAP(Ibarrier, (MPI_Comm comm, MPI_Request *request), (comm, request),
      RECORD(COLLECTIVE, POSTED(*request), COMM(comm), BARRIER, 0, UNKNOWN))
-#if MPI_VERSION >= 4
-WRAP(Barrier_init, (MPI_Comm comm, MPI_Info info, MPI_Request *request), (comm, info, request),
-     RECORD(COLLECTIVE, PERSISTENT(*request), COMM(comm), BARRIER, 0, UNKNOWN))
-#endif
+PERSISTENT_FORM(Barrier_init, (MPI_Comm comm, MPI_Info info, MPI_Request *request), (comm, info, request),
+                RECORD(COLLECTIVE, PERSISTENT(*request), COMM(comm), BARRIER, 0, UNKNOWN))
+
+#undef COUNT
+#undef OFFSET
+#undef SIZED
+#undef PERSISTENT_FORM
+#define COUNT MPI_Count
+#define OFFSET MPI_Aint
+#define SIZED(name) name##_c
+#define PERSISTENT_FORM(name, ...) WRAP(name##_c, __VA_ARGS__)
+#include "data.h"
+
+/* The request, the communicator, whether it sends, the peer, the tag, and the number and size of its partitions. */
+#define PARTITIONS(name, sends) \
+    WRAP(name, (void *data, int parts, MPI_Count count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, \
+                MPI_Info info, MPI_Request *request), \
+         (data, parts, count, type, peer, tag, comm, info, request), \
+         RECORD(PARTITIONED, ID(*request), COMM(comm), sends, PEER(peer), tag, parts, bytes(count, type)))
+PARTITIONS(Psend_init, 1)
+PARTITIONS(Precv_init, 0)
+
+WRAP_AROUND(Fetch_and_op,
+            (const void *data, void *result, MPI_Datatype type, int target, MPI_Aint at, MPI_Op op, MPI_Win win),
+            (data, result, type, target, at, op, win), ISSUED, returned(),
+            ACCESSED(ATOMIC, 1, type, .effect = effect_of(op, type), .operand = data, .result = result, .is_plain = 1))
+WRAP_AROUND(Compare_and_swap,
+            (const void *data, const void *expected, void *result, MPI_Datatype type, int target, MPI_Aint at, MPI_Win win),
+            (data, expected, result, type, target, at, win), ISSUED, returned(),
+            ACCESSED(ATOMIC, 1, type, .effect = COMPARES, .operand = data, .expected = expected, .result = result, .is_plain = 1))
 #endif

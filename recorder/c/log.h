@@ -12,6 +12,9 @@ enum kind {
     MESSAGES, NEIGHBOURS, COLLECTIVE, START, COMPLETE, FREE, RENAME,
     COMMUNICATOR, WINDOW, ACCESS, FLUSH, FENCE, EPOCH,
     SHMEM_ACCESS, SHMEM_QUIET, SHMEM_WAIT, SHMEM_LOCK, SHMEM_COLLECTIVE,
+    SLEPT, PACKING, RECEIVED, PROBE, DETACH, FORGET,
+    PARTITIONED, READY, ARRIVED,
+    FETCHED, SYNC, LOCK, UNLOCK, TEAM_COLLECTIVE,
 };
 enum collective {
     BARRIER, BROADCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE_SCATTER, SCAN,
@@ -19,6 +22,10 @@ enum collective {
 /* What a member knows of a collective's sizes. */
 enum share { UNKNOWN, SAME, OWN, EACH };
 enum access { PUT, GET, ATOMIC };
+/* What an access does to its target's memory, which tells what it waits for or who waits for it. */
+enum effect { NONE, SETS, ADDS, CHANGES, COMPARES, LOADS };
+/* The most bytes whose value is recorded. */
+enum { WIDEST = 64 };
 enum note { IGNORED, ASSUMED };
 
 /* Around the call that starts MPI or OpenSHMEM, and before the one that ends it. A program may use both. */
@@ -35,6 +42,11 @@ void polled(int success);
 /* The same for a call that is not modelled, whose time stays computation. */
 void passed(void);
 void leave(void);
+/* Around a sleep or a yield of the program. */
+int64_t falls_asleep(void);
+void wakes(int64_t since);
+/* In place of a record: the rank has brought its view of a window up to date. */
+void synced(int64_t window);
 
 /* A record is its kind, the computation before it, and numbers. */
 void begin(enum kind kind);
@@ -43,6 +55,11 @@ void note(enum note note, const char *text);
 #define NUMBERS(...) numbers((int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 #define RECORD(kind, ...) (begin(kind), NUMBERS(__VA_ARGS__))
 void numbers(const int64_t *values, size_t count);
+
+/* Up to eight bytes as an integer with its sign, or a digest of up to WIDEST. */
+int64_t bits(const volatile void *pointer, size_t size);
+/* A number for an access whose value a FETCHED record will bring. */
+int64_t next_fetch(void);
 
 /* Nanoseconds on the clock that hosts share. */
 int64_t time_of_day(void);

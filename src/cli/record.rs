@@ -116,7 +116,8 @@ fn save(logs: &Path, out: &Path, force: bool) -> Result<(), Unsaved> {
     if !files.any(|file| file.path().extension().is_some_and(|it| it == "log")) {
         return Err(Unsaved::Partial(
             "no rank left a log. Either none could be written, or none returned from MPI_Init or \
-             shmem_init with the recorder loaded, as when MPI is linked statically or LD_PRELOAD is lost"
+             shmem_init with the recorder loaded, as when MPI is linked statically, LD_PRELOAD is lost, or \
+             the program has another MPI than the compiler (see --cc)"
                 .into(),
         ));
     }

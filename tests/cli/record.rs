@@ -1,5 +1,10 @@
 //! Recording real programs. The programs in `fixtures/recorder/programs` say what to expect of them.
 
+mod exports;
+mod libraries;
+mod schedules;
+mod waiting;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
@@ -20,20 +25,25 @@ impl Bench {
     }
 
     fn compile(&self, compiler: &str, source: &str) -> &Self {
+        self.compile_with(compiler, source, &["-pthread", "-o", "my app"])
+    }
+
+    fn compile_with(&self, compiler: &str, source: &str, flags: &[&str]) -> &Self {
         let mut command = Command::new(compiler);
-        command
-            .arg(program(source))
-            .args(["-pthread", "-o", "my app"])
-            .current_dir(self.0.path(""));
+        command.arg(program(source)).args(flags).envs(environment()).current_dir(self.0.path(""));
         succeed(&mut command);
         self
     }
 
     pub(crate) fn run(&self, line: &str) -> Ended {
-        let settings = fs::read_to_string(program("loopback.env")).unwrap();
-        let settings = settings.lines().filter_map(|line| line.split_once('='));
         let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/a cache");
-        self.0.command(line).envs(settings).env("XDG_CACHE_HOME", cache).output().unwrap().into()
+        self.0
+            .command(line)
+            .envs(environment())
+            .env("XDG_CACHE_HOME", cache)
+            .output()
+            .unwrap()
+            .into()
     }
 
     /// The trace of a command that succeeds, and what it printed.
@@ -54,6 +64,12 @@ impl Bench {
 
 fn program(name: &str) -> String {
     format!("{}/fixtures/recorder/programs/{name}", repository().display())
+}
+
+fn environment() -> Vec<(String, String)> {
+    let settings = fs::read_to_string(program("loopback.env")).unwrap();
+    let pairs = settings.lines().filter_map(|line| line.split_once('='));
+    pairs.map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 fn saved_logs(name: &str) -> Workload {
@@ -105,7 +121,8 @@ fn accesses(workload: &Workload, of: u32) -> Vec<(Access, u32, u64)> {
     ops(workload).filter_map(access).collect()
 }
 
-fn assert_is_calls_c(workload: &Workload) {
+/// Logs of release 0.1.0 have no probes.
+fn assert_is_calls_c(workload: &Workload, has_probes: bool) {
     workload.check().unwrap();
     for rank in 0..4 {
         let (next, last) = ((rank + 1) % 4, (rank + 3) % 4);
@@ -120,7 +137,9 @@ fn assert_is_calls_c(workload: &Workload) {
         let (data, signals) =
             ([(Put, next, 501), (Get, next, 502), (Atomic, next, 8)], ActiveMessage);
         let epoch = [(signals, last, 0), (Put, next, 504), (signals, next, 0)];
-        assert_eq!(accesses(workload, rank), [data, epoch].concat());
+        // The synchronous send that is probed for announces itself.
+        let probed = &[(signals, next, 0)][..has_probes.into()];
+        assert_eq!(accesses(workload, rank), [probed, &data, &epoch].concat());
     }
     let expected = [
         "allgather 0123 0 [4, 8, 12, 16]",
@@ -174,7 +193,7 @@ fn assert_is_waits_c(workload: &Workload) {
 
 #[test]
 fn saved_logs_hold_what_their_programs_did() {
-    assert_is_calls_c(&saved_logs("calls-4"));
+    assert_is_calls_c(&saved_logs("calls-4"), false);
     assert_is_waits_c(&saved_logs("waits-4"));
 }
 
@@ -208,20 +227,6 @@ fn nothing_runs_unless_it_can_be_recorded() {
     );
     assert_eq!([bench.0.read("trace"), bench.0.read("logs/notes")], ["mine"; 2]);
     assert!(!bench.0.path("ran").exists());
-}
-
-#[test]
-#[ignore = "needs Open MPI and MPICH"]
-fn every_family_of_mpi_call_is_recorded() {
-    for mpi in LIBRARIES {
-        let bench = Bench::new();
-        bench.compile(&format!("mpicc.{mpi}"), "calls.c");
-        let (workload, ended) = bench.record(&format!("-- mpirun.{mpi} -np 4 './my app'"));
-        assert_is_calls_c(&workload);
-        assert_eq!(ended.out, "done\n");
-        assert_mentions(&ended.err, &["not modelled: MPI_File_open (4)"]);
-        assert_eq!(bench.files().len(), 2, "{:?}", bench.files());
-    }
 }
 
 #[test]
@@ -279,22 +284,13 @@ fn a_run_keeps_its_status_and_only_a_whole_one_leaves_a_trace() {
         assert_eq!((seven.code, &*seven.out), (Some(7), "seven\n"));
         assert_eq!(bench.0.json("inspect trace")["collectives"], 11);
 
-        assert_mentions(&bench.record(&job("thread")).1.err, &["other threads"]);
+        assert_mentions(
+            &bench.record(&job("thread")).1.err,
+            &["threads keep their recorded order"],
+        );
         assert_mentions(&bench.record(&job("pending")).1.err, &["nobody waits for"]);
         let twice = format!("record -o twice --cc mpicc.{mpi} -- sh -c \"{0}; {0}\"", job("plain"));
         assert_mentions(&bench.run(&twice).err, &["different jobs", "logs are kept"]);
-    }
-}
-
-#[test]
-#[ignore = "needs Open MPI and MPICH"]
-fn the_wrong_compiler_is_named_as_the_cause() {
-    for (mpi, other) in LIBRARIES.into_iter().zip(LIBRARIES.into_iter().rev()) {
-        let bench = Bench::new();
-        bench.compile(&format!("mpicc.{mpi}"), "endings.c");
-        let line =
-            format!("record -o trace --cc mpicc.{other} -- mpirun.{mpi} -np 1 './my app' plain");
-        assert_mentions(&bench.run(&line).err, &["another MPI", "--cc", "was not written"]);
     }
 }
 

@@ -69,6 +69,14 @@ impl Recording {
         self.defined.insert(scope, comm);
     }
 
+    /// The rank of the job that `rank` means by a member of a scope that is defined for all.
+    pub(crate) fn rank_of(&self, rank: Rank, scope: Scope, member: u32) -> Option<Rank> {
+        match scope {
+            Scope::Own => (member == 0).then_some(rank),
+            _ => self.job.member(*self.defined.get(&scope)?, member),
+        }
+    }
+
     /// Adds the next rank's log, and lowers as much of it as can be, so that few are held at once.
     pub(crate) fn add(&mut self, mut log: Log) -> Result<(), LoadError> {
         let rank = Rank(self.processes.len() as u32);
@@ -173,7 +181,7 @@ impl Recording {
         let mut request = None;
         match *action {
             _ if cancelled => self.job.ignore("cancelled requests", 1),
-            Action::Nothing => {}
+            Action::Nothing | Action::Probe { .. } => {}
             Action::Undescribed => {
                 self.job.ignore("requests that never complete, and so are not described", 1)
             }

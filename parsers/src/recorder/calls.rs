@@ -1,210 +1,240 @@
-//! What the records of MPI calls mean. The C file that writes a record lists its numbers.
-
-use std::sync::Arc;
+//! What the records of MPI's messages, collectives, requests and communicators mean.
 
 use ahash::AHashMap;
-use tracewind_workload::{Access, Builder, Call, Rank, SendMode, Time};
+use tracewind_workload::{Bytes, Call, CollectiveKind, SendMode, Share, Time};
 
-use super::communicators::{Communicators, View, group};
-use super::record::{self, Kind, MISSHAPEN, Record, choose, natural, size, text};
-use super::requests::{Issue, Requests};
-use super::waits::Links;
+use super::Job;
+use super::communicators::View;
+use super::process::Process;
+use super::record::{self, Kind, MISSHAPEN, choose, natural, size, time};
 use crate::error::Parsed;
-use crate::mpi::{Action, GroupOp, Handle, Log, Recording, Scope, creation};
+use crate::mpi::{Action, Handle, Scope, Status, creation};
 
 const ANY: i64 = -1;
+/// What the root of a collective on an inter-communicator gives for its root.
+const IS_ROOT: i64 = -1;
 /// Above any tag that a program can use.
-const NEIGHBOUR_TAG: u32 = 1 << 31;
-/// The group of all ranks.
-const EVERYBODY: Handle = 0;
+pub(super) const NEIGHBOUR_TAG: u32 = 1 << 31;
 
-/// One rank, as its log is read.
-pub(super) struct Process {
-    pub(super) rank: Rank,
-    pub(super) log: Log,
-    pub(super) requests: Requests,
-    clock: Time,
-    by_cpu: bool,
+/// The CPU time that an operation's derived types take.
+#[derive(Clone, Copy, Default)]
+struct Packing {
+    pack: Time,
+    unpack: Time,
+    /// The bytes that `unpack` is for, where fewer may come.
+    room: i64,
+    received: Option<i64>,
+}
+
+/// A rank's communicators, and what its requests have beside their operations.
+pub(super) struct Calls {
     communicators: AHashMap<i64, View>,
-    /// A window's puts, and apart from them the accesses that fetch, since a local flush ends only those.
-    windows: AHashMap<i64, [Handle; 2]>,
-    /// Per window, the group that it accesses (`true`) or is exposed to.
-    epochs: AHashMap<(Handle, bool), Handle>,
-    handles: Handle,
+    inter_communicators: AHashMap<Scope, View>,
+    /// That of the next record.
+    packing: Option<Packing>,
+    packings: AHashMap<i64, Packing>,
+}
+
+impl Default for Calls {
+    fn default() -> Self {
+        let communicators = [(0, View::of(Scope::World)), (1, View::of(Scope::Own))].into();
+        let (inter_communicators, packing, packings) = Default::default();
+        Self { communicators, inter_communicators, packing, packings }
+    }
 }
 
 impl Process {
-    pub(super) fn new(rank: Rank, file: Arc<str>, by_cpu: bool) -> Self {
-        let mut log = Log::new(file);
-        log.start(Some(Time::ZERO));
-        let communicators = [(0, View::of(Scope::World)), (1, View::of(Scope::Own))].into();
-        let (requests, windows, epochs) = Default::default();
-        let clock = Time::ZERO;
-        Self { rank, log, requests, clock, by_cpu, communicators, windows, epochs, handles: 0 }
-    }
-
-    pub(super) fn read(
-        &mut self,
-        record: Record,
-        recording: &mut Recording,
-        communicators: &mut Communicators,
-        links: &Links,
-    ) -> Parsed<()> {
-        self.clock += record.gap;
-        self.log.enter(record.position, self.clock);
-        let (log, job) = (&mut self.log, &mut recording.job);
-        match (record.kind, record.numbers) {
-            (Kind::End, &[wall, cpu]) => self.remark_on_clock(wall, cpu, job),
-            (Kind::Note, [0, what @ ..]) => job.ignore(&text(what), 1),
-            (Kind::Note, [1, what @ ..]) => job.assume(&text(what), 1),
-            (Kind::Spin, &[polls]) => job.assume(
-                "failed polls in a tight loop that ends in success are waiting",
-                natural(polls)?,
-            ),
-            (Kind::Thread, []) => {
-                job.assume("calls on other threads join the rank's in the order of their return", 1)
-            }
+    pub(super) fn two_sided(&mut self, kind: Kind, numbers: &[i64], job: &mut Job) -> Parsed<()> {
+        if !matches!(kind, Kind::Complete | Kind::Received) {
+            self.memory.interrupt();
+        }
+        match (kind, numbers) {
             (Kind::Start, requests) => {
-                requests.iter().try_for_each(|&request| self.requests.start(log, request))?
+                requests.iter().try_for_each(|&request| self.start(request))?
             }
             (Kind::Complete, numbers) if numbers.len() % 4 == 0 => {
-                numbers.as_chunks().0.iter().for_each(|&ended| self.requests.complete(log, ended))
+                numbers.as_chunks().0.iter().for_each(|&ended| self.complete(ended))
             }
-            (Kind::Free, &[request, 0]) => self.requests.free(log, request),
-            (Kind::Free, &[request, 1]) => self.requests.cancel(log, request),
-            (Kind::Rename, &[message, request]) => self.requests.rename(message, request),
+            (Kind::Free, &[request, 0]) => {
+                self.log.free(request as Handle);
+                self.calls.packings.remove(&request);
+                self.partitions.free(request);
+            }
+            (Kind::Free, &[request, 1]) => self.log.cancel(request as Handle),
+            (Kind::Rename, &[old, new]) => {
+                self.log.rename(old as Handle, new as Handle);
+                let packing = self.calls.packing.take().or(self.calls.packings.remove(&old));
+                self.set_packing(new, packing);
+            }
+            (Kind::Packing, &[pack, unpack, room]) => {
+                self.calls.packing =
+                    Some(Packing { pack: time(pack)?, unpack: time(unpack)?, room, received: None })
+            }
+            (Kind::Received, &[request, bytes]) => {
+                self.calls.packings.entry(request).and_modify(|it| it.received = Some(bytes));
+            }
+            (Kind::Probe, &[comm, from, tag]) => {
+                let view = self.view(comm)?;
+                let from = view.peer(from).ok_or(MISSHAPEN)?;
+                self.log.call(Action::Probe { scope: view.scope, from, tag: natural(tag)? });
+            }
+            (Kind::Detach, []) => self.log.detach(None),
+            (Kind::Detach, &[comm]) => self.log.detach(Some(self.view(comm)?.scope)),
+            (Kind::Forget, [comm]) => drop(self.calls.communicators.remove(comm)),
             (
                 Kind::Messages | Kind::Neighbours | Kind::Collective,
                 &[how, request, comm, ref rest @ ..],
             ) => {
-                let view = self.view(comm)?;
-                let parts = operation(record.kind, view, rest, job)?;
-                self.requests.issue(&mut self.log, Issue::new(how, request)?, view, parts);
+                let parts = self.operation(kind, self.view(comm)?, rest, job)?;
+                self.issue(how, request, parts)?;
             }
             (Kind::Communicator, &[how, request, makers, made, ref groups @ ..]) => {
                 let parent = (makers != made).then(|| self.view(makers)).transpose()?;
                 if !groups.is_empty() {
                     let parent = parent.map(|view| view.scope);
-                    let view = communicators.join(self.rank, parent, groups, recording)?;
-                    self.communicators.insert(made, view);
+                    let view =
+                        job.communicators.join(self.rank, parent, groups, &mut job.recording)?;
+                    self.calls.communicators.insert(made, view);
+                    self.calls.inter_communicators.extend(view.sides.map(|_| (view.scope, view)));
                 }
-                let view = self.view(makers)?;
-                let parts = vec![Action::Collective(view.scope, creation().into())];
-                self.requests.issue(&mut self.log, Issue::new(how, request)?, view, parts);
-            }
-            (Kind::Window | Kind::Access | Kind::Flush | Kind::Fence | Kind::Epoch, numbers) => {
-                self.one_sided(record.kind, numbers)?
-            }
-            _ => self.shmem(&record, recording, communicators, links)?,
-        }
-        Ok(())
-    }
-
-    /// A rank spins while it waits, so one that has a core to itself uses it throughout.
-    fn remark_on_clock(&self, wall: i64, cpu: i64, job: &mut Builder) {
-        let was_off_core = wall > 100_000_000 && cpu < wall / 5 * 4;
-        if self.by_cpu {
-            job.assume("a rank's computation is its CPU time", 1);
-        } else if was_off_core {
-            let what = "a rank was off its core for over a fifth of the run, \
-                        and that time counts as computation (see `record --clock`)";
-            job.assume(what, 1);
-        }
-    }
-
-    fn view(&self, comm: i64) -> Parsed<View> {
-        let unknown = "no recorded call made its communicator; \
-                       those of sessions, and of spawned or connected processes, are not supported";
-        Ok(*self.communicators.get(&comm).ok_or(unknown)?)
-    }
-
-    fn window(&self, window: i64) -> Parsed<[Handle; 2]> {
-        Ok(*self.windows.get(&window).ok_or("no recorded call made its window")?)
-    }
-
-    fn handle(&mut self) -> Handle {
-        self.handles += 1;
-        self.handles
-    }
-
-    fn flush(&mut self, halves: &[Handle], target: Option<u32>) {
-        halves.iter().for_each(|&half| self.log.flush(Some(Scope::Window(half)), target));
-    }
-
-    fn one_sided(&mut self, kind: Kind, numbers: &[i64]) -> Parsed<()> {
-        let barrier = |window| Action::Collective(Scope::Window(window), Call::barrier().into());
-        match (kind, numbers) {
-            (Kind::Window, &[comm, window]) => {
-                let (comm, halves) = (self.view(comm)?.scope, [self.handle(), self.handle()]);
-                self.windows.insert(window, halves);
-                halves
-                    .into_iter()
-                    .for_each(|window| self.log.call(Action::Expose { comm, window }));
-                self.log.call(Action::Group(EVERYBODY, GroupOp::Of(Scope::World).into()));
-                self.log.call(barrier(halves[0]));
-            }
-            (Kind::Access, &[how, request, window, access, target, bytes]) => {
-                let Ok(target) = target.try_into() else { return Ok(()) };
-                let access = record::access(access)?;
-                let scope = Scope::Window(self.window(window)?[usize::from(access != Access::Put)]);
-                let part = (how != 0).then(|| self.requests.part_of(request, View::of(scope)));
-                self.log
-                    .access(part, Action::Remote { scope, access, target, bytes: size(bytes)? });
-            }
-            (Kind::Flush, &[window, target, local]) => {
-                self.flush(&self.window(window)?[usize::from(local != 0)..], target.try_into().ok())
-            }
-            (Kind::Fence, &[window]) => {
-                let halves = self.window(window)?;
-                self.flush(&halves, None);
-                self.log.call(barrier(halves[0]));
-            }
-            (Kind::Epoch, &[window, is_origin, ref members @ ..]) => {
-                self.epoch(self.window(window)?, is_origin != 0, members)?
+                let parts = vec![Action::Collective(self.view(makers)?.scope, creation().into())];
+                self.issue(how, request, parts)?;
             }
             _ => return Err(MISSHAPEN.into()),
         }
         Ok(())
     }
 
-    /// Post, start, complete and wait. The two that open an epoch have its members.
-    fn epoch(&mut self, halves: [Handle; 2], is_origin: bool, mut members: &[i64]) -> Parsed<()> {
-        let (window, opens) = (halves[0], !members.is_empty());
-        let group = if opens {
-            let run = |rank: Rank| [rank.0.into(), rank.0.into(), 1];
-            let runs = group(&mut members)?.into_iter().map(run).collect();
-            let group = self.handle();
-            self.log.call(Action::Group(group, GroupOp::Include(EVERYBODY, runs).into()));
-            self.epochs.insert((window, is_origin), group);
-            group
-        } else {
-            if is_origin {
-                self.flush(&halves, None);
+    pub(super) fn view(&self, comm: i64) -> Parsed<View> {
+        let unknown = "no recorded call made its communicator; those of spawned or connected \
+                       processes, and those that a library's extensions make, are not supported";
+        Ok(*self.calls.communicators.get(&comm).ok_or(unknown)?)
+    }
+
+    /// An operation blocks, is posted, or is persistent.
+    fn issue(&mut self, how: i64, request: i64, parts: Vec<Action>) -> Parsed<()> {
+        let packing = self.calls.packing.take();
+        let Packing { pack, unpack, .. } = packing.unwrap_or_default();
+        match how {
+            0 => {
+                self.log.work(pack);
+                self.block(parts);
+                self.log.work(unpack);
+                return Ok(());
             }
-            self.epochs.remove(&(window, is_origin)).ok_or("it closes an epoch that is not open")?
-        };
-        self.log.call(if is_origin == opens {
-            Action::Await { window, group, opens }
-        } else {
-            Action::Signal { window, group, opens }
-        });
+            1 => {
+                self.log.work(pack);
+                self.log.post_all(request as Handle, parts);
+            }
+            2 => self.log.prepare_all(request as Handle, parts),
+            _ => return Err(MISSHAPEN.into()),
+        }
+        self.set_packing(request, packing);
         Ok(())
     }
-}
 
-/// What a call that can block, be posted or be persistent consists of.
-fn operation(kind: Kind, view: View, numbers: &[i64], job: &mut Builder) -> Parsed<Vec<Action>> {
-    match kind {
-        Kind::Collective if view.remote.is_some() => {
-            job.ignore("the data of collectives on inter-communicators, which become barriers", 1);
-            Ok(vec![Action::Collective(view.scope, Call::barrier().into())])
+    fn set_packing(&mut self, request: i64, packing: Option<Packing>) {
+        match packing {
+            Some(packing) => drop(self.calls.packings.insert(request, packing)),
+            None if self.calls.packings.is_empty() => {}
+            None => drop(self.calls.packings.remove(&request)),
         }
-        Kind::Collective => Ok(vec![Action::Collective(view.scope, record::collective(numbers)?)]),
-        Kind::Neighbours => {
-            job.assume("a neighbourhood collective is a message to each neighbour", 1);
-            messages(view, numbers, NEIGHBOUR_TAG)
+    }
+
+    fn start(&mut self, request: i64) -> Parsed<()> {
+        self.log.work(self.calls.packings.get(&request).map_or(Time::ZERO, |packing| packing.pack));
+        let is_known =
+            self.partitions.start(request, &mut self.log) || self.log.activate(request as Handle);
+        if is_known { Ok(()) } else { Err("no recorded call made the persistent request".into()) }
+    }
+
+    /// Ends a request with its status. An inactive one is no error, nor is one for file access.
+    fn complete(&mut self, [request, source, tag, cancelled]: [i64; 4]) {
+        let inter = &self.calls.inter_communicators;
+        let scope = if inter.is_empty() { None } else { self.log.scope_of(request as Handle) };
+        let view =
+            scope.and_then(|scope| inter.get(&scope).copied()).unwrap_or(View::of(Scope::World));
+        let status = Status {
+            source: view.peer(source),
+            tag: tag.try_into().ok(),
+            cancelled: cancelled != 0,
+        };
+        let before = self.log.next_entry();
+        self.log.complete(request as Handle, Some(status));
+        if scope.is_some() || !self.memory.ends_access(request) {
+            self.memory.interrupt();
         }
-        _ => messages(view, numbers, 0),
+        if let Some(packing) = self.calls.packings.get_mut(&request)
+            && self.log.next_entry() > before
+        {
+            let received =
+                packing.received.take().filter(|&bytes| (0..packing.room).contains(&bytes));
+            self.log.work(
+                packing
+                    .unpack
+                    .scaled(received.map_or(1.0, |bytes| bytes as f64 / packing.room as f64)),
+            );
+        }
+    }
+
+    /// What a call that can block, be posted or be persistent consists of.
+    fn operation(
+        &self,
+        kind: Kind,
+        view: View,
+        numbers: &[i64],
+        job: &mut Job,
+    ) -> Parsed<Vec<Action>> {
+        match kind {
+            Kind::Collective if view.sides.is_some() => Ok(vec![self.across(view, numbers, job)?]),
+            Kind::Collective => {
+                Ok(vec![Action::Collective(view.scope, record::collective(numbers)?)])
+            }
+            Kind::Neighbours => {
+                job.recording
+                    .job
+                    .assume("a neighbourhood collective is a message to each neighbour", 1);
+                messages(view, numbers, NEIGHBOUR_TAG)
+            }
+            _ => messages(view, numbers, 0),
+        }
+    }
+
+    /// A collective on an inter-communicator.
+    fn across(&self, view: View, numbers: &[i64], job: &mut Job) -> Parsed<Action> {
+        use CollectiveKind::*;
+        let (kind, root, mut share) = record::collective_parts(numbers)?;
+        let (sides, recording) = (view.sides.ok_or(MISSHAPEN)?, &mut job.recording);
+        match (kind, &mut share) {
+            (Barrier, _) => {}
+            (_, Share::Unknown) => {
+                let what = "the data of collectives on inter-communicators, which become barriers";
+                recording.job.ignore(what, 1);
+                return Ok(Action::Collective(view.scope, Call::barrier().into()));
+            }
+            (Broadcast | Reduce | Gather | Scatter, _) => {
+                let (root, members) = match view.peer(root) {
+                    Some(root) => (recording.rank_of(self.rank, view.scope, root), sides.local()),
+                    None if root == IS_ROOT => (Some(self.rank), sides.remote()),
+                    None => return Ok(Action::Nothing),
+                };
+                let root = root.ok_or("the root is not in the remote group")?;
+                let scope = job.communicators.rooted(view.scope, root, members, recording)?;
+                return Ok(Action::Collective(scope, record::call(kind, share).into()));
+            }
+            (Alltoall, Share::Each(sizes)) if sizes.len() == sides.remote().len() => {
+                sizes.splice(
+                    ..0,
+                    sides.local().filter(|&own| own < sides.remote().start).map(|_| Bytes(0)),
+                );
+                sizes.resize(sides.all as usize, Bytes(0));
+            }
+            _ => {
+                let what = "an allreduce, allgather or reduce-scatter between two groups runs among both together";
+                recording.job.assume(what, 1);
+            }
+        }
+        Ok(Action::Collective(view.scope, record::call(kind, share).into()))
     }
 }
 

@@ -1,28 +1,51 @@
 //! Joins the ranks' views of communicators. Each log lists the members of those that its rank is in.
 
 use ahash::{AHashMap, AHashSet};
+use std::ops::Range;
+
 use tracewind_workload::Rank;
 
 use super::record::{MISSHAPEN, natural};
 use crate::error::Parsed;
 use crate::mpi::{Handle, Recording, Scope};
+use crate::waits::Space;
 
 /// A communicator as one rank sees it. An inter-communicator is its two groups, one after the other.
 #[derive(Clone, Copy)]
 pub(super) struct View {
     pub(super) scope: Scope,
-    /// Of an inter-communicator, where the remote group begins.
-    pub(super) remote: Option<u32>,
+    /// Of an inter-communicator, where the local and the remote group lie.
+    pub(super) sides: Option<Sides>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sides {
+    /// The members of the first group, and of both.
+    first: u32,
+    pub(super) all: u32,
+    is_first: bool,
+}
+
+impl Sides {
+    pub(super) fn remote(self) -> Range<u32> {
+        if self.is_first { self.first..self.all } else { 0..self.first }
+    }
+
+    pub(super) fn local(self) -> Range<u32> {
+        Self { is_first: !self.is_first, ..self }.remote()
+    }
 }
 
 impl View {
     pub(super) fn of(scope: Scope) -> Self {
-        Self { scope, remote: None }
+        Self { scope, sides: None }
     }
 
     /// The member that a call means by `rank`. Negative ranks are wildcards and the null process.
     pub(super) fn peer(self, rank: i64) -> Option<u32> {
-        u32::try_from(rank).ok().map(|rank| rank.saturating_add(self.remote.unwrap_or(0)))
+        u32::try_from(rank)
+            .ok()
+            .map(|rank| rank.saturating_add(self.sides.map_or(0, |sides| sides.remote().start)))
     }
 }
 
@@ -38,7 +61,12 @@ struct Family {
 #[derive(Default)]
 pub(super) struct Communicators {
     families: AHashMap<(Option<Scope>, Vec<Rank>), Family>,
+    /// OpenSHMEM's sets of PEs, by first, stride and size.
     active_sets: AHashMap<[i64; 3], Scope>,
+    /// A root of an inter-communicator with the group across from it, by that root.
+    rooted: AHashMap<(Scope, Rank), Scope>,
+    /// Windows, by communicator and number there.
+    spaces: AHashMap<(Scope, u32), Space>,
     count: Handle,
 }
 
@@ -56,34 +84,60 @@ impl Communicators {
         if !local.contains(&rank) {
             return Err("the rank is not in its new communicator".into());
         }
-        let (members, remote) = match remote.first() {
-            None => (local, None),
-            Some(&first) if first < local[0] => ([remote, local].concat(), Some(0)),
-            Some(_) => ([&local[..], &remote].concat(), Some(local.len() as u32)),
-        };
+        let is_first = remote.first().is_none_or(|&first| local[0] < first);
+        let [first, second] = if is_first { [&local, &remote] } else { [&remote, &local] };
+        let members = [&first[..], second].concat();
+        let sides = Sides { first: first.len() as u32, all: members.len() as u32, is_first };
+        let sides = (!remote.is_empty()).then_some(sides);
         let family = self.families.entry((parent, members.clone())).or_default();
         let nth = if family.made.0 == rank { family.made.1 } else { 0 };
         family.made = (rank, nth + 1);
         if nth == family.scopes.len() {
             family.scopes.push(define(&mut self.count, members, recording)?);
         }
-        Ok(View { scope: family.scopes[nth], remote })
+        Ok(View { scope: family.scopes[nth], sides })
     }
 
-    /// OpenSHMEM's set of PEs, by its first, the logarithm of its stride, and its size or 0 for all.
+    /// `root`, followed by the `members` of an inter-communicator that it has a collective with.
+    pub(super) fn rooted(
+        &mut self,
+        scope: Scope,
+        root: Rank,
+        members: Range<u32>,
+        recording: &mut Recording,
+    ) -> Parsed<Scope> {
+        if let Some(&rooted) = self.rooted.get(&(scope, root)) {
+            return Ok(rooted);
+        }
+        let others = members.filter_map(|member| recording.rank_of(root, scope, member));
+        let rooted =
+            define(&mut self.count, [root].into_iter().chain(others).collect(), recording)?;
+        Ok(*self.rooted.entry((scope, root)).or_insert(rooted))
+    }
+
+    /// Members make windows in the same order too. Space 0 is left for OpenSHMEM.
+    pub(super) fn space(&mut self, scope: Scope, nth: u32) -> Space {
+        let next = Space(self.spaces.len() as u32 + 1);
+        *self.spaces.entry((scope, nth)).or_insert(next)
+    }
+
+    /// OpenSHMEM's set of PEs, by its first, its stride, and its size or 0 for all.
     pub(super) fn active_set(&mut self, set: [i64; 3], recording: &mut Recording) -> Parsed<Scope> {
         let ranks = i64::from(recording.job.ranks());
         let [first, stride, size] = set;
-        if size == 0 || set == [0, 0, ranks] {
+        if size == 0 || set == [0, 1, ranks] {
             return Ok(Scope::World);
         }
         if let Some(&scope) = self.active_sets.get(&set) {
             return Ok(scope);
         }
-        if !(0..ranks).contains(&first) || !(0..31).contains(&stride) || size > ranks {
+        if !(0..ranks).contains(&first)
+            || !(-ranks..=ranks).contains(&stride) && size > 1
+            || size > ranks
+        {
             return Err("the active set does not lie within the job".into());
         }
-        let members = (0..size).map(|member| natural(first + (member << stride)).map(Rank));
+        let members = (0..size).map(|member| natural(first + member * stride).map(Rank));
         let scope = define(&mut self.count, members.collect::<Parsed<_>>()?, recording)?;
         Ok(*self.active_sets.entry(set).or_insert(scope))
     }

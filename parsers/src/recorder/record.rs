@@ -7,8 +7,8 @@ use tracewind_workload::{Access, Bytes, Call, CollectiveKind, Share, Time};
 
 use crate::error::Parsed;
 
-/// Its last byte is the version.
-pub(super) const MAGIC: &[u8] = b"\x89TWLOG\r\n\x01";
+/// A byte with the version follows. Version 2 has more kinds of record, and more numbers in some.
+pub(super) const MAGIC: &[u8] = b"\x89TWLOG\r\n";
 
 macro_rules! kinds {
     ($($kind:ident)+) => {
@@ -23,6 +23,17 @@ kinds! {
     Messages Neighbours Collective Start Complete Free Rename
     Communicator Window Access Flush Fence Epoch
     ShmemAccess ShmemQuiet ShmemWait ShmemLock ShmemCollective
+    Slept Packing Received Probe Detach Forget
+    Partitioned Ready Arrived
+    Fetched Sync Lock Unlock TeamCollective
+}
+
+impl Kind {
+    /// Whether a job that has such records needs the logs of all ranks to tell what one waited for.
+    pub(super) fn may_wait_for_others(self) -> bool {
+        use Kind::*;
+        matches!(self, ShmemWait | ShmemLock | Probe | Arrived | Fetched | Sync | Lock)
+    }
 }
 
 pub(super) struct Header {
@@ -50,7 +61,9 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(super) fn open(bytes: &'a [u8]) -> Parsed<(Header, Self)> {
-        let rest = bytes.strip_prefix(MAGIC).ok_or("it is no log of this version's recorder")?;
+        let Some([1 | 2, rest @ ..]) = bytes.strip_prefix(MAGIC) else {
+            return Err("it is no log that this version can read".into());
+        };
         let mut records = Self { rest, numbers: Vec::new(), position: 0 };
         let (true, &[rank, ranks, by_cpu @ 0..=1, ref host @ ..]) =
             (records.list()?, &records.numbers[..])
@@ -73,7 +86,7 @@ impl<'a> Records<'a> {
         let &[kind @ 1..=i64::MAX, gap, ref numbers @ ..] = &self.numbers[..] else {
             return Err(MISSHAPEN.into());
         };
-        let (kind, gap) = (choose(KINDS, kind - 1)?, Time::from_ns(natural(gap)?));
+        let (kind, gap) = (choose(KINDS, kind - 1)?, time(gap)?);
         Ok(Some(Record { kind, position: self.position, gap, numbers }))
     }
 
@@ -121,8 +134,23 @@ pub(super) fn access(number: i64) -> Parsed<Access> {
     choose(&[Access::Put, Access::Get, Access::Atomic], number)
 }
 
+pub(super) fn time(nanoseconds: i64) -> Parsed<Time> {
+    natural(nanoseconds).map(Time::from_ns)
+}
+
 /// A collective's kind, its root, what the member knows of the sizes, and those.
 pub(super) fn collective(numbers: &[i64]) -> Parsed<Box<Call>> {
+    let (kind, root, share) = collective_parts(numbers)?;
+    Ok(call(kind, share).root(natural(root)?).into())
+}
+
+/// Only a v-form has members say their own size.
+pub(super) fn call(kind: CollectiveKind, share: Share) -> Call {
+    let is_varying = matches!(share, Share::Own(_));
+    Call::new(kind, share).varying(is_varying)
+}
+
+pub(super) fn collective_parts(numbers: &[i64]) -> Parsed<(CollectiveKind, i64, Share)> {
     let &[kind, root, ref share @ ..] = numbers else { return Err(MISSHAPEN.into()) };
     let share = match *share {
         [0] => Share::Unknown,
@@ -131,5 +159,5 @@ pub(super) fn collective(numbers: &[i64]) -> Parsed<Box<Call>> {
         [3, ref sizes @ ..] => Share::Each(sizes.iter().copied().map(size).collect::<Parsed<_>>()?),
         _ => return Err(MISSHAPEN.into()),
     };
-    Ok(Call::new(choose(CollectiveKind::ALL, kind)?, share).root(natural(root)?).into())
+    Ok((choose(CollectiveKind::ALL, kind)?, root, share))
 }

@@ -1,65 +1,88 @@
 //! What the records of OpenSHMEM calls mean.
 
-use tracewind_workload::{Access, Bytes};
+use tracewind_workload::{Access, Bytes, Rank};
 
-use super::calls::Process;
-use super::communicators::Communicators;
-use super::record::{self, Kind, MISSHAPEN, Record, natural, size};
-use super::waits::{Event, Links};
+use super::Job;
+use super::process::Process;
+use super::record::{self, Kind, MISSHAPEN, natural, size};
 use crate::error::Parsed;
-use crate::mpi::{Action, Recording, Scope};
+use crate::mpi::{Action, Scope};
+use crate::waits::{Mode, Region, Space, Test, Wait, Word};
 
 /// All PEs expose their memory to all.
-const MEMORY: Scope = Scope::World;
+const PES: Scope = Scope::World;
+const SYMMETRIC: Space = Space(0);
 
 impl Process {
-    pub(super) fn shmem(
-        &mut self,
-        record: &Record,
-        recording: &mut Recording,
-        communicators: &mut Communicators,
-        links: &Links,
-    ) -> Parsed<()> {
-        let event = Event { rank: self.rank, position: record.position };
-        match (record.kind, record.numbers) {
-            (Kind::ShmemAccess, &[access, waits, target, bytes, ..]) => {
-                let (access, target, bytes) =
-                    (record::access(access)?, natural(target)?, size(bytes)?);
-                let action = Action::Remote { scope: MEMORY, access, target, bytes };
-                self.remote(action, waits != 0, links.awaiting(event).map(|_| event));
-            }
-            (Kind::ShmemQuiet, []) => self.log.flush(Some(MEMORY), None),
-            (Kind::ShmemWait, _) => {}
-            (Kind::ShmemLock, [0, _]) => {
-                if let Some(next) = links.awaiting(event) {
-                    let (access, target, bytes) = (Access::ActiveMessage, next.0, Bytes(8));
-                    let action = Action::Remote { scope: MEMORY, access, target, bytes };
-                    self.remote(action, true, Some(event));
+    pub(super) fn shmem(&mut self, kind: Kind, numbers: &[i64], job: &mut Job) -> Parsed<()> {
+        if !matches!(kind, Kind::ShmemAccess | Kind::ShmemQuiet) {
+            self.memory.interrupt();
+        }
+        match (kind, numbers) {
+            (Kind::ShmemAccess, &[access, waits, target, bytes, ref rest @ ..]) => {
+                let (access, target, entry) =
+                    (record::access(access)?, natural(target)?, self.log.next_entry());
+                if target >= job.recording.job.ranks() {
+                    return Err(format!("the job has no PE {target}"));
                 }
+                self.remote(access, target, size(bytes)?, waits != 0);
+                self.accessed(
+                    entry,
+                    access,
+                    Region { space: SYMMETRIC, home: Rank(target) },
+                    rest,
+                    job,
+                )?;
             }
-            (Kind::ShmemLock, [_, _]) => {
-                recording.job.assume("a lock lives on PE 0, and is taken in the recorded order", 1);
-                let (access, bytes) = (Access::Atomic, Bytes(8));
-                self.remote(Action::Remote { scope: MEMORY, access, target: 0, bytes }, true, None);
+            (Kind::ShmemQuiet, []) => self.log.flush(Some(PES), None),
+            (
+                Kind::ShmemWait,
+                &[ended, offset, width @ 1..=8, signed, outcomes, operand, before, after],
+            ) => {
+                let word =
+                    Word { region: Region { space: SYMMETRIC, home: self.rank }, offset, width };
+                let test = Test { outcomes, operand, signed: signed != 0 };
+                job.history.wait(Wait { event: self.mark(), ended, word, test, before, after });
             }
-            (Kind::ShmemCollective, &[first, stride, size, ref call @ ..]) => {
-                let scope = communicators.active_set([first, stride, size], recording)?;
-                self.log.call(Action::Collective(scope, record::collective(call)?));
+            // No time is recorded, but the next holder took the lock later than this one did.
+            (Kind::ShmemLock, &[0, lock]) => {
+                let taken =
+                    self.memory.locks.get(&(SYMMETRIC, Some(lock))).map_or(0, |held| held.asked);
+                self.unlocked(SYMMETRIC, Some(lock), [taken; 2], true);
+            }
+            (Kind::ShmemLock, &[taken, lock]) => {
+                job.recording
+                    .job
+                    .assume("a lock lives on PE 0, and is taken in the recorded order", 1);
+                let first = self.log.next_entry();
+                self.remote(Access::Atomic, 0, Bytes(8), true);
+                self.locked(SYMMETRIC, Some(lock), Mode::Exclusive, first, [taken; 2]);
+            }
+            (Kind::ShmemCollective, &[first, log_stride @ 0..31, size, ref call @ ..]) => {
+                self.join([first, 1 << log_stride, size], call, job)?
+            }
+            (Kind::TeamCollective, &[first, stride, size, ref call @ ..]) => {
+                self.join([first, stride, size], call, job)?
             }
             _ => return Err(MISSHAPEN.into()),
         }
-        links.awaited(event).iter().for_each(|write| self.log.call(Action::Watch(write.key())));
         Ok(())
     }
 
     /// One that the call does not wait for ends at the next quiet.
-    fn remote(&mut self, action: Action, waits: bool, awaited_as: Option<Event>) {
-        let part = waits.then(|| self.requests.part());
-        match part {
-            Some(part) => self.log.post(part, action),
-            None => self.log.access(None, action),
+    fn remote(&mut self, access: Access, target: u32, bytes: Bytes, waits: bool) {
+        let action = Action::Remote { scope: PES, access, target, bytes };
+        if waits {
+            let entries = self.log.begin([action]);
+            self.log.end(entries);
+        } else {
+            self.log.access(None, action);
         }
-        awaited_as.into_iter().for_each(|event| self.log.call(Action::Watched(event.key())));
-        part.into_iter().for_each(|part| self.log.complete(part, None));
+    }
+
+    fn join(&mut self, set: [i64; 3], call: &[i64], job: &mut Job) -> Parsed<()> {
+        let scope = job.communicators.active_set(set, &mut job.recording)?;
+        self.block(vec![Action::Collective(scope, record::collective(call)?)]);
+        Ok(())
     }
 }

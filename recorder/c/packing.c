@@ -1,0 +1,86 @@
+/* Measures how long the library takes to pack and unpack a derived type. That happens inside calls, whose time is
+ * otherwise not replayed. Each type is tried on memory of the recorder's own. */
+#if __has_include(<mpi.h>)
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "wrap.h"
+
+/* A trial has as many elements as the call, unless they would cover more memory than this. */
+static const MPI_Count LARGEST_TRIAL = 64 << 20;
+
+/* Nanoseconds for each element at either end, in a trial of `count`. It is kept as an attribute of the type. */
+struct cost { MPI_Count count; double each; };
+static int key = MPI_KEYVAL_INVALID;
+int unpacks;
+
+static int forget(MPI_Datatype type, int key, void *cost, void *unused) {
+    (void)type, (void)key, (void)unused;
+    free(cost);
+    return MPI_SUCCESS;
+}
+
+static int64_t cpu_time(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static int64_t median(const int64_t *three) {
+    int64_t low = three[0] < three[1] ? three[0] : three[1], high = three[0] + three[1] - low;
+    return three[2] < low ? low : three[2] > high ? high : three[2];
+}
+
+/* The rank sends itself elements that lie from `start` on, within `span` bytes. MPI_Pack would not do: MPICH takes
+ * ten times as long over a message as over that. Returns whether there was room to try. */
+static int try(struct cost *cost, MPI_Datatype type, MPI_Count start, MPI_Count span) {
+    int64_t times[4];
+    if (own_comm == MPI_COMM_NULL) return 0;
+    char *memory = mmap(NULL, 2 * span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) return 0;
+    char *halves[] = {memory - start, memory + span - start};
+    /* The first two rounds bring the pages in. */
+    for (int round = -1; round < 4; round++) {
+        int64_t first = cpu_time(), second = cpu_time();
+        PMPI_Sendrecv(halves[round & 1], cost->count, type, 0, 0, halves[~round & 1], cost->count, type, 0, 0, own_comm,
+                      MPI_STATUS_IGNORE);
+        times[round < 0 ? 0 : round] = cpu_time() - second - (second - first);
+    }
+    munmap(memory, 2 * span);
+    cost->each = median(times + 1) / 2.0 / cost->count;
+    return 1;
+}
+
+int64_t packing(MPI_Count count, MPI_Datatype type) {
+    MPI_Count size, start, extent, lower, step;
+    struct cost *cost;
+    int found, unused, combiner;
+    if (count <= 0) return 0;
+    PMPI_Type_size_x(type, &size);
+    PMPI_Type_get_true_extent_x(type, &start, &extent);
+    PMPI_Type_get_extent_x(type, &lower, &step);
+    if (!size || (extent == size && (count == 1 || step == size))) return 0;
+    /* The pairs of MPI_MINLOC have padding, which nobody packs. */
+    if (size <= 20 && !PMPI_Type_get_envelope(type, &unused, &unused, &unused, &combiner) && combiner == MPI_COMBINER_NAMED)
+        return 0;
+    MPI_Count most = LARGEST_TRIAL / (llabs(step) > size ? llabs(step) : size) + 1, tried = count < most ? count : most;
+    if (key == MPI_KEYVAL_INVALID) PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key, NULL);
+    PMPI_Type_get_attr(type, key, &cost, &found);
+    if (!found) PMPI_Type_set_attr(type, key, cost = calloc(1, sizeof *cost));
+    if (tried > 4 * cost->count) {
+        MPI_Count reach = (tried - 1) * step;
+        cost->count = tried;
+        if (!try(cost, type, reach < 0 ? start + reach : start, extent + llabs(reach)))
+            note(IGNORED, "the time to pack a derived type that could not be tried");
+    }
+    return cost->each * count;
+}
+
+void packs(int64_t pack, int64_t unpack, int64_t room) {
+    if (pack <= 0 && unpack <= 0) return;
+    RECORD(PACKING, pack > 0 ? pack : 0, unpack > 0 ? unpack : 0, room);
+    unpacks |= room > 0;
+}
+#endif

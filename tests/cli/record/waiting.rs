@@ -1,0 +1,148 @@
+//! Waiting is a dependency, and work is work. `waiting.c` says what each program takes.
+//!
+//! The programs and the recorder both go by CPU time, so that a busy machine changes little.
+
+use super::libraries::Mpi;
+use super::*;
+
+const FAMILIES: [Mpi; 2] = [Mpi::OpenMpi4, Mpi::Mpich5];
+
+fn milliseconds(bench: &Bench, options: &str) -> f64 {
+    number(&bench.0.json(&format!("run 'my trace' {options}"))["completion_time_ns"]) / 1e6
+}
+
+/// Nothing can make it shorter, but the loops and the recorder add a little.
+#[track_caller]
+pub(super) fn assert_takes(bench: &Bench, least: f64, options: &str, name: &str) {
+    let time = milliseconds(bench, options);
+    assert!(least * 0.99 < time && time < least * 1.25, "{name} takes {time} ms for {least}");
+}
+
+/// Each program has its ranks and its time in milliseconds.
+fn assert_times(libraries: &[Mpi], programs: &[(&str, u32, f64)]) {
+    for &mpi in libraries {
+        let bench = mpi.compile("waiting.c");
+        for &(name, ranks, time) in programs {
+            bench.record(&format!("--clock cpu {}", mpi.job(ranks, name)));
+            assert_takes(&bench, time, "", &format!("{name} under {mpi:?}"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI 4 and MPICH 5"]
+fn a_poll_that_succeeds_waits_for_its_write() {
+    let tokens =
+        [("token_by_atomic", 8, 400.0), ("token_by_get", 4, 400.0), ("token_by_load", 4, 400.0)];
+    assert_times(&FAMILIES, &tokens);
+    assert_times(
+        &FAMILIES,
+        &[("late_reader", 2, 100.0), ("working_poller", 2, 150.0), ("counter", 3, 40.0)],
+    );
+}
+
+#[test]
+#[ignore = "needs Open MPI 4 and MPICH 5"]
+fn failed_polls_are_not_replayed_but_repeated_reads_are() {
+    for mpi in FAMILIES {
+        let bench = mpi.compile("waiting.c");
+        let record = |name| bench.record(&format!("--clock cpu {}", mpi.job(2, name))).0;
+        assert!(record("remote_spin").summary().atomics <= 4);
+        assert_takes(&bench, 50.0, "--set 'link.latency=3 us'", "remote_spin");
+        assert_eq!(record("same_word").summary().atomics, 1000);
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI 4 and MPICH 5"]
+fn locks_keep_others_out() {
+    assert_times(
+        &FAMILIES,
+        &[("ticket_lock", 4, 200.0), ("window_lock", 4, 200.0), ("shared_lock", 3, 50.0)],
+    );
+    // Open MPI 4 itself crashes on a compare-and-swap in shared memory.
+    assert_times(&[Mpi::Mpich5], &[("swap_lock", 4, 200.0)]);
+}
+
+#[test]
+#[ignore = "needs Open MPI 4 and 5, and MPICH 4 and 5"]
+fn probes_partitions_and_buffers_are_waited_for() {
+    assert_times(
+        &FAMILIES,
+        &[("short_probe", 2, 200.0), ("long_probe", 2, 200.0), ("detach", 2, 250.0)],
+    );
+    assert_times(&[Mpi::Mpich4, Mpi::OpenMpi5, Mpi::Mpich5], &[("partitions", 2, 200.0)]);
+    for mpi in [Mpi::OpenMpi4, Mpi::OpenMpi5] {
+        let (workload, _) = mpi.compile("waiting.c").record(&mpi.job(2, "buffered_restart"));
+        assert_eq!(received(&workload, 1), [(0, 100_000); 5]);
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI 4 and MPICH 5"]
+fn threads_neither_erase_work_nor_block_one_another() {
+    assert_times(&FAMILIES, &[("progress_thread", 1, 300.0)]);
+    for mpi in FAMILIES {
+        let bench = mpi.compile("waiting.c");
+        let computed = |workload: &Workload| workload.summary().compute.min_ns / 1e6;
+        let (workload, _) =
+            bench.record(&format!("--clock wall {}", mpi.job(1, "progress_thread")));
+        assert!((297.0..375.0).contains(&computed(&workload)), "{}", computed(&workload));
+
+        let (workload, _) = bench.record(&format!("--clock cpu {}", mpi.job(2, "two_threads")));
+        assert_eq!(
+            [0, 1].map(|rank| received(&workload, rank)),
+            [1, 0].map(|from| [(from, 1 << 20); 10])
+        );
+        assert!((49.0..62.0).contains(&computed(&workload)), "{}", computed(&workload));
+    }
+}
+
+/// The recorder times a few messages and the program a hundred, with whatever else shares the cache.
+#[test]
+#[ignore = "needs Open MPI 4 and MPICH 5"]
+fn packing_is_computation() {
+    for mpi in FAMILIES {
+        let bench = mpi.compile("waiting.c");
+        let mut ratios = [(); 5].map(|()| {
+            let (_, ended) = bench.record(&format!("--clock cpu {}", mpi.job(1, "packing")));
+            milliseconds(&bench, "") / ended.out.lines().next().unwrap().parse::<f64>().unwrap()
+        });
+        ratios.sort_by(f64::total_cmp);
+        assert!((0.6..1.7).contains(&ratios[2]), "{mpi:?}: {ratios:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI 4 and MPICH 5"]
+fn collectives_between_two_groups_keep_their_data() {
+    for mpi in FAMILIES {
+        let (workload, _) = mpi.compile("waiting.c").record(&mpi.job(3, "two_groups"));
+        let expected = [
+            "alltoall 012 0 [0, 4, 4, 3, 0, 0, 3, 0, 0]",
+            "broadcast 20 0 [1001]",
+            "gather 012 0 [1002]",
+        ];
+        assert_eq!(collectives(&workload), expected);
+    }
+}
+
+#[test]
+fn a_upcxx_rpc_takes_a_round_trip() {
+    let trace = |name: &str| format!("{}/fixtures/upcxx/{name}.tar.xz", repository().display());
+    let scratch = Scratch::new();
+    let time = |name, latency: u32| {
+        let ideal =
+            format!("--model ideal --set ideal.bandwidth=inf --set 'ideal.latency={latency} us'");
+        let run = scratch.json(&format!(
+            "run '{}' {ideal} --set compute.scale=0 --set node.overhead=0",
+            trace(name)
+        ));
+        number(&run["completion_time_ns"]) / 1e3 / f64::from(latency)
+    };
+    // One fetch and ten RPCs are 22 trips that the mask without A hides, and so are the 20 transfers' 40.
+    let (hidden, chores) = (time("rpc-GPSBWNH", 10), time("rma-GPSBWNH", 10) - 40.0);
+    assert_eq!(hidden, chores);
+    let shown = time("rpc-GPSBWNHRODA", 10) - hidden;
+    assert!((20.0..=33.0).contains(&shown), "{shown} trips");
+}
