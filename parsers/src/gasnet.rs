@@ -152,6 +152,8 @@ struct Node {
     hides_broadcasts: bool,
     /// Whether processes on one host reach one another by load and store.
     has_bypass: bool,
+    /// Whether its runtime gives up the core after some polls in vain.
+    yields: bool,
     mask: Mask,
     exited: bool,
     events: Vec<Event>,

@@ -13,6 +13,10 @@ use super::{Awaited, Completion, Dump, Event, Kind, Node, SPIN};
 use crate::error::{Cause, LoadError, Parsed};
 use crate::options::GapRule;
 
+/// A runtime that yields does so after at least this many polls, and is back within a slice of the scheduler.
+const POLLS_BEFORE_YIELD: u32 = 8;
+const YIELD: Time = Time::from_ns(10_000_000);
+
 const TEAMS: &str = "Only detail lines name the team of a collective: if the program has teams, \
     record again with GASNET_TRACEMASK=GPSBWNHRODAX.";
 
@@ -44,7 +48,7 @@ fn guesses(rule: GapRule) -> [&'static str; 11] {
             }
             GapRule::Drop => "the gap after a blocking call holds no computation",
         },
-        "failed polls under 10 us apart are waiting",
+        "failed polls that only spin or yield are waiting",
         "GASNET_TRACEMASK lacks S, so the waits are missing: non-blocking operations end at the next \
          barrier, and waiting counts as computation; record again with GASNET_TRACEMASK=GPSBWNHRODAX",
         "a strided transfer goes to the latest peer; add D to GASNET_TRACEMASK to record its own",
@@ -79,6 +83,8 @@ struct Thread {
     /// That event, and the collective that it entered.
     latest: Option<(Kind, Option<Entry>)>,
     latest_peer: Option<u32>,
+    /// Its failed polls in quick succession.
+    spins: u32,
     /// Each request with whether it closes its handle, which may stand for a whole region.
     handles: VecDeque<(Request, bool)>,
     in_region: bool,
@@ -235,7 +241,7 @@ impl Lowering {
             let thread = &mut threads[event.thread as usize];
             if !event.kind.is_nested() {
                 self.job.rank(thread.rank).at(event.line).wait_all(thread.entered.take());
-                self.compute(thread, event, entries.see(event));
+                self.compute(thread, event, entries.see(event), node.yields);
             }
             match event.kind {
                 Kind::Handler { .. } => self.handle(traits, thread, event, calls.pop().flatten()),
@@ -260,12 +266,15 @@ impl Lowering {
 
     /// Adds the computation between the thread's latest event and this one.
     #[inline]
-    fn compute(&mut self, thread: &mut Thread, event: &Event, entry: Option<Entry>) {
+    fn compute(&mut self, thread: &mut Thread, event: &Event, entry: Option<Entry>, yields: bool) {
         let gap = thread.clock.map_or(Time::ZERO, |clock| event.start() - clock);
         thread.clock = thread.clock.max(Some(event.time));
+        let spins = std::mem::take(&mut thread.spins);
+        let is_idle = gap < SPIN || yields && spins >= POLLS_BEFORE_YIELD && gap < YIELD;
         let time = match (thread.latest.replace((event.kind, entry)), event.kind) {
             (_, Kind::Start) => Time::ZERO,
-            (Some((Kind::Poll { success: false, .. }, _)), Kind::Poll { .. }) if gap < SPIN => {
+            (Some((Kind::Poll { success: false, .. }, _)), Kind::Poll { .. }) if is_idle => {
+                thread.spins = spins.saturating_add(1);
                 self.guess(Guess::Spin, true);
                 Time::ZERO
             }

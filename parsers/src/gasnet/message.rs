@@ -302,9 +302,9 @@ impl Dump {
             u8::try_from(handler).map_err(|_| format!("there is no handler {handler}"))?;
         // A broadcast that has no line of its own can be replayed as the messages that carried it.
         let is_clients = handler >= FIRST_CLIENT_HANDLER;
-        if !is_clients
-            && !(self.nodes[node as usize].hides_broadcasts && handler >= FIRST_COLLECTIVE_HANDLER)
-        {
+        let is_needed =
+            self.nodes[node as usize].hides_broadcasts && handler >= FIRST_COLLECTIVE_HANDLER;
+        if !is_clients && !is_needed {
             return Ok(None);
         }
         if name.ends_with(b"_HANDLER") {
@@ -374,6 +374,8 @@ impl Dump {
             self.job.ignore("UPC accesses by load and store, which name no peer", 1);
         } else if text.starts_with(b"gasnet_getenv(GASNET_SUPERNODE_MAXSIZE) => '1'") {
             self.nodes[node as usize].has_bypass = false;
+        } else if text.starts_with(b"ENV parameter: UPCXX_OVERSUBSCRIBED") {
+            self.nodes[node as usize].yields = assigned(text).starts_with(b"YES");
         } else if let Some(mask) = word_after(text, "Setting GASNET_TRACEMASK to:") {
             let what =
                 "GASNET_TRACEMASK was narrowed during the run; what it hid counts as computation";

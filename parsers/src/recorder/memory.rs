@@ -84,7 +84,10 @@ impl Process {
             held.accesses += 1;
         }
         let (code, issued, offset, width, operand, fetch) = match *numbers {
-            [] | [0] => return Ok(self.memory.polls.interrupt()),
+            [] | [0] => {
+                self.memory.polls.interrupt();
+                return Ok(());
+            }
             [code, issued, offset, width, operand, ref fetch @ ..] => {
                 (code, issued, offset, width, operand, fetch)
             }

@@ -45,6 +45,8 @@ struct Poll {
     look: Look,
     /// The computation since the poll before, without spinning and sleeping. `None` begins a run.
     work: Option<Time>,
+    /// Whether the same word or region is looked at again in the run.
+    goes_on: bool,
     has_failed: bool,
     was_blocked: bool,
 }
@@ -132,7 +134,14 @@ impl Polls {
 
     fn push(&mut self, entry: usize, look: Look) -> usize {
         let work = self.work.replace(Time::ZERO);
-        self.polls.push(Poll { entry, look, work, has_failed: false, was_blocked: false });
+        self.polls.push(Poll {
+            entry,
+            look,
+            work,
+            goes_on: false,
+            has_failed: false,
+            was_blocked: false,
+        });
         self.polls.len() - 1
     }
 
@@ -185,16 +194,17 @@ fn judge(run: &mut [Poll]) {
     let (mut later_words, mut later_regions, mut works_after) =
         (AHashSet::new(), AHashSet::new(), true);
     for (at, poll) in run.iter_mut().enumerate().rev() {
-        poll.has_failed = match (&poll.look, poll.seen()) {
-            (&Look::Refresh(region, ..), _) => !later_regions.insert(region) && !works_after,
+        let is_in_vain;
+        (poll.goes_on, is_in_vain) = match (&poll.look, poll.seen()) {
+            (&Look::Refresh(region, ..), _) => (!later_regions.insert(region), !works_after),
             // If work follows a new value, that value may be what the work needed.
-            (_, Some((word, _))) => {
-                !later_words.insert(word)
-                    && at < last_change
-                    && (changes[at] == Some(false) || !works_after)
-            }
-            _ => false,
+            (_, Some((word, _))) => (
+                !later_words.insert(word),
+                at < last_change && (changes[at] == Some(false) || !works_after),
+            ),
+            _ => (false, false),
         };
+        poll.has_failed = poll.goes_on && is_in_vain;
         works_after = poll.work != Some(Time::ZERO);
     }
     for at in 1..run.len() {
@@ -205,11 +215,11 @@ fn judge(run: &mut [Poll]) {
 
 impl Poll {
     fn tell(self, rank: Rank, history: &mut History) {
-        let Self { entry, was_blocked, .. } = self;
+        let Self { entry, was_blocked, goes_on, .. } = self;
         match self.look {
             Look::Refresh(region, ended, repeatedly) => {
                 let (event, was_blocked) = (Event { rank, entry }, was_blocked || repeatedly);
-                history.uses(region).refreshes.push(Refresh { event, ended, was_blocked });
+                history.uses(region).refreshes.push(Refresh { event, ended, was_blocked, goes_on });
             }
             Look::Fetch(fetch, outcome) => {
                 let (Fetch { issued, word, is_atomic, .. }, found) =

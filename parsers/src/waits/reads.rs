@@ -28,6 +28,8 @@ pub(super) struct Refresh {
     pub(super) event: Event,
     pub(super) ended: Instant,
     pub(super) was_blocked: bool,
+    /// Whether the rank looks again before it communicates in another way.
+    pub(super) goes_on: bool,
 }
 
 /// The writes to one word, in the order of their issue.
@@ -149,7 +151,8 @@ pub(super) fn resolve_refreshes(
     mut writes: &[Write],
     findings: &mut Findings,
 ) {
-    for &Refresh { event, ended, was_blocked } in refreshes {
+    let (mut has_spun, mut has_found) = (false, false);
+    for &Refresh { event, ended, was_blocked, goes_on } in refreshes {
         let issued = &writes[..writes.partition_point(|write| write.issued <= ended)];
         let is_flag = |write: &Write| write.event.rank != event.rank && write.word.width <= 8;
         let flag = issued.iter().position(is_flag).filter(|_| !was_blocked);
@@ -157,13 +160,12 @@ pub(super) fn resolve_refreshes(
         let mut writers = AHashSet::from([event.rank]);
         let latest = seen.iter().rev().filter(|write| writers.insert(write.event.rank));
         findings.links.extend(latest.map(|write| write.link(event)));
-        let what = match writers.len() {
-            1 => NO_WRITE,
-            _ => {
-                "a rank that spins on its own window waits for all that was written there meanwhile"
-            }
-        };
-        findings.job.assume(what, was_blocked.into());
+        (has_spun, has_found) = (has_spun || was_blocked, has_found || writers.len() > 1);
+        if !goes_on {
+            let guess = "a rank that spins on its own window waits for all that was written there meanwhile";
+            let what = if std::mem::take(&mut has_found) { guess } else { NO_WRITE };
+            findings.job.assume(what, std::mem::take(&mut has_spun).into());
+        }
         writes = rest;
     }
 }

@@ -225,8 +225,8 @@ fn a_broadcast_without_a_line_is_replayed_from_its_messages_or_reported() {
     };
     // Three pieces, each with five arguments of four bytes.
     assert_eq!(workload.programs()[0].ops.iter().map(sent).sum::<u64>(), (128 << 10) + 3 * 20);
-    // Rank 0 works for 500 ms. Rank 1 spins meanwhile, with 199 ms between polls that are under 10 us apart.
-    assert!(computed(&workload, 0).as_ns() > 500e6 && computed(&workload, 1).as_ns() < 310e6);
+    // Rank 0 works for 500 ms. Rank 1 spins and yields meanwhile.
+    assert!(computed(&workload, 0).as_ns() > 500e6 && computed(&workload, 1).as_ns() < 100e6);
     assert!(assumes(&upcxx("coll-GPSBWNH"), "does not log its broadcasts"));
 }
 
