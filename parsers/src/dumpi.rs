@@ -1,8 +1,11 @@
 //! SST DUMPI: a `.meta` file, and per rank a binary file of MPI calls with their arguments.
 
 mod calls;
+mod collectives;
+mod communicators;
 mod layouts;
 mod record;
+mod threads;
 mod types;
 
 use std::collections::BTreeMap;
@@ -38,7 +41,7 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
         });
         recording.add(log.map_err(|cause| LoadError::at(file, cause))?)?;
     }
-    recording.job.hosts(hosts);
+    recording.hosts(&hosts);
     // Under MPICH the null process is recorded as -1, like the wildcard.
     recording.drop_surplus_wildcards();
     recording.finish()

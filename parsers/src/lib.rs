@@ -72,7 +72,7 @@ fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Wo
         Format::Native => native::read(&files[0]),
         Format::Gasnet => gasnet::read(&files, job, options),
         Format::Dumpi => dumpi::read(&files, job),
-        Format::Otf2 => otf2::read(&files[0], job, options),
+        Format::Otf2 => otf2::read(&files[0], &new_job, options),
         Format::Recorder => recorder::read(&files, job),
     }?;
     Ok(match options.window {

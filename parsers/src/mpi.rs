@@ -3,10 +3,12 @@
 //! A reader writes each rank's calls into a [`Log`], which knows the rank's clock and requests.
 //! A [`Recording`] of all logs then works out the communicators and lowers the calls.
 
+mod across;
 mod amend;
 mod groups;
 mod lower;
 mod probes;
+pub(crate) mod threads;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,12 +17,19 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use tracewind_workload::{Access, Bytes, Call, SendMode, Time};
 
+pub(crate) use across::{Across, Sides};
 pub(crate) use amend::link;
 pub(crate) use groups::GroupOp;
 pub(crate) use lower::{Recording, creation};
 
-/// Polls closer together than this are a spin, with no work between them.
-const SPIN: Time = Time::from_ns(50_000);
+/// A loop that does nothing but poll gets round in less than this, the tracer's own time included.
+const SPIN: Time = Time::from_ns(1_000);
+
+/// Whether the time in a call, named without its `MPI_`, is the program's own work.
+pub(crate) fn is_work(call: &str) -> bool {
+    call.starts_with("File_")
+        || matches!(call, "Pack" | "Unpack" | "Pack_external" | "Unpack_external" | "Reduce_local")
+}
 
 /// A request or a group, by the number that the trace gives it. Numbers may be reused.
 pub(crate) type Handle = u64;
@@ -64,12 +73,21 @@ pub(crate) enum Action {
         bytes: Bytes,
     },
     Collective(Scope, Box<Call>),
+    Across(Scope, Box<Across>),
     /// Any creation of a communicator: those with one colour join, ordered by key. `None` joins none.
     Create {
         parent: Scope,
         new: Option<Handle>,
         how: Box<Creation>,
     },
+    /// What the rank was told of a communicator that no recorded call made: its size, or its own number there.
+    Describe {
+        comm: Handle,
+        size: Option<u32>,
+        member: Option<u32>,
+    },
+    /// The handle of a communicator no longer means it.
+    Free(Handle),
     /// Makes `window` address the members of `comm`.
     Expose {
         comm: Scope,
@@ -112,6 +130,17 @@ pub(crate) enum Creation {
     Cartesian(Vec<u32>),
     /// Keeps these dimensions of a Cartesian communicator.
     Slice(Vec<bool>),
+    /// An inter-communicator. Only the `leader` knows the other group's, as a member of `bridge`.
+    Inter {
+        leader: u32,
+        bridge: Scope,
+        remote_leader: u32,
+        tag: i64,
+    },
+    /// The two groups of an inter-communicator as one, the `high` one last.
+    Merge {
+        high: bool,
+    },
 }
 
 /// What MPI said of a completed request.
@@ -132,6 +161,14 @@ struct Entry {
     action: Action,
 }
 
+/// The time between failed polls.
+#[derive(Debug, Default)]
+struct Spin {
+    /// The gaps that were too short for work. They were waiting if a poll then succeeds.
+    short: Time,
+    since_poll: Time,
+}
+
 /// One rank's calls.
 #[derive(Debug, Default)]
 pub(crate) struct Log {
@@ -142,8 +179,8 @@ pub(crate) struct Log {
     clock: Option<Time>,
     /// Computation that no entry holds yet.
     compute: Time,
-    /// After a failed poll, the time since.
-    since_poll: Option<Time>,
+    /// Set while only polls have failed since the latest entry.
+    spin: Option<Spin>,
     spins: u64,
     /// The entries of each request. An MPI library may hand out one handle for several requests
     /// that are complete at birth.
@@ -169,7 +206,7 @@ impl Log {
     pub(crate) fn enter(&mut self, position: u32, time: Time) {
         self.position = position;
         let gap = self.clock.map_or(Time::ZERO, |clock| time - clock);
-        *self.since_poll.as_mut().unwrap_or(&mut self.compute) += gap;
+        *self.spin.as_mut().map_or(&mut self.compute, |spin| &mut spin.since_poll) += gap;
         self.leave(time);
     }
 
@@ -180,11 +217,10 @@ impl Log {
 
     /// The current call is a test or a probe. Say so before what it completes.
     pub(crate) fn poll(&mut self, success: bool) {
-        match self.since_poll.take() {
-            Some(gap) if gap < SPIN => self.spins += 1,
-            gap => self.compute += gap.unwrap_or_default(),
-        }
-        self.since_poll = (!success).then_some(Time::ZERO);
+        let Spin { mut short, since_poll } = self.spin.take().unwrap_or_default();
+        *if since_poll < SPIN { &mut short } else { &mut self.compute } += since_poll;
+        self.spins += u64::from(success && short > Time::ZERO);
+        self.spin = (!success).then_some(Spin { short, since_poll: Time::ZERO });
     }
 
     /// A blocking call.
@@ -275,6 +311,11 @@ impl Log {
         self.end(entries);
     }
 
+    /// Whether a recorded call made this request.
+    pub(crate) fn knows(&self, request: Handle) -> bool {
+        self.pending.contains_key(&request) || self.persistent.contains_key(&request)
+    }
+
     /// Gives up a request, which goes on unawaited.
     pub(crate) fn free(&mut self, request: Handle) {
         self.take(request);
@@ -335,8 +376,8 @@ impl Log {
         if let Action::Send { mode: SendMode::Buffered, .. } = action {
             self.buffered.push(self.entries.len());
         }
-        let compute =
-            std::mem::take(&mut self.compute) + self.since_poll.take().unwrap_or_default();
+        let compute = std::mem::take(&mut self.compute)
+            + self.spin.take().map_or(Time::ZERO, |it| it.short + it.since_poll);
         self.entries.push(Entry {
             compute,
             position: self.position,

@@ -15,7 +15,7 @@ use ahash::{AHashMap, AHashSet};
 use tracewind_workload::{Builder, Rank};
 
 pub(crate) use conditions::{Test, Wait};
-pub(crate) use locks::{Holding, Mode};
+pub(crate) use locks::{CRITICAL, Holding, Mode};
 pub(crate) use polls::{Fetch, Polls};
 use reads::{Read, Refresh};
 
@@ -136,6 +136,10 @@ impl History {
 
     pub(crate) fn write(&mut self, write: Write) {
         self.uses(write.word.region).writes.push(write);
+    }
+
+    pub(crate) fn hold(&mut self, holding: Holding) {
+        self.holdings.push(holding);
     }
 
     pub(crate) fn wait(&mut self, wait: Wait) {

@@ -156,3 +156,20 @@ fn a_schedule_that_uses_four_nics_takes_a_quarter_of_the_time() {
         0.01 * wire,
     );
 }
+
+#[test]
+fn otf2_traces_take_as_long_as_their_dependencies_say() {
+    let scratch = Scratch::new();
+    // 100 MiB at 80 ps a byte with headers, and then 8 ms of work.
+    let gets = 100.0 * 256.0 * 4128.0 * 0.08 + 8e6;
+    // In the others, one rank works for 10 ms and only then can the other.
+    for (name, time) in
+        [("gets-scorep", gets), ("mrecv", 20e6), ("probe", 20e6), ("imrecv", 20e6), ("lock", 20e6)]
+    {
+        scratch.write(
+            "trace",
+            std::fs::read(repository().join(format!("fixtures/otf2/{name}.tar.zst"))).unwrap(),
+        );
+        assert_close(&scratch.json("run trace")["completion_time_ns"], time, time * 0.01);
+    }
+}

@@ -3,61 +3,68 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use tracewind_workload::{Access, Builder, Call, CollectiveKind, SendMode, Share};
+use tracewind_workload::{Access, Builder, Call, SendMode};
 
 use super::layouts::LAYOUTS;
 use super::record::{RankFile, Record};
+use super::threads;
 use super::types::Types;
 use crate::error::Parsed;
-use crate::mpi::{Action, Creation, GroupOp, Handle, Log, Scope};
+use crate::mpi::{self, Action, Handle, Log, Scope};
 
 const ANY: i64 = -1;
-const COMM_NULL: i64 = 1;
-const TYPE_NULL: i64 = 1;
+const REQUEST_NULL: i64 = 1;
+const LOCK_EXCLUSIVE: i64 = 2;
 /// The ids of the sends, receives and waits, and of the collectives.
 const COMMUNICATION: [std::ops::Range<usize>; 5] = [0..2, 3..6, 8..14, 33..35, 52..63];
 
-pub(super) fn read(mut file: RankFile, name: Arc<str>, job: &mut Builder) -> Parsed<Log> {
-    let types = Types::new(std::mem::take(&mut file.type_sizes));
-    let mut rank = Rank { log: Log::new(name), types, epochs: AHashMap::new(), ranks: job.ranks() };
+pub(super) fn read(file: RankFile, name: Arc<str>, job: &mut Builder) -> Parsed<Log> {
     let is_partial =
         COMMUNICATION.into_iter().flatten().any(|id| file.unrecorded.get(id) > Some(&0));
-    let mut is_waiting_for_phase = is_partial;
-    let mut ignored = [0; LAYOUTS.len()];
-    let (mut untimed, mut threaded) = (false, false);
-    let mut record = Record::default();
-    loop {
-        let step = file.next(&mut record).and_then(|more| {
-            let name = LAYOUTS[record.id].0;
-            if !more || name.starts_with("Function_") {
-                return Ok(more);
-            }
-            (untimed, threaded) = (untimed || record.span.is_none(), threaded || record.thread > 0);
-            let (start, stop) = record.span.unwrap_or_default();
-            if name.starts_with("Init") && name != "Initialized" {
-                rank.log.start(Some(stop));
-                return Ok(true);
-            }
-            if is_waiting_for_phase {
-                rank.log.start(None);
-                is_waiting_for_phase = !COMMUNICATION.iter().any(|ids| ids.contains(&record.id));
-            }
-            rank.log.enter(file.position, start);
-            ignored[record.id] += u64::from(
-                !rank.call(name, &record).map_err(|cause| format!("MPI_{name}: {cause}"))?,
-            );
-            // File access is not modelled, so its time stays.
-            if !name.starts_with("File_") {
-                rank.log.leave(stop);
-            }
-            Ok(name != "Finalize")
-        });
-        if !step.map_err(|cause| format!("record {}: {cause}", file.position))? {
+    let new_rank = || Rank {
+        log: Log::new(name.clone()),
+        types: Types::new(file.type_sizes.clone()),
+        comms: AHashMap::new(),
+        ranks: job.ranks(),
+        epochs: AHashMap::new(),
+        probed: Vec::new(),
+        is_waiting_for_phase: is_partial,
+        ignored: vec![0; LAYOUTS.len()],
+        untimed: false,
+        unknown_requests: 0,
+        exclusive_locks: 0,
+    };
+    let (mut rank, mut records, mut record, mut main) =
+        (new_rank(), file.clone(), Record::default(), None);
+    while records.next(&mut record)? {
+        if *main.get_or_insert(record.thread) != record.thread {
+            rank = new_rank();
+            let merged = threads::read(file.clone(), &mut rank)?;
+            mpi::threads::report(job, merged);
+            break;
+        }
+        if !rank.read(records.position, &record)? {
             break;
         }
     }
-    for ((name, _), count) in LAYOUTS.iter().zip(ignored).filter(|(_, count)| *count > 0) {
+    for ((name, _), &count) in LAYOUTS.iter().zip(&rank.ignored).filter(|(_, count)| **count > 0) {
         job.ignore(&format!("MPI_{name}"), count);
+    }
+    for (what, count) in [
+        (
+            "no recorded call made a request that is waited for, so its messages are missing; DUMPI records no call of MPI-3",
+            rank.unknown_requests,
+        ),
+        (
+            "no recorded call gave a reused datatype its size, which is unknown; the file's one size for its id is taken",
+            rank.types.guesses.get(),
+        ),
+        (
+            "the ranks' clocks are not known to agree, so exclusive locks hold nobody up",
+            rank.exclusive_locks,
+        ),
+    ] {
+        job.assume(what, count);
     }
     job.ignore(
         "calls made while recording was off",
@@ -67,20 +74,29 @@ pub(super) fn read(mut file: RankFile, name: Arc<str>, job: &mut Builder) -> Par
         "only a phase was recorded: a rank begins with its first message",
         is_partial.into(),
     );
-    job.assume("calls have no times, so the rank does not compute", untimed.into());
-    job.assume("the calls of a rank's threads run in the order of the file", threaded.into());
+    job.assume("calls have no times, so the rank does not compute", rank.untimed.into());
     Ok(rank.log)
 }
 
-struct Rank {
-    log: Log,
-    types: Types,
+pub(super) struct Rank {
+    pub(super) log: Log,
+    pub(super) types: Types,
+    /// The communicators that recorded calls made, and whether each is an inter-communicator.
+    pub(super) comms: AHashMap<Handle, bool>,
+    pub(super) ranks: u32,
     /// Per window, the group that it accesses (`true`) or is exposed to.
     epochs: AHashMap<(Handle, bool), Handle>,
-    ranks: u32,
+    /// The scope, source and tag of each message that a probe has found, and no receive has asked for yet.
+    probed: Vec<(Scope, Option<u32>, Option<u32>)>,
+    is_waiting_for_phase: bool,
+    /// By function id.
+    ignored: Vec<u64>,
+    untimed: bool,
+    unknown_requests: u64,
+    exclusive_locks: u64,
 }
 
-fn scope(comm: i64) -> Scope {
+pub(super) fn scope(comm: i64) -> Scope {
     match comm {
         2 => Scope::World,
         3 => Scope::Own,
@@ -100,6 +116,56 @@ fn recv(source: i64, tag: i64, comm: i64, record: &Record) -> Action {
 }
 
 impl Rank {
+    /// Returns whether the program goes on.
+    pub(super) fn read(&mut self, position: u32, record: &Record) -> Parsed<bool> {
+        let name = LAYOUTS[record.id].0;
+        if name.starts_with("Function_") {
+            return Ok(true);
+        }
+        self.untimed |= record.span.is_none();
+        let (start, stop) = record.span.unwrap_or_default();
+        if name.starts_with("Init") && name != "Initialized" {
+            self.log.start(Some(stop));
+            return Ok(true);
+        }
+        if self.is_waiting_for_phase {
+            self.log.start(None);
+            self.is_waiting_for_phase = !COMMUNICATION.iter().any(|ids| ids.contains(&record.id));
+        }
+        self.log.enter(position, start);
+        let is_modelled = self
+            .call(name, record)
+            .map_err(|cause| format!("record {position}: MPI_{name}: {cause}"))?;
+        self.ignored[record.id] += u64::from(!is_modelled);
+        if !mpi::is_work(name) {
+            self.log.leave(stop);
+        }
+        Ok(name != "Finalize")
+    }
+
+    /// A probe waits for its message by receiving it, since who sent it is known only with the communicators.
+    fn probe(&mut self, receive: Action) {
+        if let Action::Recv { scope, from, tag } = receive
+            && self.find_probed(&receive).is_none()
+        {
+            self.probed.push((scope, from, tag));
+            self.log.call(receive);
+        }
+    }
+
+    fn find_probed(&self, receive: &Action) -> Option<usize> {
+        let &Action::Recv { scope, from, tag } = receive else { return None };
+        let fits = |one: Option<u32>, other| one.zip(other).is_none_or(|(one, other)| one == other);
+        self.probed.iter().position(|it| it.0 == scope && fits(it.1, from) && fits(it.2, tag))
+    }
+
+    /// A receive, or nothing if a probe has taken its message.
+    fn unless_probed(&mut self, receive: Action) -> Action {
+        self.find_probed(&receive)
+            .map(|at| self.probed.remove(at))
+            .map_or(receive, |_| Action::Nothing)
+    }
+
     /// Returns whether the call is modelled.
     fn call(&mut self, name: &str, record: &Record) -> Parsed<bool> {
         Ok(self.message(name, record)?
@@ -146,19 +212,28 @@ impl Rank {
                 self.log
                     .prepare(request as Handle, self.send(name, [count, datatype, to, tag, comm])?);
             }
-            ("Recv", &[_, _, from, tag, comm]) => self.log.call(recv(from, tag, comm, record)),
+            ("Recv", &[_, _, from, tag, comm]) => {
+                let receive = self.unless_probed(recv(from, tag, comm, record));
+                self.log.call(receive);
+            }
             ("Irecv", &[_, _, from, tag, comm, request]) => {
-                self.log.post(request as Handle, recv(from, tag, comm, record))
+                let receive = self.unless_probed(recv(from, tag, comm, record));
+                self.log.post(request as Handle, receive);
+            }
+            ("Probe", &[from, tag, comm]) => self.probe(recv(from, tag, comm, record)),
+            ("Iprobe", &[from, tag, comm, flag]) => {
+                self.log.poll(flag != 0);
+                if flag != 0 {
+                    self.probe(recv(from, tag, comm, record));
+                }
             }
             ("Recv_init", &[_, _, from, tag, comm, request]) => {
                 self.log.prepare(request as Handle, recv(from, tag, comm, record));
             }
             ("Sendrecv", &[count, datatype, to, tag, _, _, from, back, comm])
             | ("Sendrecv_replace", &[count, datatype, to, tag, from, back, comm]) => {
-                self.log.exchange(
-                    self.send(name, [count, datatype, to, tag, comm])?,
-                    recv(from, back, comm, record),
-                );
+                let receive = self.unless_probed(recv(from, back, comm, record));
+                self.log.exchange(self.send(name, [count, datatype, to, tag, comm])?, receive);
             }
             ("Start" | "Startall", numbers) => {
                 let requests = record.lists.first().map_or(numbers, |list| list);
@@ -191,7 +266,7 @@ impl Rank {
                     indices.filter_map(|&index| at(index)).collect(),
                 )
             }
-            ("Iprobe" | "Request_get_status", &[.., flag]) => (Some(flag != 0), Vec::new()),
+            ("Request_get_status", &[.., flag]) => (Some(flag != 0), Vec::new()),
             ("Cancel", &[request]) => {
                 self.log.cancel(request as Handle);
                 return true;
@@ -204,163 +279,11 @@ impl Rank {
         };
         success.into_iter().for_each(|success| self.log.poll(success));
         for (at, request) in requests.into_iter().enumerate().filter(|_| success != Some(false)) {
+            self.unknown_requests +=
+                u64::from(request > REQUEST_NULL && !self.log.knows(request as Handle));
             self.log.complete(request as Handle, record.statuses.get(at).copied());
         }
         true
-    }
-
-    fn collective(&mut self, name: &str, record: &Record) -> Parsed<bool> {
-        use CollectiveKind::*;
-        let same = |count, datatype| self.types.bytes(count, datatype).map(Share::Same);
-        let each = |counts: &[i64], types: &mut dyn Iterator<Item = i64>| {
-            let sizes = counts
-                .iter()
-                .zip(types)
-                .map(|(&count, datatype)| self.types.bytes(count, datatype));
-            sizes.collect::<Parsed<_>>().map(Share::Each)
-        };
-        let list = |counts: &[i64], datatype| each(counts, &mut std::iter::repeat(datatype));
-        // Sizes come from the side that MPI_IN_PLACE leaves meaningful.
-        let (kind, share, root, comm) = match (name, &record.numbers[..], &record.lists[..]) {
-            ("Barrier", &[comm], _) => (Barrier, Share::Unknown, 0, comm),
-            ("Bcast", &[count, datatype, root, comm], _) => {
-                (Broadcast, same(count, datatype)?, root, comm)
-            }
-            ("Reduce", &[count, datatype, _, root, comm], _) => {
-                (Reduce, same(count, datatype)?, root, comm)
-            }
-            ("Allreduce", &[count, datatype, _, comm], _) => {
-                (Allreduce, same(count, datatype)?, 0, comm)
-            }
-            ("Scan" | "Exscan", &[count, datatype, _, comm], _) => {
-                (Scan, same(count, datatype)?, 0, comm)
-            }
-            (
-                "Gather" | "Scatter",
-                &[me, count, datatype, root, comm, root_count, root_type],
-                _,
-            ) => {
-                let share =
-                    if me == root { same(root_count, root_type) } else { same(count, datatype) };
-                (if name == "Gather" { Gather } else { Scatter }, share?, root, comm)
-            }
-            ("Gatherv", &[me, _, _, _, root, comm, datatype], [counts, _])
-            | ("Scatterv", &[me, _, datatype, _, _, root, comm], [counts, _]) => {
-                let share = if me == root { list(counts, datatype)? } else { Share::Unknown };
-                (if name == "Gatherv" { Gather } else { Scatter }, share, root, comm)
-            }
-            ("Allgather", &[_, _, count, datatype, comm], _) => {
-                (Allgather, same(count, datatype)?, 0, comm)
-            }
-            ("Alltoall", &[_, _, count, datatype, comm], _) => {
-                (Alltoall, same(count, datatype)?, 0, comm)
-            }
-            ("Allgatherv", &[.., datatype, comm], [counts, _]) => {
-                (Allgather, list(counts, datatype)?, 0, comm)
-            }
-            ("Alltoallv", &[_, send_type, recv_type, comm], [sent, _, received, _]) => {
-                let in_place = sent.is_empty() || send_type <= TYPE_NULL;
-                (
-                    Alltoall,
-                    if in_place { list(received, recv_type) } else { list(sent, send_type) }?,
-                    0,
-                    comm,
-                )
-            }
-            ("Alltoallw", &[_, comm], [sent, _, send_types, received, _, recv_types]) => {
-                let (counts, types) =
-                    if sent.is_empty() { (received, recv_types) } else { (sent, send_types) };
-                (Alltoall, each(counts, &mut types.iter().copied())?, 0, comm)
-            }
-            ("Reduce_scatter", &[_, datatype, _, comm], [counts]) => {
-                (ReduceScatter, list(counts, datatype)?, 0, comm)
-            }
-            _ => return Ok(false),
-        };
-        let root = root
-            .try_into()
-            .map_err(|_| "a collective on an inter-communicator is not supported")?;
-        self.log.call(Action::Collective(scope(comm), Call::new(kind, share).root(root).into()));
-        Ok(true)
-    }
-
-    fn management(&mut self, name: &str, record: &Record) -> Parsed<bool> {
-        let create = |parent, new: i64, how: Creation| Action::Create {
-            parent: scope(parent),
-            new: (new > COMM_NULL).then_some(new as Handle),
-            how: how.into(),
-        };
-        let group = |new: i64, op: GroupOp| Action::Group(new as Handle, op.into());
-        let action = match (name, &record.numbers[..], &record.lists[..]) {
-            ("Comm_size", &[2, size], _) if size != i64::from(self.ranks) => {
-                return Err(format!(
-                    "the job had {size} ranks, but there are files of {}",
-                    self.ranks
-                ));
-            }
-            ("Comm_dup" | "Graph_create", &[.., new], _) => {
-                create(record.numbers[usize::from(name != "Comm_dup")], new, Creation::Duplicate)
-            }
-            ("Comm_split", &[parent, colour, key, new], _) => {
-                create(parent, new, Creation::Split { colour, key })
-            }
-            ("Comm_create", &[parent, members, new], _) => {
-                create(parent, new, Creation::Group(members as Handle))
-            }
-            ("Cart_create", &[parent, .., new], [widths, _]) => create(
-                parent,
-                new,
-                Creation::Cartesian(widths.iter().map(|&width| width as u32).collect()),
-            ),
-            ("Cart_sub", &[_, parent, new], [kept]) => {
-                create(parent, new, Creation::Slice(kept.iter().map(|&kept| kept != 0).collect()))
-            }
-            ("Comm_group", &[comm, new], _) => group(new, GroupOp::Of(scope(comm))),
-            ("Win_get_group", &[window, new], _) => {
-                group(new, GroupOp::Of(Scope::Window(window as Handle)))
-            }
-            ("Group_union", &[a, b, new], _) => {
-                group(new, GroupOp::Union(a as Handle, b as Handle))
-            }
-            ("Group_intersection", &[a, b, new], _) => {
-                group(new, GroupOp::Intersection(a as Handle, b as Handle))
-            }
-            ("Group_difference", &[a, b, new], _) => {
-                group(new, GroupOp::Difference(a as Handle, b as Handle))
-            }
-            (
-                "Group_incl" | "Group_excl" | "Group_range_incl" | "Group_range_excl",
-                &[old, _, new],
-                [members],
-            ) => {
-                let runs = if name.contains("range") {
-                    members.as_chunks().0.to_vec()
-                } else {
-                    members.iter().map(|&member| [member, member, 1]).collect()
-                };
-                group(
-                    new,
-                    if name.ends_with("incl") { GroupOp::Include } else { GroupOp::Exclude }(
-                        old as Handle,
-                        runs,
-                    ),
-                )
-            }
-            (
-                "Intercomm_create"
-                | "Comm_spawn"
-                | "Comm_spawn_multiple"
-                | "Comm_accept"
-                | "Comm_connect"
-                | "Comm_join",
-                ..,
-            ) => {
-                return Err("inter-communicators are not supported".into());
-            }
-            _ => return Ok(false),
-        };
-        self.log.call(action);
-        Ok(true)
     }
 
     fn one_sided(&mut self, name: &str, record: &Record) -> Parsed<bool> {
@@ -387,6 +310,7 @@ impl Rank {
                 self.log.flush(Some(within), None);
                 self.log.call(barrier());
             }
+            ("Win_lock", &[mode, ..]) => self.exclusive_locks += u64::from(mode == LOCK_EXCLUSIVE),
             ("Win_unlock", &[target, _]) => self.log.flush(Some(within), Some(target as u32)),
             ("Win_post" | "Win_start", &[group, ..]) => {
                 let (group, is_origin) = (group as Handle, name == "Win_start");

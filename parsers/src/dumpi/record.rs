@@ -20,7 +20,7 @@ const COUNTED: usize = 290;
 type Step<'a, T> = IResult<&'a [u8], T, Miss>;
 
 /// One call. Its arguments are sorted by shape, and otherwise in the order of the stream.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Record {
     pub(super) id: usize,
     pub(super) thread: u16,
@@ -32,6 +32,7 @@ pub(super) struct Record {
     pub(super) statuses: Vec<Status>,
 }
 
+#[derive(Clone)]
 pub(super) struct RankFile<'a> {
     pub(super) host: &'a [u8],
     /// Bytes per datatype, by id.
@@ -102,6 +103,10 @@ impl<'a> RankFile<'a> {
 
     /// Fills `record` with the next call. Returns whether there was one.
     pub(super) fn next(&mut self, record: &mut Record) -> Parsed<bool> {
+        self.parse(record).map_err(|cause| format!("record {}: {cause}", self.position))
+    }
+
+    fn parse(&mut self, record: &mut Record) -> Parsed<bool> {
         let (body, id) = match be_u16::<_, Miss>(self.body) {
             // Only newer files mark the end.
             Ok((_, END_OF_STREAM)) | Err(_) => return Ok(false),

@@ -1,7 +1,9 @@
 //! The sizes of datatypes. A file's table has one size per id, but ids are reused, so the calls that
 //! construct a type go first.
 
-use ahash::AHashMap;
+use std::cell::Cell;
+
+use ahash::{AHashMap, AHashSet};
 use tracewind_workload::Bytes;
 
 use super::record::Record;
@@ -14,16 +16,23 @@ const PREDEFINED: [u8; 28] =
 pub(super) struct Types {
     table: Vec<i64>,
     constructed: AHashMap<i64, u64>,
+    /// The ids that were freed, and that no recorded call has given a size since.
+    freed: AHashSet<i64>,
+    /// How often such an id was used.
+    pub(super) guesses: Cell<u64>,
 }
 
 impl Types {
     pub(super) fn new(table: Vec<i64>) -> Self {
-        Self { table, constructed: AHashMap::new() }
+        Self { table, constructed: AHashMap::new(), freed: AHashSet::new(), guesses: Cell::new(0) }
     }
 
     /// The size of `count` elements. With none, the type may be anything.
     pub(super) fn bytes(&self, count: i64, datatype: i64) -> Parsed<Bytes> {
         let count = u64::try_from(count).map_err(|_| format!("the count {count} is negative"))?;
+        if count > 0 && self.freed.contains(&datatype) {
+            self.guesses.update(|guesses| guesses + 1);
+        }
         let size = self.size(datatype).or((count == 0).then_some(0));
         let size =
             size.ok_or_else(|| format!("the size of datatype {datatype} is not recorded"))?;
@@ -43,6 +52,19 @@ impl Types {
 
     /// Learns from a type's constructor. Returns whether the call is one.
     pub(super) fn construct(&mut self, name: &str, record: &Record) -> bool {
+        match (name, &record.numbers[..]) {
+            ("Type_free", &[id]) => {
+                self.constructed.remove(&id);
+                self.freed.insert(id);
+                return true;
+            }
+            ("Type_size", &[id, size @ (0..)]) => {
+                self.constructed.insert(id, size as u64);
+                self.freed.remove(&id);
+                return true;
+            }
+            _ => {}
+        }
         let product = |factors: &[i64]| {
             factors.iter().fold(1, |product: i64, &factor| product.saturating_mul(factor))
         };
@@ -67,7 +89,10 @@ impl Types {
             _ => return false,
         };
         match size {
-            Ok(size) => self.constructed.insert(new, size.0),
+            Ok(size) => {
+                self.freed.remove(&new);
+                self.constructed.insert(new, size.0)
+            }
             Err(_) => self.constructed.remove(&new),
         };
         true

@@ -11,7 +11,10 @@ use crate::error::Parsed;
 /// How a group is made.
 #[derive(Clone, Debug)]
 pub(crate) enum GroupOp {
+    /// Of an inter-communicator, the local group.
     Of(Scope),
+    RemoteOf(Scope),
+    Listed(Rc<[Rank]>),
     /// These members, each run of them given as first, last and stride.
     Include(Handle, Vec<[i64; 3]>),
     Exclude(Handle, Vec<[i64; 3]>),
@@ -30,18 +33,21 @@ impl Groups {
         self.0.get(&group).cloned().unwrap_or_default()
     }
 
+    /// `members` gives those of a scope, or of its remote group.
     pub(super) fn make(
         &mut self,
         group: Handle,
         op: &GroupOp,
-        members: impl FnOnce(Scope) -> Parsed<Rc<[Rank]>>,
+        members: impl FnOnce(Scope, bool) -> Parsed<Rc<[Rank]>>,
     ) -> Parsed<()> {
         let filtered = |all: &[Rank], others: &[Rank], shared: bool| -> Vec<Rank> {
             let others: AHashSet<_> = others.iter().collect();
             all.iter().filter(|rank| others.contains(rank) == shared).copied().collect()
         };
         let ranks = match *op {
-            GroupOp::Of(scope) => members(scope)?,
+            GroupOp::Of(scope) => members(scope, false)?,
+            GroupOp::RemoteOf(scope) => members(scope, true)?,
+            GroupOp::Listed(ref ranks) => ranks.clone(),
             GroupOp::Include(old, ref runs) => select(&self.get(old), runs)?.into(),
             GroupOp::Exclude(old, ref runs) => {
                 let old = self.get(old);

@@ -1,17 +1,20 @@
 //! Lowers all ranks' logs. A rank pauses at a new communicator until its other members get there.
 
+mod create;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use tracewind_workload::{
     Access, Builder, Bytes, Call, CollectiveKind, CommId, Message, Rank, Request, Selector, Time,
     Workload,
 };
 
 use super::groups::Groups;
-use super::{Action, Creation, Entry, Handle, Log, Scope};
+use super::{Action, Entry, Handle, Log, Scope, Sides};
 use crate::error::{LoadError, Parsed};
+use create::{Applicant, Bridge};
 
 /// The logs of a job's ranks, and the communicators that its trace defines for all.
 #[derive(Default)]
@@ -23,12 +26,20 @@ pub(crate) struct Recording {
     shapes: AHashMap<CommId, Rc<[u32]>>,
     /// Per parent communicator, those who wait to create another.
     creations: AHashMap<CommId, Vec<Applicant>>,
+    /// The groups that wait for the other half of an inter-communicator.
+    halves: AHashMap<Bridge, Vec<Applicant>>,
+    /// Per inter-communicator, the size of its first group.
+    first_groups: AHashMap<CommId, u32>,
+    /// By rank, the ranks of its host, once [`hosts`](Self::hosts) has told them.
+    neighbours: Vec<Rc<[Rank]>>,
+    /// The communicators of those, by their first rank.
+    host_comms: AHashMap<Rank, CommId>,
     /// Per sender, receiver, window and kind: the signals, and the waits for them.
     signals: AHashMap<(Rank, Rank, CommId, bool), [Vec<Request>; 2]>,
     /// By key, a one-sided operation and the wait for its delivery.
     watches: BTreeMap<Handle, [Option<Request>; 2]>,
     /// The ranks that have not begun: all from the first with a receive from any source, which
-    /// [`drop_surplus_wildcards`](Self::drop_surplus_wildcards) may yet take back.
+    /// [`drop_surplus_wildcards`](Self::drop_surplus_wildcards) may yet take back, or that needs the hosts.
     held: Vec<Rank>,
     /// The ranks whose new communicator has been made.
     ready: VecDeque<Rank>,
@@ -45,15 +56,8 @@ struct Process {
     requests: Vec<Option<Request>>,
     scopes: AHashMap<Scope, CommId>,
     groups: Groups,
-}
-
-struct Applicant {
-    colour: i64,
-    key: i64,
-    member: u32,
-    rank: Rank,
-    new: Option<Handle>,
-    shape: Option<Rc<[u32]>>,
+    /// The communicators that no recorded call made, and that are not those of its host.
+    refuted: AHashSet<Handle>,
 }
 
 impl Recording {
@@ -73,8 +77,32 @@ impl Recording {
     pub(crate) fn rank_of(&self, rank: Rank, scope: Scope, member: u32) -> Option<Rank> {
         match scope {
             Scope::Own => (member == 0).then_some(rank),
-            _ => self.job.member(*self.defined.get(&scope)?, member),
+            _ => self.peer(*self.defined.get(&scope)?, rank, member).ok(),
         }
+    }
+
+    pub(crate) fn inter_communicator(&mut self, first: Vec<Rank>, second: Vec<Rank>) -> CommId {
+        let size = first.len() as u32;
+        let comm = self.job.communicator([first, second].concat());
+        self.first_groups.insert(comm, size);
+        comm
+    }
+
+    /// The groups of `comm` as `rank` sees them, if it is an inter-communicator.
+    #[inline]
+    pub(crate) fn sides(&self, comm: CommId, rank: Rank) -> Option<Sides> {
+        let first = *self.first_groups.get(&comm)?;
+        Some(Sides::new(first, self.job.size(comm), self.job.seat(comm, rank)?))
+    }
+
+    /// Records the host of each rank.
+    pub(crate) fn hosts(&mut self, hosts: &[Vec<u8>]) {
+        self.job.hosts(hosts);
+        let mut ranks = AHashMap::<_, Vec<_>>::new();
+        (0..).zip(hosts).for_each(|(rank, host)| ranks.entry(host).or_default().push(Rank(rank)));
+        let ranks: AHashMap<_, Rc<[Rank]>> =
+            ranks.into_iter().map(|(host, all)| (host, all.into())).collect();
+        self.neighbours = hosts.iter().map(|host| ranks[host].clone()).collect();
     }
 
     /// Adds the next rank's log, and lowers as much of it as can be, so that few are held at once.
@@ -84,11 +112,15 @@ impl Recording {
         // Whatever is held lies in a list without spare room.
         log.entries = log.entries.split_off(0);
         self.job.file(rank, &log.file);
-        self.job.assume("the time between a failed poll and the next is waiting", log.spins);
+        self.job.assume(
+            "a loop of polls with gaps under 1 us that ends in success is waiting",
+            log.spins,
+        );
         let mut is_held = !self.held.is_empty();
         for entry in log.entries.iter().filter(|entry| !entry.cancelled) {
             match entry.action {
                 Action::Undescribed => self.undescribed += 1,
+                Action::Describe { .. } => is_held = true,
                 Action::Send { .. } => self.excess += 1,
                 Action::Recv { from, .. } => {
                     self.excess -= 1;
@@ -133,7 +165,8 @@ impl Recording {
                 self.job.link(write, watch);
             }
         }
-        let is_stuck = self.creations.values().any(|waiting| !waiting.is_empty());
+        let is_stuck =
+            self.creations.values().chain(self.halves.values()).any(|waiting| !waiting.is_empty());
         let workload = self.job.finish()?;
         if is_stuck {
             workload.check()?;
@@ -188,14 +221,14 @@ impl Recording {
             Action::Send { scope, to, tag, bytes, mode } => {
                 let comm = self.comm(rank, process, scope)?;
                 let message =
-                    Message::to(self.member(comm, to)?, bytes).tag(tag).comm(comm).mode(mode);
+                    Message::to(self.peer(comm, rank, to)?, bytes).tag(tag).comm(comm).mode(mode);
                 let mut program = self.job.rank(rank).at(position);
                 request =
                     Some(if blocking { program.send(message) } else { program.isend(message) });
             }
             Action::Recv { scope, from, tag } => {
                 let comm = self.comm(rank, process, scope)?;
-                let source = from.map(|from| self.member(comm, from)).transpose()?;
+                let source = from.map(|from| self.peer(comm, rank, from)).transpose()?;
                 let selector = source.map_or(Selector::ANY_SOURCE, Selector::from).comm(comm);
                 let selector = tag.map_or(selector.any_tag(), |tag| selector.tag(tag));
                 let mut program = self.job.rank(rank).at(position);
@@ -204,11 +237,17 @@ impl Recording {
             }
             Action::Remote { scope, access, target, bytes } => {
                 let comm = self.comm(rank, process, scope)?;
-                let target = self.member(comm, target)?;
+                let target = self.peer(comm, rank, target)?;
                 request = Some(self.job.rank(rank).at(position).iremote(access, target, bytes));
             }
-            Action::Collective(scope, ref call) => {
-                let call = call.clone().comm(self.comm(rank, process, scope)?);
+            Action::Collective(scope, _) | Action::Across(scope, _) => {
+                let comm = self.comm(rank, process, scope)?;
+                let call = match (action, self.sides(comm, rank)) {
+                    (Action::Across(_, across), Some(sides)) => across.call(sides, &mut self.job),
+                    (Action::Collective(_, call), _) => (**call).clone(),
+                    _ => return Err("the communicator has only one group".into()),
+                };
+                let call = call.comm(comm);
                 let mut program = self.job.rank(rank).at(position);
                 request = Some(if blocking {
                     program.collective(call)
@@ -226,14 +265,28 @@ impl Recording {
                 self.watches.entry(key).or_default()[1] =
                     Some(self.job.rank(rank).at(position).watch())
             }
+            Action::Describe { comm, size, member } => {
+                self.guess(rank, process, comm, size, member)
+            }
+            Action::Free(comm) => {
+                process.scopes.remove(&Scope::Comm(comm));
+                process.refuted.remove(&comm);
+            }
             Action::Expose { comm, window } => {
                 let comm = self.comm(rank, process, comm)?;
                 process.scopes.insert(Scope::Window(window), comm);
             }
             Action::Group(group, ref op) => {
                 let mut groups = std::mem::take(&mut process.groups);
-                groups.make(group, op, |scope| {
-                    self.comm(rank, process, scope).map(|comm| self.members(comm))
+                groups.make(group, op, |scope, is_remote| {
+                    let comm = self.comm(rank, process, scope)?;
+                    let side = self
+                        .sides(comm, rank)
+                        .map(|it| if is_remote { it.remote() } else { it.local() });
+                    let all = self.members(comm);
+                    Ok(side.map_or(all.clone(), |side| {
+                        all[side.start as usize..side.end as usize].into()
+                    }))
                 })?;
                 process.groups = groups;
             }
@@ -263,80 +316,12 @@ impl Recording {
         Ok(waits_on)
     }
 
-    /// States any creation as a split.
-    fn apply(
-        &self,
-        rank: Rank,
-        process: &Process,
-        parent: CommId,
-        new: Option<Handle>,
-        how: &Creation,
-    ) -> Parsed<Applicant> {
-        let member =
-            self.job.seat(parent, rank).ok_or("the rank is not in the parent communicator")?;
-        let shape = self.shapes.get(&parent);
-        let (colour, key, shape) = match how {
-            _ if new.is_none() => (0, 0, None),
-            &Creation::Split { colour, key } => (colour, key, None),
-            Creation::Duplicate => (0, 0, shape.cloned()),
-            Creation::Cartesian(shape) => (0, 0, Some(shape[..].into())),
-            &Creation::Group(group) => {
-                let group = process.groups.get(group);
-                let key = group
-                    .iter()
-                    .position(|&other| other == rank)
-                    .ok_or("the rank is not in its new group")?;
-                (group[0].0.into(), key as i64, None)
-            }
-            Creation::Slice(kept) => {
-                let shape = shape.filter(|shape| shape.len() == kept.len() && !shape.contains(&0));
-                let dimensions = shape.ok_or("the communicator is not Cartesian")?.iter().zip(kept);
-                // The last dimension counts fastest. Those that go make up the colour.
-                let (mut rest, mut colour) = (member, 0i64);
-                for (&width, &kept) in dimensions.clone().rev() {
-                    if !kept {
-                        colour =
-                            colour.wrapping_mul(width.into()).wrapping_add((rest % width).into());
-                    }
-                    rest /= width;
-                }
-                (
-                    colour,
-                    0,
-                    Some(dimensions.filter(|(_, kept)| **kept).map(|(&width, _)| width).collect()),
-                )
-            }
-        };
-        Ok(Applicant { colour, key, member, rank, new, shape })
-    }
-
-    /// Makes the new communicators and frees their members, once all of `parent` are there.
-    fn create(&mut self, parent: CommId) {
-        let size = self.job.size(parent) as usize;
-        let Some(applicants) = self.creations.get_mut(&parent).filter(|all| all.len() == size)
-        else {
-            return;
-        };
-        let mut applicants = std::mem::take(applicants);
-        self.ready.extend(applicants.iter().map(|applicant| applicant.rank));
-        applicants.retain(|applicant| applicant.new.is_some());
-        applicants
-            .sort_unstable_by_key(|applicant| (applicant.colour, applicant.key, applicant.member));
-        for members in applicants.chunk_by(|a, b| a.colour == b.colour) {
-            let comm = self.job.communicator(members.iter().map(|member| member.rank).collect());
-            self.shapes.extend(members[0].shape.clone().map(|shape| (comm, shape)));
-            for Applicant { rank, new, .. } in members {
-                self.processes[rank.index()].scopes.extend(new.map(|new| (Scope::Comm(new), comm)));
-            }
-        }
-    }
-
     fn comm(&mut self, rank: Rank, process: &mut Process, scope: Scope) -> Parsed<CommId> {
         match (process.scopes.get(&scope).or(self.defined.get(&scope)), scope) {
             (Some(&comm), _) => Ok(comm),
             (None, Scope::Comm(handle)) => Err(format!(
-                "the trace does not say who is in communicator {handle}: it is an inter-communicator, \
-                 or a call that was not recorded made it"
+                "no recorded call made communicator {handle}. DUMPI does not record MPI-3's, such as \
+                 MPI_Comm_split_type and MPI_Comm_create_group; use `tracewind record`"
             )),
             (None, Scope::Window(handle)) => Err(format!("no recorded call made window {handle}")),
             (None, _) => {
@@ -345,10 +330,16 @@ impl Recording {
         }
     }
 
-    fn member(&self, comm: CommId, member: u32) -> Parsed<Rank> {
-        let outside =
-            || format!("there is no rank {member} in a communicator of {}", self.job.size(comm));
-        self.job.member(comm, member).ok_or_else(outside)
+    /// The rank of the job that `rank` means by `member`, which in an inter-communicator is a remote one.
+    #[inline]
+    fn peer(&self, comm: CommId, rank: Rank, member: u32) -> Parsed<Rank> {
+        let peers = self.sides(comm, rank).map_or(0..self.job.size(comm), Sides::remote);
+        let outside = || format!("there is no rank {member} in a communicator of {}", peers.len());
+        peers
+            .clone()
+            .nth(member as usize)
+            .and_then(|it| self.job.member(comm, it))
+            .ok_or_else(outside)
     }
 
     fn members(&mut self, comm: CommId) -> Rc<[Rank]> {

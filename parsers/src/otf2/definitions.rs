@@ -5,15 +5,43 @@ use std::rc::Rc;
 use ahash::{AHashMap, AHashSet};
 use tracewind_workload::{CommId, Rank, Time};
 
+use super::regions::Region;
 use super::stream::{Fields, records};
 use crate::error::Parsed;
 use crate::mpi::{Recording, Scope};
+use crate::waits::Instant;
 
 pub(super) struct Anchor {
     pub(super) event_chunk: usize,
     definition_chunk: usize,
-    /// Score-P counts a collective's bytes once per member; EZTrace, which has no name here, does not.
-    pub(super) counts_per_member: bool,
+    creator: String,
+}
+
+/// The tool that wrote an archive. Each has its own way with calls and sizes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tracer {
+    /// Also any tool that is not among the others.
+    ScoreP,
+    /// It writes every message as blocking, and no collective.
+    Tau,
+    /// SST's `dumpi2otf2`. It counts as Score-P does out of place, but only the root has a broadcast's size.
+    Converter,
+    /// It counts one block where Score-P counts all.
+    EzTrace,
+}
+
+impl Tracer {
+    pub(super) fn of(anchor: &Anchor, global: &Global) -> Self {
+        match anchor.creator.to_lowercase() {
+            // EZTrace 2.0 and the converter do not give their names.
+            name if name.contains("eztrace") || name.is_empty() && global.has_eztraces_names => {
+                Self::EzTrace
+            }
+            name if name.is_empty() => Self::Converter,
+            name if name.starts_with("tau") => Self::Tau,
+            _ => Self::ScoreP,
+        }
+    }
 }
 
 impl Anchor {
@@ -33,7 +61,11 @@ impl Anchor {
         }
         fields.take(16)?;
         let (_machine, creator) = (fields.text()?, fields.text()?);
-        Ok(Self { event_chunk, definition_chunk, counts_per_member: !creator.is_empty() })
+        Ok(Self {
+            event_chunk,
+            definition_chunk,
+            creator: String::from_utf8_lossy(creator).into_owned(),
+        })
     }
 }
 
@@ -65,17 +97,27 @@ pub(super) struct Context {
 pub(super) struct Global {
     /// The location of each rank.
     pub(super) ranks: Vec<u64>,
-    /// The other locations, such as threads.
-    pub(super) others: Vec<u64>,
-    pub(super) regions: AHashMap<u64, Rc<str>>,
+    /// By rank, its other threads and its devices.
+    pub(super) threads: Vec<Vec<u64>>,
+    /// The locations that belong to no rank.
+    pub(super) strays: Vec<u64>,
+    pub(super) regions: AHashMap<u64, Region>,
+    /// The communicators and windows that join a rank with its threads or devices.
+    pub(super) internal: AHashSet<Scope>,
     pub(super) contexts: AHashMap<Scope, Context>,
     pub(super) ticks_per_second: u64,
+    has_eztraces_names: bool,
+    /// The locations that have no events.
+    silent: AHashSet<u64>,
+    rank_at: AHashMap<u64, Rank>,
     hosts: Vec<Option<u64>>,
     groups: AHashMap<u64, Group>,
     /// Per paradigm, its locations in order.
     worlds: AHashMap<u8, Vec<u64>>,
     comms: Vec<(u64, u64)>,
     windows: Vec<(u64, u64)>,
+    /// The id of each inter-communicator, and its two groups.
+    inter_comms: Vec<[u64; 3]>,
 }
 
 impl Global {
@@ -97,10 +139,10 @@ impl Global {
                     hosts.insert(id, parent);
                 }
                 14 => {
-                    let ([id, _name], _kind, [_events, process]) =
+                    let ([id, _name], _kind, [events, process]) =
                         (fields.several()?, fields.byte()?, fields.several()?);
                     processes.insert(id, process);
-                    global.others.push(id);
+                    global.silent.extend((events == 0).then_some(id));
                 }
                 15 => regions.push(fields.several::<2>()?),
                 18 => global.group(fields)?,
@@ -108,6 +150,10 @@ impl Global {
                     let [id, _name, parent] = fields.several()?;
                     if kind == 22 { &mut global.comms } else { &mut global.windows }
                         .push((id, parent));
+                }
+                43 => {
+                    let [id, _name, first, second] = fields.several()?;
+                    global.inter_comms.push([id, first, second]);
                 }
                 _ => {}
             }
@@ -118,18 +164,34 @@ impl Global {
         }
         let world = PARADIGMS.iter().find_map(|paradigm| global.worlds.get(paradigm));
         global.ranks = world.ok_or("it defines no MPI, SHMEM or UPC ranks")?.clone();
-        let ranks: AHashSet<_> = global.ranks.iter().collect();
-        if ranks.len() < global.ranks.len() {
+        global.rank_at = global.ranks.iter().copied().zip((0..).map(Rank)).collect();
+        if global.rank_at.len() < global.ranks.len() {
             return Err("two ranks share a location".into());
         }
-        global.others.retain(|location| !ranks.contains(location));
-        global.others.sort_unstable();
-        global.others.dedup();
+        let rank_in: AHashMap<_, _> = global
+            .rank_at
+            .iter()
+            .filter_map(|(id, &rank)| Some((*processes.get(id)?, rank)))
+            .collect();
+        let mut others: Vec<_> =
+            processes.iter().filter(|(id, _)| !global.rank_at.contains_key(id)).collect();
+        others.sort_unstable();
+        global.threads = vec![Vec::new(); global.ranks.len()];
+        // Where ranks share a process, its other threads cannot be given to one of them.
+        let is_clear = rank_in.len() == global.ranks.len();
+        for (&id, process) in others {
+            match rank_in.get(process).filter(|_| is_clear) {
+                Some(rank) => global.threads[rank.index()].push(id),
+                None => global.strays.push(id),
+            }
+        }
+        global.has_eztraces_names =
+            strings.values().any(|name| name.starts_with("P#") || name.starts_with("EZTrace"));
         global.hosts =
             global.ranks.iter().map(|rank| hosts.get(processes.get(rank)?).copied()).collect();
         global.regions = regions
             .iter()
-            .filter_map(|&[id, name]| Some((id, strings.get(&name)?.clone())))
+            .filter_map(|&[id, name]| Some((id, Region::named(strings.get(&name)?))))
             .collect();
         Ok(global)
     }
@@ -159,27 +221,35 @@ impl Global {
         Ok(())
     }
 
+    pub(super) fn is_silent(&self, location: u64) -> bool {
+        self.silent.contains(&location)
+    }
+
+    /// The members of a group, if all are ranks.
+    pub(super) fn ranks_of(&self, group: u64) -> Option<Vec<Rank>> {
+        let group = self.groups.get(&group).filter(|group| group.kind == MEMBERS)?;
+        let locations = self.worlds.get(&group.paradigm)?;
+        let rank = |&member: &u64| self.rank_at.get(locations.get(member as usize)?).copied();
+        group.members.iter().map(rank).collect()
+    }
+
     /// Gives the recording its hosts, communicators and windows.
     pub(super) fn define(&mut self, recording: &mut Recording) -> Parsed<()> {
         if !self.hosts.contains(&None) {
             recording.job.hosts(&self.hosts);
         }
-        let ranks: AHashMap<u64, Rank> = self.ranks.iter().copied().zip((0..).map(Rank)).collect();
         let mut has_world = false;
-        for &(id, group) in &self.comms {
-            let Some(group) = self.groups.get(&group) else { continue };
+        for &(id, group_id) in &self.comms {
+            let Some(group) = self.groups.get(&group_id) else { continue };
             let mut context =
                 Context { scope: Scope::Own, comm: None, has_global_peers: group.has_global_peers };
             if group.kind == MEMBERS {
-                let locations = self.worlds.get(&group.paradigm).map_or(&[][..], |world| world);
-                let rank = |&member: &u64| ranks.get(locations.get(member as usize)?).copied();
-                // A group of threads is no communicator of ours.
-                let Some(members) = group.members.iter().map(rank).collect::<Option<Vec<_>>>()
-                else {
+                let Some(members) = self.ranks_of(group_id) else {
+                    self.internal.insert(Scope::Comm(id));
                     continue;
                 };
-                let is_world =
-                    !has_world && members.iter().copied().eq((0..ranks.len() as u32).map(Rank));
+                let is_world = !has_world
+                    && members.iter().copied().eq((0..self.ranks.len() as u32).map(Rank));
                 has_world |= is_world;
                 let comm =
                     if is_world { CommId::WORLD } else { recording.job.communicator(members) };
@@ -188,7 +258,22 @@ impl Global {
             }
             self.contexts.insert(Scope::Comm(id), context);
         }
+        for &[id, first, second] in &self.inter_comms {
+            let Some((own, other)) = self.ranks_of(first).zip(self.ranks_of(second)) else {
+                continue;
+            };
+            let comm = recording.inter_communicator(own, other);
+            recording.define(Scope::Comm(id), comm);
+            let has_global_peers = self.groups[&first].has_global_peers;
+            self.contexts.insert(
+                Scope::Comm(id),
+                Context { scope: Scope::Comm(id), comm: Some(comm), has_global_peers },
+            );
+        }
         for &(id, comm) in &self.windows {
+            if self.internal.contains(&Scope::Comm(comm)) {
+                self.internal.insert(Scope::Window(id));
+            }
             let Some(mut context) = self.contexts.get(&Scope::Comm(comm)).copied() else {
                 continue;
             };
@@ -206,6 +291,7 @@ impl Global {
 #[derive(Clone, Copy)]
 pub(super) enum Mapped {
     Region = 3,
+    Group = 4,
     Comm = 6,
     Window = 8,
 }
@@ -244,24 +330,31 @@ impl Local {
         self.ids.get(&(mapped as u8, id)).copied().unwrap_or(id)
     }
 
-    /// The corrected time from `origin` to `ticks`. Only differences within a rank are replayed, so
-    /// of the clock's offsets only their drift counts.
+    /// How far the correction at `ticks` lies from the first one.
+    fn drift(&self, ticks: u64) -> Option<f64> {
+        let next = self.offsets.partition_point(|&(time, _)| time < ticks);
+        let next = next.min(self.offsets.len().checked_sub(1)?).max(1);
+        let ((start, before), &(end, after)) = (self.offsets[next - 1], self.offsets.get(next)?);
+        let part = (i128::from(ticks) - i128::from(start)) as f64 / (end - start) as f64;
+        Some(
+            before.wrapping_sub(self.offsets[0].1) as f64
+                + part * after.wrapping_sub(before) as f64,
+        )
+    }
+
+    /// The time on the clock that all ranks share.
+    pub(super) fn instant(&self, ticks: u64, ticks_per_second: u64) -> Instant {
+        let offset = self.offsets.first().map_or(0, |&(_, offset)| offset);
+        let ticks = i128::from(ticks)
+            + i128::from(offset)
+            + i128::from(self.drift(ticks).unwrap_or(0.0) as i64);
+        (ticks * 1_000_000_000 / i128::from(ticks_per_second)) as Instant
+    }
+
+    /// The corrected time from `origin` to `ticks`, for which only the drift of the offsets counts.
     pub(super) fn elapsed(&self, origin: u64, ticks: u64, ticks_per_second: u64) -> Time {
-        let drift = |ticks: u64| {
-            let next = self
-                .offsets
-                .partition_point(|&(time, _)| time < ticks)
-                .min(self.offsets.len().checked_sub(1)?)
-                .max(1);
-            let ((start, before), &(end, after)) =
-                (self.offsets[next - 1], self.offsets.get(next)?);
-            let part = (i128::from(ticks) - i128::from(start)) as f64 / (end - start) as f64;
-            Some(
-                before.wrapping_sub(self.offsets[0].1) as f64
-                    + part * after.wrapping_sub(before) as f64,
-            )
-        };
-        let correction = drift(ticks).zip(drift(origin)).map_or(0.0, |(now, then)| now - then);
+        let correction =
+            self.drift(ticks).zip(self.drift(origin)).map_or(0.0, |(now, then)| now - then);
         let ticks = ticks.saturating_sub(origin).saturating_add_signed(correction.round() as i64);
         Time(
             (u128::from(ticks) * 1_000_000_000_000 / u128::from(ticks_per_second))

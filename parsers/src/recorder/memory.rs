@@ -8,11 +8,9 @@ use super::process::Process;
 use super::record::MISSHAPEN;
 use crate::error::Parsed;
 use crate::waits::{
-    Effect, Event, Fetch, Holding, Instant, Mode, Polls, Region, Space, WIDEST, Word, Write,
+    CRITICAL, Effect, Event, Fetch, Holding, Instant, Mode, Polls, Region, Space, WIDEST, Word,
+    Write,
 };
-
-/// A rank that computes for this long while it holds a lock has a critical section.
-const CRITICAL: Time = Time::from_ns(20_000);
 
 /// A lock that is held.
 pub(super) struct Held {

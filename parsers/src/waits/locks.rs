@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tracewind_workload::Rank;
+use tracewind_workload::{Rank, Time};
 
 use super::{Event, Instant, Link, Space};
+
+/// A rank that computes for this long while it holds a lock has a critical section.
+pub(crate) const CRITICAL: Time = Time::from_ns(20_000);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {

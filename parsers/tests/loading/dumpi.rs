@@ -23,12 +23,14 @@ const DOUBLE: Field = Id(14);
 struct Recorder {
     body: Vec<u8>,
     nanoseconds: u64,
+    thread: u16,
 }
 
 impl Recorder {
     fn call(&mut self, id: u16, fields: &[Field]) {
         self.body.extend(id.to_be_bytes());
-        self.body.push(0x08 | 3);
+        self.body.push(0x40 | 0x08 | 3);
+        self.body.extend(self.thread.to_be_bytes());
         for time in [self.nanoseconds, self.nanoseconds + 5000] {
             self.body.extend(((time / 1_000_000_000) as u16).to_be_bytes());
             self.body.extend(((time % 1_000_000_000) as u32).to_be_bytes());
@@ -225,8 +227,8 @@ fn an_epoch_of_a_window_orders_origin_and_target() {
 
 #[test]
 fn what_cannot_be_replayed_is_refused_with_its_record() {
-    let inter = record(1, |_, mpi| mpi.call(91, &[WORLD, Int(0), WORLD, Int(0), Int(0), Id(4)]));
-    assert!(!refused(inter, &["run-0000.bin", "record 2", "MPI_Intercomm_create"]));
+    let joined = record(1, |_, mpi| mpi.call(91, &[WORLD, Int(0), WORLD, Int(5), Int(0), Id(4)]));
+    assert!(!refused(joined, &["run-0000.bin", "record 2", "no rank 5"]));
     assert!(!refused(record(1, |_, mpi| mpi.barrier(9)), &["record 2", "communicator 9"]));
     let alone = record(2, |rank, mpi| (rank..1).for_each(|_| mpi.call(84, &[WORLD, Id(4)])));
     assert!(refused(alone, &["run-0000.bin, record 2", "never enters"]));
@@ -239,4 +241,112 @@ fn mpichs_null_process_is_told_from_the_wildcard() {
         mpi.recv(rank - 1, WORLD);
     });
     assert_eq!([0, 1].map(|rank| outline(shift.as_ref().unwrap(), rank)), ["s1:8", "r0"]);
+}
+
+fn case(name: &str) -> Result<Workload, LoadError> {
+    open(&fixture(&format!("dumpi/{name}.tar.zst")))
+}
+
+#[test]
+fn work_between_polls_is_kept() {
+    // 5,000 pieces of 20 us.
+    assert!(computed(&case("overlap").unwrap(), 0) >= Time::from_ns(100_000_000));
+    for (gap, succeeds, kept) in [(1_000, true, 100_000), (200, false, 20_000), (200, true, 0)] {
+        let workload = record(2, |rank, mpi| {
+            if rank == 1 {
+                return mpi.send(1, DOUBLE, 0, WORLD);
+            }
+            mpi.call(12, &[Int(9), DOUBLE, Int(1), Int(0), WORLD, Int(2)]);
+            for _ in 0..100 {
+                mpi.call(14, &[Int(2), Int(0), Statuses(&[])]);
+                mpi.nanoseconds += gap;
+            }
+            mpi.call(14, &[Int(2), Int(succeeds.into()), Statuses(&[])]);
+        });
+        assert_eq!(computed(&workload.unwrap(), 0), Time::from_ns(kept), "{gap} ns");
+    }
+}
+
+#[test]
+fn what_dumpi_does_not_record_of_mpi_3_is_told() {
+    refused(case("split_type"), &["MPI_Comm_split_type"]);
+    assert!(assumes(&case("ialltoall").unwrap(), "no recorded call made a request"));
+    let sized = case("struct").unwrap();
+    assert!(outline(&sized, 0).contains("s1:1600 ") && assumes(&sized, "reused datatype"));
+
+    // All these ranks are on one host.
+    let shared = |size| {
+        record(3, |rank, mpi| {
+            mpi.call(82, &[Id(4), Int(rank)]);
+            mpi.call(81, &[Id(4), Int(size)]);
+            mpi.barrier(4);
+        })
+    };
+    assert_eq!(barriers(&shared(3).unwrap(), 1), [[0, 1, 2]]);
+    refused(shared(2), &["communicator 4"]);
+    let reused = record(1, |_, mpi| {
+        mpi.call(84, &[WORLD, Id(4)]);
+        mpi.call(87, &[Id(4)]);
+        mpi.barrier(4);
+    });
+    refused(reused, &["communicator 4"]);
+}
+
+#[test]
+fn a_probe_waits_for_its_message() {
+    let workload = record(2, |rank, mpi| {
+        if rank == 1 {
+            return (0..2).for_each(|_| mpi.send(1, DOUBLE, 0, WORLD));
+        }
+        (0..2).for_each(|_| mpi.call(23, &[Int(-1), Int(-1), WORLD, Statuses(&[(1, 0, false)])]));
+        mpi.nanoseconds += 70;
+        (0..2).for_each(|_| mpi.recv(1, WORLD));
+    });
+    assert_eq!(outline(&workload.unwrap(), 0), "r1 c70 r1");
+}
+
+#[test]
+fn an_inter_communicator_joins_its_groups() {
+    // Ranks 0 and 2 face 1, 3 and 4.
+    let workload = record(5, |rank, mpi| {
+        let (side, member) = [(0, 0), (1, 0), (0, 1), (1, 1), (1, 2)][rank as usize];
+        mpi.call(86, &[WORLD, Int(side), Int(0), Id(4)]);
+        mpi.call(91, &[Id(4), Int(0), WORLD, Int(1 - side), Int(7), Id(5)]);
+        mpi.call(84, &[Id(5), Id(6)]);
+        match rank {
+            2 => mpi.send(3, DOUBLE, 2, Id(6)),
+            4 => mpi.recv(1, Id(6)),
+            _ => {}
+        }
+        // A gather to rank 2, and an allgather.
+        let root = if side == 1 { 1 } else { -2 };
+        let fields = [Int(member), Int(10), DOUBLE, Int(root), Id(6), Int(0), DOUBLE];
+        mpi.call(54, &fields[..if member == root { 7 } else { 5 }]);
+        mpi.call(58, &[Int(1 + side), DOUBLE, Int(2 - side), DOUBLE, Id(6)]);
+        mpi.call(92, &[Id(5), Int(1 - side), Id(7)]);
+        mpi.barrier(7);
+    })
+    .unwrap();
+    assert!(outline(&workload, 2).contains("s4:24") && outline(&workload, 4).contains("r2"));
+    let bytes = workload.summary().collective_bytes_by_kind;
+    assert_eq!([bytes["gather"], bytes["alltoall"]], [3 * 80, 2 * 3 * 8 + 3 * 2 * 16]);
+    assert_eq!(barriers(&workload, 0), [[0, 2, 1, 3, 4], [1, 3, 4, 0, 2]]);
+}
+
+#[test]
+fn threads_do_not_hold_each_other_up_and_a_progress_thread_erases_no_work() {
+    // On each rank one thread waits for a message, and is logged first, while another sends one.
+    let crossing = record(2, |rank, mpi| {
+        mpi.thread = 1;
+        mpi.recv(1 - rank, WORLD);
+        (mpi.thread, mpi.nanoseconds) = (0, mpi.nanoseconds - 4000);
+        mpi.send(1, DOUBLE, 1 - rank, WORLD);
+    });
+    assert_eq!(outline(&crossing.unwrap(), 0), "ir1 c1000 is1:8 w0 w2");
+    let progress = record(1, |_, mpi| {
+        mpi.thread = 1;
+        (0..1000).for_each(|_| mpi.call(22, &[Int(-1), Int(-1), WORLD, Int(0), Statuses(&[])]));
+        mpi.thread = 0;
+    });
+    assert_eq!(computed(&progress.unwrap(), 0), Time::from_ns(5_000_000));
 }

@@ -1,4 +1,4 @@
-//! An archive that the OTF2 library wrote from `fixtures/otf2/make.py`.
+//! Archives that the OTF2 library wrote, each in the manner of some tracer.
 
 use tracewind_workload::{Bytes, Rank, SendMode, Sizes};
 
@@ -29,9 +29,13 @@ fn the_calls_are_those_of_the_script() {
 fn what_the_tracer_did_or_missed_is_told() {
     let workload = open(&fixture("otf2/calls")).unwrap();
     // The script's 1 + 2 + 4 + 8 us, without the second in which the buffer is written out.
-    assert_eq!(computed(&workload, 0), Time::from_ns(15_000));
+    assert_eq!(computed(&workload, 1), Time::from_ns(15_000));
+    // Beside a second thread, the 20 gaps of 0.3 us between polls are work too.
+    assert_eq!(computed(&workload, 0), Time::from_ns(21_000));
     let ignored = |words| workload.ignored().iter().find(|(what, _)| what.contains(words));
-    assert_eq!(["buffer", "other threads"].map(|words| *ignored(words).unwrap().1), [4, 1]);
+    assert_eq!(*ignored("buffer").unwrap().1, 4);
+    // One of each rank, and one of a second thread.
+    assert_eq!(workload.summary().puts, 5);
     assert!(assumes(&workload, "switched off"));
 }
 
@@ -42,4 +46,76 @@ fn a_missing_file_is_named() {
         files.retain(|(name, _)| name != missing);
         refused(open(folder(&files).path()), &[missing, "missing"]);
     }
+}
+
+fn case_with(name: &str, settings: &[(&str, &str)]) -> Workload {
+    open_with(&fixture(&format!("otf2/{name}.tar.zst")), settings).unwrap()
+}
+
+fn case(name: &str) -> Workload {
+    case_with(name, &[])
+}
+
+/// The size of each collective that has one for all.
+fn blocks(workload: &Workload) -> Vec<u64> {
+    let block = |sizes: &Sizes| if let Sizes::Uniform(block) = sizes { block.0 } else { u64::MAX };
+    workload.collectives().iter().map(|call| block(&call.sizes)).collect()
+}
+
+#[test]
+fn a_collective_in_place_has_its_own_size() {
+    let guessed = case("inplace-4");
+    assert!(blocks(&guessed) == [1 << 20] && assumes(&guessed, "trace.otf2_in_place=never"));
+    assert_eq!(blocks(&case_with("inplace-4", &[("trace.otf2_in_place", "never")])), [768 << 10]);
+    // A broadcast tells the size of the first allreduce, and the small allgather the habit of the large one.
+    assert_eq!(blocks(&case("told-in-place")), [768 << 10, 768 << 10, 8, 12 * 77]);
+}
+
+#[test]
+fn a_converted_dumpi_trace_has_its_sizes() {
+    assert_eq!(blocks(&case("converted-from-dumpi")), [1 << 20, 8]);
+}
+
+#[test]
+fn taus_plain_sends_complete_and_its_collectives_synchronise() {
+    let workload = case("tau-exchange-1MiB");
+    let calls: Vec<_> = outline(&workload, 0)
+        .split(' ')
+        .filter(|it| !it.starts_with('c'))
+        .map(String::from)
+        .collect();
+    assert_eq!(calls, ["is1:1048576", "r1", "barrier"]);
+    assert!(assumes(&workload, "barrier of all ranks"));
+}
+
+#[test]
+fn work_between_polls_is_kept() {
+    assert!(computed(&case("overlap-40us"), 1) >= Time::from_ns(100_000_000));
+}
+
+#[test]
+fn a_second_thread_sends_and_a_device_does_not() {
+    for (name, copies) in [("send-on-second-thread", None), ("host-thread-device-copy", Some(&2))] {
+        let summary = case(name).summary();
+        assert_eq!((summary.p2p_messages, summary.p2p_bytes, summary.puts), (1, 800, 0));
+        assert_eq!(summary.ignored.get("copies to and from devices"), copies);
+    }
+    // The main thread waits for a worker's exchange in a barrier, which is no work.
+    let crossing = case("threads");
+    assert_eq!(outline(&crossing, 0), "c1000 ir1 s1:1048576 w1 c3000");
+}
+
+#[test]
+fn an_inter_communicator_joins_its_groups() {
+    let workload = case("inter");
+    assert!(outline(&workload, 2).contains("s3:24") && outline(&workload, 3).contains("r2"));
+    let bytes = workload.summary().collective_bytes_by_kind;
+    assert_eq!([bytes["gather"], bytes["alltoall"]], [2 * 80, 2 * 3 * 2 * 16]);
+}
+
+#[test]
+fn an_epoch_of_a_window_orders_origin_and_target() {
+    let workload = case("epoch");
+    assert_eq!(outline(&workload, 0), "watch1 iPut1:32 w1 ActiveMessage1:0");
+    assert_eq!(outline(&workload, 1), "ActiveMessage0:0 watch0");
 }
