@@ -310,7 +310,7 @@ impl Dump {
             self.expect_nodes(line::natural(size, "the number of nodes")?)?;
         } else if let Some(mask) = text.strip_prefix(b"GASNET_TRACEMASK:") {
             node.mask.set(mask);
-        } else if let Some(release) = line::word_after(text, "GASNET_CONFIG_STRING: RELEASE=") {
+        } else if let Some(release) = text.strip_prefix(b"GASNET_CONFIG_STRING: RELEASE=") {
             let mut numbers =
                 release.split(|&byte| byte == b'.').map(|part| line::natural(part, "").ok());
             let date = numbers.next().flatten().zip(numbers.next().flatten());

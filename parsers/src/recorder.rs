@@ -48,10 +48,7 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
     // What one rank waited for changes the log of another. Without such waits, each is lowered as it is read.
     let mut has_waits = false;
     for (file, _) in &files {
-        visit(file, |record| {
-            has_waits |= record.kind.may_wait_for_others();
-            Ok(())
-        })?;
+        has_waits = has_waits || record::kinds(&file.bytes()?).any(Kind::may_wait_for_others);
     }
     let mut logs = Vec::new();
     for (rank, (file, header)) in (0..).map(Rank).zip(&files) {

@@ -240,7 +240,9 @@ impl Lowering {
         for event in &node.events {
             let thread = &mut threads[event.thread as usize];
             if !event.kind.is_nested() {
-                self.job.rank(thread.rank).at(event.line).wait_all(thread.entered.take());
+                if let Some(collective) = thread.entered.take() {
+                    self.job.rank(thread.rank).at(event.line).wait(collective);
+                }
                 self.compute(thread, event, entries.see(event), node.yields);
             }
             match event.kind {

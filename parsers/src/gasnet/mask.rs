@@ -2,7 +2,11 @@
 
 use tracewind_workload::Builder;
 
-use super::line::natural;
+use super::line::{after, natural};
+
+const RECIPE: &str = "GPSBWNHRODAX";
+const COLLECTIVES: [&str; 6] =
+    ["COLL_BROADCAST", "COLL_SCATTER", "COLL_GATHER", "COLL_EXCHANGE", "COLL_REDUCE", "COLL_SCAN"];
 
 /// The letters that a process traces, and what its closing statistics say of the others.
 #[derive(Default)]
@@ -25,19 +29,16 @@ impl Mask {
 
     /// Takes a line of the footer, such as `COLL_REDUCE_NB: 4 avg/min/max/total ...`.
     pub(super) fn count(&mut self, text: &[u8]) {
-        let Some(colon) = memchr::memchr(b':', text) else { return };
-        let (name, count) = (&text[..colon], natural(&text[colon + 1..], "").unwrap_or(0));
-        let is_bookkeeping =
-            name.ends_with(b"_ALLOC") || name.ends_with(b"_FREE") || name.ends_with(b" cnt");
-        self.has_statistics |= name == b"Total gets";
-        if name.starts_with(b"RATOMIC_") {
-            self.atomics = self.atomics.saturating_add(count);
-        } else if name.starts_with(b"COLL_")
-            && !name.starts_with(b"COLL_BARRIER")
-            && !is_bookkeeping
-        {
-            self.collectives = self.collectives.saturating_add(count);
-        }
+        self.has_statistics |= text.starts_with(b"Total gets:");
+        let total = match text {
+            _ if text.starts_with(b"RATOMIC_") => &mut self.atomics,
+            _ if COLLECTIVES.iter().any(|name| text.starts_with(name.as_bytes())) => {
+                &mut self.collectives
+            }
+            _ => return,
+        };
+        let count = after(text, ":").and_then(|count| natural(count, "a count").ok());
+        *total = total.saturating_add(count.unwrap_or(0));
     }
 
     pub(super) fn report(&self, is_ex: bool, job: &mut Builder) {
@@ -58,5 +59,3 @@ impl Mask {
         report(b"A", what, 1);
     }
 }
-
-const RECIPE: &str = "GPSBWNHRODAX";

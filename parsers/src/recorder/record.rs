@@ -32,8 +32,14 @@ impl Kind {
     /// Whether a job that has such records needs the logs of all ranks to tell what one waited for.
     pub(super) fn may_wait_for_others(self) -> bool {
         use Kind::*;
-        matches!(self, ShmemWait | ShmemLock | Probe | Arrived | Fetched | Sync | Lock)
+        matches!(self, ShmemWait | ShmemLock | Probe | Arrived | Fetched | Flush | Sync | Lock)
     }
+}
+
+/// The kinds of a log's records, without reading the rest: a kind is the one byte after a zero.
+pub(super) fn kinds(log: &[u8]) -> impl Iterator<Item = Kind> {
+    let firsts = memchr::memchr_iter(0, log).filter_map(|end| log.get(end + 1));
+    firsts.filter_map(|&code| KINDS.get(usize::from(code / 2).checked_sub(1)?).copied())
 }
 
 pub(super) struct Header {

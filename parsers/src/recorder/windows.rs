@@ -31,6 +31,8 @@ pub(super) struct Windows {
     /// Per window, the group that it accesses (`true`) or is exposed to.
     epochs: AHashMap<(Handle, bool), Handle>,
     handles: Handle,
+    /// The length of the log after the latest flush that had nothing to end.
+    idle_flush: Option<usize>,
 }
 
 impl Windows {
@@ -74,10 +76,20 @@ impl Process {
             }
             (Kind::Flush, &[window, target, local, ref returned @ ..]) => {
                 let (window, target) = (self.window(window)?, target.try_into().ok());
+                let before = self.log.next_entry();
                 self.flush(&window.halves[usize::from(local != 0)..], target);
+                let is_idle = self.log.next_entry() == before;
                 if let &[returned] = returned {
                     let lock = self.lock_of(window, target, job)?;
                     self.flushed(window.space, lock.unwrap_or(-1), returned);
+                    // A loop that flushes nothing again and again only keeps the library going while it reads its window.
+                    if is_idle && lock.is_none_or(|lock| lock == i64::from(self.rank.0)) {
+                        if self.windows.idle_flush == Some(before) {
+                            let region = self.own(window);
+                            self.memory.polls.refresh(self.log.mark(), region, returned, false);
+                        }
+                        self.windows.idle_flush = Some(self.log.next_entry());
+                    }
                 }
             }
             (Kind::Sync, &[window, ended, count]) => {

@@ -170,7 +170,8 @@ fn a_hex_dump_may_hold_any_text_and_an_event_may_not() {
 
 /// A real trace of `fixtures/upcxx/program.cpp`, by mode and mask.
 fn upcxx(name: &str) -> Workload {
-    open(&fixture(&format!("upcxx/{name}.tar.xz"))).unwrap()
+    let packing = if name.starts_with("coll") { "xz" } else { "zst" };
+    open(&fixture(&format!("upcxx/{name}.tar.{packing}"))).unwrap()
 }
 
 /// A rank's operations, but for computation and with a bare `w` for each wait.

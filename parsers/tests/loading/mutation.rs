@@ -83,6 +83,7 @@ fn goal() {
 fn gasnet() {
     survive(files_of("gasnet/g1-allops-4.tar.zst"), |_| {});
     survive(files_of("gasnet/g1-pthreads-4x2.tar.zst"), |_| {});
+    survive(files_of("upcxx/rpc-GPSBWNHRODA.tar.zst"), |_| {});
 }
 
 #[test]
@@ -99,6 +100,9 @@ fn otf2() {
 fn recorder() {
     survive(files_of("recorder/calls-4"), |_| {});
     survive(files_of("recorder/waits-4"), |_| {});
+    for name in ["ticket_lock", "window_lock", "long_probe", "partitions", "two_threads"] {
+        survive(files_of(&format!("recorder/{name}-2")), |_| {});
+    }
 }
 
 #[test]

@@ -35,6 +35,7 @@ fn a_poll_that_succeeds_waits_for_its_write() {
     let tokens =
         [("token_by_atomic", 8, 400.0), ("token_by_get", 4, 400.0), ("token_by_load", 4, 400.0)];
     assert_times(&FAMILIES, &tokens);
+    assert_times(&FAMILIES, &[("token_by_flush", 4, 400.0)]);
     assert_times(
         &FAMILIES,
         &[("late_reader", 2, 100.0), ("working_poller", 2, 150.0), ("counter", 3, 40.0)],
@@ -128,8 +129,19 @@ fn collectives_between_two_groups_keep_their_data() {
 }
 
 #[test]
+fn saved_logs_take_as_long_as_their_programs_say() {
+    let scratch = Scratch::new();
+    for name in ["ticket_lock", "window_lock", "long_probe", "partitions"] {
+        let run =
+            scratch.json(&format!("run '{}/fixtures/recorder/{name}-2'", repository().display()));
+        assert!((200e6..205e6).contains(&number(&run["completion_time_ns"])), "{name}: {run}");
+    }
+    assert_eq!(received(&saved_logs("two_threads-2"), 0), [(1, 1 << 20); 10]);
+}
+
+#[test]
 fn a_upcxx_rpc_takes_a_round_trip() {
-    let trace = |name: &str| format!("{}/fixtures/upcxx/{name}.tar.xz", repository().display());
+    let trace = |name: &str| format!("{}/fixtures/upcxx/{name}.tar.zst", repository().display());
     let scratch = Scratch::new();
     let time = |name, latency: u32| {
         let ideal =
