@@ -154,6 +154,8 @@ struct Node {
     has_bypass: bool,
     /// Whether its runtime gives up the core after some polls in vain.
     yields: bool,
+    /// Whether its events include active messages or their handlers.
+    has_messages: bool,
     mask: Mask,
     exited: bool,
     events: Vec<Event>,

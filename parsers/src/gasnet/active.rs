@@ -53,7 +53,7 @@ impl Messages {
     /// `channel` is that of a send or of a run on a node.
     pub(super) fn pair(nodes: &[Node], channel: impl Fn(u32, Kind) -> Option<Channel>) -> Self {
         let mut all = Self::default();
-        for (number, node) in (0..).zip(nodes) {
+        for (number, node) in (0..).zip(nodes).filter(|(_, node)| node.has_messages) {
             for &Event { time, thread, kind, .. } in &node.events {
                 let Some(channel) = channel(number, kind) else { continue };
                 let queue = all.queues.entry(channel).or_default();

@@ -226,17 +226,14 @@ impl Lowering {
         let thread = |&rank| Thread { rank, ..Thread::default() };
         let mut threads: Vec<Thread> = self.ranks[number as usize].iter().map(thread).collect();
         let mut entries = Entries::default();
+        let mut calls = if node.has_messages { enclosing_calls(&node) } else { Vec::new() };
         let traits = Traits {
             number,
             logs_waits: node.mask.has(b'S'),
             logs_polls: node.mask.has(b'X'),
             hides_broadcasts: node.hides_broadcasts,
-            runs_handlers: node
-                .events
-                .iter()
-                .any(|event| matches!(event.kind, Kind::Handler { .. })),
+            runs_handlers: !calls.is_empty(),
         };
-        let mut calls = enclosing_calls(&node);
         for event in &node.events {
             let thread = &mut threads[event.thread as usize];
             if !event.kind.is_nested() {

@@ -307,6 +307,7 @@ impl Dump {
         if !is_clients && !is_needed {
             return Ok(None);
         }
+        self.nodes[node as usize].has_messages = true;
         if name.ends_with(b"_HANDLER") {
             let peer = self.teams.peer(after(rest, "src=").ok_or("the handler has no source")?)?;
             let spin =
