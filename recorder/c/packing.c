@@ -10,6 +10,8 @@
 
 /* A trial has as many elements as the call, unless they would cover more memory than this. */
 static const MPI_Count LARGEST_TRIAL = 64 << 20;
+/* After its first rounds, it ends once it has taken this many nanoseconds. */
+static const int64_t TRIAL_TIME = 20000000;
 
 /* Nanoseconds for each element at either end, in a trial of `count`. It is kept as an attribute of the type. */
 struct cost { MPI_Count count; double each; };
@@ -28,28 +30,26 @@ static int64_t cpu_time(void) {
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-static int64_t median(const int64_t *three) {
-    int64_t low = three[0] < three[1] ? three[0] : three[1], high = three[0] + three[1] - low;
-    return three[2] < low ? low : three[2] > high ? high : three[2];
-}
-
 /* The rank sends itself elements that lie from `start` on, within `span` bytes. MPI_Pack would not do: MPICH takes
  * ten times as long over a message as over that. Returns whether there was room to try. */
 static int try(struct cost *cost, MPI_Datatype type, MPI_Count start, MPI_Count span) {
-    int64_t times[4];
     if (own_comm == MPI_COMM_NULL) return 0;
     char *memory = mmap(NULL, 2 * span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return 0;
     char *halves[] = {memory - start, memory + span - start};
-    /* The first two rounds bring the pages in. */
-    for (int round = -1; round < 4; round++) {
+    /* The first round goes the other way, so that both halves have pages of their own. The quickest is the one that
+     * neither new pages nor other processes have held up. */
+    int64_t least = INT64_MAX, reading = INT64_MAX, end = cpu_time() + TRIAL_TIME;
+    for (int round = 0; round < 4 || (round < 16 && cpu_time() < end); round++) {
         int64_t first = cpu_time(), second = cpu_time();
-        PMPI_Sendrecv(halves[round & 1], cost->count, type, 0, 0, halves[~round & 1], cost->count, type, 0, 0, own_comm,
+        PMPI_Sendrecv(halves[!round], cost->count, type, 0, 0, halves[!!round], cost->count, type, 0, 0, own_comm,
                       MPI_STATUS_IGNORE);
-        times[round < 0 ? 0 : round] = cpu_time() - second - (second - first);
+        int64_t time = cpu_time() - second;
+        if (time < least) least = time;
+        if (second - first < reading) reading = second - first;
     }
     munmap(memory, 2 * span);
-    cost->each = median(times + 1) / 2.0 / cost->count;
+    cost->each = (least - reading) / 2.0 / cost->count;
     return 1;
 }
 
