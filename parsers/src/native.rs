@@ -1,6 +1,5 @@
 //! Tracewind's own format: the DAG as it lies in memory, in variable-length integers.
 
-mod pages;
 mod read;
 mod write;
 

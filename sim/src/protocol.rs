@@ -39,6 +39,9 @@ use crate::{JobId, NodeId, RankRecord, Settings};
 
 /// The messages that a rank may date ahead in one go. Then it lets the simulation catch up, which bounds the memory.
 const MOST_AHEAD: u32 = 32;
+/// Among so many ranks, a message that is dated further ahead than this would leave the cache before it is sent.
+const MANY_RANKS: usize = 256;
+const LEAD_AMONG_MANY: Time = Time::from_ns(8000);
 
 id! {
     /// A rank's position among those of all jobs.
@@ -185,6 +188,9 @@ pub(crate) struct Protocol<'a, F> {
     stripes: Stripes,
     /// How many more messages may be dated ahead.
     budget: u32,
+    /// How far ahead of the simulation a rank may communicate, and the time up to which that is.
+    lead: Time,
+    horizon: Time,
     /// If jobs are watched, the changes in their timers and messages.
     activity: Option<Vec<Activity>>,
     /// The factor on computation that is counted in flops.
@@ -231,6 +237,12 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             write_order: WriteOrder::default(),
             stripes: Stripes::default(),
             budget: 0,
+            lead: match locations.len() {
+                _ if *watched => Time::ZERO,
+                ..MANY_RANKS => Time(u64::MAX),
+                _ => LEAD_AMONG_MANY,
+            },
+            horizon: Time::ZERO,
             activity: watched.then(Vec::new),
             flops_scale: settings.compute_scale / settings.speed.0,
             ranks,
@@ -290,7 +302,8 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 return Some(wakeup);
             }
             let notice = self.fabric.next()?;
-            self.budget = if self.activity.is_some() { 0 } else { MOST_AHEAD };
+            self.budget = MOST_AHEAD;
+            self.horizon = self.fabric.now() + self.lead;
             let wakeup = match notice {
                 Notice::Timer(timer) => self.ring(timer),
                 Notice::Left(label, left) => self.left(label, left),
@@ -306,7 +319,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     #[inline(always)]
     pub(crate) fn upcoming(&self) -> Option<LocalRank> {
         let rank = self.local(self.fabric.upcoming()?.to);
-        crate::slab::prefetch(&self.ranks, rank.index());
+        tracewind_workload::hints::prefetch(&self.ranks, rank.index());
         Some(rank)
     }
 

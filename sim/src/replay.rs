@@ -1,5 +1,6 @@
 //! One shard of a replay: its ranks' programs, above the protocol, above a fabric.
 
+use tracewind_workload::hints::prefetch;
 use tracewind_workload::{OpId, Process, Program, Rank, Time};
 
 use crate::JobId;
@@ -8,7 +9,6 @@ use crate::events::WindowId;
 use crate::fabric::Fabric;
 use crate::ids::ShardId;
 use crate::protocol::{Chain, Directory, Log, Message, Protocol, RankRuntime, Wakeup};
-use crate::slab::prefetch;
 
 #[repr(align(64))]
 struct Running<'a> {

@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
+use tracewind_workload::hints::{prefetch, use_huge_pages};
+
 /// A number that indexes an array.
 pub(crate) trait Id: Copy + From<u32> + Into<u32> {}
 
@@ -60,18 +62,22 @@ impl<I: Id, T> Slab<I, T> {
     /// An entry as it was last left, or a `new` one.
     #[inline(always)]
     pub(crate) fn reuse(&mut self, new: impl FnOnce() -> T) -> I {
-        self.free.pop().unwrap_or_else(|| {
-            self.entries.push(new());
-            I::from(self.entries.len() as u32 - 1)
-        })
+        self.free.pop().unwrap_or_else(|| self.append(new()))
+    }
+
+    #[inline(never)]
+    fn append(&mut self, entry: T) -> I {
+        if self.entries.len() == self.entries.capacity() {
+            self.entries.reserve(1);
+            use_huge_pages(&self.entries);
+        }
+        self.entries.push(entry);
+        I::from(self.entries.len() as u32 - 1)
     }
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, entry: T) -> I {
-        let Some(id) = self.free.pop() else {
-            self.entries.push(entry);
-            return I::from(self.entries.len() as u32 - 1);
-        };
+        let Some(id) = self.free.pop() else { return self.append(entry) };
         self[id] = entry;
         id
     }
@@ -86,25 +92,6 @@ impl<I: Id, T> Slab<I, T> {
     #[inline(always)]
     pub(crate) fn prefetch(&self, id: I) {
         prefetch(&self.entries, id.into() as usize);
-    }
-}
-
-/// Asks the cache for every line of an entry, which need not exist.
-#[inline(always)]
-pub(crate) fn prefetch<T>(entries: &[T], index: usize) {
-    // A large entry that is not aligned to lines reaches into one more.
-    let lines =
-        size_of::<T>().div_ceil(64) + usize::from(size_of::<T>() > 64 && align_of::<T>() < 64);
-    for line in 0..lines {
-        let line = entries.as_ptr().wrapping_add(index).cast::<u8>().wrapping_add(64 * line);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has it.
-        // It doubles the speed on machines of many thousand nodes.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = line;
     }
 }
 

@@ -21,6 +21,9 @@ use requests::Requests;
 use sequence::SequenceRun;
 pub use wait_all::WaitAll;
 
+/// How far ahead a rank fetches its operations. They have left the cache since they were loaded.
+const OPS_AHEAD: usize = 16;
+
 /// A point in time, with whatever a runtime wants to know of how it was reached.
 pub trait Instant: Copy {
     /// The time itself.
@@ -73,8 +76,8 @@ pub trait Runtime {
     /// No operation that is still pending will end before this time.
     fn now(&self) -> Time;
 
-    /// Whether the rank may communicate or finish at a time after [`now`](Self::now).
-    fn may_run_ahead(&self) -> bool;
+    /// The rank may communicate or finish up to this time, which is not before [`now`](Self::now).
+    fn horizon(&self) -> Time;
 
     /// Arranges for [`Process::resume`] to be called at this time.
     fn resume_at(&mut self, time: Time);
@@ -202,7 +205,7 @@ fn later<'a, I: Instant>(first: &'a I, second: &'a I) -> &'a I {
 /// Whether the rank may act at `time` now. If not, it is resumed then.
 #[inline]
 fn may_act(time: Time, runtime: &mut impl Runtime) -> bool {
-    let may = runtime.may_run_ahead() || time <= runtime.now();
+    let may = time <= runtime.horizon();
     if !may {
         runtime.resume_at(time);
     }

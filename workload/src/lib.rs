@@ -10,6 +10,8 @@ mod error;
 mod free_run;
 mod generator;
 mod graph;
+#[doc(hidden)]
+pub mod hints;
 mod ids;
 mod interpreter;
 mod memory;

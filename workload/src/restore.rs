@@ -86,8 +86,7 @@ impl Restorer {
         let rank = Rank(self.workload.ranks());
         self.workload.origin.files.push(file);
         self.workload.origin.tags.push(tags);
-        self.workload.validate_program(rank, &program)?;
-        self.book(rank, &program.ops)?;
+        self.check_and_book(rank, &program)?;
         program.graph.iter_mut().for_each(Graph::trim);
         self.workload.programs.push(program);
         Ok(())
@@ -107,38 +106,36 @@ impl Restorer {
         Ok(workload)
     }
 
-    fn book(&mut self, rank: Rank, ops: &[Op]) -> Result<(), BuildError> {
+    fn check_and_book(&mut self, rank: Rank, program: &Program) -> Result<(), BuildError> {
+        let Self { workload, key, balances, entered, latest } = self;
         let end = |rank: Rank, op: OpId| u64::from(rank.0) << 32 | u64::from(op.0);
-        for (id, op) in (0..).map(OpId).zip(ops) {
+        let hash = |source, sink| key.hash_one(u128::from(source) << 64 | u128::from(sink));
+        workload.validate_program_with(rank, program, |id, op| {
             let balance =
-                &mut self.balances[usize::from(matches!(op, Op::Send { .. } | Op::Recv { .. }))];
+                &mut balances[usize::from(matches!(op, Op::Send { .. } | Op::Recv { .. }))];
             match *op {
                 Op::Send { to, recv: sink, .. } | Op::Remote { target: to, watcher: sink, .. } => {
                     if let Some(sink) = sink.get() {
-                        let bond = (end(rank, id), end(to, sink));
-                        *balance = balance.wrapping_add(self.key.hash_one(bond));
+                        *balance = balance.wrapping_add(hash(end(rank, id), end(to, sink)));
                     }
                 }
                 Op::Recv { from, send: source, .. } | Op::Watch { from, write: source, .. } => {
-                    let bond = (end(from, source), end(rank, id));
-                    *balance = balance.wrapping_sub(self.key.hash_one(bond));
+                    *balance = balance.wrapping_sub(hash(end(from, source), end(rank, id)));
                 }
-                Op::Collective { id, member, line, .. } => {
-                    let workload = &self.workload;
+                Op::Collective { id, member, .. } => {
                     // A member enters each of its collectives once, and all in one order.
                     let is_sound = workload.collectives.get(id.index()).is_some_and(|call| {
-                        self.entered[id.index()] += 1;
+                        entered[id.index()] += 1;
                         workload.members(call.comm).get(member as usize) == Some(&rank)
-                            && self.latest[call.comm.index()].replace((rank, id)) < Some((rank, id))
+                            && latest[call.comm.index()].replace((rank, id)) < Some((rank, id))
                     });
                     if !is_sound {
-                        let cause = "it has no such part in that collective";
-                        return Err(workload.origin.invalid(rank, line, cause));
+                        return Err("it has no such part in that collective");
                     }
                 }
                 _ => {}
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -4,7 +4,7 @@ use crate::collective::{Collective, CollectiveKind, Sizes};
 use crate::dag::{Op, Program, Workload};
 use crate::error::BuildError;
 use crate::graph::Graph;
-use crate::ids::{CommId, Rank};
+use crate::ids::{CommId, OpId, Rank};
 use crate::units::{Bytes, Time};
 
 pub(crate) const TOO_LONG: &str = "a duration passes the limit of 53 days";
@@ -66,6 +66,17 @@ impl Workload {
 
     /// All that can be told of a program without looking at another.
     pub(crate) fn validate_program(&self, rank: Rank, program: &Program) -> Result<(), BuildError> {
+        self.validate_program_with(rank, program, |_, _| Ok(()))
+    }
+
+    /// The same, with a further check of each communication in the same pass.
+    #[inline]
+    pub(crate) fn validate_program_with(
+        &self,
+        rank: Rank,
+        program: &Program,
+        mut check: impl FnMut(OpId, &Op) -> Result<(), &'static str>,
+    ) -> Result<(), BuildError> {
         let (Program { ops, graph }, ranks) = (program, self.world_size());
         if ops.len() > i32::MAX as usize {
             return Err(self.origin.invalid(rank, 0, "it passes the limit of 2^31 operations"));
@@ -73,31 +84,30 @@ impl Workload {
         if graph.as_ref().is_some_and(|graph| !graph.fits(ops)) {
             return Err(self.origin.invalid(rank, 0, "its graph does not fit its operations"));
         }
-        let mut waited = Vec::with_capacity(ops.len());
-        for op in ops {
-            let verdict = match *op {
+        let mut pending = vec![false; ops.len()];
+        for (id, op) in (0..).map(OpId).zip(ops) {
+            let refuse = |cause: &str| Err(self.origin.invalid(rank, op.line(), cause));
+            let (peer, bytes) = match *op {
                 Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) => {
-                    if time > Time::LIMIT { Err(TOO_LONG.into()) } else { Ok(()) }
+                    if time > Time::LIMIT { return refuse(TOO_LONG) } else { continue }
                 }
-                Op::Send { to, bytes, .. } | Op::Remote { target: to, bytes, .. } => {
-                    check_message(to, ranks, bytes)
-                }
-                Op::Recv { from, .. } | Op::Watch { from, .. } => {
-                    check_message(from, ranks, Bytes(0))
-                }
-                Op::Collective { .. } => Ok(()),
                 Op::Wait { first, count, .. } => {
-                    match waited.get_mut(first.index()..first.index() + count as usize) {
-                        Some(range) if count > 0 && !range.contains(&true) => {
-                            range.fill(true);
-                            Ok(())
-                        }
-                        _ => Err("it waits for a request that is not pending".into()),
+                    let range = pending.get_mut(first.index()..first.index() + count as usize);
+                    if range.is_some_and(|range| count > 0 && range.iter_mut().all(std::mem::take))
+                    {
+                        continue;
                     }
+                    return refuse("it waits for a request that is not pending");
                 }
+                Op::Send { to, bytes, .. } | Op::Remote { target: to, bytes, .. } => (to, bytes),
+                Op::Recv { from, .. } | Op::Watch { from, .. } => (from, Bytes(0)),
+                Op::Collective { .. } => (rank, Bytes(0)),
             };
-            verdict.map_err(|cause| self.origin.invalid(rank, op.line(), cause))?;
-            waited.push(!op.is_request());
+            if let Err(cause) = check_message(peer, ranks, bytes) {
+                return refuse(&cause);
+            }
+            check(id, op).or_else(refuse)?;
+            pending[id.index()] = op.is_request();
         }
         Ok(())
     }

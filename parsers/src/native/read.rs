@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tracewind_workload::{
     Bytes, Collective, CollectiveId, CommId, Edge, Graph, Notes, Op, OpId, Partner, Preamble,
-    Program, Rank, Restorer, Sizes, Time, Workload,
+    Program, Rank, Restorer, Sizes, Time, Workload, hints,
 };
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form, pages};
+use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form};
 use crate::error::LoadError;
 use crate::format::Format;
 use crate::input::File;
@@ -169,7 +169,8 @@ impl Decoder<'_> {
 
     fn program(&mut self, rank: u32) -> Option<Program> {
         let count = self.count()?;
-        let mut ops = pages::mapped(count);
+        let mut ops = Vec::with_capacity(count);
+        hints::populate(&ops);
         let mut line = 0;
         // A copy on the stack stays in registers.
         let mut local = Decoder(self.0);

@@ -3,11 +3,11 @@
 use std::ops::{Index, IndexMut};
 
 use tracewind_workload::Time;
+use tracewind_workload::hints::prefetch;
 
 use super::Leaving;
 use crate::ids::{Label, ShardId};
 use crate::network::Packet;
-use crate::slab::prefetch;
 
 #[derive(Clone, Copy)]
 pub(crate) struct InFlight<M> {

@@ -5,10 +5,11 @@
 
 use std::collections::VecDeque;
 
+use tracewind_workload::hints::prefetch;
 use tracewind_workload::id;
 
 use crate::queueing::Lane;
-use crate::slab::{Id, Maybe, Slab, prefetch};
+use crate::slab::{Id, Maybe, Slab};
 
 id! {
     /// What waits for one lane.
@@ -31,9 +32,9 @@ pub(crate) struct Request<I> {
 /// What is kept of a request while it is behind another of its input.
 #[derive(Clone, Copy)]
 struct Queued<I> {
+    item: I,
     bytes: u32,
     priority: u32,
-    behind: Maybe<I>,
 }
 
 #[repr(align(64))]
@@ -74,7 +75,7 @@ impl Reach {
 
 pub(crate) struct Arbiter<I> {
     backlogs: Slab<BacklogId, Backlog<I>>,
-    /// By item.
+    /// By item, the request behind it, unless it is the last of its input.
     queued: Vec<Queued<I>>,
     /// By backlog and input, the last item.
     lasts: Vec<Maybe<I>>,
@@ -132,18 +133,19 @@ impl<I: Id> Arbiter<I> {
 
     #[inline(always)]
     pub(super) fn push(&mut self, id: BacklogId, request: Request<I>) {
-        let queued =
-            Queued { bytes: request.bytes, priority: request.priority, behind: Maybe::NONE };
-        let item = request.item.into() as usize;
-        if item >= self.queued.len() {
-            self.queued.resize(item + 1, queued);
-        }
-        self.queued[item] = queued;
         let backlog = &mut self.backlogs[id];
         backlog.bytes += u64::from(request.bytes);
         let last = &mut self.lasts[id.index() * self.inputs + usize::from(request.input)];
         match std::mem::replace(last, Maybe::some(request.item)).get() {
-            Some(before) => self.queued[before.into() as usize].behind = Maybe::some(request.item),
+            Some(before) => {
+                let (before, Request { item, bytes, priority, .. }) =
+                    (before.into() as usize, request);
+                let queued = Queued { item, bytes, priority };
+                if before >= self.queued.len() {
+                    self.queued.resize(before + 1, queued);
+                }
+                self.queued[before] = queued;
+            }
             None => backlog.take_turn(request),
         }
     }
@@ -192,18 +194,19 @@ impl<I: Id> Arbiter<I> {
         let backlog = &mut self.backlogs[id];
         let request = backlog.turns.pop_front()?;
         backlog.bytes -= u64::from(request.bytes);
-        match self.queued[request.item.into() as usize].behind.get() {
-            Some(item) => {
-                let Queued { bytes, priority, .. } = self.queued[item.into() as usize];
-                backlog.take_turn(Request {
-                    item,
-                    bytes,
-                    priority,
-                    input: request.input,
-                    passed_over: 0,
-                });
-            }
-            None => self.lasts[id.index() * self.inputs + usize::from(request.input)] = Maybe::NONE,
+        let last = &mut self.lasts[id.index() * self.inputs + usize::from(request.input)];
+        if last.get().map(I::into) == Some(request.item.into()) {
+            *last = Maybe::NONE;
+        } else {
+            let Queued { item, bytes, priority } = self.queued[request.item.into() as usize];
+            prefetch(&self.queued, item.into() as usize);
+            backlog.take_turn(Request {
+                item,
+                bytes,
+                priority,
+                input: request.input,
+                passed_over: 0,
+            });
         }
         if backlog.turns.is_empty() {
             self.leave(ring);

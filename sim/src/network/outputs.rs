@@ -4,6 +4,7 @@ mod lanes;
 mod meter;
 
 use ahash::AHashMap;
+use tracewind_workload::hints::prefetch;
 use tracewind_workload::{Bytes, Time};
 
 pub(crate) use lanes::{AnyLanes, Lanes};
@@ -15,7 +16,7 @@ use super::series::Series;
 use super::{Arbiter, NetworkConfig, PortId, Request, Service};
 use crate::LinkClass;
 use crate::queueing::Lane;
-use crate::slab::{Id, Maybe, prefetch};
+use crate::slab::{Id, Maybe};
 
 /// A request that has won its port.
 pub(crate) struct Grant<I> {

@@ -115,7 +115,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         loop {
             let member = &mut self.collectives.members[id];
             let RoundOf { rank, collective, .. } = member.at;
-            if self.budget == 0 && member.clock.time > self.fabric.now() {
+            if member.clock.time > self.horizon {
                 let at = member.clock.time;
                 self.set_timer(rank, at, Timer::Post(id));
                 return false;

@@ -12,6 +12,9 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     #[inline(always)]
     pub(super) fn issue(&mut self, rank: LocalRank, message: &mut Message, may_wait: bool) -> bool {
         self.budget = self.budget.saturating_sub(1);
+        if self.budget == 0 {
+            self.horizon = self.fabric.now();
+        }
         self.count_activity(rank, 1);
         let state = &mut self.ranks[rank.index()];
         state.serial = state.serial.wrapping_add(1).max(1);

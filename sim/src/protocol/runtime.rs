@@ -25,8 +25,8 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     }
 
     #[inline(always)]
-    fn may_run_ahead(&self) -> bool {
-        self.protocol.budget > 0
+    fn horizon(&self) -> Time {
+        self.protocol.horizon
     }
 
     #[inline]

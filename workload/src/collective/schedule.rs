@@ -1,9 +1,14 @@
-//! A job's collectives as rounds of messages, which are worked out on demand and never stored.
+//! A job's collectives as rounds of messages, which are worked out on demand.
+
+mod listing;
 
 use std::collections::BTreeMap;
+use std::iter::Copied;
+use std::slice;
 use std::sync::Arc;
 
 use ahash::AHashMap;
+use either::Either::{self, Left, Right};
 
 use super::data::Data;
 use super::nodes::Nodes;
@@ -14,6 +19,7 @@ use super::{Algorithm, Algorithms, CollectiveKind, Sizes};
 use crate::dag::{Op, Workload};
 use crate::ids::{CollectiveId, Rank};
 use crate::units::Bytes;
+use listing::{ListedRounds, Listing};
 
 /// The algorithm of each of a job's collectives, given where its ranks are.
 ///
@@ -32,6 +38,7 @@ struct Plan {
     algorithm: Algorithm,
     steps: Box<[Step]>,
     nodes: Option<Arc<Nodes>>,
+    listing: Option<Arc<Listing>>,
 }
 
 /// How often a job's collectives of one kind run by one algorithm.
@@ -47,8 +54,11 @@ pub struct AlgorithmUse {
 
 /// One member's rounds in one collective, without those in which it has nothing to do.
 #[derive(Clone, Debug)]
-pub struct Rounds<'a> {
-    steps: std::slice::Iter<'a, Step>,
+pub struct Rounds<'a>(Either<ListedRounds<'a>, ComputedRounds<'a>>);
+
+#[derive(Clone, Debug)]
+struct ComputedRounds<'a> {
+    steps: slice::Iter<'a, Step>,
     nodes: Option<&'a Nodes>,
     members: &'a [Rank],
     sizes: &'a Sizes,
@@ -70,7 +80,10 @@ pub struct Round<'a> {
 
 /// The messages that a member sends in a round, in the order in which it posts them.
 #[derive(Clone, Debug)]
-pub struct Sends<'a> {
+pub struct Sends<'a>(Either<Copied<slice::Iter<'a, Transfer>>, ComputedSends<'a>>);
+
+#[derive(Clone, Debug)]
+struct ComputedSends<'a> {
     part: Part<'a>,
     round: u32,
     left: std::ops::Range<u32>,
@@ -124,26 +137,37 @@ impl<'a> Schedules<'a> {
                     nodes: nodes.as_deref(),
                 };
                 let (algorithm, steps) = plan(&Task { shape, group: Group::All, root }, algorithms);
-                plans.push(Plan { algorithm, steps: steps.into(), nodes: nodes.clone() });
+                plans.push(Plan {
+                    algorithm,
+                    steps: steps.into(),
+                    nodes: nodes.clone(),
+                    listing: None,
+                });
                 plans.len() as u32 - 1
             })
         });
         let plan_of = plan_of.collect();
-        Self { workload, plans, plan_of }
+        let mut schedules = Self { workload, plans, plan_of };
+        schedules.list_frequent();
+        schedules
     }
 
     /// What `member` of its communicator does in a collective.
     #[inline]
     pub fn rounds(&self, id: CollectiveId, member: u32) -> Rounds<'_> {
-        let (call, plan) = (&self.workload.collectives()[id.index()], self.plan(id));
-        Rounds {
+        let plan = self.plan(id);
+        if let Some(listing) = &plan.listing {
+            return Rounds(Left(listing.rounds(member)));
+        }
+        let call = &self.workload.collectives()[id.index()];
+        Rounds(Right(ComputedRounds {
             steps: plan.steps.iter(),
             nodes: plan.nodes.as_deref(),
             members: self.workload.members(call.comm),
             sizes: &call.sizes,
             member,
             present: None,
-        }
+        }))
     }
 
     /// Every message that `member` sends in a collective.
@@ -203,7 +227,25 @@ fn blocking_calls(workload: &Workload) -> Vec<bool> {
     blocking
 }
 
-impl<'a> Rounds<'a> {
+impl<'a> Iterator for Rounds<'a> {
+    type Item = Round<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Round<'a>> {
+        self.0.next()
+    }
+}
+
+impl Iterator for Sends<'_> {
+    type Item = Transfer;
+
+    #[inline]
+    fn next(&mut self) -> Option<Transfer> {
+        self.0.next()
+    }
+}
+
+impl<'a> ComputedRounds<'a> {
     #[inline]
     fn part_in(&self, step: &'a Step) -> Option<Part<'a>> {
         let (group, number) = match (step.group, self.nodes) {
@@ -228,7 +270,7 @@ impl<'a> Rounds<'a> {
     }
 }
 
-impl<'a> Iterator for Rounds<'a> {
+impl<'a> Iterator for ComputedRounds<'a> {
     type Item = Round<'a>;
 
     #[inline]
@@ -246,7 +288,7 @@ impl<'a> Iterator for Rounds<'a> {
     }
 }
 
-impl Iterator for Sends<'_> {
+impl Iterator for ComputedSends<'_> {
     type Item = Transfer;
 
     #[inline]
@@ -287,7 +329,7 @@ impl<'a> Part<'a> {
         (receives > 0 || !left.is_empty()).then(|| Round {
             number: step.first_round + round,
             receives,
-            sends: Sends { part: *self, round, left },
+            sends: Sends(Right(ComputedSends { part: *self, round, left })),
         })
     }
 

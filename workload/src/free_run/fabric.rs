@@ -143,8 +143,8 @@ impl Runtime for FreeRuntime<'_> {
         self.fabric.now
     }
 
-    fn may_run_ahead(&self) -> bool {
-        true
+    fn horizon(&self) -> Time {
+        Time(u64::MAX)
     }
 
     fn resume_at(&mut self, time: Time) {

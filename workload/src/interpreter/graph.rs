@@ -6,9 +6,10 @@
 use super::requests::{Found, Requests};
 use super::table::OpTable;
 use super::tasks::{Ready, Stage, Task, Tasks};
-use super::{Awaited, Instant, Runtime, later};
+use super::{Awaited, Instant, OPS_AHEAD, Runtime, later};
 use crate::dag::{Op, Program};
 use crate::graph::Graph;
+use crate::hints::prefetch;
 use crate::ids::OpId;
 use crate::units::Time;
 
@@ -16,7 +17,7 @@ pub(super) struct GraphRun<I> {
     /// Per operation, the dependencies whose time is not known yet.
     missing: Vec<u32>,
     /// For operations that know some of their dependencies, the latest of those.
-    latest: OpTable<Ready<I>>,
+    latest: OpTable<Awaited, I>,
     tasks: Tasks<I>,
     /// Per CPU, the end of the work that it has been given.
     cpus: Vec<I>,
@@ -80,7 +81,7 @@ impl<I: Instant> GraphRun<I> {
         self.alarm = self.alarm.filter(|&alarm| alarm > now);
         while let Some(time) = self.tasks.first_time() {
             let could_be_overtaken = self.pending > 0;
-            if time > now && (could_be_overtaken || !runtime.may_run_ahead()) {
+            if time > if could_be_overtaken { now } else { runtime.horizon() } {
                 if !could_be_overtaken || self.urgency.starts > 0 || self.urgency.may_free {
                     self.set_alarm(time, runtime);
                 }
@@ -92,7 +93,7 @@ impl<I: Instant> GraphRun<I> {
         }
         if self.ended as usize == program.ops.len() && !self.finished {
             let Ready { at, after } = self.last_end;
-            if at.time() > now && !runtime.may_run_ahead() {
+            if at.time() > runtime.horizon() {
                 return self.set_alarm(at.time(), runtime);
             }
             self.finished = true;
@@ -118,6 +119,7 @@ impl<I: Instant> GraphRun<I> {
     ) {
         let (graph, id, mut ready) = (graph_of(program), task.op, task.ready);
         let op = &program.ops[id.index()];
+        prefetch(&program.ops, id.index() + OPS_AHEAD);
         // A receive is posted at once, and needs its CPU only when the message has come.
         let needs_cpu =
             task.stage == Stage::TakeIn || !matches!(op, Op::Recv { .. } | Op::Watch { .. });
@@ -193,15 +195,16 @@ impl<I: Instant> GraphRun<I> {
             let missing = self.missing[edge.to.index()];
             let place = self.latest.find(edge.to);
             let is_latest =
-                place.is_none_or(|place| ready.at.time() >= self.latest.get(place).at.time());
+                place.is_none_or(|place| ready.at.time() >= self.latest.instant(place).time());
             match place {
                 None if missing == 0 => self.make_ready(edge.to, ready),
                 Some(place) if missing == 0 => {
-                    let earlier = *self.latest.remove(place);
+                    let earlier =
+                        Ready { after: self.latest.state(place), at: *self.latest.remove(place) };
                     self.make_ready(edge.to, if is_latest { ready } else { &earlier });
                 }
-                None => self.latest.insert(edge.to, *ready),
-                Some(place) if is_latest => *self.latest.get_mut(place) = *ready,
+                None => self.latest.insert(edge.to, ready.after, &ready.at),
+                Some(place) if is_latest => self.latest.set(place, ready.after, &ready.at),
                 Some(_) => {}
             }
             self.urgency.may_free |= (1..=self.urgency.edges).contains(&missing);

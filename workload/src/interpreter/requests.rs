@@ -14,11 +14,6 @@ enum State {
     Ended(Awaited),
 }
 
-struct Request<I> {
-    state: State,
-    instant: I,
-}
-
 /// What a rank finds when it waits for an operation.
 pub(super) enum Found<'a, I> {
     /// It ended as it started.
@@ -27,7 +22,7 @@ pub(super) enum Found<'a, I> {
     Ended(Awaited, &'a I),
 }
 
-pub(super) struct Requests<I>(OpTable<Request<I>>);
+pub(super) struct Requests<I>(OpTable<State, I>);
 
 impl<I> Default for Requests<I> {
     fn default() -> Self {
@@ -40,7 +35,7 @@ impl<I: Instant> Requests<I> {
     #[inline(always)]
     pub(super) fn open(&mut self, op: OpId, start: &I) {
         if self.0.find(op).is_none() {
-            self.0.insert(op, Request { state: State::Pending, instant: *start });
+            self.0.insert(op, State::Pending, start);
         }
     }
 
@@ -48,10 +43,10 @@ impl<I: Instant> Requests<I> {
     #[inline(always)]
     pub(super) fn wait(&mut self, op: OpId) -> Found<'_, I> {
         let Some(place) = self.0.find(op) else { return Found::Nothing };
-        match self.0.get(place).state {
-            State::Ended(awaited) => Found::Ended(awaited, &self.0.remove(place).instant),
+        match self.0.state(place) {
+            State::Ended(awaited) => Found::Ended(awaited, self.0.remove(place)),
             _ => {
-                self.0.get_mut(place).state = State::Blocking;
+                self.0.set_state(place, State::Blocking);
                 Found::Pending
             }
         }
@@ -60,25 +55,24 @@ impl<I: Instant> Requests<I> {
     /// Notes an operation's end for later or, if the rank waits for it, returns its start.
     #[inline(always)]
     pub(super) fn complete(&mut self, op: OpId, awaited: Awaited, end: &I) -> Option<&I> {
-        let ended = || Request { state: State::Ended(awaited), instant: *end };
         match self.0.find(op) {
-            Some(place) if self.0.get(place).state == State::Blocking => {
-                return Some(&self.0.remove(place).instant);
+            Some(place) if self.0.state(place) == State::Blocking => {
+                return Some(self.0.remove(place));
             }
-            Some(place) => *self.0.get_mut(place) = ended(),
-            None => self.0.insert(op, ended()),
+            Some(place) => self.0.set(place, State::Ended(awaited), end),
+            None => self.0.insert(op, State::Ended(awaited), end),
         }
         None
     }
 
     #[inline]
     pub(super) fn pending_since(&self, op: OpId) -> Option<&I> {
-        let request = self.0.get(self.0.find(op)?);
-        (!matches!(request.state, State::Ended(_))).then_some(&request.instant)
+        let place = self.0.find(op)?;
+        (!matches!(self.0.state(place), State::Ended(_))).then(|| self.0.instant(place))
     }
 
     /// The first operation that the rank waits for.
     pub(super) fn first_blocking(&self) -> Option<OpId> {
-        self.0.iter().filter(|(_, it)| it.state == State::Blocking).map(|(op, _)| op).min()
+        self.0.iter().filter(|&(_, state)| state == State::Blocking).map(|(op, _)| op).min()
     }
 }

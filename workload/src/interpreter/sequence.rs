@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::requests::{Found, Requests};
-use super::{Awaited, Instant, Runtime, WaitAll, may_act};
+use super::{Awaited, Instant, OPS_AHEAD, Runtime, WaitAll, may_act};
 use crate::dag::Op;
+use crate::hints::prefetch;
 use crate::ids::OpId;
 
 pub(super) struct SequenceRun<I> {
@@ -44,6 +45,7 @@ impl<I: Instant> SequenceRun<I> {
     ) {
         while let Some(op) = ops.get(self.next as usize) {
             let id = OpId(self.next);
+            prefetch(ops, id.index() + OPS_AHEAD);
             let awaited = match *op {
                 Op::Compute(_) | Op::Flops(_) | Op::Sleep(_) | Op::Until(_) => {
                     runtime.work(id, op, &mut self.clock);

@@ -1,4 +1,4 @@
-//! A small map from operations to values, for those that are under way.
+//! A small map from operations to a state and an instant, for those that are under way.
 //!
 //! Their numbers are nearly consecutive, so the low bits serve as the hash, and neighbours share cache lines.
 
@@ -6,23 +6,25 @@ use crate::ids::OpId;
 
 const NONE: u32 = u32::MAX;
 
-struct Entry<V> {
+struct Entry<S> {
     op: OpId,
     /// The next entry of the same bucket, or the next free one.
     next: u32,
-    value: V,
+    state: S,
 }
 
-pub(super) struct OpTable<V> {
+pub(super) struct OpTable<S, I> {
     /// Per bucket, its first entry. Their number is a power of two, or zero.
     buckets: Vec<u32>,
-    entries: Vec<Entry<V>>,
+    entries: Vec<Entry<S>>,
+    /// By entry. They are large, and a search does not need them.
+    instants: Vec<I>,
     first_free: u32,
 }
 
-impl<V> Default for OpTable<V> {
+impl<S, I> Default for OpTable<S, I> {
     fn default() -> Self {
-        Self { buckets: Vec::new(), entries: Vec::new(), first_free: NONE }
+        Self { buckets: Vec::new(), entries: Vec::new(), instants: Vec::new(), first_free: NONE }
     }
 }
 
@@ -33,7 +35,7 @@ pub(super) struct Place {
     before: u32,
 }
 
-impl<V> OpTable<V> {
+impl<S: Copy, I: Copy> OpTable<S, I> {
     #[inline]
     fn bucket(&self, op: OpId) -> usize {
         // The higher bits part operations that lie a power of two apart.
@@ -53,56 +55,72 @@ impl<V> OpTable<V> {
     }
 
     #[inline]
-    pub(super) fn get(&self, place: Place) -> &V {
-        &self.entries[place.entry as usize].value
+    pub(super) fn state(&self, place: Place) -> S {
+        self.entries[place.entry as usize].state
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, place: Place) -> &mut V {
-        &mut self.entries[place.entry as usize].value
+    pub(super) fn instant(&self, place: Place) -> &I {
+        &self.instants[place.entry as usize]
+    }
+
+    #[inline]
+    pub(super) fn set_state(&mut self, place: Place, state: S) {
+        self.entries[place.entry as usize].state = state;
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, place: Place, state: S, instant: &I) {
+        self.set_state(place, state);
+        self.instants[place.entry as usize] = *instant;
     }
 
     /// Adds an operation that is not in the table.
     #[inline(always)]
-    pub(super) fn insert(&mut self, op: OpId, value: V) {
-        if self.first_free == NONE && 2 * self.entries.len() >= self.buckets.len() {
-            self.grow();
+    pub(super) fn insert(&mut self, op: OpId, state: S, instant: &I) {
+        if self.first_free == NONE {
+            self.add_entry(op, state, instant);
         }
-        let bucket = self.bucket(op);
-        let entry = Entry { op, next: self.buckets[bucket], value };
-        if let Some(free) = self.entries.get_mut(self.first_free as usize) {
-            self.buckets[bucket] = self.first_free;
-            self.first_free = free.next;
-            *free = entry;
-        } else {
-            self.buckets[bucket] = self.entries.len() as u32;
-            self.entries.push(entry);
-        }
+        let (bucket, place) = (self.bucket(op), self.first_free);
+        let next = std::mem::replace(&mut self.buckets[bucket], place);
+        self.first_free =
+            std::mem::replace(&mut self.entries[place as usize], Entry { op, next, state }).next;
+        self.instants[place as usize] = *instant;
     }
 
-    /// The value stays readable until the next insertion.
+    /// Adds a free entry where there is none.
+    #[cold]
+    fn add_entry(&mut self, op: OpId, state: S, instant: &I) {
+        if 2 * self.entries.len() >= self.buckets.len() {
+            self.grow();
+        }
+        self.first_free = self.entries.len() as u32;
+        self.entries.push(Entry { op, next: NONE, state });
+        self.instants.push(*instant);
+    }
+
+    /// The instant stays readable until the next insertion.
     #[inline]
-    pub(super) fn remove(&mut self, place: Place) -> &V {
+    pub(super) fn remove(&mut self, place: Place) -> &I {
         let Entry { op, next, .. } = self.entries[place.entry as usize];
         let bucket = self.bucket(op);
         match self.entries.get_mut(place.before as usize) {
             Some(before) => before.next = next,
             None => self.buckets[bucket] = next,
         }
-        let entry = &mut self.entries[place.entry as usize];
-        entry.next = std::mem::replace(&mut self.first_free, place.entry);
-        &entry.value
+        self.entries[place.entry as usize].next =
+            std::mem::replace(&mut self.first_free, place.entry);
+        self.instant(place)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (OpId, &V)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (OpId, S)> {
         let entry = |index: u32| self.entries.get(index as usize);
         let chain =
             move |&first: &u32| std::iter::successors(entry(first), move |it| entry(it.next));
-        self.buckets.iter().flat_map(chain).map(|entry| (entry.op, &entry.value))
+        self.buckets.iter().flat_map(chain).map(|entry| (entry.op, entry.state))
     }
 
     /// No entry may be free.
-    #[cold]
     fn grow(&mut self) {
         self.buckets = vec![NONE; (2 * self.buckets.len()).max(16)];
         for index in 0..self.entries.len() {
@@ -129,11 +147,11 @@ mod tests {
                 let removed = table.find(op).map(|place| *table.remove(place));
                 prop_assert_eq!(removed, map.remove(&op));
                 if removed.is_none() {
-                    table.insert(op, value);
+                    table.insert(op, value, &value);
                     map.insert(op, value);
                 }
             }
-            prop_assert_eq!(table.iter().map(|(op, &value)| (op, value)).collect::<BTreeMap<_, _>>(), map);
+            prop_assert_eq!(table.iter().collect::<BTreeMap<_, _>>(), map);
         }
     }
 }

@@ -4,11 +4,12 @@
 //! backlogs, their turns, a packet. A window's events are known in advance, so each link of the chain is
 //! fetched for a whole batch of them at once.
 
+use tracewind_workload::hints::prefetch;
+
 use super::Switches;
 use crate::ids::Address;
 use crate::network::PortId;
 use crate::network::event::{Event, NodeEvent};
-use crate::slab::prefetch;
 
 const BATCH: usize = 48;
 /// Ports and packets that the nearest caches hold.
