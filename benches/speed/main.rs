@@ -5,6 +5,7 @@
 mod features;
 mod peers;
 mod process;
+mod release;
 mod scale;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -13,6 +14,7 @@ type Section = fn() -> Outcome;
 const SECTIONS: &[(&str, Section)] = &[
     ("caminos", peers::caminos),
     ("simgrid", peers::simgrid),
+    ("release", release::compare),
     ("routings", features::routings),
     ("policies", features::policies),
     ("collectives", features::collectives),

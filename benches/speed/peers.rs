@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
 
 use crate::Outcome;
-use crate::process::{back_to_back, once, run, tracewind, uniform};
+use crate::process::{back_to_back, geometric_mean, once, run, traces, tracewind, uniform};
 
 /// The same machine and load for 1,000 cycles, with packets of one phit, which is CAMINOS at its quickest.
 const CAMINOS_RUN: &str = "Configuration {
@@ -55,17 +54,19 @@ pub(crate) fn caminos() -> Outcome {
     let mut peer = Command::new("caminos");
     peer.current_dir(&folder).args(["dragonfly.cfg", "--results=out"]);
     let replay = |messages| run(&format!("gen:uniform,ranks=1056,{messages} routing=minimal"));
-    let [mut peer, open_loop, packets, messages] = back_to_back([
+    let [mut peer, open_loop, packets, messages, long] = back_to_back([
         peer,
         uniform(0.5, 1056, 1000, "routing=minimal"),
         replay("bytes=4KiB,messages=500,gap=260ns"),
         replay("bytes=16KiB,messages=200,gap=2242ns"),
+        replay("bytes=64KiB,messages=50,gap=10168ns"),
     ])?;
     peer.hops = CAMINOS_HOPS;
     for (name, cost) in [
         ("CAMINOS 0.6.3", peer),
         ("the same open-loop traffic", open_loop),
-        ("an MPI replay at half load, messages of four packets", messages),
+        ("an MPI replay at half load, messages of 16 packets", long),
+        ("the same, messages of four packets", messages),
         ("the same, messages of one packet", packets),
     ] {
         println!(
@@ -78,17 +79,13 @@ pub(crate) fn caminos() -> Outcome {
     Ok(())
 }
 
-/// Replays every SimGrid trace of 64 ranks or more in the folder that `TRACES` names, by default traces/.
+/// Replays every SimGrid trace of 64 ranks or more.
 pub(crate) fn simgrid() -> Outcome {
     if !is_installed("smpirun", "install SimGrid (Debian's libsimgrid-dev)") {
         return Ok(());
     }
-    let traces = std::env::var_os("TRACES").map_or_else(|| PathBuf::from("traces"), PathBuf::from);
-    let mut archives =
-        fs::read_dir(traces)?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
-    archives.sort();
-    let mut logs = Vec::new();
-    for archive in archives.iter().filter(|path| path.to_string_lossy().ends_with(".tar.zst")) {
+    let mut ratios = Vec::new();
+    for archive in traces()?.iter().filter(|path| path.to_string_lossy().ends_with(".tar.zst")) {
         // A process starts with its parent's peak of memory, so this one loads no trace itself.
         let facts = tracewind("inspect --json").arg(archive).output()?.stdout;
         let facts: Value = serde_json::from_slice(&facts).unwrap_or_default();
@@ -123,14 +120,14 @@ pub(crate) fn simgrid() -> Outcome {
         own.arg(folder.path().join("index.txt"));
         let [own] = back_to_back([own])?;
         println!(
-            "SimGrid {:6.2} s  Tracewind {:6.3} s  {:6.1} x  {:5.1} M hops/s  {name}",
+            "SimGrid {:6.2} s  Tracewind {:6.3} s  {:6.1} x  {:5.2} M messages/s  {name}",
             peer.cpu,
             own.cpu,
             peer.cpu / own.cpu,
-            own.rate()
+            own.messages / own.cpu / 1e6
         );
-        logs.push((peer.cpu / own.cpu).ln());
+        ratios.push(peer.cpu / own.cpu);
     }
-    println!("geometric mean {:.1} x", (logs.iter().sum::<f64>() / logs.len() as f64).exp());
+    println!("geometric mean {:.1} x", geometric_mean(&ratios));
     Ok(())
 }

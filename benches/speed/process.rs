@@ -1,6 +1,8 @@
 //! Runs a process, and takes its time and memory.
 
+use std::ffi::OsStr;
 use std::io::Read;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -15,7 +17,7 @@ use crate::Outcome;
 /// Others' use of the machine only ever adds time, so each figure is the least of this many.
 const REPEATS: usize = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
     /// User and system seconds.
     pub(crate) cpu: f64,
@@ -23,6 +25,8 @@ pub(crate) struct Cost {
     pub(crate) mebibytes: f64,
     /// As the process reported them, if it did.
     pub(crate) hops: f64,
+    pub(crate) messages: f64,
+    pub(crate) completion_ns: f64,
 }
 
 impl Cost {
@@ -46,17 +50,20 @@ pub(crate) fn once(command: &mut Command) -> Outcome<Cost> {
         Ok(Value::Array(rows)) => rows,
         row => row.into_iter().collect(),
     };
+    let total = |column| rows.iter().filter_map(|row| row[column].as_f64()).sum();
     Ok(Cost {
         cpu: (usage.rusage.utime + usage.rusage.stime).as_secs_f64(),
         wall: started.elapsed().as_secs_f64(),
         mebibytes: usage.rusage.maxrss as f64 / f64::from(1 << 20),
-        hops: rows.iter().filter_map(|row| row["packet_hops"].as_f64()).sum(),
+        hops: total("packet_hops"),
+        messages: total("messages"),
+        completion_ns: total("completion_time_ns"),
     })
 }
 
 /// Runs the commands in turn, several times over, and keeps each one's best.
 pub(crate) fn back_to_back<const N: usize>(mut commands: [Command; N]) -> Outcome<[Cost; N]> {
-    let mut best = [Cost { cpu: f64::INFINITY, wall: f64::INFINITY, mebibytes: 0.0, hops: 0.0 }; N];
+    let mut best = [Cost { cpu: f64::INFINITY, wall: f64::INFINITY, ..Cost::default() }; N];
     for _ in 0..REPEATS {
         for (command, best) in commands.iter_mut().zip(&mut best) {
             let cost = once(command)?;
@@ -66,9 +73,30 @@ pub(crate) fn back_to_back<const N: usize>(mut commands: [Command; N]) -> Outcom
     Ok(best)
 }
 
+pub(crate) fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
+}
+
+/// The files of the folders that `TRACES` lists as `PATH` does, by default traces/.
+pub(crate) fn traces() -> Outcome<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for folder in std::env::split_paths(&std::env::var_os("TRACES").unwrap_or("traces".into())) {
+        for entry in std::fs::read_dir(folder)? {
+            paths.push(entry?.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
 /// The command with these words. One of the form `key=value` is a setting, or the machine.
 pub(crate) fn tracewind(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tracewind"));
+    other_build(env!("CARGO_BIN_EXE_tracewind").as_ref(), words)
+}
+
+/// The same for the command at `program`.
+pub(crate) fn other_build(program: &OsStr, words: &str) -> Command {
+    let mut command = Command::new(program);
     for word in words.split_whitespace() {
         match word.split_once('=').filter(|(key, _)| !key.contains(',')) {
             Some(("machine", name)) => command.args(["--machine", name]),

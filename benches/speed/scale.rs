@@ -62,6 +62,8 @@ pub(crate) fn threads() -> Outcome {
     for workload in [
         "gen:stencil,dims=32x32x16,bytes=100kB,iterations=4 placement=random",
         "gen:alltoall,ranks=1056,bytes=8KiB",
+        // Sparse at first, and then dense.
+        "gen:allreduce,ranks=16,bytes=8,iterations=2000 --job gen:alltoall,ranks=1024,bytes=8KiB@start=20ms",
         "gen:incast,ranks=1056,bytes=4MB",
         "traces/mg-A-64.tar.zst",
     ] {

@@ -42,7 +42,8 @@ impl LatencyLog {
 
     #[cold]
     fn widen(&mut self, least: Time, most: Time) {
-        (self.least, self.most) = (self.least.min(least), self.most.max(most));
+        self.least = self.least.min(least);
+        self.most = self.most.max(most);
         self.counts.resize(bucket(self.most) + 1, 0);
     }
 

@@ -177,7 +177,8 @@ impl Sweep {
             if point.saturated {
                 high = next;
             } else {
-                (low, carried) = (next, point.accepted.min(next));
+                low = next;
+                carried = point.accepted.min(next);
             }
             // What an overloaded network still carries is a good first guess.
             next = if low == 0.0 {

@@ -130,7 +130,8 @@ impl Grid {
         for mut number in 0..self.size() {
             let mut picks = vec![0; self.axes.len()];
             for (pick, axis) in picks.iter_mut().zip(&self.axes).rev() {
-                (*pick, number) = (number % axis.choices.len(), number / axis.choices.len());
+                *pick = number % axis.choices.len();
+                number /= axis.choices.len();
             }
             let config = self.config(&picks)?;
             if self.is_foreign_routing(&picks, &config) {

@@ -165,7 +165,8 @@ fn middle(index: u32, count: u32) -> f64 {
 fn level_of(levels: &[u32], mut router: u32) -> (usize, u32) {
     let mut level = 0;
     while level + 1 < levels.len() && router >= levels[level] {
-        (router, level) = (router - levels[level], level + 1);
+        router -= levels[level];
+        level += 1;
     }
     (level, router)
 }
@@ -268,7 +269,8 @@ fn hyperx_map(widths: &[u32], links: &[Link]) -> Picture {
         let band = link.from.zip(link.to).map_or(widths.len(), |(mut from, mut to)| {
             let same = |&&width: &&u32| {
                 let same = from % width == to % width;
-                (from, to) = (from / width, to / width);
+                from /= width;
+                to /= width;
                 same
             };
             widths.iter().take_while(same).count()

@@ -30,8 +30,8 @@ impl Row {
             self.used.push(to);
         }
         let tally = &mut cell[usize::from(is_collective)];
-        (tally.messages, tally.bytes) =
-            (tally.messages + messages, tally.bytes.saturating_add(bytes));
+        tally.messages += messages;
+        tally.bytes = tally.bytes.saturating_add(bytes);
     }
 
     fn take(&mut self, from: u32, block: u32) -> Rows {

@@ -159,7 +159,8 @@ impl Plan<'_> {
         let mut manifest = Manifest::new(Kind::Study, &self.study.title);
         manifest.shapes =
             self.setups().map(|setup| (setup.topology.clone(), setup.shape.clone())).collect();
-        (manifest.notes, manifest.remarks) = (self.notes(), results.remarks.clone());
+        manifest.notes = self.notes();
+        manifest.remarks = results.remarks.clone();
         draft.publish(&manifest, self.study.origin.as_deref())
     }
 }

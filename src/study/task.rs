@@ -74,7 +74,8 @@ impl Job {
                 JobSpec::of(Source::Generator(spec.clone()), format!("gen:{spec}"))
             }
         };
-        (job.start, job.background) = (Time(self.start_ps), self.background);
+        job.start = Time(self.start_ps);
+        job.background = self.background;
         job.placement = match &self.placement {
             None => None,
             Some(Placement::Policy(name)) => Some(Placing::Policy(name.parse()?)),

@@ -173,10 +173,12 @@ impl Builder {
         let is_send = matches!(self.op(source), Some(Op::Send { .. }));
         match self.op(sink) {
             Some(Op::Recv { from, send: far @ UNBOUND, .. }) if free && is_send => {
-                (*from, *far) = (source.rank, source.op);
+                *from = source.rank;
+                *far = source.op;
             }
             Some(Op::Watch { from, write: far @ UNBOUND, .. }) if free && !is_send => {
-                (*from, *far) = (source.rank, source.op);
+                *from = source.rank;
+                *far = source.op;
             }
             op => {
                 let line = op.map_or(0, |op| op.line());

@@ -1,7 +1,7 @@
 //! Explicit dependencies among one rank's operations.
 
-use crate::compact;
 use crate::ids::OpId;
+use crate::{compact, leb128};
 
 /// A dependency: operation `to` may not start before the edge's source has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,12 +54,7 @@ impl Graph {
         self.reach = self.reach.max(u64::from(to.0) + 1);
         self.has_edges_on_start |= on_start;
         let distance = compact::distance(self.starts.len().wrapping_sub(1) as u32, to.0);
-        let mut code = u64::from(distance) << 1 | u64::from(on_start);
-        while code >= 0x80 {
-            self.edges.push(code as u8 | 0x80);
-            code >>= 7;
-        }
-        self.edges.push(code as u8);
+        leb128::write(&mut self.edges, u64::from(distance) << 1 | u64::from(on_start));
     }
 
     /// The CPU on which `op` takes its turn.
@@ -93,13 +88,10 @@ impl Graph {
     #[inline]
     pub fn successors(&self, op: OpId) -> impl Iterator<Item = Edge> + Clone + '_ {
         let end = self.starts.get(op.index() + 1).map_or(self.edges.len(), |&end| end as usize);
-        let bytes = &self.edges[self.starts[op.index()] as usize..end];
-        bytes.split_inclusive(|&byte| byte < 0x80).map(move |bytes| {
-            let code = bytes.iter().rfold(0, |code, &byte| code << 7 | u64::from(byte & 0x7f));
-            Edge {
-                to: OpId(compact::at_distance(op.0, (code >> 1) as u32)),
-                on_start: code & 1 != 0,
-            }
+        let mut bytes = &self.edges[self.starts[op.index()] as usize..end];
+        std::iter::from_fn(move || leb128::read(&mut bytes)).map(move |code| Edge {
+            to: OpId(compact::at_distance(op.0, (code >> 1) as u32)),
+            on_start: code & 1 != 0,
         })
     }
 

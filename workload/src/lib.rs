@@ -14,6 +14,8 @@ mod graph;
 pub mod hints;
 mod ids;
 mod interpreter;
+#[doc(hidden)]
+pub mod leb128;
 mod memory;
 mod names;
 mod origin;

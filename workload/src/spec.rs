@@ -83,7 +83,8 @@ impl<'a> Parameters<'a> {
             if entry.2 {
                 return Err(GeneratorError::value(key, "it is given twice"));
             }
-            (entry.1, entry.2) = (value.trim(), true);
+            entry.1 = value.trim();
+            entry.2 = true;
         }
         Ok(Self { values, memory: Bytes(u64::MAX) })
     }

@@ -123,7 +123,8 @@ impl Workload {
                 };
                 match *op {
                     Op::Compute(time) | Op::Flops(time) => {
-                        (computes, total) = (computes + 1, total + time)
+                        computes += 1;
+                        total += time;
                     }
                     Op::Sleep(_) | Op::Until(_) => pauses += 1,
                     Op::Send { bytes, .. } => message(&mut sends, bytes),

@@ -3,6 +3,7 @@
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
+use tracewind_workload::leb128;
 use tracewind_workload::{
     Bytes, Collective, CollectiveId, CommId, Edge, Graph, Notes, Op, OpId, Partner, Preamble,
     Program, Rank, Restorer, Sizes, Time, Workload, hints,
@@ -98,15 +99,7 @@ impl Decoder<'_> {
 
     #[inline(always)]
     fn number(&mut self) -> Option<u64> {
-        let mut number = 0;
-        for shift in [0, 7, 14, 21, 28, 35, 42, 49, 56, 63] {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
-        }
-        None
+        leb128::read(&mut self.0)
     }
 
     #[inline(always)]

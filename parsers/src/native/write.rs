@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use tracewind_workload::leb128;
 use tracewind_workload::{Notes, Op, OpId, Partner, Program, Sizes, Time, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -49,12 +50,7 @@ fn position<T: PartialEq>(list: &[T], item: T) -> u8 {
 
 impl Encoder {
     fn number(&mut self, number: impl Into<u64>) {
-        let mut rest: u64 = number.into();
-        while rest >= 0x80 {
-            self.0.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        self.0.push(rest as u8);
+        leb128::write(&mut self.0, number.into());
     }
 
     fn count(&mut self, count: usize) {

@@ -154,7 +154,7 @@ proptest! {
         let workloads: Vec<_> = specs.iter().map(|spec| generate(spec).unwrap()).collect();
         let mut jobs: Vec<_> = workloads.iter().map(Job::new).collect();
         if let Some(second) = jobs.get_mut(1) {
-            (second.start, second.background) = (Time::from_ns(1234), background);
+            second.start = Time::from_ns(1234); second.background = background;
         }
         let simulation = match Simulation::new(&settings, &jobs) {
             Err(error) if error.is_mismatch() => return Ok(()),

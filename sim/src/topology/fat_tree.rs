@@ -71,7 +71,8 @@ impl FatTree {
             });
             tree.places.extend((0..routers).map(|switch| (level as u32, switch / peers * span)));
         }
-        (settings.down, settings.up) = (Some(nodes_down), Some(up));
+        settings.down = Some(nodes_down);
+        settings.up = Some(up);
         Ok(tree)
     }
 

@@ -86,7 +86,8 @@ impl HyperX {
             })
             .collect();
         settings.nodes_per_router = Some(per_router);
-        (settings.widths, settings.parallel_links) = (Some(widths), Some(parallel));
+        settings.widths = Some(widths);
+        settings.parallel_links = Some(parallel);
         Ok(Self { terminals, dimensions, coordinates })
     }
 

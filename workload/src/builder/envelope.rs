@@ -131,7 +131,8 @@ pub(super) fn pair(workload: &mut Workload, send: Request, recv: Request) {
         *far = recv.op.into();
     }
     if let Op::Recv { from, send: far, .. } = workload.op_mut(recv.rank, recv.op) {
-        (*from, *far) = (send.rank, send.op);
+        *from = send.rank;
+        *far = send.op;
     }
 }
 

@@ -51,7 +51,8 @@ impl Queues {
                     self.pairs.push((send.sender(), recv.op));
                     continue 'receives;
                 }
-                (previous, at) = (Some(at), self.next[at] as usize);
+                previous = Some(at);
+                at = self.next[at] as usize;
             }
             break;
         }

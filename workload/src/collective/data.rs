@@ -80,7 +80,8 @@ impl Data {
     pub(super) fn offset(&self, part: u32) -> u128 {
         let (mut part, mut before) = (part + self.rotation, 0);
         while part >= self.parts {
-            (part, before) = (part - self.parts, before + self.total);
+            part -= self.parts;
+            before += self.total;
         }
         let (nth, parts) = (u128::from(part), u128::from(self.parts));
         before

@@ -100,6 +100,7 @@ fn run<S, D>(
             let before = own.round.take();
             let Some(Round { number, receives, sends }) = own.rounds.next() else { continue };
             assert!(before.is_none_or(|(before, _)| before < number), "{}", case.name);
+            let sends = sends.0.right().expect("a single call is not listed");
             for nth in sends.left.clone() {
                 let Some(transfer) = sends.part.transfer(sends.round, nth) else { continue };
                 assert_ne!(transfer.to.index(), from, "{}", case.name);
@@ -108,7 +109,8 @@ fn run<S, D>(
                 own.unsent.push((transfer, read(state, &Sent { from, transfer, payload, step })));
             }
             assert!(receives > 0 || !own.unsent.is_empty(), "{}: an empty round", case.name);
-            (own.round, moved) = (Some((number, receives)), true);
+            own.round = Some((number, receives));
+            moved = true;
         }
     }
     assert!(members.iter().all(|member| member.round.is_none()), "{}: stuck", case.name);
@@ -344,6 +346,23 @@ fn only_leaders_talk_between_nodes_in_a_small_allreduce() {
     let leaving =
         |from: u32| schedules.sends(ONLY, from).filter(|sent| sent.to.0 / 32 != from / 32).count();
     assert_eq!((0..64 * 32).map(leaving).sum::<usize>(), 64 * 6);
+}
+
+#[test]
+fn listed_rounds_equal_those_that_are_worked_out() {
+    for kind in [Allreduce, Broadcast, Alltoall, Barrier] {
+        let mut workload = job(kind, 13, 0, vector(13));
+        let rounds = |workload: &Workload| {
+            let schedules = Schedules::new(workload, &Library::Mpich.into(), |rank| rank.0 / 4);
+            let of_all = (0..13).flat_map(|member| schedules.rounds(ONLY, member));
+            let of_all = of_all.map(|round| (round.number, round.receives, round.sends.collect()));
+            (schedules.plan(ONLY).listing.is_some(), of_all.collect::<Vec<(_, _, Vec<_>)>>())
+        };
+        let (is_listed, worked_out) = rounds(&workload);
+        assert!(!is_listed);
+        workload.collectives = vec![workload.collectives[0].clone(); 100];
+        assert_eq!(rounds(&workload), (true, worked_out), "{kind}");
+    }
 }
 
 #[test]
