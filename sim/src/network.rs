@@ -8,7 +8,7 @@ mod config;
 mod event;
 mod fifo;
 mod flow_control;
-mod ideal;
+pub(crate) mod ideal;
 mod layout;
 mod links;
 mod marker;

@@ -4,11 +4,12 @@
 
 use tracewind_workload::Time;
 
+use crate::Model;
 use crate::events::Key;
 use crate::ids::{Address, NicId, ShardId, TransferId};
 use crate::network::{
     AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, PacketId,
-    PortId, Reach, Request, Service,
+    PortId, Reach, Request, Service, ideal,
 };
 use crate::queueing::Lane;
 
@@ -20,6 +21,8 @@ pub(crate) struct Offer {
     pub(crate) bytes: u32,
     /// The rank's position on its node. Control packets have none, and go first.
     pub(crate) sender: Option<u16>,
+    /// Among data, the lowest goes first. Only the ideal model has any but 0.
+    pub(crate) priority: u8,
 }
 
 /// Leave to send one packet.
@@ -59,6 +62,7 @@ pub(crate) struct Nics<'a> {
     message_cost: Time,
     /// The least time between the starts of two messages.
     message_gap: Time,
+    pub(crate) is_ideal: bool,
 }
 
 impl<'a> Nics<'a> {
@@ -84,6 +88,7 @@ impl<'a> Nics<'a> {
             per_node: settings.nics,
             control: settings.node_ranks as u16,
             message_cost: settings.message_cost,
+            is_ideal: settings.model == Model::Ideal,
             message_gap: settings
                 .message_rate
                 .map_or(Time::ZERO, |rate| Time((1e12 / rate).round() as u64)),
@@ -182,12 +187,12 @@ impl<'a> Nics<'a> {
     }
 
     #[inline(never)]
-    fn enqueue(&mut self, nic: NicId, Offer { transfer, lane, bytes, sender }: Offer) {
+    fn enqueue(&mut self, nic: NicId, Offer { transfer, lane, bytes, sender, priority }: Offer) {
         let (port, input) = (self.port(nic), sender.unwrap_or(self.control));
         let request = Request {
             item: transfer,
             bytes,
-            priority: sender.is_some().into(),
+            priority: sender.map_or(0, |_| 1 + u32::from(priority)),
             input,
             passed_over: 0,
         };
@@ -231,7 +236,10 @@ impl<'a> Nics<'a> {
             &mut self.arbiter,
             port,
             now,
-            |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, Reach::HEADS, |_| true),
+            |arbiter, ring| match *urgent {
+                0 => !self.is_ideal || arbiter.prefer(ring, ideal::REACH, |_| true),
+                _ => arbiter.prefer(ring, Reach::HEADS, |_| true),
+            },
         )?;
         *urgent -= u32::from(grant.request.input == self.control);
         Some((grant.request.item, Slot { lane: grant.lane, counted: grant.reserved.counted }))

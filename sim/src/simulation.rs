@@ -56,6 +56,8 @@ struct Placed<'a> {
 pub struct Simulation<'a> {
     config: NetworkConfig,
     jobs: Vec<Placed<'a>>,
+    /// Whether each job starts only when the one before it has left the machine idle.
+    in_turn: bool,
     warnings: Vec<String>,
     estimate: OnceLock<Estimate>,
 }
@@ -112,7 +114,7 @@ impl<'a> Simulation<'a> {
         });
         let jobs = placed.collect();
         let (config, warnings) = setup::configure(machine)?;
-        Ok(Self { config, jobs, warnings, estimate: OnceLock::new() })
+        Ok(Self { config, jobs, in_turn: false, warnings, estimate: OnceLock::new() })
     }
 
     /// The settings, with the machine's sizes and the routing filled in.
@@ -140,10 +142,21 @@ impl<'a> Simulation<'a> {
     /// # Panics
     /// If there is no such job.
     pub fn alone(&self, job: JobId) -> Self {
-        let jobs = vec![Placed { background: false, ..self.jobs[job.index()].clone() }];
+        self.once(std::slice::from_ref(&self.jobs[job.index()]), false)
+    }
+
+    /// Every job by itself and once, one after another, so that the machine is built only once.
+    ///
+    /// A job's completion time is as [`alone`](Self::alone), but that earlier jobs have drawn from the routers' random streams.
+    pub fn in_turn(&self) -> Self {
+        self.once(&self.jobs, true)
+    }
+
+    fn once(&self, jobs: &[Placed<'a>], in_turn: bool) -> Self {
         Self {
             config: self.config.clone(),
-            jobs,
+            jobs: jobs.iter().map(|job| Placed { background: false, ..job.clone() }).collect(),
+            in_turn,
             warnings: self.warnings.clone(),
             estimate: OnceLock::new(),
         }

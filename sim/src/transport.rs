@@ -13,7 +13,7 @@ use flows::Flows;
 use crate::Congestion;
 use crate::events::Key;
 use crate::ids::{Address, Label, NicId, ShardId, TimerId, TransferId};
-use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Route};
+use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Route, ideal};
 use crate::nic::{Nics, Offer, Slot};
 use crate::queueing::Lane;
 use crate::slab::{Maybe, Slab};
@@ -256,10 +256,20 @@ impl<'a> Transport<'a> {
         (payload, (payload + header) as u32)
     }
 
+    /// The packets that a message has after its next.
+    #[inline(always)]
+    fn following(&self, message: &Outgoing) -> u32 {
+        if message.left.0 <= self.payload {
+            0
+        } else {
+            ((message.left.0 - 1) / self.payload) as u32
+        }
+    }
+
     /// Makes a message's next packet, in its place.
     #[inline(always)]
     fn packet(&mut self, message: &Outgoing, is_first: bool, bytes: u32, born: Time) -> PacketId {
-        let from = self.nics.address(message.nic);
+        let (from, following) = (self.nics.address(message.nic), self.following(message));
         let packets = &mut self.nics.network.switches.packets;
         let id = packets.reuse(Packet::default);
         let packet = &mut packets[id];
@@ -268,11 +278,7 @@ impl<'a> Transport<'a> {
         packet.born = Time(born.0 - self.skew.0);
         packet.latency = Time::ZERO;
         packet.label = message.label;
-        packet.following = if message.left.0 <= self.payload {
-            0
-        } else {
-            ((message.left.0 - 1) / self.payload) as u32
-        };
+        packet.following = following;
         packet.is_first = is_first;
         packet.marked = false;
         packet.is_notification = message.order == Order::Notification;
@@ -326,8 +332,13 @@ impl<'a> Transport<'a> {
         };
         let sender = message.is_data().then_some(message.sender);
         let nic = message.nic;
-        self.nics
-            .offer(nic, Offer { transfer: id, lane, bytes: self.next_size(message).1, sender });
+        let priority = if self.nics.is_ideal && !self.nics.is_memory(nic) {
+            ideal::priority(self.following(message))
+        } else {
+            0
+        };
+        let bytes = self.next_size(message).1;
+        self.nics.offer(nic, Offer { transfer: id, lane, bytes, sender, priority });
         nic
     }
 

@@ -15,6 +15,9 @@ use crate::error::{Error, Failure, Fault, Result};
 use crate::input::{Config, JobSpec, Placing};
 use crate::results::Figures;
 
+/// Up to so many jobs each get a new machine for their run alone. For more, building those would take longer than the runs.
+const FEW_JOBS: u32 = 64;
+
 /// What the program takes with no work to do.
 const BYTES_OF_PROGRAM: u64 = 42 << 20;
 /// What a row of `links`, and one of `link_load`, take while a run is saved.
@@ -200,16 +203,22 @@ impl Replay {
                     }
                     _ => error.into(),
                 })?;
-            let alone = (0..self.jobs.len()).map(|job| {
-                if self.jobs.len() == 1 {
-                    return Ok(outcome.jobs[0].completion_time);
-                }
-                let share = (1.0 - first) / jobs;
-                let part = &mut Part { observer, before: first + share * job as f64, share };
-                Ok(simulation.alone(JobId(job as u32)).run(threads, part)?.jobs[0].completion_time)
-            });
-            let alone: Result<Vec<_>> = alone.collect();
-            Result::<_>::Ok((Figures::new(&outcome, &alone?, &simulation.algorithms()), outcome))
+            let mut times = |simulation: Simulation, before, share| {
+                let outcome = simulation.run(threads, &mut Part { observer, before, share })?;
+                Result::<Vec<_>>::Ok(outcome.jobs.iter().map(|job| job.completion_time).collect())
+            };
+            let share = (1.0 - first) / jobs;
+            let alone = match self.jobs.len() as u32 {
+                1 => vec![outcome.jobs[0].completion_time],
+                count @ ..=FEW_JOBS => (0..count)
+                    .map(|job| {
+                        times(simulation.alone(JobId(job)), first + share * f64::from(job), share)
+                    })
+                    .collect::<Result<Vec<_>>>()?
+                    .concat(),
+                _ => times(simulation.in_turn(), first, 1.0 - first)?,
+            };
+            Result::<_>::Ok((Figures::new(&outcome, &alone, &simulation.algorithms()), outcome))
         };
         // A broken invariant in one run must not cost a study all its others.
         let broken = || Failure {

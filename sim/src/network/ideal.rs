@@ -2,10 +2,22 @@
 
 use tracewind_workload::Time;
 
-use super::{NetworkConfig, PacketId, Switches};
+use super::{NetworkConfig, PacketId, Reach, Switches};
 use crate::ids::Address;
 use crate::topology::{Dragonfly, Topology};
 use crate::{LinkClass, RouterId};
+
+/// Messages take turns at a NIC, but one with fewer packets left than this goes first. Otherwise all would end
+/// together, and the model would lose to an unfair network that ends some early.
+const LAST_PACKETS: u32 = 16;
+/// The messages among which such a one is looked for.
+pub(crate) const REACH: Reach = Reach { lanes: 32, turns: 1 };
+
+/// The priority of a packet with so many of its message behind it. The lowest goes first.
+#[inline]
+pub(crate) fn priority(following: u32) -> u8 {
+    following.min(LAST_PACKETS) as u8
+}
 
 /// From the first router to the last.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -117,7 +117,8 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             running: simulation.jobs.iter().filter(|job| !job.background).count(),
             undelivered: Vec::new(),
         };
-        for (job, placed) in (0..).map(JobId).zip(&simulation.jobs) {
+        let at_once = if simulation.in_turn { 1 } else { jobs };
+        for (job, placed) in (0..).map(JobId).zip(&simulation.jobs[..at_once]) {
             run.start(job, placed.start);
         }
         run
@@ -131,6 +132,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             self.engine.advance(Time::LIMIT);
             let quiet = match self.engine.next_time() {
                 None if self.has_waiting_packets() => Vec::new(),
+                None if self.simulation.in_turn => vec![self.turn()],
                 None if !self.directory.watched => self.foreground().collect(),
                 _ => self.engine.take_quiet_jobs(),
             };
@@ -179,6 +181,19 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         self.engine.shards.iter_mut().for_each(|shard| shard.start(job, at));
     }
 
+    /// The job that has the machine, where they take turns.
+    fn turn(&self) -> JobId {
+        JobId((self.passes.len() - self.running) as u32)
+    }
+
+    /// The job starts as far into a window as it would by itself.
+    fn start_next_turn(&mut self, idle: Time) {
+        let (job, grid) = (self.turn(), self.simulation.config.grid);
+        let own = self.simulation.jobs[job.index()].start;
+        let idle = grid.end(grid.window(idle.max(self.engine.now())));
+        self.start(job, idle + (own - grid.start(grid.window(own))));
+    }
+
     /// Deals with a job that has nothing left under way: it has ended, or is stuck.
     fn end_pass(&mut self, job: JobId) -> Result<(), RunError> {
         let placed = &self.simulation.jobs[job.index()];
@@ -203,6 +218,9 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         };
         if !placed.background {
             self.running -= 1;
+            if self.simulation.in_turn && self.running > 0 {
+                self.start_next_turn(end.time());
+            }
         } else if end.time() > began {
             // A job that takes no time puts no load on anything, however often it is repeated.
             self.start(job, self.now());

@@ -7,6 +7,30 @@ use tracewind_sim::{JobId, PlacementPolicy};
 use super::*;
 
 #[test]
+fn jobs_in_turn_take_as_long_as_each_on_a_new_machine() {
+    let workloads = ["alltoall,ranks=8,bytes=100kB", "incast,ranks=9", "shift,ranks=2,bytes=0"]
+        .map(|spec| generate(spec).unwrap());
+    let jobs: Vec<_> = (0..9)
+        .map(|nth| Job {
+            start: ns(777 * nth),
+            background: nth == 4,
+            ..Job::new(&workloads[nth as usize % 3])
+        })
+        .collect();
+    for words in
+        ["routing=minimal", "topology.kind=fat-tree", "model=ideal", "node.ranks=4 routing=minimal"]
+    {
+        let settings = settings(&format!("{words} placement=random"));
+        let simulation = Simulation::new(&settings, &jobs).unwrap();
+        let in_turn = simulation.in_turn().run(1, &mut ()).unwrap();
+        for (job, record) in (0..).map(JobId).zip(in_turn.jobs) {
+            let alone = simulation.alone(job).run(1, &mut ()).unwrap().jobs[0];
+            assert_eq!(record.completion_time, alone.completion_time, "{words}, job {job:?}");
+        }
+    }
+}
+
+#[test]
 fn jobs_that_share_nothing_take_exactly_as_long_as_alone() {
     let workload = generate("alltoall,ranks=8,bytes=100kB").unwrap();
     for routing in ["minimal", "ugal", "olm"] {

@@ -8,6 +8,7 @@ use crate::LinkClass;
 use crate::events::Key;
 use crate::network::event::{Event, kind};
 use crate::network::flow_control::FlowControl;
+use crate::network::ideal;
 use crate::network::outputs::Grant;
 use crate::network::{PacketId, PortId, Reach, Request, Routing, Service};
 use crate::queueing::Lane;
@@ -16,11 +17,6 @@ use crate::queueing::Lane;
 const PATIENCE: u16 = 3;
 /// Ages count in steps of 2^10 ps, so that those of four seconds fit a priority.
 const AGE_SHIFT: u32 = 10;
-/// In the ideal model senders take turns at a NIC, but a message with fewer packets left than this goes first. Otherwise
-/// all would end together, and their receiver would lose to an unfair network that ends some early.
-const IDEAL_LAST_PACKETS: u32 = 8;
-/// The senders among which such a message is looked for.
-const IDEAL_CHOICE: usize = 32;
 
 impl Switches {
     /// Handles an event that may let waiting packets go.
@@ -51,7 +47,7 @@ impl Switches {
             item: id,
             bytes: packet.bytes,
             priority: match (D::IDEAL, self.oldest_first) {
-                (true, _) => packet.following.min(IDEAL_LAST_PACKETS),
+                (true, _) => ideal::priority(packet.following).into(),
                 (_, true) => (packet.born.0 >> AGE_SHIFT) as u32,
                 _ => 0,
             },
@@ -138,7 +134,7 @@ impl Switches {
                 if D::FIFO {
                     arbiter.prefer(ring, Reach::ALL, &mut has_free_input)
                 } else if D::IDEAL {
-                    arbiter.prefer(ring, Reach { lanes: IDEAL_CHOICE, turns: 1 }, |_| true)
+                    arbiter.prefer(ring, ideal::REACH, |_| true)
                 } else {
                     !oldest_first || arbiter.prefer(ring, Reach::HEADS, |_| true)
                 }
