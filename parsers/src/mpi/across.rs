@@ -9,7 +9,7 @@ use tracewind_workload::{Builder, Bytes, Call, CollectiveKind, Share};
 pub(crate) struct Sides {
     /// The members of the first group, and of both.
     first: u32,
-    all: u32,
+    pub(crate) all: u32,
     is_first: bool,
 }
 

@@ -7,7 +7,7 @@ use tracewind_workload::Rank;
 
 use super::record::{MISSHAPEN, natural};
 use crate::error::Parsed;
-use crate::mpi::{Handle, Recording, Scope};
+use crate::mpi::{Handle, Recording, Scope, Sides};
 use crate::waits::Space;
 
 /// A communicator as one rank sees it. An inter-communicator is its two groups, one after the other.
@@ -16,24 +16,6 @@ pub(super) struct View {
     pub(super) scope: Scope,
     /// Of an inter-communicator, where the local and the remote group lie.
     pub(super) sides: Option<Sides>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Sides {
-    /// The members of the first group, and of both.
-    first: u32,
-    pub(super) all: u32,
-    is_first: bool,
-}
-
-impl Sides {
-    pub(super) fn remote(self) -> Range<u32> {
-        if self.is_first { self.first..self.all } else { 0..self.first }
-    }
-
-    pub(super) fn local(self) -> Range<u32> {
-        Self { is_first: !self.is_first, ..self }.remote()
-    }
 }
 
 impl View {
@@ -87,7 +69,8 @@ impl Communicators {
         let is_first = remote.first().is_none_or(|&first| local[0] < first);
         let [first, second] = if is_first { [&local, &remote] } else { [&remote, &local] };
         let members = [&first[..], second].concat();
-        let sides = Sides { first: first.len() as u32, all: members.len() as u32, is_first };
+        let own = if is_first { 0 } else { first.len() as u32 };
+        let sides = Sides::new(first.len() as u32, members.len() as u32, own);
         let sides = (!remote.is_empty()).then_some(sides);
         let family = self.families.entry((parent, members.clone())).or_default();
         let nth = if family.made.0 == rank { family.made.1 } else { 0 };
