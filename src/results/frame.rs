@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 macro_rules! readers {
     ($($name:ident: $type:ty = $view:ident;)+) => {
-        $(pub(crate) fn $name<'a>(frame: &'a DataFrame, name: &str) -> PolarsResult<Vec<Option<$type>>> {
+        $(pub(crate) fn $name(frame: &DataFrame, name: &str) -> PolarsResult<Vec<Option<$type>>> {
             Ok(frame.column(name)?.$view()?.iter().collect())
         })+
     };
@@ -16,7 +16,10 @@ readers! {
     counts: u64 = u64;
     reals: f64 = f64;
     flags: bool = bool;
-    texts: &'a str = str;
+}
+
+pub(crate) fn texts<'a>(frame: &'a DataFrame, name: &str) -> PolarsResult<Vec<Option<&'a str>>> {
+    Ok(frame.column(name)?.str()?.iter().collect())
 }
 
 /// Each row as a JSON object. A cell of a type that results do not have, which a user may have added, is null.
