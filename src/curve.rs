@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use polars::prelude::DataFrame;
 use tracewind_sim::{LoadPoint, PlacementPolicy, Sweep};
-use tracewind_workload::Time;
+use tracewind_workload::{OutOfMemory, Time};
 
 use crate::error::{Result, refuse};
 use crate::input::{Config, Grid, label, settings_file};
+use crate::memory::available_memory;
 use crate::results::{
     Draft, Kind, Lock, Manifest, Output, Rows, distinct, latency_columns, setting_columns, table,
 };
@@ -118,7 +119,7 @@ impl Curve {
                 now: None,
             });
         };
-        let threads = threads(most_threads);
+        let threads = threads(most_threads).min(self.points_that_fit(&series)?);
         let points = in_parallel(&rows, threads, |&(index, load), threads| {
             Ok((index, series[index].sweep.at(load, threads).inspect(|_| count())?))
         })?;
@@ -142,6 +143,16 @@ impl Curve {
             lock.discard_work();
         }
         Ok(curves)
+    }
+
+    /// How many points the memory can hold at once.
+    fn points_that_fit(&self, series: &[Series]) -> Result<usize> {
+        let highest =
+            if self.saturation { 1.0 } else { self.loads.iter().copied().fold(0.0, f64::max) };
+        let needed = series.iter().map(|it| it.sweep.memory(highest)).max().unwrap_or_default();
+        let available = available_memory();
+        OutOfMemory::check(needed, available)?;
+        Ok((available.0 / needed.0.max(1)).max(1) as usize)
     }
 
     fn table(

@@ -2,7 +2,7 @@
 
 mod sources;
 
-use tracewind_workload::{Geometry, Pattern, Time};
+use tracewind_workload::{Bytes, Geometry, Pattern, Time};
 
 use crate::engine::{Engine, shards_for};
 use crate::latency::LatencyLog;
@@ -10,12 +10,14 @@ use crate::network::{Counts, Layout, NetworkConfig, Pace};
 use crate::{
     Congestion, LinkClass, LoadPoint, Machine, Model, RunError, Settings, SetupError, Shape, setup,
 };
-use sources::Sources;
+use sources::{SOURCE_QUEUE, Sources};
 
 /// The slots that a point is measured for.
 const SLOTS: f64 = 1000.0;
 /// Where senders are few or slow, it is measured until they have made this many packets.
 const PACKETS: f64 = 200_000.0;
+/// What a packet takes while it waits at its source, as measured.
+const BYTES_PER_QUEUED_PACKET: f64 = 112.0;
 
 /// A traffic pattern on a machine, to be run at any load.
 ///
@@ -93,6 +95,12 @@ impl Sweep {
     /// About the time of a long way through the idle machine.
     fn crossing(&self) -> Time {
         self.config.machine.classes().map(|class| self.config.hop_delay(class) * 2).sum()
+    }
+
+    /// About the memory of one point. The higher the load, the fuller the sources' queues are taken to be.
+    pub fn memory(&self, load: f64) -> Bytes {
+        let queued = self.senders() * SOURCE_QUEUE as f64 * load;
+        Bytes(self.config.idle_memory() + (queued * BYTES_PER_QUEUED_PACKET) as u64)
     }
 
     /// Runs one point. A load is a fraction of a NIC's link rate, and is taken to lie between 10⁻⁶ and 1.

@@ -5,6 +5,7 @@
 use tracewind_workload::{Access, Bytes, CollectiveId, Op, Rank, SendMode, Time};
 
 use super::{Placed, Simulation};
+use crate::network::NetworkConfig;
 use crate::{LinkClass, Settings};
 
 /// The most members of a collective without a root whose messages are counted.
@@ -83,6 +84,20 @@ struct Counter<'a> {
     prompt: Bytes,
 }
 
+impl NetworkConfig {
+    fn link_count(&self) -> u64 {
+        let machine = &self.machine;
+        let ports = machine.routers().map(|router| u64::from(machine.wiring().ports(router)));
+        ports.sum::<u64>() + u64::from(machine.nodes()) * u64::from(machine.settings.nics)
+    }
+
+    /// About the bytes that the network takes without any packet.
+    pub(crate) fn idle_memory(&self) -> u64 {
+        let lanes = u64::from(self.queues.per_class().unwrap_or(4) * self.channels.local);
+        (self.link_count() + u64::from(self.machine.nodes())) * (BYTES_PER_PORT + 8 * lanes)
+    }
+}
+
 impl Simulation<'_> {
     /// What the run will cost. The first call reads every operation once.
     pub fn estimate(&self) -> Estimate {
@@ -118,11 +133,7 @@ impl Simulation<'_> {
         });
         let packets = repeated.fold(0, u64::saturating_add);
 
-        let ports =
-            machine.routers().map(|router| u64::from(machine.wiring().ports(router))).sum::<u64>();
-        let links = ports + u64::from(machine.nodes()) * u64::from(settings.nics);
-        let lanes =
-            u64::from(self.config.queues.per_class().unwrap_or(4) * self.config.channels.local);
+        let links = self.config.link_count();
         // The first intervals last about two packets, and they double whenever there are too many.
         let packet_time = f64::from(self.config.full_packet) * byte_time;
         let intervals = ((end.0 as f64 / packet_time) as u64).clamp(2, INTERVALS * 3 / 4);
@@ -134,7 +145,7 @@ impl Simulation<'_> {
         let ranks = programs
             .map(|it| BYTES_PER_RANK + it.graph.as_ref().map_or(0, |_| 4 * it.ops.len() as u64));
         let memory = [
-            (links + u64::from(machine.nodes())) * (BYTES_PER_PORT + 8 * lanes),
+            self.config.idle_memory(),
             series * (INTERVALS + intervals) * BYTES_PER_INTERVAL,
             buffered * BYTES_PER_PACKET,
         ];

@@ -17,7 +17,7 @@ use crate::transport::{Order, Outgoing, Stop, Transport};
 
 /// The packets that a source's queue keeps. Any more count as offered and are never sent, which bounds
 /// the memory of an overloaded run.
-const SOURCE_QUEUE: u64 = 256;
+pub(super) const SOURCE_QUEUE: u64 = 256;
 
 /// Its timer has its position among the senders as its id.
 struct Sender {
