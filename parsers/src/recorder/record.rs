@@ -3,7 +3,7 @@
 //! After the magic come lists of numbers, each ended by a zero byte: first the header, and then the
 //! records. A number is stored in LEB128, as its zigzag code plus one.
 
-use tracewind_workload::{Access, Bytes, Call, CollectiveKind, Share, Time};
+use tracewind_workload::{Access, Bytes, Call, CollectiveKind, Share, Time, leb128};
 
 use crate::error::Parsed;
 
@@ -103,17 +103,11 @@ impl<'a> Records<'a> {
     /// Reads a list into `numbers`, and returns whether it is whole.
     fn list(&mut self) -> Parsed<bool> {
         self.numbers.clear();
-        let (mut code, mut shift) = (0u64, 0);
-        while let Some(&byte) = self.rest.split_off_first() {
-            code |= u64::from(byte & 127).checked_shl(shift).ok_or("a number is too long")?;
-            shift += 7;
-            if byte < 128 {
-                let Some(zigzag) = code.checked_sub(1) else { return Ok(true) };
-                self.numbers.push((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-                (code, shift) = (0, 0);
-            }
+        while let Some(code) = leb128::read(&mut self.rest) {
+            let Some(zigzag) = code.checked_sub(1) else { return Ok(true) };
+            self.numbers.push((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
         }
-        Ok(false)
+        if self.rest.is_empty() { Ok(false) } else { Err("a number is too long".into()) }
     }
 }
 

@@ -17,8 +17,14 @@ struct Stream {
     /// How many have arrived without a gap, and the latest of those.
     complete: u32,
     latest: Chain,
-    /// The arrivals beyond the gap, by position. One that is watched for is kept, with the time at which it left.
-    beyond: BTreeMap<u32, (Chain, Option<Box<(Message, Time)>>)>,
+    /// The arrivals beyond the gap, by position.
+    beyond: BTreeMap<u32, (Chain, Option<Box<Watched>>)>,
+}
+
+/// A write that is watched for, and so is kept until its turn.
+struct Watched {
+    message: Message,
+    sent: Time,
 }
 
 #[derive(Default)]
@@ -51,7 +57,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         end: &Chain,
     ) {
         let Purpose::Operation { target, position, .. } = message.purpose else { return };
-        let watched = target.get().map(|_| Box::new((*message, sent)));
+        let watched = target.get().map(|_| Box::new(Watched { message: *message, sent }));
         if watched.is_none() {
             self.deliver(rank, message, sent, end);
         }
@@ -67,7 +73,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             seen.extend(watched.map(|watched| (watched, stream.latest)));
         }
         for (watched, end) in seen {
-            self.deliver(rank, &watched.0, watched.1, &end);
+            self.deliver(rank, &watched.message, watched.sent, &end);
         }
     }
 }
