@@ -7,9 +7,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tracewind_sim::{JobId, MessageRecord, Observer, Outcome, Progress, Span};
-use tracewind_workload::{Rank, Time};
+use tracewind_workload::{Bytes, OutOfMemory, Rank, Time};
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::memory::available_memory;
 use crate::results::{check_file, write_file};
 use crate::study::Study;
@@ -56,13 +56,25 @@ impl Timeline {
         if self.to.is_some_and(|to| to <= self.from) {
             refuse!("the timeline must end after it begins");
         }
-        let mut recorder =
-            Recorder { view: self, listener, spans: Vec::new(), messages: Vec::new(), arrows: 0 };
         check_file(path, force)?;
         let replay = study.only_replay(path, listener)?;
         replay.check_memory(false, available_memory())?;
         let workloads = replay.workloads()?;
-        let outcome = replay.simulation(&workloads)?.run(threads(self.threads), &mut recorder);
+        let simulation = replay.simulation(&workloads)?;
+        let mut recorder = Recorder {
+            view: self,
+            listener,
+            spans: Vec::new(),
+            messages: Vec::new(),
+            arrows: 0,
+            room: Bytes(available_memory().0.saturating_sub(simulation.estimate().memory.0)),
+            done: 0.0,
+            shortage: None,
+        };
+        let outcome = simulation.run(threads(self.threads), &mut recorder);
+        if let Some(shortage) = recorder.shortage {
+            return Err(Error::from(shortage).within("the record of the replay's messages"));
+        }
         if recorder.is_full() {
             refuse!(
                 "the timeline has over {LIMIT} slices and messages; choose fewer ranks or a shorter span"
@@ -105,12 +117,18 @@ struct Recorder<'a> {
     /// All from the start of the view on, since the critical path may pass through any.
     messages: Vec<MessageRecord>,
     arrows: usize,
+    /// The memory that the replay leaves for `messages`.
+    room: Bytes,
+    /// The share of the replay that is over.
+    done: f64,
+    shortage: Option<OutOfMemory>,
 }
 
 impl Observer for Recorder<'_> {
     fn progress(&mut self, Progress { now, done }: Progress) -> bool {
         (self.listener)(Event::Progress { finished: 0, runs: 1, done, now: Some(now) });
-        !self.is_full()
+        self.done = done;
+        !self.is_full() && self.shortage.is_none()
     }
 
     fn wants_messages(&self) -> bool {
@@ -118,6 +136,13 @@ impl Observer for Recorder<'_> {
     }
 
     fn messages(&mut self, messages: &[MessageRecord]) {
+        // A growing vector takes up to twice its length.
+        let held = (2 * (self.messages.len() + messages.len()) * size_of::<MessageRecord>()) as u64;
+        if held > self.room.0 || self.shortage.is_some() {
+            let whole = if self.done > 0.0 { (held as f64 / self.done) as u64 } else { held };
+            self.shortage.get_or_insert(OutOfMemory { needed: Bytes(whole), available: self.room });
+            return;
+        }
         self.arrows += messages.iter().filter(|message| self.view.has_arrow(message)).count();
         self.messages.extend(messages.iter().filter(|message| message.delivered >= self.view.from));
     }
