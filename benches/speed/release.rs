@@ -33,7 +33,8 @@ pub(crate) fn compare() -> Outcome {
         let name = trace.file_name().unwrap_or_default().display();
         let costs = both(&release, native.as_ref(), "routing=ugal")?;
         from_native.push(print(costs, &format!("{name}, native")));
-        if trace.extension().is_none_or(|extension| extension != "tw") {
+        let is_native = trace.to_string_lossy().trim_end_matches(".zst").ends_with(".tw");
+        if !is_native && once(tracewind("inspect").arg(&trace)).is_ok() {
             let costs = both(&release, trace.as_ref(), "routing=ugal")?;
             as_given.push(print(costs, &name.to_string()));
         }

@@ -65,12 +65,14 @@ fn uncomment<'a>(mut line: &'a [u8], in_comment: &mut bool) -> (&'a [u8], &'a [u
     loop {
         if *in_comment {
             let Some(end) = memchr::memmem::find(line, b"*/") else { return (&[], &[]) };
-            (line, *in_comment) = (line[end + 2..].trim_ascii_start(), false);
+            line = line[end + 2..].trim_ascii_start();
+            *in_comment = false;
         }
         return match line {
             [b'/', b'/', ..] | [b'#', ..] => (&[], &[]),
             [b'/', b'*', rest @ ..] => {
-                (line, *in_comment) = (rest, true);
+                line = rest;
+                *in_comment = true;
                 continue;
             }
             _ => {

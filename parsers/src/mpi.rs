@@ -199,7 +199,8 @@ impl Log {
 
     /// Forgets all time so far: the program begins at `time`, or else with its next call.
     pub(crate) fn start(&mut self, time: Option<Time>) {
-        (self.clock, self.compute) = (time, Time::ZERO);
+        self.clock = time;
+        self.compute = Time::ZERO;
     }
 
     /// A call begins. The time since the last one returned is computation.
@@ -396,7 +397,8 @@ impl Action {
             // MPICH's null process has the number of DUMPI's wildcard, and leaves no source.
             Self::Recv { from: None, .. } if status.source.is_none() => *self = Self::Nothing,
             Self::Recv { from, tag, .. } => {
-                (*from, *tag) = (from.or(status.source), tag.or(status.tag))
+                *from = from.or(status.source);
+                *tag = tag.or(status.tag);
             }
             _ => {}
         }

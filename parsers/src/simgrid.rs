@@ -219,7 +219,10 @@ impl Reader<'_> {
             return Err(format!("rank {rank} has `{}` after its `finalize`", excerpt(word)));
         }
         match verb {
-            Verb::Init => (process.initialised, process.doubles) = (true, !fields.is_empty()),
+            Verb::Init => {
+                process.initialised = true;
+                process.doubles = !fields.is_empty();
+            }
             Verb::Finalize if process.backlog.is_held => process.finalised = true,
             Verb::Finalize => {
                 process.finalised = true;

@@ -21,7 +21,8 @@ pub(crate) type Miss = ();
 pub(crate) fn u64(text: &[u8]) -> IResult<&[u8], u64, Miss> {
     let (mut rest, mut number) = (text, 0u64);
     while let [digit @ b'0'..=b'9', tail @ ..] = rest {
-        (rest, number) = (tail, number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')));
+        rest = tail;
+        number = number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
     }
     if (1..=19).contains(&(text.len() - rest.len())) {
         Ok((rest, number))
@@ -146,8 +147,8 @@ impl<'a> Lines<'a> {
                     .iter()
                     .take_while(|&&byte| byte == b'\n')
                     .count();
-                (self.start, self.number) =
-                    (self.start + blank, self.number.saturating_add(blank as u32));
+                self.start += blank;
+                self.number = self.number.saturating_add(blank as u32);
             }
         }
     }
@@ -155,7 +156,8 @@ impl<'a> Lines<'a> {
     #[cold]
     fn fill(&mut self) -> Result<(), LoadError> {
         self.buffer.copy_within(self.start..self.end, 0);
-        (self.start, self.end) = (0, self.end - self.start);
+        self.end -= self.start;
+        self.start = 0;
         if self.end == self.buffer.len() {
             if self.end >= LINE_LIMIT {
                 self.number = self.number.saturating_add(1);

@@ -177,12 +177,14 @@ impl Reader {
                 ));
             }
         };
-        let seat =
-            self.job.seat(comm, task).ok_or_else(|| format!("task {task} is not in C{name}"))?;
+        let member = self
+            .job
+            .member_number(comm, task)
+            .ok_or_else(|| format!("task {task} is not in C{name}"))?;
         let call = Call::new(kind, share).comm(comm);
         self.follow(task, line, fields)?;
         self.tasks[task.index()].entering =
-            Some((id, line, if is_root { call.root(seat) } else { call }));
+            Some((id, line, if is_root { call.root(member) } else { call }));
         self.parts += 1;
 
         let entered = self.entered.entry((task, comm)).or_default();

@@ -5,10 +5,9 @@ mod parallel;
 
 use tracewind_workload::Time;
 
+use crate::JobId;
 use crate::events::{Grid, WindowId};
 use crate::ids::ShardId;
-use crate::network::NetworkConfig;
-use crate::{JobId, Model};
 
 /// Events to simulate before the caller gets a look: some ten milliseconds of work.
 const STRETCH: usize = 1 << 18;
@@ -222,23 +221,4 @@ impl<S: Shard> Engine<S> {
             }
         }
     }
-}
-
-/// The shards for a run of about `packets` packets among `nodes` nodes, given at most `threads`.
-pub(crate) fn shards_for(
-    config: &NetworkConfig,
-    threads: usize,
-    nodes: u64,
-    packets: impl FnOnce() -> u64,
-) -> usize {
-    if threads < 2
-        || nodes < 512
-        || config.machine.settings.model != Model::Packet
-        || packets() < 500_000
-    {
-        return 1;
-    }
-    // Threads wait for each other by spinning, so there must be a core for each.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    threads.min(cores).min(nodes as usize / 256).min(16)
 }

@@ -27,7 +27,7 @@ pub(crate) use event::{CreditId, NodeEvent};
 use event::{Event, kind};
 pub(crate) use flow_control::Credits;
 use ideal::IdealRoutes;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, shards_for};
 pub(crate) use links::link_records;
 pub(crate) use outputs::{AnyLanes, Outputs};
 pub(crate) use packet::{Packet, PacketId, Route};

@@ -11,7 +11,7 @@ use tracewind_workload::{AlgorithmUse, Schedules, Time, Workload};
 
 pub use estimate::Estimate;
 
-use crate::network::NetworkConfig;
+use crate::network::{NetworkConfig, shards_for};
 use crate::protocol::Site;
 use crate::{
     Binding, JobId, Machine, NodeId, Observer, Outcome, Placement, RunError, Settings, SetupError,
@@ -166,8 +166,7 @@ impl<'a> Simulation<'a> {
     pub fn run(&self, threads: usize, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
         let nodes = self.jobs.iter().map(|job| job.sites.len() as u64).sum::<u64>()
             / u64::from(self.settings().node_ranks);
-        let shards =
-            crate::engine::shards_for(&self.config, threads, nodes, || self.estimate().packets);
+        let shards = shards_for(self.machine(), threads, nodes, || self.estimate().packets);
         self.run_in_shards(shards, observer)
     }
 }

@@ -4,9 +4,9 @@ mod sources;
 
 use tracewind_workload::{Bytes, Geometry, Pattern, Time};
 
-use crate::engine::{Engine, shards_for};
+use crate::engine::Engine;
 use crate::latency::LatencyLog;
-use crate::network::{Counts, Layout, NetworkConfig, Pace};
+use crate::network::{Counts, Layout, NetworkConfig, Pace, shards_for};
 use crate::{
     Congestion, LinkClass, LoadPoint, Machine, Model, RunError, Settings, SetupError, Shape, setup,
 };
@@ -127,9 +127,10 @@ impl Sweep {
         }
 
         let slots = |time: Time| senders * time.0 as f64 / slot.0 as f64;
-        let shards = shards_for(&self.config, threads, (2.0 * senders * load) as u64, || {
-            (slots(period.end) * load) as u64
-        });
+        let shards =
+            shards_for(&self.config.machine, threads, (2.0 * senders * load) as u64, || {
+                (slots(period.end) * load) as u64
+            });
         let layout = Layout::new(machine, shards);
         // A point has no use for the links' load over time.
         let mut config = self.config.clone();

@@ -142,10 +142,10 @@ impl Builder {
 
     /// The member number of `rank` in `comm`, if it has one.
     #[inline]
-    pub fn seat(&self, comm: CommId, rank: Rank) -> Option<u32> {
+    pub fn member_number(&self, comm: CommId, rank: Rank) -> Option<u32> {
         match comm {
             CommId::WORLD => (rank.0 < self.ranks()).then_some(rank.0),
-            _ => self.calls.seat(comm, rank),
+            _ => self.calls.member_number(comm, rank),
         }
     }
 

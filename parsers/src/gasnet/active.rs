@@ -63,7 +63,8 @@ impl Messages {
                     }
                     Kind::Handler { is_replayed, .. } => {
                         let pair = queue.next(1);
-                        (pair.handled, pair.thread) = (is_replayed.then_some(time), thread);
+                        pair.handled = is_replayed.then_some(time);
+                        pair.thread = thread;
                     }
                     _ => {}
                 }

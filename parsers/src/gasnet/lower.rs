@@ -107,7 +107,7 @@ struct Traits {
 
 pub(super) fn lower(mut dump: Dump, rule: GapRule) -> Result<Workload, LoadError> {
     let ranks = identify(&mut dump)?;
-    let Dump { mut job, nodes, teams: Teams { numbers, mut seats }, .. } = dump;
+    let Dump { mut job, nodes, teams: Teams { numbers, mut members }, .. } = dump;
     job.grow(ranks.iter().map(|threads| threads.len() as u64).sum());
     let mut hosts = vec![None; job.ranks() as usize];
     for (node, threads) in nodes.iter().zip(&ranks) {
@@ -120,11 +120,11 @@ pub(super) fn lower(mut dump: Dump, rule: GapRule) -> Result<Workload, LoadError
 
     let mut teams = vec![None; numbers.len() + 1];
     teams[0] = Some((CommId::WORLD, (0..nodes.len() as u32).collect()));
-    seats.retain(|(seat, _)| seat.team != Team(0));
-    seats.sort_unstable_by_key(|&(seat, node)| (seat.team.0, seat.member, node));
-    seats.dedup();
-    for team in seats.chunk_by(|a, b| a.0.team == b.0.team) {
-        if team.iter().zip(0..).all(|((seat, _), member)| seat.member == member) {
+    members.retain(|(peer, _)| peer.team != Team(0));
+    members.sort_unstable_by_key(|&(peer, node)| (peer.team.0, peer.member, node));
+    members.dedup();
+    for team in members.chunk_by(|a, b| a.0.team == b.0.team) {
+        if team.iter().zip(0..).all(|((peer, _), member)| peer.member == member) {
             let members =
                 team.iter().flat_map(|&(_, node)| &ranks[node as usize]).copied().collect();
             let nodes = team.iter().map(|&(_, node)| node).collect();
@@ -404,8 +404,8 @@ impl Lowering {
             let is_silent = number != event.thread;
             self.guess(Guess::ThreadArrival, is_silent);
             if is_silent {
-                (thread.clock, thread.latest) =
-                    (thread.clock.max(Some(event.time)), Some((event.kind, None)));
+                thread.clock = thread.clock.max(Some(event.time));
+                thread.latest = Some((event.kind, None));
             }
             if !logs_waits {
                 self.wait(thread, Awaited::AllHandles, event.line);
@@ -436,7 +436,7 @@ impl Lowering {
         }
         let rank = self.ranks[self.node_of(root)? as usize][0];
         let comm = self.team(root.team)?.0;
-        Ok(Call::new(kind, bytes).comm(comm).root(self.job.seat(comm, rank).unwrap_or(0)))
+        Ok(Call::new(kind, bytes).comm(comm).root(self.job.member_number(comm, rank).unwrap_or(0)))
     }
 
     #[inline]

@@ -150,7 +150,8 @@ impl Dump {
         if name.starts_with(b"MEMSET") {
             self.job
                 .assume("a memset is a small request and its reply, counted among the atomics", 1);
-            (access, bytes) = (Access::Atomic, Bytes(8));
+            access = Access::Atomic;
+            bytes = Bytes(8);
         }
         if let Some(at) = self.state(node, event).incomplete
             && let process = &mut self.nodes[node as usize]
@@ -228,15 +229,15 @@ impl Dump {
     fn collective(&mut self, message: Message) -> Parsed<Option<Kind>> {
         let Message { node, event, name, rest } = message;
         let Some(name) = name.strip_prefix(b"COLL_") else {
-            let seat = match name {
+            let peer = match name {
                 b"Team" => Some(rest.trim_ascii_start()),
                 b"gex_TM_Split" | b"gex_TM_Create" => after(rest, "result="),
                 _ => return Ok(None),
             };
-            let parent = after(rest, "parent=").filter(|_| seat.is_none());
+            let parent = after(rest, "parent=").filter(|_| peer.is_none());
             self.state(node, event).splitting = parent.map(|parent| self.teams.at(parent));
-            if let Some(Ok(seat)) = seat.map(|seat| self.teams.peer(seat)) {
-                self.teams.seats.push((seat, node));
+            if let Some(Ok(peer)) = peer.map(|peer| self.teams.peer(peer)) {
+                self.teams.members.push((peer, node));
             }
             return Ok(None);
         };

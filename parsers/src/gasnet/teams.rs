@@ -31,7 +31,7 @@ pub(super) struct Teams {
     /// All but the whole job, by name.
     pub(super) numbers: AHashMap<Box<[u8]>, Team>,
     /// The node of each member of each team.
-    pub(super) seats: Vec<(Peer, u32)>,
+    pub(super) members: Vec<(Peer, u32)>,
 }
 
 impl Teams {

@@ -46,7 +46,8 @@ impl Log {
             };
             let stays = only.is_some_and(|only| only != *scope);
             if !stays {
-                (*mode, *blocking) = (SendMode::Standard, false);
+                *mode = SendMode::Standard;
+                *blocking = false;
                 sends.push(at);
             }
             stays

@@ -92,7 +92,7 @@ impl Recording {
     #[inline]
     pub(crate) fn sides(&self, comm: CommId, rank: Rank) -> Option<Sides> {
         let first = *self.first_groups.get(&comm)?;
-        Some(Sides::new(first, self.job.size(comm), self.job.seat(comm, rank)?))
+        Some(Sides::new(first, self.job.size(comm), self.job.member_number(comm, rank)?))
     }
 
     /// Records the host of each rank.

@@ -54,7 +54,8 @@ pub(crate) fn merge(reader: &mut impl Reader, calls: &[Span], work: &[Span]) -> 
                 reader.read(number)?;
                 let log = reader.log();
                 // The log's own clock would take the gaps of several threads for those of one.
-                (log.clock, log.spin) = (None, None);
+                log.clock = None;
+                log.spin = None;
                 if changes[at + 1] != (calls[number].1, number, Change::Returns) {
                     waits[number] = log.take_waits(first);
                 }

@@ -253,7 +253,8 @@ impl Global {
                 has_world |= is_world;
                 let comm =
                     if is_world { CommId::WORLD } else { recording.job.communicator(members) };
-                (context.scope, context.comm) = (Scope::Comm(id), Some(comm));
+                context.scope = Scope::Comm(id);
+                context.comm = Some(comm);
                 recording.define(context.scope, comm);
             }
             self.contexts.insert(Scope::Comm(id), context);

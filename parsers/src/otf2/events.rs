@@ -171,7 +171,9 @@ impl Process<'_> {
         if self.depth > 0 {
             self.depth += 1;
         } else if let Region::Call(name) = self.archive.region(self.local, region) {
-            (self.call, self.depth, self.has_events) = (name, 1, false);
+            self.call = name;
+            self.depth = 1;
+            self.has_events = false;
             self.entered = self.ticks.unwrap_or_default().1;
             self.finalised = matches!(self.call, "MPI_Finalize" | "shmem_finalize");
             self.log.enter(self.position, self.now());
@@ -245,8 +247,10 @@ impl Process<'_> {
             Some(comm) if context.has_global_peers => {
                 let first =
                     recording.sides(comm, self.rank).map_or(0, |sides| sides.remote().start);
-                let member =
-                    recording.job.seat(comm, Rank(peer)).and_then(|it| it.checked_sub(first));
+                let member = recording
+                    .job
+                    .member_number(comm, Rank(peer))
+                    .and_then(|it| it.checked_sub(first));
                 member.map(Some).ok_or_else(|| format!("rank {peer} is not in the communicator"))
             }
             Some(_) => Ok(Some(peer)),

@@ -62,7 +62,8 @@ impl Partitions {
     /// Returns whether the request is partitioned.
     pub(super) fn start(&mut self, handle: i64, log: &mut Log) -> bool {
         let Some(request) = self.requests.get_mut(&handle) else { return false };
-        (request.pass.1, request.unready) = (request.pass.1 + 1, request.partitions);
+        request.pass.1 += 1;
+        request.unready = request.partitions;
         if request.partitions == 0 || !matches!(request.message, Action::Send { .. }) {
             log.post(handle as Handle, request.message.clone());
         }

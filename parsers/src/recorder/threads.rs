@@ -61,7 +61,8 @@ impl Threads {
             }
             (_, _, None) => return Ok(false),
             (kind, numbers, Some(call)) => {
-                (call.gap, call.records.end) = (call.gap + record.gap, next + 1);
+                call.gap += record.gap;
+                call.records.end = next + 1;
                 self.records.push((
                     kind,
                     position,

@@ -202,7 +202,8 @@ fn insert(actions: &mut Actions, before: &[Place], mut lost: Vec<Lost>) {
                 if ahead > u128::from(left.0) {
                     break;
                 }
-                (*left, done) = (*left - Time(ahead as u64), done + ahead);
+                *left = *left - Time(ahead as u64);
+                done += ahead;
                 actions.push((line, Action::Flops(Time(ahead as u64))));
             }
             actions.extend(lost.pop_front().map(|it| (line, it.action)));

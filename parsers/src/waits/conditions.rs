@@ -76,7 +76,8 @@ pub(super) fn resolve(
         // A sum needs all its terms, and so does a mask.
         let first = if let Effect::Sets(_) = last.effect { count - 1 } else { 0 };
         findings.links.extend(fresh[first..count].iter().map(|write| write.link(wait.event)));
-        (writes, value) = (&writes[count..], Some(left));
+        writes = &writes[count..];
+        value = Some(left);
     }
 }
 

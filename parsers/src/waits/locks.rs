@@ -67,8 +67,8 @@ pub(super) fn resolve(mut holdings: Vec<Holding>, links: &mut Vec<Link>) {
             let mut earlier: Vec<&Holding> = latest.into_iter().chain(long).collect();
             if holding.mode == Mode::Exclusive {
                 earlier.append(&mut shared);
-                (latest, long) =
-                    (Some(holding), if holding.is_long { Some(holding) } else { long });
+                latest = Some(holding);
+                long = if holding.is_long { Some(holding) } else { long };
             } else {
                 shared.push(holding);
             }

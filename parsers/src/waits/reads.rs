@@ -160,7 +160,8 @@ pub(super) fn resolve_refreshes(
         let mut writers = AHashSet::from([event.rank]);
         let latest = seen.iter().rev().filter(|write| writers.insert(write.event.rank));
         findings.links.extend(latest.map(|write| write.link(event)));
-        (has_spun, has_found) = (has_spun || was_blocked, has_found || writers.len() > 1);
+        has_spun = has_spun || was_blocked;
+        has_found = has_found || writers.len() > 1;
         if !goes_on {
             let guess = "a rank that spins on its own window waits for all that was written there meanwhile";
             let what = if std::mem::take(&mut has_found) { guess } else { NO_WRITE };

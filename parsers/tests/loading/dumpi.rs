@@ -339,7 +339,8 @@ fn threads_do_not_hold_each_other_up_and_a_progress_thread_erases_no_work() {
     let crossing = record(2, |rank, mpi| {
         mpi.thread = 1;
         mpi.recv(1 - rank, WORLD);
-        (mpi.thread, mpi.nanoseconds) = (0, mpi.nanoseconds - 4000);
+        mpi.thread = 0;
+        mpi.nanoseconds -= 4000;
         mpi.send(1, DOUBLE, 1 - rank, WORLD);
     });
     assert_eq!(outline(&crossing.unwrap(), 0), "ir1 c1000 is1:8 w0 w2");

@@ -2,7 +2,7 @@
 
 use super::PortId;
 use crate::ids::{Address, NicId, ShardId};
-use crate::{Machine, RouterId};
+use crate::{Machine, Model, RouterId};
 
 /// Where a router is simulated.
 #[derive(Clone, Copy)]
@@ -106,4 +106,20 @@ impl Layout {
     pub(super) fn nic_port(&self, address: Address) -> PortId {
         self.first_nic_port(self.shard(address.router())).plus(self.nic(address).0)
     }
+}
+
+/// The shards for a run of about `packets` packets among `nodes` nodes, given at most `threads`.
+pub(crate) fn shards_for(
+    machine: &Machine,
+    threads: usize,
+    nodes: u64,
+    packets: impl FnOnce() -> u64,
+) -> usize {
+    if threads < 2 || nodes < 512 || machine.settings.model != Model::Packet || packets() < 500_000
+    {
+        return 1;
+    }
+    // Threads wait for each other by spinning, so there must be a core for each.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    threads.min(cores).min(nodes as usize / 256).min(16)
 }

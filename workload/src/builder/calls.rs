@@ -75,7 +75,7 @@ pub(super) struct Calls {
     /// Per rank, how many of the world's collectives it has entered.
     world_entered: Vec<u32>,
     /// Elsewhere, a rank's member number and the same count.
-    seats: AHashMap<(CommId, Rank), (u32, u32)>,
+    memberships: AHashMap<(CommId, Rank), (u32, u32)>,
     joints: Vec<Joint>,
 }
 
@@ -101,7 +101,8 @@ impl Calls {
     pub(super) fn add_communicator(&mut self, members: Vec<Rank>) -> CommId {
         self.add_world();
         let comm = CommId(self.communicators.len() as u32);
-        self.seats.extend(members.iter().zip(0..).map(|(&rank, seat)| ((comm, rank), (seat, 0))));
+        self.memberships
+            .extend(members.iter().zip(0..).map(|(&rank, member)| ((comm, rank), (member, 0))));
         self.communicators.push(members);
         self.sequences.push(Vec::new());
         comm
@@ -111,8 +112,8 @@ impl Calls {
         self.communicators.get(comm.index()).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn seat(&self, comm: CommId, rank: Rank) -> Option<u32> {
-        self.seats.get(&(comm, rank)).map(|&(member, _)| member)
+    pub(super) fn member_number(&self, comm: CommId, rank: Rank) -> Option<u32> {
+        self.memberships.get(&(comm, rank)).map(|&(member, _)| member)
     }
 
     fn add_world(&mut self) {
@@ -140,8 +141,8 @@ impl Calls {
         } else {
             let outsider =
                 || origin.invalid(rank, line, format!("it is no member of communicator {comm}"));
-            let seat = self.seats.get_mut(&(comm, rank)).ok_or_else(outsider)?;
-            (seat.0, &mut seat.1)
+            let (member, calls) = self.memberships.get_mut(&(comm, rank)).ok_or_else(outsider)?;
+            (*member, calls)
         };
         let sequence = &mut self.sequences[comm.index()];
         if *entered as usize == sequence.len() {

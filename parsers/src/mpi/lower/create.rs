@@ -34,8 +34,10 @@ impl Recording {
         new: Option<Handle>,
         how: &Creation,
     ) -> Parsed<Applicant> {
-        let member =
-            self.job.seat(parent, rank).ok_or("the rank is not in the parent communicator")?;
+        let member = self
+            .job
+            .member_number(parent, rank)
+            .ok_or("the rank is not in the parent communicator")?;
         let bridge = match *how {
             Creation::Inter { leader, bridge, remote_leader, tag } if leader == member => {
                 let bridge = self.comm(rank, process, bridge)?;

@@ -131,7 +131,8 @@ impl Process<'_> {
             },
             _ => None,
         };
-        let member = context.comm.map_or(Some(0), |comm| recording.job.seat(comm, self.rank));
+        let member =
+            context.comm.map_or(Some(0), |comm| recording.job.member_number(comm, self.rank));
         let members = context.comm.map_or(1, |comm| recording.job.size(comm));
         Ok(Part {
             operation,

@@ -45,11 +45,15 @@ impl<'a> Calls<'a> {
                         has_team && regions.last() != Some(&true)
                     };
                     self.work.extend((works && first.is_some()).then_some((now, next)));
-                    (first, now) = (first.or(Some(next)), next);
+                    first = first.or(Some(next));
+                    now = next;
                 }
                 ENTER if was_in_call => depth += 1,
                 ENTER => match archive.region(&location.local, { fields }.packed()?) {
-                    Region::Call(name) => (depth, is_working_call) = (1, is_work(name)),
+                    Region::Call(name) => {
+                        depth = 1;
+                        is_working_call = is_work(name);
+                    }
                     region => regions.push(matches!(region, Region::Idle)),
                 },
                 LEAVE if was_in_call => depth -= 1,
@@ -75,7 +79,8 @@ impl<'a> Calls<'a> {
                 self.calls.last_mut().filter(|call| was_in_call || call.records.is_empty())
             {
                 self.records.push((kind, fields));
-                (call.ticks.1, call.records.end) = (now, start + 1);
+                call.ticks.1 = now;
+                call.records.end = start + 1;
             }
             // The tracer's pause is no work.
             if let (BUFFER_FLUSH, Some(call)) = (kind, self.calls.last_mut()) {
@@ -104,9 +109,12 @@ impl threads::Reader for Reader<'_> {
 
     fn read(&mut self, call: usize) -> Parsed<()> {
         let (call, process) = (&self.calls.calls[call], &mut self.process);
-        (self.location, process.local, process.position) =
-            (call.location, &call.location.local, call.position);
-        (process.ticks, process.call, process.depth) = (Some((self.origin, call.ticks.0)), "", 0);
+        self.location = call.location;
+        process.local = &call.location.local;
+        process.position = call.position;
+        process.ticks = Some((self.origin, call.ticks.0));
+        process.call = "";
+        process.depth = 0;
         let mut records = self.calls.records[call.records.clone()].iter();
         records.try_for_each(|&(kind, fields)| process.record(kind, fields))
     }
