@@ -8,7 +8,7 @@ mod config;
 mod event;
 mod fifo;
 mod flow_control;
-pub(crate) mod ideal;
+mod ideal;
 mod layout;
 mod links;
 mod marker;

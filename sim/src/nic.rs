@@ -4,12 +4,11 @@
 
 use tracewind_workload::Time;
 
-use crate::Model;
 use crate::events::Key;
 use crate::ids::{Address, NicId, ShardId, TransferId};
 use crate::network::{
     AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, PacketId,
-    PortId, Reach, Request, Service, ideal,
+    PortId, Reach, Request, Service,
 };
 use crate::queueing::Lane;
 
@@ -21,8 +20,8 @@ pub(crate) struct Offer {
     pub(crate) bytes: u32,
     /// The rank's position on its node. Control packets have none, and go first.
     pub(crate) sender: Option<u16>,
-    /// Among data, the lowest goes first. Only the ideal model has any but 0.
-    pub(crate) priority: u8,
+    /// Whether it goes before the other lanes, since its message keeps the turn.
+    pub(crate) keeps_turn: bool,
 }
 
 /// Leave to send one packet.
@@ -62,7 +61,6 @@ pub(crate) struct Nics<'a> {
     message_cost: Time,
     /// The least time between the starts of two messages.
     message_gap: Time,
-    pub(crate) is_ideal: bool,
 }
 
 impl<'a> Nics<'a> {
@@ -88,7 +86,6 @@ impl<'a> Nics<'a> {
             per_node: settings.nics,
             control: settings.node_ranks as u16,
             message_cost: settings.message_cost,
-            is_ideal: settings.model == Model::Ideal,
             message_gap: settings
                 .message_rate
                 .map_or(Time::ZERO, |rate| Time((1e12 / rate).round() as u64)),
@@ -187,17 +184,21 @@ impl<'a> Nics<'a> {
     }
 
     #[inline(never)]
-    fn enqueue(&mut self, nic: NicId, Offer { transfer, lane, bytes, sender, priority }: Offer) {
+    fn enqueue(&mut self, nic: NicId, Offer { transfer, lane, bytes, sender, keeps_turn }: Offer) {
         let (port, input) = (self.port(nic), sender.unwrap_or(self.control));
         let request = Request {
             item: transfer,
             bytes,
-            priority: sender.map_or(0, |_| 1 + u32::from(priority)),
+            priority: sender.is_some().into(),
             input,
             passed_over: 0,
         };
         let outputs = &mut self.network.switches.outputs;
-        outputs.enqueue::<AnyLanes, _>(&mut self.arbiter, port, lane, request);
+        if keeps_turn {
+            outputs.enqueue_first::<AnyLanes, _>(&mut self.arbiter, port, lane, request);
+        } else {
+            outputs.enqueue::<AnyLanes, _>(&mut self.arbiter, port, lane, request);
+        }
         if sender.is_none() {
             self.nics[nic.index()].urgent += 1;
             // A control packet may fit where the data before it does not.
@@ -236,10 +237,7 @@ impl<'a> Nics<'a> {
             &mut self.arbiter,
             port,
             now,
-            |arbiter, ring| match *urgent {
-                0 => !self.is_ideal || arbiter.prefer(ring, ideal::REACH, |_| true),
-                _ => arbiter.prefer(ring, Reach::HEADS, |_| true),
-            },
+            |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, Reach::HEADS, |_| true),
         )?;
         *urgent -= u32::from(grant.request.input == self.control);
         Some((grant.request.item, Slot { lane: grant.lane, counted: grant.reserved.counted }))
@@ -249,6 +247,12 @@ impl<'a> Nics<'a> {
     #[inline(always)]
     pub(crate) fn upcoming(&self, nic: NicId) -> Option<TransferId> {
         self.network.switches.outputs.upcoming(&self.arbiter, self.port(nic))
+    }
+
+    /// The transfer that waits for the link, if there is exactly one.
+    pub(crate) fn only_waiting(&self, nic: NicId) -> Option<TransferId> {
+        let waiting = self.network.switches.outputs.ports[self.port(nic).index()].waiting;
+        self.upcoming(nic).filter(|_| waiting == 1)
     }
 
     /// The link has fallen idle.

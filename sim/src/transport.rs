@@ -10,16 +10,18 @@ use tracewind_workload::{Bytes, Time};
 use ecn::Rates;
 use flows::Flows;
 
-use crate::Congestion;
 use crate::events::Key;
 use crate::ids::{Address, Label, NicId, ShardId, TimerId, TransferId};
-use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Route, ideal};
+use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Route};
 use crate::nic::{Nics, Offer, Slot};
 use crate::queueing::Lane;
 use crate::slab::{Maybe, Slab};
+use crate::{Congestion, Model};
 
 /// The bytes that a rank copies through shared memory in one turn.
 const MEMORY_CHUNK: u64 = 16 << 10;
+/// The most packets that a message sends in one turn in the ideal model.
+const IDEAL_BURST: u32 = 16;
 
 /// A message's place in its NIC.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +89,7 @@ pub(crate) struct Transport<'a> {
     pub(crate) paced: Time,
     config: &'a NetworkConfig,
     layout: &'a Layout,
+    is_ideal: bool,
     skew: Time,
     payload: u64,
     header: u64,
@@ -108,6 +111,7 @@ impl<'a> Transport<'a> {
             paced: Time::ZERO,
             config,
             layout,
+            is_ideal: settings.model == Model::Ideal,
             skew: config.skew,
             payload: settings.payload.0,
             header: settings.header.0,
@@ -195,7 +199,7 @@ impl<'a> Transport<'a> {
             return None;
         }
         let bytes = (left.0 + self.header) as u32;
-        let slot = self.nics.claim(now, nic, self.lane(nic, to), bytes)?;
+        let slot = self.nics.claim(now, nic, self.lane_of(message), bytes)?;
         let packet = self.packet(message, true, bytes, now);
         let (at, length) = self.nics.transmit(now, nic, slot, packet, message.is_data());
         Some(Departure { label, nic, to, at, nic_wait: Time(at.0 - now.0 - length.0) })
@@ -242,6 +246,13 @@ impl<'a> Transport<'a> {
     fn lane(&self, nic: NicId, to: Address) -> Lane {
         let from = self.nics.address(nic);
         self.config.queues.lane(0, from, to, from.router(), || from.router())
+    }
+
+    /// The ideal model has a lane for each destination. Control packets take the NIC's own, or they would upset the order of the data.
+    #[inline(always)]
+    fn lane_of(&self, message: &Outgoing) -> Lane {
+        let is_apart = self.is_ideal && !message.is_data();
+        self.lane(message.nic, if is_apart { self.nics.address(message.nic) } else { message.to })
     }
 
     /// The payload of a message's next packet, and its size on the wire.
@@ -325,21 +336,24 @@ impl<'a> Transport<'a> {
     #[inline(always)]
     fn offer(&mut self, id: TransferId) -> NicId {
         let message = &self.transfers[id].message;
-        let lane = if self.nics.is_memory(message.nic) {
-            Lane(0)
-        } else {
-            self.lane(message.nic, message.to)
-        };
+        let lane = if self.nics.is_memory(message.nic) { Lane(0) } else { self.lane_of(message) };
         let sender = message.is_data().then_some(message.sender);
         let nic = message.nic;
-        let priority = if self.nics.is_ideal && !self.nics.is_memory(nic) {
-            ideal::priority(self.following(message))
-        } else {
-            0
-        };
+        let keeps_turn = self.is_ideal && self.keeps_turn(id);
         let bytes = self.next_size(message).1;
-        self.nics.offer(nic, Offer { transfer: id, lane, bytes, sender, priority });
+        self.nics.offer(nic, Offer { transfer: id, lane, bytes, sender, keeps_turn });
         nic
+    }
+
+    /// Whether a message that is nearly through may finish before its only rival. That costs a longer rival nothing.
+    #[inline(never)]
+    fn keeps_turn(&self, id: TransferId) -> bool {
+        let Transfer { ref message, begun, .. } = self.transfers[id];
+        let is_longer = |rival| self.transfers[rival].message.left >= message.left;
+        begun
+            && !self.nics.is_memory(message.nic)
+            && self.following(message) < IDEAL_BURST
+            && self.nics.only_waiting(message.nic).is_some_and(is_longer)
     }
 
     /// Sends what a NIC can take now.

@@ -18,8 +18,9 @@ use crate::results::Figures;
 /// Up to so many jobs each get a new machine for their run alone. For more, building those would take longer than the runs.
 const FEW_JOBS: u32 = 64;
 
-/// What the program takes with no work to do.
-const BYTES_OF_PROGRAM: u64 = 42 << 20;
+/// What the program takes with no work to do, and if it also writes tables. Most of that is Polars's code.
+const BYTES_OF_PROGRAM: u64 = 26 << 20;
+const BYTES_OF_SAVING_PROGRAM: u64 = 42 << 20;
 /// What a row of `links`, and one of `link_load`, take while a run is saved.
 const BYTES_PER_LINK: u64 = 200;
 const BYTES_PER_INTERVAL: u64 = 130;
@@ -166,7 +167,8 @@ impl Replay {
 
     /// The peak of a process that makes only this run.
     pub(super) fn whole_memory(&self, saved: bool) -> Bytes {
-        Bytes(self.memory_with(saved, |_| true).0.saturating_add(BYTES_OF_PROGRAM))
+        let program = if saved { BYTES_OF_SAVING_PROGRAM } else { BYTES_OF_PROGRAM };
+        Bytes(self.memory_with(saved, |_| true).0.saturating_add(program))
     }
 
     /// Refuses a run that cannot fit in `limit`.

@@ -190,3 +190,18 @@ fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
     assert_mentions(&scratch.ok(&format!("{line} --machine manycore")), &["overload model"]);
     assert!(!scratch.ok(&format!("{line} --set node.ranks=32")).contains("overload model"));
 }
+
+#[test]
+fn no_routing_beats_the_ideal_model_on_the_nas_traces() {
+    let scratch = Scratch::new();
+    for name in ["ft-A-64", "is-A-64"] {
+        let path = crate::support::repository().join(format!("traces/{name}.tar.zst"));
+        let job = shlex::try_quote(path.to_str().unwrap()).unwrap();
+        let words = format!("{job} --machine fat-tree --set compute.scale=0");
+        let ideal = scratch.json(&format!("run {words} --model ideal"));
+        for row in scratch.rows(&format!("compare {words} --routing all")) {
+            let ratio = number(&ideal["completion_time_ns"]) / number(&row["completion_time_ns"]);
+            assert!(ratio <= 1.02, "{name} under {}: {ratio}", row["routing"]);
+        }
+    }
+}

@@ -2,7 +2,7 @@
 //!
 //! A page's blocks run in order in an empty folder that has `traces`, `studies` and `fixtures`.
 //! Blocks marked `sh` or `python` run, one marked `toml file=NAME` becomes that file, and `sh no-run` is only shown.
-//! A block marked `text output` has lines that the block before it prints. Every Python block has one.
+//! A block marked `text output` has lines that the block before it prints. Every block that prints anything has one.
 
 use std::fs;
 use std::path::Path;
@@ -41,7 +41,7 @@ fn the_manuals_examples_run() {
                 "{}: nothing checks\n{printed}",
                 page.display()
             );
-            is_unchecked = kind == "python";
+            is_unchecked = false;
             if kind == "text output" {
                 let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
                 let mut lines = printed.lines().map(words);
@@ -69,6 +69,7 @@ fn the_manuals_examples_run() {
                     .current_dir(scratch.path(""))
                     .env("PATH", &path),
             );
+            is_unchecked = !printed.trim().is_empty();
             blocks += 1;
         }
         assert!(!is_unchecked, "{}: nothing checks\n{printed}", page.display());

@@ -7,16 +7,16 @@ use crate::ids::Address;
 use crate::topology::{Dragonfly, Topology};
 use crate::{LinkClass, RouterId};
 
-/// Messages take turns at a NIC, but one with fewer packets left than this goes first. Otherwise all would end
+/// Messages take turns at their receiver, but one with fewer packets left than this goes first. Otherwise all would end
 /// together, and the model would lose to an unfair network that ends some early.
-const LAST_PACKETS: u32 = 16;
+const LAST_PACKETS: u32 = 8;
 /// The messages among which such a one is looked for.
-pub(crate) const REACH: Reach = Reach { lanes: 32, turns: 1 };
+pub(super) const REACH: Reach = Reach { lanes: 32, turns: 1 };
 
 /// The priority of a packet with so many of its message behind it. The lowest goes first.
 #[inline]
-pub(crate) fn priority(following: u32) -> u8 {
-    following.min(LAST_PACKETS) as u8
+pub(super) fn priority(following: u32) -> u32 {
+    following.min(LAST_PACKETS)
 }
 
 /// From the first router to the last.

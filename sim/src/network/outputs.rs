@@ -151,6 +151,21 @@ impl Outputs {
         self.count_used(port, request.bytes.into());
     }
 
+    /// The same, but a lane that had nothing waiting gets the next turn and not the last.
+    pub(crate) fn enqueue_first<L: Lanes, I: Id>(
+        &mut self,
+        arbiter: &mut Arbiter<I>,
+        port: PortId,
+        lane: Lane,
+        request: Request<I>,
+    ) {
+        let before = self.ports[port.index()].ring;
+        self.enqueue::<L, I>(arbiter, port, lane, request);
+        if arbiter.peek(before).is_some() {
+            self.ports[port.index()].ring = before;
+        }
+    }
+
     /// Lets a lane that had no room for its next packet compete again.
     #[inline(always)]
     pub(crate) fn retry<L: Lanes, I: Id>(

@@ -90,6 +90,17 @@ proptest! {
 }
 
 #[test]
+fn the_ideal_model_keeps_the_order_in_which_an_all_to_all_meets_no_other_message() {
+    for spec in ["upc-alltoall,ranks=64,bytes=16KiB", "alltoall,ranks=64,bytes=32KiB,iterations=4"]
+    {
+        let [ideal, packet] = ["model=ideal", "routing=d-mod-k"].map(|words| {
+            run_generated(&format!("topology.kind=fat-tree {words}"), spec).completion_time
+        });
+        assert_within(ratio(ideal, packet), 0.95..=1.02, spec);
+    }
+}
+
+#[test]
 fn one_node_of_eight_ranks_is_no_slower_than_eight_nodes() {
     for spec in
         ["shift,ranks=8,bytes=4MiB", "alltoall,ranks=8,bytes=1MiB", "allreduce,ranks=8,bytes=4MiB"]
