@@ -85,6 +85,15 @@ impl<'a> Network<'a> {
         Some((self.switches.events.time_of(key), key, event))
     }
 
+    /// Most of the nodes' events that the open window has left, for fetching their memory.
+    #[inline(always)]
+    pub(crate) fn upcoming(&self) -> impl Iterator<Item = NodeEvent> {
+        self.switches.events.upcoming().iter().filter_map(|&(_, event)| match event {
+            Event::Node(event) => Some(event),
+            _ => None,
+        })
+    }
+
     #[inline]
     pub(crate) fn window_start(&self) -> Time {
         self.switches.events.start()

@@ -163,6 +163,19 @@ impl<'a> Transport<'a> {
         }
     }
 
+    /// Fetches the transfers that the open window will submit, and tells their messages.
+    #[inline(always)]
+    pub(crate) fn fetch_submitted(&self) -> impl Iterator<Item = Label> {
+        let submitted = || {
+            self.nics.network.upcoming().filter_map(|event| match event {
+                NodeEvent::Submit(id) => Some(id),
+                _ => None,
+            })
+        };
+        submitted().for_each(|id| self.transfers.prefetch(id));
+        submitted().map(|id| self.transfers[id].message.label)
+    }
+
     #[inline(always)]
     fn insert(&mut self, message: Outgoing) -> TransferId {
         let new = || Transfer { message, begun: false, behind: Maybe::NONE, baseline: Time::ZERO };

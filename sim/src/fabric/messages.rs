@@ -109,6 +109,17 @@ impl<M: Copy> Messages<M> {
     }
 
     #[inline(always)]
+    pub(super) fn prefetch_label(&self, label: Label) {
+        prefetch(&self.table, label.index());
+    }
+
+    /// The most that have been in flight at once.
+    #[inline(always)]
+    pub(super) fn peak(&self) -> usize {
+        self.table.len()
+    }
+
+    #[inline(always)]
     pub(super) fn get(&self, label: Label) -> Option<&InFlight<M>> {
         self.table.get(label.index())
     }

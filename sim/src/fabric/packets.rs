@@ -13,6 +13,8 @@ use crate::{LinkClass, Model, RoutingSwitch};
 
 /// How many deliveries ahead a packet is fetched, then its message, then the message's receiver.
 const AHEAD: [usize; 3] = [12, 8, 4];
+/// With more in flight, a message has left the cache by the time for which it was dated.
+const CACHED_MESSAGES: usize = 2048;
 
 pub(crate) struct PacketFabric<'a, M> {
     transport: Transport<'a>,
@@ -159,6 +161,9 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     fn open(&mut self, window: WindowId) {
         self.transport.nics.network.open(window);
         self.delivered = None;
+        if self.messages.peak() > CACHED_MESSAGES {
+            self.transport.fetch_submitted().for_each(|label| self.messages.prefetch_label(label));
+        }
     }
 
     #[inline(always)]

@@ -44,7 +44,7 @@ impl<I: Instant> WaitAll<I> {
         if end.time() <= clock.time() || self.pending == 0 && self.known.is_empty() {
             take(awaited, end, clock);
         } else {
-            self.known.push((awaited, *end));
+            self.keep(awaited, end);
         }
         self.settle(clock, take)
     }
@@ -61,7 +61,20 @@ impl<I: Instant> WaitAll<I> {
         if end.time() <= clock.time() {
             take(awaited, end, clock);
         } else {
-            self.known.push((awaited, *end));
+            self.keep(awaited, end);
+        }
+    }
+
+    /// Answers to one-sided operations cost the CPU nothing, so of several in a row only the latest counts.
+    #[inline(always)]
+    fn keep(&mut self, awaited: Awaited, end: &I) {
+        match self.known.last_mut() {
+            Some((Awaited::OneSided, latest)) if awaited == Awaited::OneSided => {
+                if end.time() > latest.time() {
+                    *latest = *end;
+                }
+            }
+            _ => self.known.push((awaited, *end)),
         }
     }
 
