@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::support::{Ended, PROGRAM, Scratch, assert_mentions, number};
 
@@ -13,8 +14,19 @@ fn limited(scratch: &Scratch, line: &str) -> Ended {
     shell.env("POLARS_MAX_THREADS", "2").current_dir(scratch.path("")).output().unwrap().into()
 }
 
-/// The most bytes that the command held. What `wait` reports would include the peak of this test's own process.
+/// The most bytes that the command holds. A run of a few milliseconds can end between two looks, and so is repeated.
 fn peak(scratch: &Scratch, line: &str) -> f64 {
+    let (started, mut peak) = (Instant::now(), 0.0f64);
+    loop {
+        peak = peak.max(peak_seen(scratch, line));
+        if started.elapsed() > Duration::from_millis(400) {
+            return peak;
+        }
+    }
+}
+
+/// What `wait` reports would include the peak of this test's own process.
+fn peak_seen(scratch: &Scratch, line: &str) -> f64 {
     let mut child =
         scratch.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let mut peak = 0.0;
@@ -24,7 +36,7 @@ fn peak(scratch: &Scratch, line: &str) -> f64 {
         let field =
             status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
         peak = field.map_or(peak, |kibibytes| kibibytes.parse::<f64>().unwrap() * 1024.0);
-        std::thread::sleep(std::time::Duration::from_micros(200));
+        std::thread::sleep(Duration::from_micros(200));
     }
     assert!(child.wait().unwrap().success(), "{line}");
     peak
@@ -109,7 +121,7 @@ fn the_estimate_of_packets_counts_the_repeats_of_a_background_job() {
 #[test]
 fn a_traffic_matrix_streams_to_its_file() {
     let scratch = Scratch::new();
-    let peak = peak(&scratch, "inspect gen:alltoall,ranks=1500 --out o");
+    let peak = peak(&scratch, "inspect gen:alltoall,ranks=1500 --out o --force");
     let pairs = 1500 * 1499;
     assert_eq!(scratch.frame("o/traffic").height(), pairs);
     // A row is 60 bytes.
