@@ -11,6 +11,7 @@ mod ledger;
 mod message;
 mod ordering;
 mod overload;
+mod rates;
 mod runtime;
 mod stripes;
 
@@ -27,6 +28,7 @@ pub(crate) use ledger::{End, Log};
 pub(crate) use message::Message;
 use ordering::WriteOrder;
 use overload::Overload;
+use rates::Rates;
 pub(crate) use runtime::RankRuntime;
 use stripes::Stripes;
 
@@ -166,6 +168,8 @@ struct RankState {
     origin: Time,
     /// Whether others watch for any of its writes, once that has been looked up.
     is_watched: Option<bool>,
+    /// The ranks of its job on its node, itself too.
+    sharers: u16,
     finished: bool,
 }
 
@@ -186,6 +190,7 @@ pub(crate) struct Protocol<'a, F> {
     overload: Option<Overload>,
     write_order: WriteOrder,
     stripes: Stripes,
+    rates: Rates,
     /// How many more messages may be dated ahead.
     budget: u32,
     /// How far ahead of the simulation a rank may communicate, and the time up to which that is.
@@ -203,7 +208,11 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let mut ranks = Vec::new();
         for (job, plan) in (0..).map(JobId).zip(jobs) {
             let ids = (plan.first_rank.0..).map(GlobalRank).take(plan.workload.ranks() as usize);
-            ranks.extend(ids.filter(|id| shards[id.index()] == shard).map(|id| RankState {
+            let ids = ids.filter(|id| shards[id.index()] == shard);
+            let node = |id: GlobalRank| locations[id.index()].site.node;
+            let mut sharers = AHashMap::<NodeId, u16>::new();
+            ids.clone().for_each(|id| *sharers.entry(node(id)).or_default() += 1);
+            ranks.extend(ids.map(|id| RankState {
                 site: locations[id.index()].site,
                 id,
                 first_rank: plan.first_rank,
@@ -218,6 +227,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 copying_until: Time::ZERO,
                 origin: Time::ZERO,
                 is_watched: None,
+                sharers: sharers[&node(id)],
                 finished: false,
             }));
         }
@@ -236,6 +246,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             overload: Overload::new(settings, ranks.len()),
             write_order: WriteOrder::default(),
             stripes: Stripes::default(),
+            rates: Rates::new(settings, F::SHARES),
             budget: 0,
             lead: match locations.len() {
                 _ if *watched => Time::ZERO,

@@ -95,7 +95,7 @@ fn check(row: &Row) -> Result<(), String> {
     let eager =
         if note.contains("every message eager") { "--set mpi.eager_limit=1TiB" } else { "" };
     let line = format!(
-        "run --model ideal --set mpi.library=textbook --set node.overhead=0 --set 'ideal.latency={latency}' --set 'ideal.bandwidth={bandwidth}' {eager}"
+        "run --model ideal --set mpi.library=textbook --set node.sum_bandwidth=inf --set node.copy_bandwidth=inf --set node.overhead=0 --set 'ideal.latency={latency}' --set 'ideal.bandwidth={bandwidth}' {eager}"
     );
     let time = number(&json(run(&line))?["completion_time_ns"]);
     let error = (time / reference.parse::<f64>().unwrap() - 1.0).abs();

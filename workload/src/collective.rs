@@ -10,10 +10,12 @@ mod phase;
 mod plan;
 mod rules;
 mod schedule;
+mod work;
 
 pub use algorithm::{Algorithm, Algorithms};
 pub use rules::Library;
 pub use schedule::{AlgorithmUse, Round, Rounds, Schedules, Sends, Transfer};
+pub use work::Work;
 
 use crate::ids::CommId;
 use crate::names::named_enum;

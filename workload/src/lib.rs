@@ -34,7 +34,7 @@ pub use builder::{
 };
 pub use collective::{
     Algorithm, AlgorithmUse, Algorithms, Collective, CollectiveKind, Library, Round, Rounds,
-    Schedules, Sends, Sizes, Transfer,
+    Schedules, Sends, Sizes, Transfer, Work,
 };
 pub use dag::{Access, Notes, Op, Partner, Program, SendMode, Workload};
 pub use error::BuildError;

@@ -3,7 +3,9 @@
 //! Each part has its own clock, so that a non-blocking collective goes on while its rank computes.
 
 use ahash::AHashMap;
-use tracewind_workload::{Awaited, CollectiveId, OpId, Rounds, SendMode, Sends, Time, WaitAll};
+use tracewind_workload::{
+    Awaited, Bytes, CollectiveId, OpId, Rounds, SendMode, Sends, Time, WaitAll, Work,
+};
 
 use super::early::{Early, RoundOf};
 use super::message::{Message, Purpose};
@@ -21,6 +23,9 @@ struct Member<'a> {
     sends: Option<Sends<'a>>,
     /// When the round's receives were posted.
     entered: Chain,
+    /// The bytes that have come in this round, and what it has to do with them.
+    received: Bytes,
+    work: Work,
     rounds: Rounds<'a>,
 }
 
@@ -29,7 +34,7 @@ pub(super) struct Collectives<'a> {
     members: Slab<MemberId, Member<'a>>,
     /// Those of ranks that were in another collective when they entered.
     overlapping: AHashMap<(LocalRank, CollectiveId), MemberId>,
-    early_messages: Early<Chain>,
+    early_messages: Early<(Bytes, Chain)>,
     early_requests: Early<ParkedId>,
 }
 
@@ -57,7 +62,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         clock: &Chain,
     ) {
         let state = &mut self.ranks[rank.index()];
-        let rounds = self.jobs[state.job.index()].schedules.rounds(collective, number);
+        let schedules = self.jobs[state.job.index()].schedules;
+        let rounds = schedules.rounds(collective, number);
         let at = RoundOf { rank, collective, round: 0 };
         let id = self.collectives.members.reuse(|| Member {
             at,
@@ -66,12 +72,15 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             wait: WaitAll::default(),
             sends: None,
             entered: *clock,
+            received: Bytes(0),
+            work: Work::Nothing,
             rounds: rounds.clone(),
         });
         let member = &mut self.collectives.members[id];
         member.at = at;
         member.op = op;
         member.clock = *clock;
+        member.clock.pay(self.rates.copy(schedules.copied(collective, number), state.sharers));
         member.rounds = rounds;
         match state.collective {
             None => state.collective = Some((collective, id)),
@@ -92,11 +101,17 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         }
     }
 
-    /// Posts the receives of the next round, if there is one.
+    /// Works on what the last round has brought, and posts the receives of the next, if there is one.
     #[inline(always)]
     fn begin_round(&mut self, id: MemberId) -> bool {
         let member = &mut self.collectives.members[id];
+        let (work, received) = (member.work, std::mem::take(&mut member.received));
+        if work != Work::Nothing {
+            let sharers = self.ranks[member.at.rank.index()].sharers;
+            member.clock.pay(self.rates.work(work, received, sharers));
+        }
         let Some(round) = member.rounds.next() else { return false };
+        member.work = round.work;
         member.at.round = round.number;
         member.sends = Some(round.sends);
         member.entered = member.clock;
@@ -147,7 +162,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let take = taker(self.settings.overhead, state.turning_until);
         if state.early_messages > 0 {
             let mut list = early_messages.take(member.at);
-            while let Some(end) = early_messages.read(&mut list) {
+            while let Some((bytes, end)) = early_messages.read(&mut list) {
+                member.received.0 = member.received.0.saturating_add(bytes.0);
                 state.early_messages -= 1;
                 member.wait.end(Awaited::Receive, &end, &mut member.clock, take);
             }
@@ -184,14 +200,19 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         rank: LocalRank,
         collective: CollectiveId,
         round: u32,
+        bytes: Bytes,
         end: &Chain,
     ) {
         let at = RoundOf { rank, collective, round };
         match self.member_in(at).filter(|&id| self.collectives.members[id].sends.is_none()) {
-            Some(id) => self.end_in_round(id, Awaited::Receive, end),
+            Some(id) => {
+                let received = &mut self.collectives.members[id].received;
+                received.0 = received.0.saturating_add(bytes.0);
+                self.end_in_round(id, Awaited::Receive, end);
+            }
             None => {
                 self.ranks[rank.index()].early_messages += 1;
-                self.collectives.early_messages.push(at, *end);
+                self.collectives.early_messages.push(at, (bytes, *end));
             }
         }
     }

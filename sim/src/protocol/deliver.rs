@@ -46,14 +46,17 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         }
         let (rank, mut end) = (self.local(message.to), message.issued);
         if message.flags.has(Flags::WITHIN_NODE) {
-            end.copy(arrival.at);
+            end.copy(arrival.at + self.settings.memory_delay.of(message.payload()));
         } else {
-            end.travel(arrival.at, arrival.wire, arrival.left.nic_wait);
+            // Where nothing is shared, the fabric's latency is all that a message has.
+            let delay =
+                if F::SHARES { self.settings.nic_delay.of(message.payload()) } else { Time::ZERO };
+            end.travel(arrival.at + delay, arrival.wire + delay, arrival.left.nic_wait);
         }
         end.end_with(message.id());
         if self.activity.is_some() {
             self.count_activity(rank, -1);
-            self.set_timer(rank, arrival.at, Timer::Linger);
+            self.set_timer(rank, end.time, Timer::Linger);
         }
 
         match (message.kind, message.purpose) {
@@ -105,7 +108,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let (op, awaited) = match (message.kind, message.purpose) {
             _ if message.flags.has(Flags::SILENT) => return,
             (_, Purpose::Round { collective, round, .. }) => {
-                return self.receive_in_round(rank, collective, round, end);
+                return self.receive_in_round(rank, collective, round, message.bytes, end);
             }
             (Ack | Reply, Purpose::Operation { origin, .. }) => (Some(origin), Awaited::OneSided),
             (Send, Purpose::Operation { target, .. }) => (target.get(), Awaited::Receive),

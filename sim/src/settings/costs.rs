@@ -6,24 +6,29 @@ use super::value::{Limited, Value};
 
 /// Measured times in order of size: straight lines between them, and level beyond. None is no cost.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Costs(Vec<(Bytes, Time)>);
+pub(crate) struct Costs(Vec<Point>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Point {
+    size: Bytes,
+    time: Time,
+    /// Picoseconds for each further byte, up to the next point.
+    slope: f64,
+}
 
 impl Costs {
     #[inline]
     pub(crate) fn of(&self, bytes: Bytes) -> Time {
-        if self.0.is_empty() { Time::ZERO } else { self.interpolate(bytes) }
+        match self.0.first() {
+            None => Time::ZERO,
+            Some(first) if bytes <= first.size => first.time,
+            Some(_) => self.interpolate(bytes),
+        }
     }
 
     fn interpolate(&self, bytes: Bytes) -> Time {
-        let above = self.0.partition_point(|&(size, _)| size <= bytes);
-        let (low, start) = self.0[above.saturating_sub(1)];
-        match self.0.get(above) {
-            Some(&(high, end)) if above > 0 => {
-                let share = (bytes.0 - low.0) as f64 / (high.0 - low.0) as f64;
-                start + (end - start).scaled(share) - (start - end).scaled(share)
-            }
-            _ => start,
-        }
+        let Point { size, time, slope } = self.0[self.0.partition_point(|it| it.size <= bytes) - 1];
+        Time((time.0 as f64 + (bytes.0 - size.0) as f64 * slope + 0.5) as u64)
     }
 }
 
@@ -43,22 +48,27 @@ impl Value for (Bytes, Time) {
 impl Value for Costs {
     fn read(text: &str) -> Result<Self, String> {
         let points: Vec<(Bytes, Time)> = Value::read(text)?;
-        match points.windows(2).find(|pair| pair[0].0 >= pair[1].0) {
-            Some(pair) => {
-                Err(format!("the sizes must rise, but {} follows {}", pair[1].0, pair[0].0))
+        let mut points: Vec<_> =
+            points.into_iter().map(|(size, time)| Point { size, time, slope: 0.0 }).collect();
+        for next in 1..points.len() {
+            let (low, high) = (points[next - 1], points[next]);
+            if low.size >= high.size {
+                return Err(format!("the sizes must rise, but {} follows {}", high.size, low.size));
             }
-            None => Ok(Self(points)),
+            let rise = high.time.0 as f64 - low.time.0 as f64;
+            points[next - 1].slope = rise / (high.size.0 - low.size.0) as f64;
         }
+        Ok(Self(points))
     }
 
     fn print(&self) -> String {
-        self.0.print()
+        self.0.iter().map(|point| (point.size, point.time)).collect::<Vec<_>>().print()
     }
 }
 
 impl Limited<Time> for Costs {
     fn check(&self, low: &Time, high: &Time) -> Result<(), String> {
-        self.0.iter().try_for_each(|(_, time)| time.check(low, high))
+        self.0.iter().try_for_each(|point| point.time.check(low, high))
     }
 }
 

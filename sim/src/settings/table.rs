@@ -142,14 +142,22 @@ settings! {
     "node.overhead" overhead: Time = "400 ns", Time::ZERO => SECOND;
     /// The speed of a rank, for traces that count flops.
     "node.speed" speed: super::Speed = "1 Gflop/s";
+    /// The rate at which a rank combines a reduction's data; `auto` is that of `mpi.library`.
+    "node.sum_bandwidth" sum_bandwidth: Option<Bandwidth> = "auto", SLOWEST => Bandwidth::INFINITE;
+    /// The rate at which a rank copies a collective's data between its own buffers.
+    "node.copy_bandwidth" copy_bandwidth: Bandwidth = "10 GB/s", SLOWEST => Bandwidth::INFINITE;
     /// The latency of a message within a node.
     "node.memory.latency" memory_latency: Time = "100 ns", Time::ZERO => SECOND;
-    /// The rate that all messages within a node share.
-    "node.memory.bandwidth" memory_bandwidth: Bandwidth = "200 GB/s", SLOWEST => Bandwidth::INFINITE;
+    /// By size, what a message within a node takes on top of that, while it occupies nothing.
+    "node.memory.delay" memory_delay: Costs = "[]", Time::ZERO => SECOND;
+    /// The rate that all messages within a node share, and likewise its ranks' sums and copies.
+    "node.memory.bandwidth" memory_bandwidth: Bandwidth = "100 GB/s", SLOWEST => Bandwidth::INFINITE;
     /// The rate at which one rank copies its messages within a node, one after another.
     "node.memory.rank_bandwidth" rank_bandwidth: Bandwidth = "15 GB/s", SLOWEST => Bandwidth::INFINITE;
     /// By size, how long after an eager send within a node its rank can take in a message again.
     "node.memory.turnaround" turnaround: Costs = "[]", Time::ZERO => SECOND;
+    /// By size, what the two hosts add to a message between nodes, while it occupies nothing.
+    "nic.delay" nic_delay: Costs = "[]", Time::ZERO => SECOND;
     /// The most messages that a NIC starts in a second; `auto` is no limit.
     "nic.message_rate" message_rate: Option<f64> = "auto", 1.0 => 1e12;
     /// The time that a NIC is busy before each message that it sends.

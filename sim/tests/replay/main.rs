@@ -2,6 +2,7 @@
 
 mod congestion;
 mod defaults;
+mod hosts;
 mod jobs;
 mod machines;
 mod nodes;

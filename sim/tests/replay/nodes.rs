@@ -8,7 +8,8 @@ use super::*;
 /// Between two nodes of one router.
 const NEAR: Time = Time::from_ns(30 + 100 + 30);
 const ONE_ROUTER: &str = "topology.kind=hyperx topology.widths=1 topology.nodes_per_router=2";
-const FREE_COPIES: &str = "node.memory.bandwidth=inf node.memory.rank_bandwidth=inf";
+const FREE_COPIES: &str = "node.memory.bandwidth=inf node.memory.rank_bandwidth=inf \
+                           node.sum_bandwidth=inf node.copy_bandwidth=inf";
 
 /// Each of a node's `ranks` ranks puts `count` blocks to its peer on a second node, and then waits.
 fn puts(ranks: u32, count: u32, bytes: u64) -> Workload {

@@ -147,7 +147,8 @@ fn a_upcxx_rpc_takes_a_round_trip() {
         let ideal =
             format!("--model ideal --set ideal.bandwidth=inf --set 'ideal.latency={latency} us'");
         let run = scratch.json(&format!(
-            "run '{}' {ideal} --set compute.scale=0 --set node.overhead=0",
+            "run '{}' {ideal} --set compute.scale=0 --set node.overhead=0 \
+             --set node.sum_bandwidth=inf --set node.copy_bandwidth=inf",
             trace(name)
         ));
         number(&run["completion_time_ns"]) / 1e3 / f64::from(latency)

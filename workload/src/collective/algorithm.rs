@@ -142,6 +142,11 @@ impl From<Library> for Algorithms {
 }
 
 impl Algorithms {
+    /// The library whose rules choose.
+    pub fn library(&self) -> Library {
+        self.library
+    }
+
     /// The settings' keys and descriptions.
     pub fn keys() -> impl Iterator<Item = (&'static str, &'static str)> {
         let library = "Whose rules choose the collectives' algorithms: mpich, openmpi or textbook.";

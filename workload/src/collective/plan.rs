@@ -15,6 +15,8 @@ const MOST_SEGMENTS: u128 = 1 << 16;
 /// One phase in one group of members, or in the same way on several nodes.
 #[derive(Clone, Debug)]
 pub(super) struct Step {
+    /// That of the collective which it is directly part of.
+    pub(super) kind: CollectiveKind,
     pub(super) phase: Phase,
     pub(super) group: Group,
     pub(super) count: u32,
@@ -173,8 +175,8 @@ impl Planner<'_> {
 
 impl Task<'_> {
     fn step(&self, phase: Phase) -> Step {
-        let Shape { members: count, data, .. } = self.shape.clone();
-        Step { phase, group: self.group, count, root: 0, data, sparse: false, first_round: 0 }
+        let Shape { kind, members: count, data, .. } = self.shape.clone();
+        Step { kind, phase, group: self.group, count, root: 0, data, sparse: false, first_round: 0 }
     }
 
     /// Another collective on the same blocks.

@@ -15,6 +15,7 @@ use super::nodes::Nodes;
 use super::phase::{Message, Payload, Phase, Ring, Traffic, Tree};
 use super::plan::{Group, Step, Task, plan};
 use super::rules::Shape;
+use super::work::{self, Work};
 use super::{Algorithm, Algorithms, CollectiveKind, Sizes};
 use crate::dag::{Op, Workload};
 use crate::ids::{CollectiveId, Rank};
@@ -39,6 +40,8 @@ struct Plan {
     steps: Box<[Step]>,
     nodes: Option<Arc<Nodes>>,
     listing: Option<Arc<Listing>>,
+    /// What a member copies, if that is the same for all.
+    copied: Option<Bytes>,
 }
 
 /// How often a job's collectives of one kind run by one algorithm.
@@ -74,6 +77,8 @@ pub struct Round<'a> {
     pub number: u32,
     /// How many messages it receives.
     pub receives: u32,
+    /// What it does with them.
+    pub work: Work,
     /// What it sends.
     pub sends: Sends<'a>,
 }
@@ -137,7 +142,9 @@ impl<'a> Schedules<'a> {
                     nodes: nodes.as_deref(),
                 };
                 let (algorithm, steps) = plan(&Task { shape, group: Group::All, root }, algorithms);
+                let is_even = matches!(call.sizes, Sizes::Uniform(_)) && !call.kind.is_rooted();
                 plans.push(Plan {
+                    copied: is_even.then(|| work::copied(call, algorithm, ranks.len() as u32, 0)),
                     algorithm,
                     steps: steps.into(),
                     nodes: nodes.clone(),
@@ -168,6 +175,17 @@ impl<'a> Schedules<'a> {
             member,
             present: None,
         }))
+    }
+
+    /// The bytes that `member` copies within its own memory, beside the [`Work`] of its rounds.
+    #[inline]
+    pub fn copied(&self, id: CollectiveId, member: u32) -> Bytes {
+        let plan = self.plan(id);
+        plan.copied.unwrap_or_else(|| {
+            let call = &self.workload.collectives()[id.index()];
+            let members = self.workload.members(call.comm).len() as u32;
+            work::copied(call, plan.algorithm, members, member)
+        })
     }
 
     /// Every message that `member` sends in a collective.
@@ -329,6 +347,7 @@ impl<'a> Part<'a> {
         (receives > 0 || !left.is_empty()).then(|| Round {
             number: step.first_round + round,
             receives,
+            work: Work::of(step.kind, step.phase, round),
             sends: Sends(Right(ComputedSends { part: *self, round, left })),
         })
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use either::Either::Left;
 
-use super::{Round, Schedules, Sends, Transfer};
+use super::{Round, Schedules, Sends, Transfer, Work};
 use crate::ids::CollectiveId;
 
 /// A shape is listed from so many calls on.
@@ -20,6 +20,7 @@ const MOST_OF_ALL: usize = 1 << 16;
 struct ListedRound {
     number: u32,
     receives: u32,
+    work: Work,
     sends: Range<u32>,
 }
 
@@ -54,9 +55,9 @@ impl<'a> Iterator for ListedRounds<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Round<'a>> {
-        let &ListedRound { number, receives, ref sends } = self.rounds.next()?;
+        let &ListedRound { number, receives, work, ref sends } = self.rounds.next()?;
         let sends = self.transfers[sends.start as usize..sends.end as usize].iter().copied();
-        Some(Round { number, receives, sends: Sends(Left(sends)) })
+        Some(Round { number, receives, work, sends: Sends(Left(sends)) })
     }
 }
 
@@ -79,12 +80,13 @@ impl Schedules<'_> {
         let members = self.workload.members(self.workload.collectives()[id.index()].comm);
         let mut listing = Listing { firsts: vec![0], rounds: Vec::new(), transfers: Vec::new() };
         for member in 0..members.len() as u32 {
-            for Round { number, receives, sends } in self.rounds(id, member).take(limit) {
+            for Round { number, receives, work, sends } in self.rounds(id, member).take(limit) {
                 let first = listing.transfers.len() as u32;
                 listing.transfers.extend(sends);
                 listing.rounds.push(ListedRound {
                     number,
                     receives,
+                    work,
                     sends: first..listing.transfers.len() as u32,
                 });
             }

@@ -98,7 +98,7 @@ fn run<S, D>(
             }
             own.received.drain(..).for_each(|data| write(state, from, data));
             let before = own.round.take();
-            let Some(Round { number, receives, sends }) = own.rounds.next() else { continue };
+            let Some(Round { number, receives, sends, .. }) = own.rounds.next() else { continue };
             assert!(before.is_none_or(|(before, _)| before < number), "{}", case.name);
             let sends = sends.0.right().expect("a single call is not listed");
             for nth in sends.left.clone() {

@@ -1,0 +1,56 @@
+//! What a rank's sums and copies in a collective take.
+
+use tracewind_workload::{Bandwidth, Bytes, Library, Time, Work};
+
+use crate::Settings;
+
+/// `MPI_Reduce_local` on data that is not in the cache. Open MPI has vector instructions for it.
+const OPEN_MPI_SUMS: Bandwidth = Bandwidth::from_bytes_per_second(11e9);
+const MPICH_SUMS: Bandwidth = Bandwidth::from_bytes_per_second(3.5e9);
+
+/// Each in picoseconds for a byte.
+pub(super) struct Rates {
+    sum: f64,
+    copy: f64,
+    /// That of the memory which a node's ranks share.
+    memory: f64,
+}
+
+impl Rates {
+    pub(super) fn new(settings: &Settings, is_memory_shared: bool) -> Self {
+        let per_byte = |rate: Bandwidth| 1e12 / rate.bytes_per_second();
+        let is_open_mpi = settings.algorithms.library() == Library::OpenMpi;
+        let usual = if is_open_mpi { OPEN_MPI_SUMS } else { MPICH_SUMS };
+        Self {
+            sum: per_byte(settings.sum_bandwidth.unwrap_or(usual)),
+            copy: per_byte(settings.copy_bandwidth),
+            memory: if is_memory_shared { per_byte(settings.memory_bandwidth) } else { 0.0 },
+        }
+    }
+
+    /// A copy that `sharers` ranks of a node make at once.
+    #[inline(always)]
+    pub(super) fn copy(&self, bytes: Bytes, sharers: u16) -> Time {
+        self.time(self.copy, bytes, sharers)
+    }
+
+    /// The work on a round's `bytes`, on a node that has `sharers` ranks.
+    #[inline(always)]
+    pub(super) fn work(&self, work: Work, bytes: Bytes, sharers: u16) -> Time {
+        match work {
+            Work::Nothing => Time::ZERO,
+            Work::SumInTree => self.time(self.sum, bytes, 1),
+            Work::Sum => self.time(self.sum, bytes, sharers),
+            Work::Shuffle => self.copy(bytes, sharers) * 2,
+        }
+    }
+
+    /// What is free for one rank is free for all.
+    #[inline(always)]
+    fn time(&self, own: f64, bytes: Bytes, sharers: u16) -> Time {
+        if own == 0.0 {
+            return Time::ZERO;
+        }
+        Time((bytes.0 as f64 * own.max(self.memory * f64::from(sharers)) + 0.5) as u64)
+    }
+}

@@ -1,0 +1,77 @@
+//! What the hosts add: delays, and a collective's sums and copies.
+
+use super::*;
+
+const ONE_ROUTER: &str = "topology.kind=hyperx topology.widths=1 topology.nodes_per_router=2";
+/// Messages take no time, so that only sums and copies are left. A byte takes 1 ns in a sum.
+const FREE_MESSAGES: &str = "model=ideal ideal.latency=0 ideal.bandwidth=inf node.overhead=0 \
+                             node.sum_bandwidth=1GB/s node.copy_bandwidth=inf";
+
+#[test]
+fn a_stream_pays_a_delay_once_and_cpu_time_for_each_message() {
+    let time = |words: &str, count| {
+        let words = format!("{ONE_ROUTER} {words}");
+        run(&words, &streams(&[(0, 1)], count, 1000)).completion_time
+    };
+    for count in [1, 64] {
+        for (ranks, delay, other) in
+            [(1, "nic.delay", "node.memory.delay"), (2, "node.memory.delay", "nic.delay")]
+        {
+            let plain = time(&format!("node.ranks={ranks}"), count);
+            let with = |key| time(&format!("node.ranks={ranks} {key}=0B:1us,2kB:5us"), count);
+            assert_eq!(with(delay), plain + ns(3000));
+            assert_eq!(with(other), plain);
+        }
+        assert_eq!(time("mpi.eager_cost=0B:3us", count), time("", count) + ns(3000) * count.into());
+    }
+}
+
+#[test]
+fn a_handshake_has_the_delay_of_an_empty_message() {
+    let time = |words| run(words, &streams(&[(0, 1)], 1, 1 << 20)).completion_time;
+    assert_eq!(time("nic.delay=0B:1us,1kB:5us"), time("") + ns(1000 + 1000 + 5000));
+}
+
+#[test]
+fn reductions_take_the_sums_of_their_textbook_costs() {
+    // Thakur, Rabenseifner and Gropp (2005), in vectors among 16 members.
+    for (algorithm, vectors) in [
+        ("recursive-doubling", 4.0),
+        ("binomial", 4.0),
+        ("rabenseifner", 15.0 / 16.0),
+        ("reduce-scatter-allgather", 15.0 / 16.0),
+        ("halving-doubling", 15.0 / 16.0),
+        ("ring", 15.0 / 16.0),
+        ("linear", 15.0),
+    ] {
+        let words = format!("{FREE_MESSAGES} collective.allreduce={algorithm}");
+        let outcome = run_generated(&words, "allreduce,ranks=16,bytes=16000");
+        assert_eq!(outcome.completion_time, ns(16_000).scaled(vectors), "{algorithm}");
+    }
+}
+
+#[test]
+fn a_rank_copies_its_own_block_and_brucks_algorithm_all_blocks() {
+    let words = format!("{FREE_MESSAGES} node.copy_bandwidth=1GB/s");
+    // Two rotations of 16 blocks, and four rounds that each pack and unpack 8.
+    for (algorithm, blocks) in [("pairwise", 1), ("linear", 1), ("bruck", 2 * 16 + 4 * 2 * 8)] {
+        let words = format!("{words} collective.alltoall={algorithm}");
+        let outcome = run_generated(&words, "alltoall,ranks=16,bytes=1000");
+        assert_eq!(outcome.completion_time, ns(1000) * blocks, "{algorithm}");
+    }
+}
+
+#[test]
+fn the_sums_of_a_full_node_share_its_memory() {
+    let time = |sums: &str| {
+        let words = format!(
+            "node.ranks=16 node.memory.bandwidth=32GB/s node.copy_bandwidth=inf \
+             collective.allreduce=recursive-doubling node.sum_bandwidth={sums}"
+        );
+        run_generated(&words, "allreduce,ranks=16,bytes=1MB").completion_time
+    };
+    // Four sums of 1 MB, at a rank's own rate or at its 2 GB/s of the memory's.
+    for (sums, expected) in [("1GB/s", ns(4_000_000)), ("50GB/s", ns(2_000_000))] {
+        assert_within(ratio(time(sums) - time("inf"), expected), 0.98..=1.02, sums);
+    }
+}
