@@ -8,7 +8,6 @@ use std::fmt;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use walkdir::WalkDir;
@@ -36,7 +35,7 @@ pub(crate) enum Input {
 #[derive(Clone)]
 pub(crate) struct File {
     path: PathBuf,
-    archive: Option<Rc<Archive>>,
+    archive: Option<Arc<Archive>>,
     allowance: Allowance,
     monitor: Arc<Monitor>,
 }
@@ -66,7 +65,7 @@ impl Input {
         let (mut stream, mut head) = (file.open()?, Vec::new());
         stream.by_ref().take(HEAD).read_to_end(&mut head)?;
         let rest = if is_archive(&head) || promising(&head) { u64::MAX } else { 0 };
-        let archive = Rc::new(Archive::spool(path, &head, stream.take(rest), &file.allowance)?);
+        let archive = Arc::new(Archive::spool(path, &head, stream.take(rest), &file.allowance)?);
         monitor.expect(archive.length);
         let mut files =
             File { archive: Some(archive), ..file }.within(Path::new(""), usize::MAX)?;
@@ -117,14 +116,17 @@ impl File {
 
     /// Tells the monitor that these files are about to be read.
     pub(crate) fn expect(files: &[Self]) {
-        let length = |file: &Self| match &file.archive {
-            Some(archive) => archive.find(&file.path).map(|(_, length)| length),
-            None => fs::metadata(&file.path).ok().map(|metadata| metadata.len()),
-        };
-        files
-            .first()
-            .into_iter()
-            .for_each(|first| first.monitor.expect(files.iter().filter_map(length).sum()));
+        if let Some(first) = files.first() {
+            first.monitor.expect(files.iter().filter_map(Self::length).sum());
+        }
+    }
+
+    /// Its bytes as it is stored.
+    pub(crate) fn length(&self) -> Option<u64> {
+        match &self.archive {
+            Some(archive) => archive.find(&self.path).map(|(_, length)| length),
+            None => fs::metadata(&self.path).ok().map(|metadata| metadata.len()),
+        }
     }
 
     /// The bytes, decompressed.

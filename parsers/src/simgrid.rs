@@ -4,11 +4,12 @@ mod action;
 mod collectives;
 mod files;
 mod halves;
+mod parts;
 mod requests;
 mod types;
 mod verb;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use nom::IResult;
 use tracewind_workload::{BuildError, Builder, Losses, Rank, Time, Workload};
@@ -42,24 +43,8 @@ pub(crate) fn read(
         }
         _ => files,
     };
-    let reader = |balance| Reader {
-        job: new_job(),
-        files,
-        options,
-        ranks: Vec::new(),
-        spare: Vec::new(),
-        numbers: Vec::new(),
-        size: None,
-        syntax: match options.simgrid_syntax {
-            SimgridSyntax::TaggedBytes => SimgridSyntax::Tagged,
-            syntax => syntax,
-        },
-        stated: 0,
-        losses: Losses::default(),
-        balance,
-        counts: types::Counts::default(),
-        uncertain_collectives: 0,
-    };
+    let size = OnceLock::new();
+    let reader = |balance| Reader { balance, ..Reader::new(new_job(), files, options, &size) };
     let mut first = reader(Balance::default());
     let mut read = first.read();
     // Putting lost halves back takes every rank's actions at once, so only a trace that needs it pays.
@@ -91,7 +76,7 @@ struct Reader<'a> {
     /// The arguments of the current line.
     numbers: Vec<f64>,
     /// The number of ranks, once a line has needed it.
-    size: Option<usize>,
+    size: &'a OnceLock<usize>,
     /// `Auto` until a line needs it, and then `Tagged` or `Untagged`.
     syntax: SimgridSyntax,
     /// The largest communicator that a line speaks of.
@@ -114,21 +99,43 @@ struct Process {
     finalised: bool,
 }
 
-impl Reader<'_> {
-    fn read(&mut self) -> Result<(), LoadError> {
-        for (at, file) in self.files.iter().enumerate() {
-            let (mut lines, name) = (Lines::without_comments(file)?, file.name());
-            let mut is_empty = true;
-            while let Some((number, line)) = lines.next()? {
-                is_empty = false;
-                self.line(at, &name, number, Fields(line)).map_err(|cause| lines.error(cause))?;
-                self.job.status()?;
-            }
-            if is_empty {
-                return Err(LoadError::at(file, "the file holds no action"));
-            }
+impl<'a> Reader<'a> {
+    fn new(
+        job: Builder,
+        files: &'a [File],
+        options: &'a LoadOptions,
+        size: &'a OnceLock<usize>,
+    ) -> Self {
+        Self {
+            job,
+            files,
+            options,
+            ranks: Vec::new(),
+            spare: Vec::new(),
+            numbers: Vec::new(),
+            size,
+            syntax: match options.simgrid_syntax {
+                SimgridSyntax::TaggedBytes => SimgridSyntax::Tagged,
+                syntax => syntax,
+            },
+            stated: 0,
+            losses: Losses::default(),
+            balance: Balance::default(),
+            counts: types::Counts::default(),
+            uncertain_collectives: 0,
         }
-        Ok(())
+    }
+
+    fn read_file(&mut self, at: usize) -> Result<(), LoadError> {
+        let file = &self.files[at];
+        let (mut lines, name) = (Lines::without_comments(file)?, file.name());
+        let mut is_empty = true;
+        while let Some((number, line)) = lines.next()? {
+            is_empty = false;
+            self.line(at, &name, number, Fields(line)).map_err(|cause| lines.error(cause))?;
+            self.job.status()?;
+        }
+        if is_empty { Err(LoadError::at(file, "the file holds no action")) } else { Ok(()) }
     }
 
     fn finish(&mut self, lenient: bool) -> Result<Workload, LoadError> {
@@ -266,8 +273,8 @@ impl Reader<'_> {
     }
 
     /// The number of ranks, which the lists of counts need and no line states.
-    fn size(&mut self) -> usize {
-        *self.size.get_or_insert_with(|| {
+    fn size(&self) -> usize {
+        *self.size.get_or_init(|| {
             let mut last = 0;
             survey(self.files, |rank, _| {
                 last = rank.max(last);

@@ -54,7 +54,7 @@ impl Args {
         };
         let output = self.destination.output();
         let curves =
-            progress::shown(|listener| curve.run(self.threads.threads, output.as_ref(), listener))?;
+            progress::shown(|listener| curve.run(self.threads.limit(), output.as_ref(), listener))?;
         curves.notes.iter().for_each(print::note);
         self.destination.finish()?;
         let rows = json_rows(&curves.points);

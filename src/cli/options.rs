@@ -176,5 +176,17 @@ impl Destination {
 pub(super) struct Threads {
     /// The most threads to use; results do not depend on it [default: one per core]
     #[arg(long, value_name = "N")]
-    pub(super) threads: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
+}
+
+impl Threads {
+    /// The limit for runs. From now on loading, which uses Rayon's pool, keeps to it too.
+    pub(super) fn limit(&self) -> Option<NonZeroUsize> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        if let Some(threads) = self.threads.filter(|threads| threads.get() < cores()) {
+            // It fails only if the pool has begun, with the same limit.
+            let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
+        }
+        self.threads
+    }
 }

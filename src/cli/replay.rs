@@ -55,7 +55,7 @@ impl Replays {
     ) -> Result<()> {
         let output = self.destination.output().filter(|_| !self.dry_run);
         output.iter().try_for_each(|output| study.check_output(output))?;
-        let start = Instant::now();
+        let (start, threads) = (Instant::now(), self.threads.limit());
         let plan = progress::shown(|listener| study.plan(listener))?;
         plan.notes().iter().for_each(print::note);
         if self.dry_run {
@@ -78,7 +78,7 @@ impl Replays {
             });
         }
 
-        let (threads, memory, messages) = (self.threads.threads, self.memory, self.messages);
+        let (memory, messages) = (self.memory, self.messages);
         let execution = Execution { threads, memory, output, messages, ..execution };
         let results = progress::shown(|listener| plan.execute(&execution, listener))?;
         let runs = results.runs.height();

@@ -19,6 +19,6 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        progress::shown(|listener| run_task(&self.file, self.threads.threads, listener))
+        progress::shown(|listener| run_task(&self.file, self.threads.limit(), listener))
     }
 }

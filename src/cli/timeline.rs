@@ -46,7 +46,7 @@ impl Args {
             ranks: self.ranks,
             from: self.from,
             to: self.to,
-            threads: self.threads.threads,
+            threads: self.threads.limit(),
         };
         let arrows =
             progress::shown(|listener| timeline.write(&study, &self.out, self.force, listener))?;

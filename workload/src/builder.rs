@@ -6,6 +6,7 @@ mod graph;
 mod matching;
 mod message;
 mod order;
+mod parts;
 mod queues;
 mod race;
 mod rank;
@@ -65,6 +66,8 @@ pub struct Builder {
     /// The room in which the latest rank to be closed was written, for the next to begin.
     spare: Vec<Op>,
     calls: Calls,
+    /// In a [`part`](Self::part), the collectives that the whole has yet to join.
+    deferred_calls: Option<Vec<(Request, Call)>>,
     /// Operations that are taken out again at the end.
     dropped: Vec<Request>,
     /// Whether any operation is to be bound by [`link`](Self::link).

@@ -1,11 +1,10 @@
 //! Tar and zip archives, and pipes, unpacked into one temporary file.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Component, Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 use super::is_hidden;
 use super::unpack::Allowance;
@@ -17,7 +16,7 @@ const LINKS: usize = 40;
 /// Members are read in place, so no name of theirs reaches the disk.
 pub(super) struct Archive {
     pub(super) path: PathBuf,
-    bytes: Rc<RefCell<fs::File>>,
+    bytes: Arc<Mutex<fs::File>>,
     pub(super) length: u64,
     pub(super) members: BTreeMap<PathBuf, Entry>,
 }
@@ -61,7 +60,7 @@ impl Archive {
         } else {
             BTreeMap::from([(PathBuf::new(), whole)])
         };
-        let bytes = Rc::new(RefCell::new(spool.file));
+        let bytes = Arc::new(Mutex::new(spool.file));
         Ok(Self { path: path.to_owned(), bytes, length: spool.length, members })
     }
 
@@ -179,13 +178,13 @@ pub(super) fn plain(path: &Path) -> PathBuf {
 
 /// Reads an archive from a position of its own.
 struct Member {
-    bytes: Rc<RefCell<fs::File>>,
+    bytes: Arc<Mutex<fs::File>>,
     offset: u64,
 }
 
 impl Read for Member {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.bytes.borrow_mut();
+        let mut file = self.bytes.lock().unwrap();
         file.seek(SeekFrom::Start(self.offset))?;
         let count = file.read(buffer)?;
         self.offset += count as u64;

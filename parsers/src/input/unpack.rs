@@ -1,8 +1,7 @@
 //! gzip, zstd and xz, with a limit on how far the input may expand.
 
-use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 /// Real traces shrink 5 to 100 times.
 const RATIO: u64 = 500;
@@ -11,18 +10,19 @@ const FLOOR: u64 = 64 << 20;
 
 /// How many more bytes the files of one input may expand to.
 #[derive(Clone)]
-pub(super) struct Allowance(Rc<Cell<u64>>);
+pub(super) struct Allowance(Arc<Mutex<u64>>);
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self(Rc::new(Cell::new(FLOOR)))
+        Self(Arc::new(Mutex::new(FLOOR)))
     }
 }
 
 impl Allowance {
     /// Adds what `bytes` of compressed data may expand to.
     pub(super) fn earn(&self, bytes: u64) {
-        self.0.update(|left| left.saturating_add(bytes.saturating_mul(RATIO)));
+        let mut left = self.0.lock().unwrap();
+        *left = left.saturating_add(bytes.saturating_mul(RATIO));
     }
 
     /// Decompresses `raw` if need be. Only bytes from disk earn an allowance, so that nested
@@ -95,12 +95,12 @@ impl<R: Read> Read for Spending<R> {
         let count = self.decoder.read(buffer).map_err(|error| {
             io::Error::other(format!("the compressed data is cut off or damaged ({error})"))
         })?;
-        let left = self.allowance.0.get().checked_sub(count as u64).ok_or_else(|| {
+        let mut left = self.allowance.0.lock().unwrap();
+        *left = left.checked_sub(count as u64).ok_or_else(|| {
             io::Error::other(format!(
                 "it passes the limit of {RATIO}-fold expansion; if it is a real trace, unpack it first"
             ))
         })?;
-        self.allowance.0.set(left);
         Ok(count)
     }
 }

@@ -81,6 +81,11 @@ impl Balance {
         }
     }
 
+    /// Adds the count of other files, in a first reading.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.checksum = self.checksum.wrapping_add(other.checksum);
+    }
+
     pub(super) fn is_even(&self) -> bool {
         self.checksum == 0
     }

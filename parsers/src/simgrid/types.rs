@@ -26,6 +26,11 @@ pub(super) struct Counts {
 }
 
 impl Counts {
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.may_be_bytes += other.may_be_bytes;
+        self.are_elements |= other.are_elements;
+    }
+
     pub(super) fn report(&self, job: &mut Builder) {
         let what = "counts are of elements; `trace.simgrid_syntax=tagged-bytes` reads those of SimGrid 3.20 to 3.28";
         job.assume(what, if self.are_elements { 0 } else { self.may_be_bytes });

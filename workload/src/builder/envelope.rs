@@ -92,6 +92,22 @@ impl Envelopes {
         self.count += 1;
     }
 
+    /// Adds another list. Only its first envelope has to be coded anew.
+    pub(super) fn append(&mut self, later: &Self) {
+        let Some(first) = later.iter().next() else { return };
+        self.push(first);
+        let widths =
+            (0..4).map(|field| Self::WIDTHS[usize::from(later.bytes[0] >> (2 * field) & 3)]);
+        let rest = &later.bytes[1 + widths.sum::<usize>()..later.used];
+        self.bytes.truncate(self.used);
+        compact::make_room(&mut self.bytes, rest.len() + Self::LONGEST);
+        self.bytes.extend_from_slice(rest);
+        self.used = self.bytes.len();
+        self.bytes.resize(self.used + Self::LONGEST, 0);
+        self.count += later.count - 1;
+        self.last = later.last;
+    }
+
     #[cold]
     fn grow(&mut self) {
         compact::make_room(&mut self.bytes, Self::LONGEST);
@@ -144,13 +160,18 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_list_gives_back_what_was_put_in(fields: Vec<[(u32, u8); 4]>) {
+        fn a_list_gives_back_what_was_put_in(fields: Vec<[(u32, u8); 4]>, part in 1..9usize) {
             let envelope = |fields: &[(u32, u8); 4]| {
                 let [from, comm, tag, op] = fields.map(|(bits, shift)| bits.unbounded_shr(u32::from(shift) % 40));
                 Envelope { from, comm: CommId(comm), tag, op: OpId(op) }
             };
             let mut list = Envelopes::default();
-            fields.iter().for_each(|fields| list.push(envelope(fields)));
+            for chunk in fields.chunks(part) {
+                let mut later = Envelopes::default();
+                chunk[1..].iter().for_each(|fields| later.push(envelope(fields)));
+                list.push(envelope(&chunk[0]));
+                list.append(&later);
+            }
             prop_assert!(list.iter().eq(fields.iter().map(envelope)));
         }
     }

@@ -4,7 +4,7 @@ use super::envelope::{ANY, Envelope, Envelopes, Request};
 use super::{Builder, Call, Message, Selector};
 use crate::compact;
 use crate::dag::{Access, Op, Partner, SendMode, UNBOUND};
-use crate::ids::{OpId, Rank};
+use crate::ids::{CollectiveId, OpId, Rank};
 use crate::units::{Bytes, Time};
 
 /// Appends to one rank's program. Calls whose names begin with `i` do not block, as in MPI.
@@ -191,6 +191,12 @@ impl<'a> RankBuilder<'a> {
 
     fn start_collective(&mut self, call: Call, blocking: bool) -> Request {
         let line = self.line;
+        if self.job.deferred_calls.is_some() {
+            let request =
+                self.push(Op::Collective { id: CollectiveId(0), member: 0, blocking, line });
+            self.job.deferred_calls.get_or_insert_default().push((request, call));
+            return request;
+        }
         match self.job.calls.enter(self.rank, line, call, &self.job.workload.origin) {
             Ok((id, member)) => self.push(Op::Collective { id, member, blocking, line }),
             Err(error) => {
