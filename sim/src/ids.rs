@@ -40,12 +40,6 @@ impl Address {
         self.0 & ((1 << Self::PORT_BITS) - 1)
     }
 
-    /// The NIC so many ports further on the same router.
-    #[inline]
-    pub(crate) fn plus(self, ports: u32) -> Self {
-        Self(self.0 + ports)
-    }
-
     /// The NIC's position among all, where each router has `terminals` of them.
     #[inline]
     pub(crate) fn number(self, terminals: u32) -> u32 {

@@ -1,6 +1,7 @@
 //! A machine: a topology whose links have rates and latencies.
 
 mod graph;
+mod nodes;
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,12 +9,13 @@ use std::sync::Arc;
 use rand::seq::SliceRandom;
 use tracewind_workload::{Bandwidth, Time};
 
-pub(crate) use graph::{LinkKind, PortGraph, RouterPort};
+pub(crate) use graph::{Extremes, LinkKind, PortGraph, RouterPort};
+pub(crate) use nodes::Nodes;
 
 use crate::ids::Address;
 use crate::random::{Purpose, Stream};
 use crate::topology::{Topology, Wiring};
-use crate::{LinkClass, NodeId, RouterId, Settings, SetupError, Shape};
+use crate::{LinkClass, RouterId, Settings, SetupError, Shape};
 
 /// A machine with every size decided.
 #[derive(Clone)]
@@ -21,6 +23,7 @@ pub struct Machine {
     pub(crate) settings: Settings,
     pub(crate) topology: Topology,
     pub(crate) graph: Arc<PortGraph>,
+    pub(crate) nodes: Arc<Nodes>,
 }
 
 /// A machine in figures.
@@ -49,11 +52,14 @@ impl Machine {
     pub(crate) fn with_nodes(settings: &Settings, nodes: u32) -> Result<Self, SetupError> {
         let mut settings = settings.clone();
         let topology = Topology::new(&mut settings, nodes)?;
-        let mut graph = PortGraph::new(topology.wiring(), &settings);
+        let wiring = topology.wiring();
+        let (nics, rails) = (settings.nics, settings.rails);
+        let nodes = Nodes::on_rails(wiring.leaves(), wiring.terminals(), nics, rails);
+        let mut graph = PortGraph::new(wiring, &nodes, &settings);
         for port in slow_cables(&graph, &settings)?.into_iter().flatten() {
             graph.slow_down(port);
         }
-        Ok(Self { settings, topology, graph: Arc::new(graph) })
+        Ok(Self { settings, topology, graph: Arc::new(graph), nodes: Arc::new(nodes) })
     }
 
     /// The settings, with every size filled in.
@@ -97,33 +103,45 @@ impl Machine {
         self.wiring().terminals() / self.settings.nics
     }
 
-    pub(crate) fn nodes(&self) -> u32 {
-        self.wiring().leaves() * self.nodes_per_router()
+    /// How many nodes it has.
+    pub fn nodes(&self) -> u32 {
+        self.nodes.count()
     }
 
-    pub(crate) fn address(&self, node: NodeId, nic: u32) -> Address {
-        let per_router = self.nodes_per_router();
-        Address::new(RouterId(node.0 / per_router), node.0 % per_router * self.settings.nics + nic)
+    /// The nodes of the first group.
+    pub(crate) fn nodes_per_group(&self) -> u32 {
+        let leaves = self.wiring().leaves_per_group();
+        self.nodes.all().filter(|&node| self.nodes.home(node).0 < leaves).count().max(1) as u32
     }
 
-    /// The node that has this NIC, and the NIC's position there.
-    pub(crate) fn owner(&self, address: Address) -> (NodeId, u32) {
-        let number = address.number(self.wiring().terminals());
-        (NodeId(number / self.settings.nics), number % self.settings.nics)
+    /// Routers of one block are simulated by the same thread, as all those of one node must be.
+    pub(crate) fn block(&self, router: RouterId) -> u32 {
+        let rail =
+            if router.0 < self.wiring().leaves() { router.0 % self.settings.rails } else { 0 };
+        self.wiring().block(RouterId(router.0 - rail))
     }
 
+    /// For a class without links, those of its settings.
+    pub(crate) fn extremes(&self, class: LinkClass) -> Extremes {
+        self.graph.extremes(class).unwrap_or_else(|| {
+            let (rate, latency) = (self.settings.bandwidth(class), self.settings.latency(class));
+            Extremes { fastest: rate, slowest: rate, shortest: latency, longest: latency }
+        })
+    }
+
+    /// The highest rate in a class of links.
     pub(crate) fn bandwidth(&self, class: LinkClass) -> Bandwidth {
-        self.settings.bandwidth(class)
+        self.extremes(class).fastest
     }
 
+    /// The highest latency in a class of links.
     pub(crate) fn latency(&self, class: LinkClass) -> Time {
-        self.settings.latency(class)
+        self.extremes(class).longest
     }
 
     /// The classes of which the machine has links.
     pub(crate) fn classes(&self) -> impl Iterator<Item = LinkClass> {
-        let present = |class: &LinkClass| self.graph.kinds().any(|kind| kind.class == *class);
-        LinkClass::ALL.iter().copied().filter(present)
+        LinkClass::ALL.iter().copied().filter(|&class| self.graph.extremes(class).is_some())
     }
 
     /// The links between routers on one fixed shortest route.

@@ -9,6 +9,7 @@ mod event;
 mod fifo;
 mod flow_control;
 mod ideal;
+mod injection;
 mod layout;
 mod links;
 mod marker;
@@ -27,6 +28,7 @@ pub(crate) use event::{CreditId, NodeEvent};
 use event::{Event, kind};
 pub(crate) use flow_control::Credits;
 use ideal::IdealRoutes;
+use injection::Injection;
 pub(crate) use layout::{Layout, shards_for};
 pub(crate) use links::link_records;
 pub(crate) use outputs::{AnyLanes, Outputs};
@@ -50,6 +52,7 @@ pub(crate) struct Network<'a> {
     raised: bool,
     /// In the ideal model, the ways that packets take past the switches.
     ideal: Option<IdealRoutes<'a>>,
+    injection: Option<Injection<'a>>,
     config: &'a NetworkConfig,
 }
 
@@ -63,6 +66,7 @@ impl<'a> Network<'a> {
             raised: false,
             ideal: (config.machine.settings.model == Model::Ideal)
                 .then(|| IdealRoutes::new(config)),
+            injection: Injection::new(&config.machine, layout),
             config,
         }
     }
@@ -106,7 +110,8 @@ impl<'a> Network<'a> {
 
     /// The key of a NIC's events.
     pub(crate) fn key(layout: &Layout, nic: Address) -> Key {
-        Key::new(layout.unit(nic.router()), kind::ARRIVAL, nic.port())
+        let (unit, position) = layout.home(nic);
+        Key::new(unit, kind::ARRIVAL, position)
     }
 
     /// Makes something happen at the NIC that has this key. Within the open window only its own node may ask.
@@ -118,8 +123,15 @@ impl<'a> Network<'a> {
     /// Lets a packet from the NIC that has this key reach its router.
     #[inline(always)]
     pub(crate) fn inject(&mut self, now: Time, at: Time, nic: Key, id: PacketId) {
+        let (at, key, now) = match &self.injection {
+            None => (at, nic, Some(now)),
+            Some(injection) => {
+                let (at, key) = injection.carry(at, &mut self.switches.packets[id]);
+                (at, key, None)
+            }
+        };
         match &mut self.ideal {
-            None => self.switches.inject(now, at, nic, id),
+            None => self.switches.inject(now, at, key, id),
             Some(routes) => routes.carry(&mut self.switches, at, id),
         }
     }

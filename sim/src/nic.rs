@@ -55,7 +55,8 @@ pub(crate) struct Nics<'a> {
     arbiter: Arbiter<TransferId>,
     first_port: PortId,
     first_memory: NicId,
-    per_node: u32,
+    /// By NIC, the memory of its node.
+    memories: Vec<NicId>,
     /// The arbiter's input for control packets.
     control: u16,
     message_cost: Time,
@@ -66,7 +67,9 @@ pub(crate) struct Nics<'a> {
 impl<'a> Nics<'a> {
     pub(crate) fn new(config: &'a NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
         let settings = &config.machine.settings;
-        let memories = layout.nics(shard).step_by(settings.nics as usize);
+        let memories = layout.nodes(shard).map(|nics| nics[0]);
+        let first_memory = NicId(layout.nics(shard).count() as u32);
+        let nodes = layout.nodes(shard).zip((first_memory.0..).map(NicId));
         let nics = layout.nics(shard).chain(memories).map(|address| Nic {
             address,
             key: Network::key(layout, address),
@@ -82,8 +85,8 @@ impl<'a> Nics<'a> {
             nics: nics.collect(),
             arbiter: Arbiter::new(settings.node_ranks + 1),
             first_port: layout.first_nic_port(shard),
-            first_memory: NicId(layout.nics(shard).count() as u32),
-            per_node: settings.nics,
+            first_memory,
+            memories: nodes.flat_map(|(nics, memory)| nics.iter().map(move |_| memory)).collect(),
             control: settings.node_ranks as u16,
             message_cost: settings.message_cost,
             message_gap: settings
@@ -100,7 +103,7 @@ impl<'a> Nics<'a> {
     /// The shared memory of the node that has this NIC.
     #[inline]
     pub(crate) fn memory_beside(&self, nic: NicId) -> NicId {
-        NicId(self.first_memory.0 + nic.0 / self.per_node)
+        self.memories[nic.index()]
     }
 
     #[inline(always)]

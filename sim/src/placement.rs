@@ -119,25 +119,34 @@ pub(crate) fn place(
 
 /// Every node, in the order in which `policy` takes them.
 fn order(machine: &Machine, policy: PlacementPolicy, job: u32) -> Vec<NodeId> {
-    let (nodes, per_router) = (machine.nodes(), machine.nodes_per_router());
-    let per_group = per_router * machine.wiring().leaves_per_group();
-    let shuffled = |block: u32| {
-        let mut blocks: Vec<u32> = (0..nodes / block).collect();
-        blocks.shuffle(Stream::new(machine.settings.seed, Purpose::Placement, job).generator());
+    let nodes = &machine.nodes;
+    // The nodes whose homes lie in each run of so many routers.
+    let blocks = |routers: u32| {
+        let mut blocks = vec![Vec::new(); machine.wiring().leaves().div_ceil(routers) as usize];
+        nodes.all().for_each(|node| blocks[(nodes.home(node).0 / routers) as usize].push(node));
+        blocks.retain(|block| !block.is_empty());
         blocks
-            .into_iter()
-            .flat_map(|index| index * block..(index + 1) * block)
-            .map(NodeId)
-            .collect()
     };
+    let mut random = Stream::new(machine.settings.seed, Purpose::Placement, job);
+    let group = machine.wiring().leaves_per_group();
     match policy {
-        PlacementPolicy::Linear | PlacementPolicy::Recorded => (0..nodes).map(NodeId).collect(),
-        PlacementPolicy::Random => shuffled(1),
-        PlacementPolicy::RandomRouters => shuffled(per_router),
-        PlacementPolicy::RandomGroups => shuffled(per_group),
-        PlacementPolicy::RoundRobin => (0..per_group)
-            .flat_map(|first| (first..nodes).step_by(per_group as usize))
-            .map(NodeId)
-            .collect(),
+        PlacementPolicy::Linear | PlacementPolicy::Recorded => nodes.all().collect(),
+        PlacementPolicy::Random => {
+            let mut order: Vec<_> = nodes.all().collect();
+            order.shuffle(random.generator());
+            order
+        }
+        PlacementPolicy::RandomRouters | PlacementPolicy::RandomGroups => {
+            let mut blocks =
+                blocks(if policy == PlacementPolicy::RandomGroups { group } else { 1 });
+            blocks.shuffle(random.generator());
+            blocks.concat()
+        }
+        PlacementPolicy::RoundRobin => {
+            let turns = blocks(group).into_iter().flat_map(|block| block.into_iter().enumerate());
+            let mut turns: Vec<_> = turns.collect();
+            turns.sort_by_key(|&(turn, _)| turn);
+            turns.into_iter().map(|(_, node)| node).collect()
+        }
     }
 }

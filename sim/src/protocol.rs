@@ -36,6 +36,7 @@ use crate::engine::Activity;
 use crate::events::WindowId;
 use crate::fabric::{Fabric, Notice};
 use crate::ids::{Address, ShardId, TimerId};
+use crate::machine::Nodes;
 use crate::slab::Slab;
 use crate::{JobId, NodeId, RankRecord, Settings};
 
@@ -73,7 +74,7 @@ pub(crate) struct Site {
     pub(crate) nic: Address,
     /// Its position among the ranks of its node.
     pub(crate) slot: u16,
-    /// The NICs over which it spreads long messages, and the ports from each to the next.
+    /// The NICs over which it spreads long messages, and the steps from each to the next among its node's.
     pub(crate) nics: u8,
     pub(crate) nic_stride: u8,
 }
@@ -95,6 +96,7 @@ pub(crate) struct JobPlan<'a> {
 /// What all shards know of a run.
 pub(crate) struct Directory<'a> {
     pub(crate) settings: &'a Settings,
+    pub(crate) nodes: &'a Nodes,
     pub(crate) jobs: Vec<JobPlan<'a>>,
     /// By global rank.
     pub(crate) locations: Vec<Location>,
@@ -177,6 +179,7 @@ pub(crate) struct Protocol<'a, F> {
     pub(crate) fabric: F,
     pub(crate) ledger: Ledger,
     settings: &'a Settings,
+    nodes: &'a Nodes,
     jobs: &'a [JobPlan<'a>],
     locations: &'a [Location],
     ranks: Vec<RankState>,
@@ -204,7 +207,7 @@ pub(crate) struct Protocol<'a, F> {
 
 impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     pub(crate) fn new(directory: &'a Directory<'a>, shard: ShardId, fabric: F, log: Log) -> Self {
-        let Directory { settings, jobs, locations, shards, watched } = directory;
+        let Directory { settings, nodes, jobs, locations, shards, watched } = directory;
         let mut ranks = Vec::new();
         for (job, plan) in (0..).map(JobId).zip(jobs) {
             let ids = (plan.first_rank.0..).map(GlobalRank).take(plan.workload.ranks() as usize);
@@ -235,6 +238,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             fabric,
             ledger: Ledger::new(jobs.len(), log),
             settings,
+            nodes,
             jobs,
             locations,
             wakeups: VecDeque::new(),

@@ -1,8 +1,11 @@
 //! Queueing schemes: which of a port's queues a packet goes to.
 
+use std::sync::Arc;
+
 use strength_reduce::{StrengthReducedU32, StrengthReducedU64};
 
 use crate::ids::Address;
+use crate::machine::Nodes;
 use crate::topology::Topology;
 use crate::{Machine, Model, Queueing, RouterId, SetupError};
 
@@ -18,6 +21,7 @@ pub(crate) struct Queues {
     /// Queues per class.
     count: u32,
     topology: Topology,
+    nodes: Arc<Nodes>,
     terminals: u32,
     by_count: StrengthReducedU32,
     by_nics: StrengthReducedU64,
@@ -43,9 +47,10 @@ impl Queues {
             scheme,
             count,
             topology: machine.topology.clone(),
+            nodes: machine.nodes.clone(),
             terminals: wiring.terminals(),
             by_count: StrengthReducedU32::new(count),
-            by_nics: StrengthReducedU64::new((wiring.leaves() * wiring.terminals()).into()),
+            by_nics: StrengthReducedU64::new(machine.nodes.nic_count().into()),
         })
     }
 
@@ -57,7 +62,7 @@ impl Queues {
     /// Where lanes are per NIC, that of this one.
     #[inline]
     pub(crate) fn lane_of(&self, nic: Address) -> Lane {
-        Lane(nic.number(self.terminals))
+        Lane(self.nodes.number(nic))
     }
 
     /// The lane of a packet on the link from `here` to `next`. For a NIC's link both are its router.
@@ -86,7 +91,7 @@ impl Queues {
         here: RouterId,
         next: RouterId,
     ) -> Lane {
-        let number = |nic: Address| nic.number(self.terminals);
+        let number = |nic| self.nodes.number(nic);
         let band = |nic| (u64::from(number(nic)) * u64::from(self.count) / self.by_nics) as u32;
         let key = match (self.scheme, &self.topology) {
             (Queueing::VoqNet, _) => return Lane(u32::from(class) << 24 | number(to)),

@@ -108,13 +108,24 @@ impl Settings {
     pub(crate) fn bandwidth(&self, class: LinkClass) -> Bandwidth {
         let rate =
             [self.node_bandwidth, self.local_bandwidth, self.global_bandwidth][class as usize];
+        self.scaled_rate(rate)
+    }
+
+    #[inline]
+    pub(crate) fn scaled_rate(&self, rate: Bandwidth) -> Bandwidth {
         Bandwidth::from_bytes_per_second(rate.bytes_per_second() * self.bandwidth_scale)
     }
 
-    /// The latency of a class of links. It is never zero, since it bounds the engine's windows.
+    /// The latency of a class of links.
     #[inline]
     pub(crate) fn latency(&self, class: LinkClass) -> Time {
         let latency = [self.node_latency, self.local_latency, self.global_latency][class as usize];
+        self.scaled_latency(latency)
+    }
+
+    /// It is never zero, since it bounds the engine's windows.
+    #[inline]
+    pub(crate) fn scaled_latency(&self, latency: Time) -> Time {
         latency.scaled(self.latency_scale).max(Time(1))
     }
 

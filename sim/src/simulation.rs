@@ -89,7 +89,7 @@ impl<'a> Simulation<'a> {
         nodes.iter().flatten().for_each(|node| sharers[node.index()].1 += 1);
         let mut site = |node: NodeId| {
             let (taken, ranks): &mut (u32, u32) = &mut sharers[node.index()];
-            let (slot, ranks, nics) = (*taken, *ranks, settings.nics);
+            let (slot, ranks, nics) = (*taken, *ranks, machine.nodes.nics_of(node).len() as u32);
             *taken += 1;
             // Where a node has more NICs than ranks, each rank has several.
             let (first, own, stride) = match settings.binding {
@@ -100,7 +100,7 @@ impl<'a> Simulation<'a> {
                     (slot % nics, nics.saturating_sub(slot).div_ceil(ranks), ranks.min(nics))
                 }
             };
-            let nic = machine.address(node, first);
+            let nic = machine.nodes.nic(node, first);
             Site { node, nic, slot: slot as u16, nics: own.max(1) as u8, nic_stride: stride as u8 }
         };
         let placed = jobs.iter().zip(nodes).map(|(job, nodes)| Placed {

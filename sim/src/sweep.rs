@@ -43,10 +43,9 @@ impl Sweep {
             ));
         }
         let machine = Machine::with_nodes(settings, nodes)?;
-        let per_router = machine.nodes_per_router();
         let geometry = Geometry {
             nodes: machine.nodes(),
-            group: per_router * machine.wiring().leaves_per_group(),
+            group: machine.nodes_per_group(),
             grid: if let Shape::HyperX { widths, .. } = machine.shape() {
                 Some(widths)
             } else {
@@ -169,7 +168,9 @@ impl Sweep {
     }
 
     fn senders(&self) -> f64 {
-        f64::from(self.pattern.senders() * self.settings().nics)
+        let nodes = &self.config.machine.nodes;
+        let senders = nodes.all().filter(|node| self.pattern.sends(node.0));
+        senders.map(|node| nodes.nics_of(node).len() as f64).sum()
     }
 
     /// The highest load that the network keeps up with, found by bisection to within 1% of itself.

@@ -9,7 +9,7 @@ mod hyperx;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tracewind_workload::named_enum;
+use tracewind_workload::{Bandwidth, Time, named_enum};
 
 pub(crate) use dragonfly::{Dragonfly, GroupId};
 pub(crate) use fat_tree::FatTree;
@@ -17,6 +17,9 @@ pub(crate) use hyperx::{HyperX, Unaligned};
 
 use crate::ids::Address;
 use crate::{Family, RouterId, Settings, SetupError};
+
+/// The most ports on a router, and the most NICs of the nodes that have one home.
+const MAX_RADIX: u32 = 1 << 14;
 
 named_enum! {
     /// A kind of link, which has its own rate and latency.
@@ -70,6 +73,11 @@ pub(crate) trait Wiring: Send + Sync {
     /// Where a port that has no NIC leads, unless it is unused.
     fn far_end(&self, router: RouterId, port: u32) -> Option<FarEnd>;
 
+    /// The rate and the latency that a port's cable has of its own.
+    fn cable(&self, _router: RouterId, _port: u32) -> (Option<Bandwidth>, Option<Time>) {
+        (None, None)
+    }
+
     /// The next port of one fixed shortest route to a NIC on another router.
     fn direct_port(&self, router: RouterId, to: Address) -> u32;
 
@@ -116,11 +124,13 @@ impl Topology {
                 )));
             }
         }
-        Ok(match settings.family {
+        let topology = match settings.family {
             Dragonfly => Self::Dragonfly(Arc::new(dragonfly::Dragonfly::new(settings, nodes)?)),
             FatTree => Self::FatTree(Arc::new(fat_tree::FatTree::new(settings, nodes)?)),
             HyperX => Self::HyperX(Arc::new(hyperx::HyperX::new(settings, nodes)?)),
-        })
+        };
+        check_rails(settings, &topology)?;
+        Ok(topology)
     }
 
     pub(crate) fn wiring(&self) -> &dyn Wiring {
@@ -130,6 +140,27 @@ impl Topology {
             Self::HyperX(wiring) => &**wiring,
         }
     }
+}
+
+fn check_rails(settings: &Settings, topology: &Topology) -> Result<(), SetupError> {
+    let (rails, wiring) = (settings.rails, topology.wiring());
+    let (routers, whose) = match topology {
+        Topology::Dragonfly(_) => (wiring.leaves_per_group(), "a group"),
+        _ => (wiring.leaves(), "the machine"),
+    };
+    if !settings.nics.is_multiple_of(rails) || !routers.is_multiple_of(rails) {
+        return Err(SetupError::Machine(format!(
+            "topology.rails = {rails} must divide both node.nics = {} and the {routers} routers with nodes in {whose}",
+            settings.nics
+        )));
+    }
+    if wiring.terminals() * rails > MAX_RADIX {
+        return Err(SetupError::Machine(format!(
+            "the {rails} routers that share their nodes would have {} NICs, and the limit is {MAX_RADIX}",
+            wiring.terminals() * rails
+        )));
+    }
+    Ok(())
 }
 
 /// The product of `factors`, which cannot overflow.
@@ -154,7 +185,7 @@ fn check_size(
         ("nodes", nodes, 1 << 22),
         ("routers", routers, Address::MAX_ROUTERS),
         ("NICs on a router", terminals, Address::MAX_PORTS),
-        ("ports on a router", radix, 1 << 14),
+        ("ports on a router", radix, MAX_RADIX.into()),
         ("router ports", routers.saturating_mul(radix), 1 << 24),
     ];
     if let Some((what, count, limit)) = limits.into_iter().find(|&(_, count, limit)| count > limit)

@@ -89,6 +89,7 @@ pub(crate) struct Transport<'a> {
     pub(crate) paced: Time,
     config: &'a NetworkConfig,
     layout: &'a Layout,
+    shard: ShardId,
     is_ideal: bool,
     skew: Time,
     payload: u64,
@@ -111,6 +112,7 @@ impl<'a> Transport<'a> {
             paced: Time::ZERO,
             config,
             layout,
+            shard,
             is_ideal: settings.model == Model::Ideal,
             skew: config.skew,
             payload: settings.payload.0,
@@ -430,7 +432,7 @@ impl<'a> Transport<'a> {
     /// Answers a marked packet, or slows a flow that has been notified.
     #[inline(never)]
     fn react(&mut self, key: Key, event: NodeEvent) {
-        let nic = self.layout.nic_at(key.unit(), key.port());
+        let nic = self.layout.nic_at(self.shard, key.unit(), key.port());
         match (event, &mut self.rates) {
             (NodeEvent::Marked(to), _) => self.submit(Outgoing {
                 label: Label::default(),

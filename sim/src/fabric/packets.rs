@@ -28,7 +28,7 @@ pub(crate) struct PacketFabric<'a, M> {
     /// A message within a node, whose arrival is the next notice.
     copied: Option<Label>,
     node_pace: Pace,
-    /// Whether a route can have a link that is slower than a NIC's.
+    /// Whether a route can have a link that is slower than the fastest NIC's.
     has_bottlenecks: bool,
 }
 
@@ -57,8 +57,9 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
             delivered: Some(0),
             copied: None,
             node_pace,
-            has_bottlenecks: machine.settings.model == Model::Packet
-                && machine.graph.kinds().any(|kind| Pace::new(kind.bandwidth) > node_pace),
+            has_bottlenecks: machine
+                .classes()
+                .any(|class| Pace::new(machine.extremes(class).slowest) > node_pace),
         }
     }
 
@@ -201,9 +202,15 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     }
 
     fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time {
-        let route =
-            self.has_bottlenecks.then(|| self.config.machine.direct_route(from.router(), to));
-        let paces = route.into_iter().flatten().map(|link| Pace::new(link.bandwidth));
+        if !self.has_bottlenecks {
+            return self.config.wire_time(bytes, self.node_pace);
+        }
+        let machine = &self.config.machine;
+        let route = (machine.settings.model == Model::Packet)
+            .then(|| machine.direct_route(from.router(), to));
+        let ends = [from, to].map(|nic| machine.graph.nic_link(nic));
+        let links = route.into_iter().flatten().chain(ends);
+        let paces = links.map(|link| Pace::new(link.bandwidth));
         self.config.wire_time(bytes, paces.fold(self.node_pace, Pace::max))
     }
 

@@ -1,7 +1,10 @@
 //! The port graph that every topology compiles to: routers, their ports, and the link that leaves each.
 
+use ahash::AHashMap;
 use tracewind_workload::{Bandwidth, Time};
 
+use super::Nodes;
+use crate::ids::Address;
 use crate::topology::Wiring;
 use crate::{LinkClass, RouterId, Settings};
 
@@ -11,7 +14,7 @@ pub(crate) struct LinkKind {
     pub(crate) class: LinkClass,
     pub(crate) bandwidth: Bandwidth,
     pub(crate) latency: Time,
-    /// Whether it runs below the rate of its class.
+    /// Whether it runs below its own rate.
     pub(crate) slow: bool,
 }
 
@@ -34,75 +37,122 @@ pub(crate) struct Link<'a> {
 #[derive(Clone, Copy)]
 enum Socket {
     Unused,
-    Nic { kind: u8 },
-    Router { kind: u8, port: u16, router: RouterId },
+    Nic { kind: u32 },
+    Router { kind: u32, port: u16, router: RouterId },
+}
+
+/// The extremes among the links of one class.
+#[derive(Clone, Copy)]
+pub(crate) struct Extremes {
+    /// A slow link counts with its own rate here.
+    pub(crate) fastest: Bandwidth,
+    pub(crate) slowest: Bandwidth,
+    pub(crate) shortest: Time,
+    pub(crate) longest: Time,
 }
 
 pub(crate) struct PortGraph {
     /// Per router, where its ports begin, and at last their number.
     first_ports: Vec<u32>,
     sockets: Vec<Socket>,
-    /// Each class at its own rate, and then slow.
+    /// Each kind at its own rate, and next to it slow.
     kinds: Vec<LinkKind>,
-    /// The kinds that some link has.
-    used: Vec<bool>,
+    /// By class, unless it has no links.
+    extremes: [Option<Extremes>; LinkClass::ALL.len()],
 }
 
 impl PortGraph {
-    pub(super) fn new(wiring: &dyn Wiring, settings: &Settings) -> Self {
-        let kind = |class, slow| {
-            let rate = settings.bandwidth(class).bytes_per_second();
-            let rate = if slow { rate * settings.slow_rate } else { rate };
-            LinkKind {
-                class,
-                bandwidth: Bandwidth::from_bytes_per_second(rate),
-                latency: settings.latency(class),
-                slow,
-            }
-        };
-        let kinds = [false, true]
-            .into_iter()
-            .flat_map(|slow| LinkClass::ALL.iter().map(move |&class| kind(class, slow)));
-        let kinds: Vec<_> = kinds.collect();
+    pub(super) fn new(wiring: &dyn Wiring, nodes: &Nodes, settings: &Settings) -> Self {
         let mut graph = Self {
             first_ports: vec![0],
             sockets: Vec::new(),
-            used: vec![false; kinds.len()],
-            kinds,
+            kinds: Vec::new(),
+            extremes: Default::default(),
+        };
+        let (mut known, mut latest) = (AHashMap::new(), None);
+        let mut kind_of = |graph: &mut Self, router, port, class| {
+            let (bandwidth, latency) = wiring.cable(router, port);
+            let key = (class, bandwidth.map(|it| it.bytes_per_second().to_bits()), latency);
+            let kind = match latest {
+                Some((same, kind)) if same == key => kind,
+                _ => *known
+                    .entry(key)
+                    .or_insert_with(|| graph.add_kind(settings, class, bandwidth, latency)),
+            };
+            latest = Some((key, kind));
+            kind
         };
         for router in (0..wiring.routers()).map(RouterId) {
-            let nics = if router.0 < wiring.leaves() { wiring.terminals() } else { 0 };
-            graph.sockets.extend((0..nics).map(|_| Socket::Nic { kind: LinkClass::Node as u8 }));
-            graph.sockets.extend((nics..wiring.ports(router)).map(|port| {
-                match wiring.far_end(router, port) {
-                    Some(far) => Socket::Router {
-                        kind: far.class as u8,
-                        port: far.port as u16,
-                        router: far.router,
-                    },
-                    None => Socket::Unused,
-                }
-            }));
-            graph.first_ports.push(graph.sockets.len() as u32);
-        }
-        for socket in &graph.sockets {
-            if let Socket::Nic { kind } | Socket::Router { kind, .. } = *socket {
-                graph.used[usize::from(kind)] = true;
+            for port in 0..wiring.ports(router) {
+                let socket = if port < nodes.nics_on(router) {
+                    Socket::Nic { kind: kind_of(&mut graph, router, port, LinkClass::Node) }
+                } else if let Some(far) = wiring.far_end(router, port) {
+                    let kind = kind_of(&mut graph, router, port, far.class);
+                    Socket::Router { kind, port: far.port as u16, router: far.router }
+                } else {
+                    Socket::Unused
+                };
+                graph.sockets.push(socket);
             }
+            graph.first_ports.push(graph.sockets.len() as u32);
         }
         graph
     }
 
+    /// What a cable does not have of its own, it takes from its class.
+    fn add_kind(
+        &mut self,
+        settings: &Settings,
+        class: LinkClass,
+        bandwidth: Option<Bandwidth>,
+        latency: Option<Time>,
+    ) -> u32 {
+        let kind = LinkKind {
+            class,
+            bandwidth: bandwidth.map_or(settings.bandwidth(class), |it| settings.scaled_rate(it)),
+            latency: latency.map_or(settings.latency(class), |it| settings.scaled_latency(it)),
+            slow: false,
+        };
+        let slowed = kind.bandwidth.bytes_per_second() * settings.slow_rate;
+        let bandwidth = Bandwidth::from_bytes_per_second(slowed);
+        self.kinds.extend([kind, LinkKind { bandwidth, slow: true, ..kind }]);
+        self.note(kind);
+        self.kinds.len() as u32 - 2
+    }
+
+    fn note(&mut self, LinkKind { class, bandwidth, latency, .. }: LinkKind) {
+        let extremes = self.extremes[class as usize].get_or_insert(Extremes {
+            fastest: bandwidth,
+            slowest: bandwidth,
+            shortest: latency,
+            longest: latency,
+        });
+        if bandwidth > extremes.fastest {
+            extremes.fastest = bandwidth;
+        }
+        if bandwidth < extremes.slowest {
+            extremes.slowest = bandwidth;
+        }
+        extremes.shortest = extremes.shortest.min(latency);
+        extremes.longest = extremes.longest.max(latency);
+    }
+
+    #[inline]
+    fn place(&self, router: RouterId, port: u32) -> usize {
+        (self.first_ports[router.index()] + port) as usize
+    }
+
     /// Makes the link that leaves a port slow.
     pub(super) fn slow_down(&mut self, RouterPort { router, port }: RouterPort) {
-        let place = (self.first_ports[router.index()] + port) as usize;
+        let place = self.place(router, port);
         if let Socket::Router { kind, .. } = &mut self.sockets[place] {
-            *kind = self.kinds[usize::from(*kind)].class as u8 + LinkClass::ALL.len() as u8;
-            self.used[usize::from(*kind)] = true;
+            *kind |= 1;
+            let slow = self.kinds[*kind as usize];
+            self.note(slow);
         }
     }
 
-    pub(crate) fn routers(&self) -> impl Iterator<Item = RouterId> + use<> {
+    pub(crate) fn routers(&self) -> impl ExactSizeIterator<Item = RouterId> + use<> {
         (0..self.first_ports.len() as u32 - 1).map(RouterId)
     }
 
@@ -118,19 +168,25 @@ impl PortGraph {
     /// The link that leaves `port`, unless that is unused.
     #[inline]
     pub(crate) fn link(&self, router: RouterId, port: u32) -> Option<Link<'_>> {
-        let (kind, far) = match self.sockets[(self.first_ports[router.index()] + port) as usize] {
+        let (kind, far) = match self.sockets[self.place(router, port)] {
             Socket::Unused => return None,
             Socket::Nic { kind } => (kind, None),
             Socket::Router { kind, port, router } => {
                 (kind, Some(RouterPort { router, port: port.into() }))
             }
         };
-        Some(Link { far, kind: &self.kinds[usize::from(kind)] })
+        Some(Link { far, kind: &self.kinds[kind as usize] })
     }
 
-    /// The kinds of link that the machine has.
-    pub(crate) fn kinds(&self) -> impl Iterator<Item = &LinkKind> {
-        self.kinds.iter().zip(&self.used).filter_map(|(kind, &used)| used.then_some(kind))
+    /// The link between a NIC and its router.
+    #[inline]
+    pub(crate) fn nic_link(&self, nic: Address) -> &LinkKind {
+        self.link(nic.router(), nic.port()).expect("a NIC has a link").kind
+    }
+
+    /// `None` if there are no links of this class.
+    pub(crate) fn extremes(&self, class: LinkClass) -> Option<Extremes> {
+        self.extremes[class as usize]
     }
 
     /// Both ends of each cable from a router to another.

@@ -36,7 +36,7 @@ pub(crate) struct NetworkConfig {
     /// Whether the routing reads its ports' occupancy.
     pub(crate) sensed: bool,
     pub(crate) grid: Grid,
-    /// How far the network's clock is ahead of the nodes'. It is the latency of a node's link, so that a
+    /// How far the network's clock is ahead of the nodes'. It is the latency of the shortest node link, so that a
     /// packet leaves its NIC and reaches the first router in one event.
     pub(crate) skew: Time,
     /// A full packet's size on the wire.
@@ -53,8 +53,11 @@ impl NetworkConfig {
     pub(crate) fn new(machine: Machine, routing: &dyn Routing) -> Result<Self, SetupError> {
         let settings = &machine.settings;
         // A node is simulated with its router, so only links that leave a router bound a window.
-        let quickest =
-            machine.classes().map(|class| machine.latency(class)).min().unwrap_or_default();
+        let quickest = machine
+            .classes()
+            .map(|class| machine.extremes(class).shortest)
+            .min()
+            .unwrap_or_default();
         let width = if settings.ideal_latency.is_some() {
             Grid::WIDEST
         } else {
@@ -79,7 +82,7 @@ impl NetworkConfig {
             skew: if settings.ideal_latency.is_some() {
                 Time::ZERO
             } else {
-                machine.latency(LinkClass::Node)
+                machine.extremes(LinkClass::Node).shortest
             },
             full_packet,
             machine,
@@ -112,13 +115,7 @@ impl NetworkConfig {
     }
 
     fn longest_packet(&self, class: LinkClass) -> Time {
-        let machine = &self.machine;
-        let slowdown = if machine.graph.kinds().any(|kind| kind.slow) {
-            machine.settings.slow_rate
-        } else {
-            1.0
-        };
-        machine.bandwidth(class).time_for(Bytes(self.full_packet.into())).scaled(1.0 / slowdown)
+        self.machine.extremes(class).slowest.time_for(Bytes(self.full_packet.into()))
     }
 
     /// Says so if a queue is too small to keep its link busy.

@@ -30,14 +30,12 @@ pub(super) struct IdealRoutes<'a> {
     config: &'a NetworkConfig,
     /// Per NIC, the router that it last sent to, and how far that is.
     latest: Vec<(Option<RouterId>, Distance)>,
-    terminals: u32,
 }
 
 impl<'a> IdealRoutes<'a> {
     pub(super) fn new(config: &'a NetworkConfig) -> Self {
-        let wiring = config.machine.wiring();
-        let latest = vec![Default::default(); (wiring.leaves() * wiring.terminals()) as usize];
-        Self { config, latest, terminals: wiring.terminals() }
+        let latest = vec![Default::default(); config.machine.nodes.nic_count() as usize];
+        Self { config, latest }
     }
 
     /// Takes a packet that reaches its first router `at` this time to its last.
@@ -45,7 +43,7 @@ impl<'a> IdealRoutes<'a> {
     pub(super) fn carry(&mut self, switches: &mut Switches, at: Time, id: PacketId) {
         let packet = &mut switches.packets[id];
         let (from, to) = (packet.route.from, packet.route.to);
-        let nic = from.number(self.terminals) as usize;
+        let nic = self.config.machine.nodes.number(from) as usize;
         if self.latest[nic].0 != Some(to.router()) {
             self.latest[nic] = (Some(to.router()), self.distance(from.router(), to));
         }

@@ -1,8 +1,14 @@
 //! How a machine is divided into shards, each of which one thread can simulate.
+//!
+//! Whatever happens at a node counts as an event of its *home*, the lowest router that it is attached to. A window's
+//! routers are simulated in rising order, so a packet that the node hands to another of its routers is never too late.
+
+use std::sync::Arc;
 
 use super::PortId;
 use crate::ids::{Address, NicId, ShardId};
-use crate::{Machine, Model, RouterId};
+use crate::machine::Nodes;
+use crate::{Machine, Model, NodeId, RouterId};
 
 /// Where a router is simulated.
 #[derive(Clone, Copy)]
@@ -11,6 +17,8 @@ struct Place {
     /// Its position among the shard's routers.
     unit: u32,
     first_port: PortId,
+    /// The first NIC of the nodes whose home it is.
+    first_nic: NicId,
 }
 
 /// A shard has its routers' ports, then those of its NICs, then one for each node's memory.
@@ -19,40 +27,52 @@ struct Share {
     /// In rising order. Those with nodes thus come first.
     routers: Vec<RouterId>,
     router_ports: u32,
+    /// In the order of their homes.
+    nodes: Vec<NodeId>,
+    nics: u32,
 }
 
 pub(crate) struct Layout {
     /// By router.
     places: Vec<Place>,
     shards: Vec<Share>,
-    /// The NICs on each router that has any.
-    terminals: u32,
-    leaves: u32,
+    nodes: Arc<Nodes>,
+    /// Every NIC's id by its number. It is empty where the ids follow the ports.
+    nic_ids: Vec<NicId>,
 }
 
 impl Layout {
     /// Blocks are dealt out in turn, so that a job on part of the machine still loads every shard.
     pub(crate) fn new(machine: &Machine, shards: usize) -> Self {
-        let wiring = machine.wiring();
-        let mut shares = vec![Share::default(); shards];
-        let places = machine.routers().map(|router| {
-            let shard = ShardId(wiring.block(router) % shards as u32);
+        let nodes = machine.nodes.clone();
+        let mut by_home: Vec<_> = nodes.all().map(|node| (nodes.home(node), node)).collect();
+        by_home.sort_unstable();
+        let mut by_home = by_home.into_iter().peekable();
+        let (mut shares, mut places) = (vec![Share::default(); shards], Vec::new());
+        let mut nic_ids = vec![NicId(0); nodes.nic_count() as usize];
+        let mut follow_ports = true;
+        for router in machine.routers() {
+            let shard = ShardId(machine.block(router) % shards as u32);
             let share = &mut shares[shard.index()];
-            let place = Place {
-                shard,
-                unit: share.routers.len() as u32,
-                first_port: PortId(share.router_ports),
-            };
+            let first_nic = NicId(share.nics);
+            let (unit, first_port) = (share.routers.len() as u32, PortId(share.router_ports));
+            places.push(Place { shard, unit, first_port, first_nic });
             share.routers.push(router);
             share.router_ports += machine.graph.ports(router);
-            place
-        });
-        Self {
-            places: places.collect(),
-            shards: shares,
-            terminals: wiring.terminals(),
-            leaves: wiring.leaves(),
+            while let Some((_, node)) = by_home.next_if(|&(home, _)| home == router) {
+                share.nodes.push(node);
+                for &nic in nodes.nics_of(node) {
+                    nic_ids[nodes.number(nic) as usize] = NicId(share.nics);
+                    follow_ports &=
+                        nic.router() == router && nic.port() == share.nics - first_nic.0;
+                    share.nics += 1;
+                }
+            }
         }
+        if follow_ports {
+            nic_ids = Vec::new();
+        }
+        Self { places, shards: shares, nodes, nic_ids }
     }
 
     pub(crate) fn shards(&self) -> impl ExactSizeIterator<Item = ShardId> + use<> {
@@ -82,20 +102,40 @@ impl Layout {
         &self.shards[shard.index()].routers
     }
 
+    /// The NICs of each of a shard's nodes.
+    pub(crate) fn nodes(&self, shard: ShardId) -> impl ExactSizeIterator<Item = &[Address]> {
+        self.shards[shard.index()].nodes.iter().map(|&node| self.nodes.nics_of(node))
+    }
+
     /// A shard's NICs, by [`NicId`].
     pub(crate) fn nics(&self, shard: ShardId) -> impl Iterator<Item = Address> {
-        let leaves = self.routers(shard).iter().take_while(|router| router.0 < self.leaves);
-        leaves.flat_map(|&router| (0..self.terminals).map(move |port| Address::new(router, port)))
+        self.nodes(shard).flatten().copied()
+    }
+
+    /// Whether every NIC's events have the key of its own router and port.
+    pub(super) fn nics_follow_ports(&self) -> bool {
+        self.nic_ids.is_empty()
     }
 
     #[inline]
     pub(crate) fn nic(&self, address: Address) -> NicId {
-        self.nic_at(self.unit(address.router()), address.port())
+        if self.nics_follow_ports() {
+            NicId(self.places[address.router().index()].first_nic.0 + address.port())
+        } else {
+            self.nic_ids[self.nodes.number(address) as usize]
+        }
     }
 
-    #[inline]
-    pub(crate) fn nic_at(&self, unit: u32, port: u32) -> NicId {
-        NicId(unit * self.terminals + port)
+    /// The unit of a NIC's home, and the NIC's position among those that have this home.
+    pub(super) fn home(&self, nic: Address) -> (u32, u32) {
+        let home = self.places[self.nodes.home(self.nodes.owner(nic).0).index()];
+        (home.unit, self.nic(nic).0 - home.first_nic.0)
+    }
+
+    /// The inverse of [`home`](Self::home).
+    pub(crate) fn nic_at(&self, shard: ShardId, unit: u32, position: u32) -> NicId {
+        let home = self.routers(shard)[unit as usize];
+        NicId(self.places[home.index()].first_nic.0 + position)
     }
 
     /// The port of a shard's first NIC.

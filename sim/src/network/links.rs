@@ -5,7 +5,7 @@ use tracewind_workload::{Bytes, Time};
 use super::series::Series;
 use super::{Layout, Outputs, PortId};
 use crate::ids::Address;
-use crate::{LinkClass, LinkEnd, LinkRecord, Load, LoadSeries, Machine, NodeId};
+use crate::{LinkClass, LinkEnd, LinkRecord, Load, LoadSeries, Machine};
 
 /// One direction of a link, and the port that sends on it.
 struct Sender<'a> {
@@ -90,23 +90,20 @@ fn senders<'a>(
     layout: &'a Layout,
     shards: &'a [&mut Outputs],
 ) -> impl Iterator<Item = Sender<'a>> {
-    let nics = (0..machine.nodes()).map(NodeId).flat_map(move |node| {
-        (0..machine.settings.nics).map(move |port| {
-            let nic = machine.address(node, port);
-            Sender {
-                outputs: shards[layout.shard(nic.router()).index()],
-                id: layout.nic_port(nic),
-                from: LinkEnd::Node(node),
-                port,
-                to: LinkEnd::Router(nic.router()),
-                slow: false,
-            }
+    let nics = machine.nodes.all().flat_map(move |node| {
+        machine.nodes.nics_of(node).iter().zip(0..).map(move |(&nic, port)| Sender {
+            outputs: shards[layout.shard(nic.router()).index()],
+            id: layout.nic_port(nic),
+            from: LinkEnd::Node(node),
+            port,
+            to: LinkEnd::Router(nic.router()),
+            slow: false,
         })
     });
     let routers = machine.routers().flat_map(move |router| {
         (0..machine.graph.ports(router)).filter_map(move |port| {
             let link = machine.graph.link(router, port)?;
-            let nic = || LinkEnd::Node(machine.owner(Address::new(router, port)).0);
+            let nic = || LinkEnd::Node(machine.nodes.owner(Address::new(router, port)).0);
             Some(Sender {
                 outputs: shards[layout.shard(router).index()],
                 id: layout.port(router, port),

@@ -212,15 +212,16 @@ impl Switches {
         }
     }
 
+    /// `now` is given if the present event has the packet's own key.
     #[inline(always)]
-    pub(super) fn inject(&mut self, now: Time, at: Time, nic: Key, id: PacketId) {
+    pub(super) fn inject(&mut self, now: Option<Time>, at: Time, nic: Key, id: PacketId) {
         let route = &self.packets[id].route;
         if route.from.router() == route.to.router() {
             self.events.schedule(at, nic.plus_units(self.exit_offset), Event::Arrival(id));
-        } else if at == now && self.injected_at != Some((now, nic)) {
+        } else if Some(at) == now && self.injected_at != Some((at, nic)) {
             // It needs no event of its own, unless an earlier packet of this instant has to go first.
-            self.injected_at = Some((now, nic));
-            self.events.schedule_next(now, nic, Event::Arrival(id));
+            self.injected_at = Some((at, nic));
+            self.events.schedule_next(at, nic, Event::Arrival(id));
         } else {
             self.events.schedule(at, nic, Event::Arrival(id));
         }

@@ -9,7 +9,6 @@ use tracewind_workload::{Bytes, Time};
 use super::message::{Message, Purpose};
 use super::{LocalRank, Protocol, Site};
 use crate::fabric::{Arrival, Envelope, Fabric, Leaving};
-use crate::ids::Address;
 use crate::{MessageId, MessageKind};
 
 /// The messages of which some stripes have left, or have arrived: how many, and the latest.
@@ -61,7 +60,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         message: &Message,
     ) -> bool {
         let Purpose::Operation { origin, target, .. } = message.purpose else { return false };
-        let (state, nics) = (&self.ranks[rank.index()], self.settings.nics);
+        let state = &self.ranks[rank.index()];
         let programs = self.jobs[state.job.index()].workload.programs();
         let is_answer =
             matches!(message.kind, MessageKind::Clear | MessageKind::Ack | MessageKind::Reply);
@@ -73,8 +72,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         {
             let graph = programs[rank.index() - state.first_rank.index()].graph.as_ref();
             if let Some(named) = graph.zip(op).and_then(|(graph, op)| graph.nic(op)) {
-                *nic =
-                    Address::new(nic.router(), nic.port() / nics * nics + u32::from(named) % nics);
+                *nic = self.nodes.nic(self.nodes.owner(*nic).0, named.into());
                 is_named = true;
             }
         }
@@ -101,14 +99,13 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         }
         message.stripes = stripes as u8;
         let edge = |stripe: u64| (packets * stripe / stripes * payload).min(whole.bytes.0);
+        let (nodes, ends) = (self.nodes, [from, to].map(|it| (it, self.nodes.owner(it.nic).1)));
         for stripe in 0..stripes {
-            let nic = |site: Site| site.nic.plus(stripe as u32 * u32::from(site.nic_stride));
+            let [from, to] = ends.map(|(site, first)| {
+                nodes.nic(site.node, first + stripe as u32 * u32::from(site.nic_stride))
+            });
             let bytes = Bytes(edge(stripe + 1) - edge(stripe));
-            self.fabric.send(
-                at,
-                &Envelope { from: nic(from), to: nic(to), bytes, ..*whole },
-                message,
-            );
+            self.fabric.send(at, &Envelope { from, to, bytes, ..*whole }, message);
         }
         true
     }

@@ -60,7 +60,7 @@ fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Chan
     let machine = &config.machine;
     let mut switches = Switches::new(&config, &Layout::new(machine, 1), Default::default());
     let mut waits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    let nics: Vec<_> = (0..machine.nodes()).map(|node| machine.address(NodeId(node), 0)).collect();
+    let nics: Vec<_> = machine.nodes.all().map(|node| machine.nodes.nic(node, 0)).collect();
     for (&from, &to) in
         (0..12).flat_map(|_| &nics).flat_map(|from| nics.iter().map(move |to| (from, to)))
     {

@@ -86,6 +86,8 @@ settings! {
     "topology.widths" widths: Option<Vec<u32>> = "auto", 1 => 4096;
     /// HyperX: links between two neighbours, as one number or one per dimension.
     "topology.parallel_links" parallel_links: Option<Vec<u32>> = "auto", 1 => 4096;
+    /// The routers in a row over which a node's NICs are spread. They share their nodes.
+    "topology.rails" rails: u32 = "1", 1 => 64;
 
     /// The rate of every link class that is not named; `auto` leaves each its own.
     "link.bandwidth" link_bandwidth: Option<Bandwidth> = "auto", SLOWEST => FASTEST;
@@ -132,7 +134,7 @@ settings! {
 
     /// Ranks on each node.
     "node.ranks" node_ranks: u32 = "1", 1 => 8192;
-    /// NICs on each node, each with its own port on the node's router.
+    /// NICs on each node, each with its own port on a router.
     "node.nics" nics: u32 = "1", 1 => 64;
     /// block or round-robin: which NIC each of a node's ranks uses.
     "node.binding" binding: Binding = "block";

@@ -88,7 +88,7 @@ impl NetworkConfig {
     fn link_count(&self) -> u64 {
         let machine = &self.machine;
         let ports = machine.routers().map(|router| u64::from(machine.wiring().ports(router)));
-        ports.sum::<u64>() + u64::from(machine.nodes()) * u64::from(machine.settings.nics)
+        ports.sum::<u64>() + u64::from(machine.nodes.nic_count())
     }
 
     /// About the bytes that the network takes without any packet.

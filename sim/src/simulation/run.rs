@@ -61,6 +61,7 @@ impl Simulation<'_> {
     fn directory(&self, layout: &Layout) -> Directory<'_> {
         let mut directory = Directory {
             settings: self.settings(),
+            nodes: &self.machine().nodes,
             jobs: Vec::new(),
             locations: Vec::new(),
             shards: Vec::new(),

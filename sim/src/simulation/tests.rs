@@ -58,6 +58,7 @@ fn any_settings() -> impl Strategy<Value = Settings> {
         choice("link.slow.share", &[0.0, 0.2]),
         choice("node.ranks", &[1, 1, 3]),
         choice("node.nics", &[1, 2]),
+        choice("topology.rails", &[1, 2]),
         choice("node.overhead", &["0", "400 ns"]),
         choice("nic.message_rate", &["auto", "5e6"]),
         choice("nic.overload.messages", &["auto", "4"]),
@@ -74,7 +75,10 @@ fn any_settings() -> impl Strategy<Value = Settings> {
                 .with("topology.kind", family)
                 .unwrap();
             let choices = choices.into_iter().skip(usize::from(plain));
-            choices.fold(settings, |settings, (key, value)| settings.with(key, value).unwrap())
+            let mut settings =
+                choices.fold(settings, |settings, (key, value)| settings.with(key, value).unwrap());
+            settings.rails = settings.rails.min(settings.nics);
+            settings
         },
     )
 }

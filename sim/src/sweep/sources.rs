@@ -9,8 +9,9 @@ use tracewind_workload::{Pattern, Time};
 use crate::NodeId;
 use crate::engine::Shard;
 use crate::events::WindowId;
-use crate::ids::{Address, Label, NicId, ShardId, TimerId};
+use crate::ids::{Label, NicId, ShardId, TimerId};
 use crate::latency::LatencyLog;
+use crate::machine::Nodes;
 use crate::network::{Counts, Layout, Network, NetworkConfig, NodeEvent};
 use crate::random::{Purpose, Stream};
 use crate::transport::{Order, Outgoing, Stop, Transport};
@@ -35,8 +36,7 @@ pub(super) struct Sources<'a> {
     pattern: &'a Pattern,
     transport: Transport<'a>,
     senders: Vec<Sender>,
-    /// Per node, its first NIC.
-    addresses: Vec<Address>,
+    nodes: &'a Nodes,
     slot: Time,
     /// The mean of the exponential whose whole part is the number of empty slots before a full one.
     mean_gap: f64,
@@ -68,7 +68,7 @@ impl<'a> Sources<'a> {
             pattern,
             transport: Transport::open_loop(config, layout, shard),
             senders: Vec::new(),
-            addresses: (0..machine.nodes()).map(|node| machine.address(NodeId(node), 0)).collect(),
+            nodes: &machine.nodes,
             slot,
             mean_gap: -(-load).ln_1p().recip(),
             period: period.start + config.skew..period.end + config.skew,
@@ -77,7 +77,7 @@ impl<'a> Sources<'a> {
             latency: LatencyLog::new(),
         };
         for address in layout.nics(shard) {
-            let (NodeId(node), rail) = machine.owner(address);
+            let (NodeId(node), rail) = machine.nodes.owner(address);
             if pattern.sends(node) {
                 let mut random =
                     Stream::new(settings.seed, Purpose::Source, node * settings.nics + rail);
@@ -110,7 +110,7 @@ impl<'a> Sources<'a> {
     fn make_packet(&mut self, id: TimerId) {
         let (sender, now) = (&mut self.senders[id.index()], self.transport.now);
         let receiver = self.pattern.destination(sender.node, sender.random.generator());
-        let (nic, to) = (sender.nic, self.addresses[receiver as usize].plus(sender.rail));
+        let (nic, to) = (sender.nic, self.nodes.nic(NodeId(receiver), sender.rail));
         self.created[usize::from(now >= self.period.start)] += 1;
         if self.transport.queued(nic, to) < SOURCE_QUEUE * u64::from(self.config.full_packet) {
             let left = self.config.machine.settings.payload;

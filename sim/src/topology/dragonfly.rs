@@ -68,6 +68,9 @@ impl Dragonfly {
             let [per_router, members, global_links, groups] = sizes(scale);
             product([per_router, members, groups]) >= u64::from(nodes)
                 && groups <= members * global_links + 1
+                && (members.is_multiple_of(settings.rails)
+                    || settings.routers_per_group.is_some()
+                    || settings.global_links_per_router.is_some())
         }));
         if groups > members * global_links + 1 {
             return Err(SetupError::Machine(format!(

@@ -31,10 +31,11 @@ impl FatTree {
     pub(super) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
         let nics = settings.nics;
         let full = |half: u32| vec![(half / nics).max(1), half, 2 * half];
-        let nodes_down = settings
-            .down
-            .clone()
-            .unwrap_or_else(|| full(smallest(2, |half| product(full(half)) >= u64::from(nodes))));
+        let nodes_down = settings.down.clone().unwrap_or_else(|| {
+            full(smallest(2, |half| {
+                product(full(half)) >= u64::from(nodes) && half.is_multiple_of(settings.rails)
+            }))
+        });
         let mut down = nodes_down.clone();
         down[0] *= nics;
         let height = down.len();

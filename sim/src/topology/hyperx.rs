@@ -40,7 +40,8 @@ impl HyperX {
         let widths = settings.widths.clone().unwrap_or_else(|| {
             vec![
                 smallest(2, |width| product([width, width, width, per_router(width)])
-                    >= u64::from(nodes));
+                    >= u64::from(nodes)
+                    && width.is_multiple_of(settings.rails));
                 3
             ]
         });

@@ -24,6 +24,23 @@ fn puts(ranks: u32, count: u32, bytes: u64) -> Workload {
     job.finish().unwrap()
 }
 
+/// Two leaves share eight nodes of two NICs. Ranks on the same rail meet at their leaf, and others at a spine.
+#[test]
+fn a_message_leaves_its_rail_only_if_its_two_nics_are_on_different_ones() {
+    let words =
+        "topology.kind=fat-tree topology.down=4x2 node.nics=2 topology.rails=2 node.ranks=2";
+    let routers_passed = |pair| {
+        let workload = streams(&[pair, (3, 2)], 1, 0);
+        run_jobs(words, &[on(&workload, &[0, 0, 7, 7])]).packet_hops
+    };
+    assert_eq!([(0, 2), (1, 3), (0, 3), (1, 2)].map(routers_passed), [1, 1, 3, 3]);
+
+    // The stripes of a rank that has both NICs keep to their rails, and take half the time.
+    let outcome = run_jobs(words, &[on(&streams(&[(0, 1)], 1, 8 << 20), &[0, 7])]);
+    assert_eq!(outcome.packet_hops, outcome.packets);
+    assert_within(ratio(outcome.completion_time, FULL_PACKET * 1024), 1.0..=1.03, "two rails");
+}
+
 #[test]
 fn a_blocking_one_sided_operation_costs_one_round_trip() {
     for (access, data) in [(Access::Get, 1000), (Access::Put, 1000), (Access::Atomic, 2000)] {

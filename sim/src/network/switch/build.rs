@@ -1,7 +1,5 @@
 //! Lays out one shard's routers and ports from the port graph.
 
-use tracewind_workload::Time;
-
 use super::{Counts, DesignName, Mail, Router, Switches};
 use crate::events::{EventQueue, Key};
 use crate::ids::{Address, ShardId};
@@ -76,7 +74,6 @@ impl Switches {
 struct Buffers {
     capacity: u32,
     counting_threshold: u32,
-    round_trip: Time,
 }
 
 fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset: u32) -> Outputs {
@@ -85,11 +82,10 @@ fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset:
         .map(|&class| Buffers {
             capacity: config.capacity(class),
             counting_threshold: config.counting_threshold(class),
-            round_trip: config.round_trip(class),
         })
         .collect();
     let nics = layout.nics(shard).count();
-    let nodes = nics / settings.nics as usize;
+    let nodes = layout.nodes(shard).len();
     let mut outputs = Outputs::new(config, layout.first_nic_port(shard).index() + nics + nodes);
     let cold = |key, capacity| ColdPort { key, capacity, ..ColdPort::default() };
 
@@ -117,10 +113,9 @@ fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset:
             let far_key = Key::new(layout.unit(far), kind::ARRIVAL, far_port);
             port.peer = Peer { key: far_key, port: layout.port(far, far_port), router: far };
             port.peer_shard = layout.shard(far).0 as u8;
-            let Buffers { capacity, counting_threshold, round_trip } =
-                buffers[link.kind.class as usize];
+            let Buffers { capacity, counting_threshold } = buffers[link.kind.class as usize];
             port.counting_threshold = counting_threshold;
-            let on_wire = round_trip.as_ns() * 1e-9 * link.kind.bandwidth.bytes_per_second();
+            let on_wire = (port.delay * 2).as_ns() * 1e-9 * link.kind.bandwidth.bytes_per_second();
             outputs.push(
                 port,
                 cold(key, capacity),
@@ -128,11 +123,11 @@ fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset:
             );
         }
     }
-    let Buffers { capacity, counting_threshold, .. } = buffers[LinkClass::Node as usize];
+    let Buffers { capacity, counting_threshold } = buffers[LinkClass::Node as usize];
     for nic in layout.nics(shard) {
         let port = Port {
             counting_threshold,
-            ..Port::new(LinkClass::Node, machine.bandwidth(LinkClass::Node))
+            ..Port::new(LinkClass::Node, machine.graph.nic_link(nic).bandwidth)
         };
         outputs.push(port, cold(Network::key(layout, nic), capacity), 0);
     }
