@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tracewind_calibration::{FitError, ReadError};
 use tracewind_parsers::{LoadError, OptionError};
 use tracewind_recorder::RecordError;
 use tracewind_sim::{RunError, SettingError, SetupError};
@@ -59,6 +60,12 @@ pub enum Error {
     /// A job that cannot be recorded or measured.
     #[error(transparent)]
     Record(#[from] RecordError),
+    /// A benchmark's output that cannot be read.
+    #[error(transparent)]
+    Measurements(#[from] ReadError),
+    /// Measurements that give no machine.
+    #[error(transparent)]
+    Fit(#[from] FitError),
     /// A generator's parameters were refused.
     #[error(transparent)]
     Generator(#[from] GeneratorError),

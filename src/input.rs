@@ -6,6 +6,7 @@ mod document;
 mod grid;
 mod job;
 mod machine_file;
+mod measurements;
 mod placement;
 mod text;
 
@@ -16,6 +17,7 @@ pub(crate) use document::{Item, read_document};
 pub use grid::Grid;
 pub(crate) use grid::{POLICIES, label};
 pub use job::{JobSpec, Source};
-pub use machine_file::machine_file;
 pub(crate) use machine_file::settings_file;
+pub use machine_file::{changed_settings_file, machine_file};
+pub use measurements::read_measurements;
 pub(crate) use placement::{Placing, absolute};

@@ -41,14 +41,14 @@ pub use study::{Execution, Plan, Results, Slurm, Study};
 pub use timeline::Timeline;
 pub use work::{Event, Listener};
 pub use {
-    polars, tracewind_parsers as parsers, tracewind_recorder as recorder, tracewind_sim as sim,
-    tracewind_workload as workload,
+    polars, tracewind_calibration as calibration, tracewind_parsers as parsers,
+    tracewind_recorder as recorder, tracewind_sim as sim, tracewind_workload as workload,
 };
 
 // What only the command needs. It may change in any release.
 #[doc(hidden)]
 pub use {
-    input::{machine_file, split_list},
+    input::{changed_settings_file, machine_file, read_measurements, split_list},
     results::{check_file, json_rows, save_inspection, spare_inputs, why_no_winner, write_file},
     study::run_task,
 };

@@ -5,8 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probe.h"
+
 #define WORLD MPI_COMM_WORLD
-static int rank, ranks;
+/* Each program takes its steps divided by `brevity`. */
+static int rank, ranks, brevity;
 
 static double *filled(int count) {
     double *values = malloc(count * sizeof *values);
@@ -19,7 +22,7 @@ static double jacobi(void) {
     enum { WIDTH = 256, ROWS = 2, STEPS = 200000 };
     double *old = filled((ROWS + 2) * WIDTH), *new = filled((ROWS + 2) * WIDTH);
     int up = (rank + 1) % ranks, down = (rank + ranks - 1) % ranks;
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < STEPS / brevity; step++) {
         MPI_Request requests[4];
         MPI_Irecv(old, WIDTH, MPI_DOUBLE, down, 0, WORLD, requests);
         MPI_Irecv(old + (ROWS + 1) * WIDTH, WIDTH, MPI_DOUBLE, up, 1, WORLD, requests + 1);
@@ -39,7 +42,7 @@ static double jacobi(void) {
 static double power(void) {
     enum { LENGTH = 16, STEPS = 1000000 };
     double *vector = filled(LENGTH), norm = 1;
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < STEPS / brevity; step++) {
         double sum = 0, scale = 1 / sqrt(norm);
         for (int i = 0; i < LENGTH; i++) vector[i] = vector[i] * scale + 1e-3, sum += vector[i] * vector[i];
         MPI_Allreduce(&sum, &norm, 1, MPI_DOUBLE, MPI_SUM, WORLD);
@@ -51,7 +54,7 @@ static double power(void) {
 static double shift(void) {
     enum { LENGTH = 32768, STEPS = 8000 };
     double *mine = filled(LENGTH), *theirs = filled(LENGTH);
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < STEPS / brevity; step++) {
         MPI_Sendrecv(mine, LENGTH, MPI_DOUBLE, (rank + 1) % ranks, 0, theirs, LENGTH, MPI_DOUBLE,
                      (rank + ranks - 1) % ranks, 0, WORLD, MPI_STATUS_IGNORE);
         for (int i = 0; i < LENGTH; i++) mine[i] = theirs[i] / 2 + 1;
@@ -63,7 +66,7 @@ static double shift(void) {
 static double sweep(void) {
     enum { LENGTH = 8192, STEPS = 10000 };
     double *front = filled(LENGTH);
-    for (int step = 0; step < 2 * STEPS; step++) {
+    for (int step = 0; step < 2 * (STEPS / brevity); step++) {
         int way = step % 2 ? -1 : 1, from = rank - way, to = rank + way;
         if (from >= 0 && from < ranks) MPI_Recv(front, LENGTH, MPI_DOUBLE, from, 0, WORLD, MPI_STATUS_IGNORE);
         for (int i = 0; i < LENGTH; i++) front[i] = front[i] / 2 + 1;
@@ -76,7 +79,7 @@ static double sweep(void) {
 static double transpose(void) {
     enum { BLOCK = 1536, STEPS = 60000 };
     double *rows = filled(BLOCK * ranks), *columns = filled(BLOCK * ranks);
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < STEPS / brevity; step++) {
         MPI_Alltoall(rows, BLOCK, MPI_DOUBLE, columns, BLOCK, MPI_DOUBLE, WORLD);
         for (int i = 0; i < BLOCK * ranks; i++) rows[i] = columns[i] / 2 + 1;
     }
@@ -87,7 +90,7 @@ static double transpose(void) {
 static double query(void) {
     enum { LONGEST = 384, STEPS = 400000 };
     double *values = filled(LONGEST);
-    for (int step = 0; step < STEPS && rank < 2; step++) {
+    for (int step = 0; step < STEPS / brevity && rank < 2; step++) {
         int length = 1 + step * 37 % LONGEST;
         if (rank) MPI_Send(values, length, MPI_DOUBLE, 0, 0, WORLD);
         MPI_Recv(values, LONGEST, MPI_DOUBLE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
@@ -101,6 +104,8 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
+    brevity = atoi(argv[2]);
+    probe();
 #define RUN(program) if (!strcmp(argv[1], #program)) printf("%g\n", program())
     RUN(jacobi);
     RUN(power);
@@ -108,5 +113,6 @@ int main(int argc, char **argv) {
     RUN(sweep);
     RUN(transpose);
     RUN(query);
+    probe();
     return MPI_Finalize();
 }

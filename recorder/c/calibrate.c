@@ -1,15 +1,16 @@
-/* Times messages from rank 0 to a rank on its own host and to one on another. src/calibration.rs reads the lines. */
+/* Times messages from rank 0 to a rank on its own host and to one on another. The calibration crate reads the lines. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
-#define REPORT(path, what, bytes, seconds) printf("tracewind-calibrate %s %s %d %.4e\n", path, what, bytes, seconds)
+#define REPORT(format, ...) printf("tracewind-calibrate " format "\n", __VA_ARGS__)
 enum { DATA, CONTROL };
-enum { LARGEST = 1 << 22, ROUNDS = 15, BURST = 8 };
+enum { LARGEST = 1 << 22, ROUNDS = 15, WINDOW = 16, SIZES = 64 };
+/* The time that one size of one test gets in a round, and in all rounds if a single step takes longer. */
+static const double SLICE = 5e-4, PATIENCE = 0.25;
 
 static char *out, *in;
 static int rank;
@@ -23,79 +24,107 @@ static double median(double *times, int count) {
     return times[count / 2];
 }
 
-/* Each sends on what it has just received, as a program sends what it has just computed. */
-static double one_way(int peer, int bytes, int trips, int tag) {
-    double start = MPI_Wtime();
-    for (int i = 0; i < trips; i++) {
-        if (rank == 0) MPI_Send(in, bytes, MPI_BYTE, peer, tag, WORLD);
-        MPI_Recv(in, bytes, MPI_BYTE, peer, tag, WORLD, IGNORE);
-        if (rank != 0) MPI_Send(in, bytes, MPI_BYTE, peer, tag, WORLD);
-    }
-    return (MPI_Wtime() - start) / trips / 2;
+/* Each test is one step of the two ranks of a pair. Each sends on what it has just received, as a program sends
+   what it has just computed. */
+static void round_trip(MPI_Comm pair, int bytes, int tag) {
+    if (rank == 0) MPI_Send(in, bytes, MPI_BYTE, 1, tag, pair);
+    MPI_Recv(in, bytes, MPI_BYTE, rank == 0, tag, pair, IGNORE);
+    if (rank != 0) MPI_Send(in, bytes, MPI_BYTE, 0, tag, pair);
 }
 
-/* Both send at once, as in a halo exchange. */
-static double swap(int peer, int bytes, int swaps) {
-    double start = MPI_Wtime();
-    for (int i = 0; i < swaps; i++) {
-        MPI_Request receive, send;
-        MPI_Irecv(i % 2 ? in : out, bytes, MPI_BYTE, peer, DATA, WORLD, &receive);
-        MPI_Isend(i % 2 ? out : in, bytes, MPI_BYTE, peer, DATA, WORLD, &send);
-        MPI_Wait(&receive, IGNORE);
-        MPI_Wait(&send, IGNORE);
-    }
-    return (MPI_Wtime() - start) / swaps;
+static void ping_pong(MPI_Comm pair, int bytes) {
+    round_trip(pair, bytes, DATA);
 }
 
-static double allreduce(MPI_Comm pair) {
-    double term = 1, sum, start = MPI_Wtime();
-    for (int i = 0; i < 500; i++) MPI_Allreduce(&term, &sum, 1, MPI_DOUBLE, MPI_SUM, pair);
-    return (MPI_Wtime() - start) / 500;
+static void turn_buffers(void) {
+    char *received = in;
+    in = out, out = received;
+}
+
+/* All pass a message to the next at once, as in a halo exchange. */
+static void ring(MPI_Comm ranks, int bytes) {
+    MPI_Request requests[2];
+    int me, size;
+    MPI_Comm_rank(ranks, &me);
+    MPI_Comm_size(ranks, &size);
+    MPI_Irecv(in, bytes, MPI_BYTE, (me + size - 1) % size, DATA, ranks, requests);
+    MPI_Isend(out, bytes, MPI_BYTE, (me + 1) % size, DATA, ranks, requests + 1);
+    MPI_Wait(requests, IGNORE);
+    MPI_Wait(requests + 1, IGNORE);
+    turn_buffers();
+}
+
+/* A window of messages, and a short reply. */
+static void stream(MPI_Comm pair, int bytes) {
+    MPI_Request requests[WINDOW];
+    for (int i = 0; i < WINDOW; i++) {
+        if (rank == 0) MPI_Isend(out + i * bytes, bytes, MPI_BYTE, 1, DATA, pair, requests + i);
+        if (rank != 0) MPI_Irecv(in + i * bytes, bytes, MPI_BYTE, 0, DATA, pair, requests + i);
+    }
+    for (int i = 0; i < WINDOW; i++) MPI_Wait(requests + i, IGNORE);
+    if (rank == 0) MPI_Recv(in, 4, MPI_BYTE, 1, DATA, pair, IGNORE);
+    if (rank != 0) MPI_Send(out, 4, MPI_BYTE, 0, DATA, pair);
+}
+
+static void allreduce(MPI_Comm pair, int bytes) {
+    MPI_Allreduce(out, in, bytes / sizeof(double), MPI_DOUBLE, MPI_SUM, pair);
+    turn_buffers();
+}
+
+static void alltoall(MPI_Comm pair, int bytes) {
+    MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, pair);
+    turn_buffers();
+}
+
+typedef void Step(MPI_Comm, int bytes);
+
+/* The time of one of so many steps, as rank 0 of `ranks` sees it. */
+static double timed(Step *step, MPI_Comm ranks, int bytes, int steps) {
+    step(ranks, bytes);
+    double start = MPI_Wtime();
+    for (int i = 0; i < steps; i++) step(ranks, bytes);
+    double time = (MPI_Wtime() - start) / steps;
+    MPI_Bcast(&time, 1, MPI_DOUBLE, 0, ranks);
+    return time;
 }
 
 /* The longest message that is sent although nobody receives it. Round trips give it the time, so no clock decides. */
-static int eager_limit(int peer) {
+static int eager_limit(MPI_Comm pair) {
     int low = 0, high = LARGEST + 1;
     while (high - low > 1) {
         int bytes = (low + high) / 2, sent = 0;
         MPI_Request request = MPI_REQUEST_NULL;
-        if (rank == 0) MPI_Isend(out, bytes, MPI_BYTE, peer, DATA, WORLD, &request);
-        one_way(peer, 0, 50, CONTROL);
+        if (rank == 0) MPI_Isend(out, bytes, MPI_BYTE, 1, DATA, pair, &request);
+        for (int i = 0; i < 50; i++) round_trip(pair, 0, CONTROL);
         MPI_Test(&request, &sent, IGNORE);
-        if (rank == 0) MPI_Send(&sent, 1, MPI_INT, peer, CONTROL, WORLD);
-        if (rank != 0) MPI_Recv(&sent, 1, MPI_INT, peer, CONTROL, WORLD, IGNORE);
-        if (rank != 0) MPI_Recv(in, bytes, MPI_BYTE, peer, DATA, WORLD, IGNORE);
+        MPI_Bcast(&sent, 1, MPI_INT, 0, pair);
+        if (rank != 0) MPI_Recv(in, bytes, MPI_BYTE, 0, DATA, pair, IGNORE);
         MPI_Wait(&request, IGNORE);
         *(sent ? &low : &high) = bytes;
     }
     return low;
 }
 
-/* What a rank spends on sending a small message, or on receiving one that has come. */
-static double overhead(int peer) {
-    double times[200];
-    for (int i = 0; i < 200; i++) {
-        if (rank != 0) one_way(peer, 0, 1, CONTROL);
-        double start = MPI_Wtime();
-        for (int j = 0; j < BURST; j++) MPI_Send(out, 8, MPI_BYTE, peer, DATA, WORLD);
-        times[i] = MPI_Wtime() - start;
-        if (rank == 0) one_way(peer, 0, 1, CONTROL);
-        /* A pause, since a call that waited for the others would also take them in. */
-        for (start = MPI_Wtime(); MPI_Wtime() < start + 1e-4;) {}
-        start = MPI_Wtime();
-        for (int j = 0; j < BURST; j++) MPI_Recv(in, 8, MPI_BYTE, peer, DATA, WORLD, IGNORE);
-        times[i] += MPI_Wtime() - start;
-    }
-    return median(times, 200) / BURST / 2;
-}
+static const struct {
+    const char *name;
+    Step *step;
+    /* What a step's time is divided by, and the largest size that the buffers have room for. */
+    int legs, largest;
+} TESTS[] = {
+    {"ping-pong", ping_pong, 2, LARGEST},
+    {"stream-16", stream, 1, LARGEST / WINDOW},
+    {"ring", ring, 1, LARGEST},
+    {"allreduce", allreduce, 1, LARGEST / 4},
+    {"alltoall", alltoall, 1, LARGEST / 4},
+};
+enum { TEST_COUNT = sizeof TESTS / sizeof *TESTS };
 
-/* Every round takes all sizes, so that a passing disturbance spoils no size for good. */
-static void measure(const char *path, int peer, MPI_Comm pair) {
-    static double trips[64][ROUNDS], swaps[64][ROUNDS], sums[ROUNDS];
-    int sizes[64], count = 0;
-    one_way(peer, 8, 200, DATA);
-    int limit = eager_limit(peer);
-    double cost = overhead(peer);
+/* Every round takes all tests and sizes, so that a passing disturbance spoils none for good. */
+static void measure(const char *path, MPI_Comm pair) {
+    static double times[TEST_COUNT][SIZES][ROUNDS];
+    int sizes[SIZES], count = 0, rounds[TEST_COUNT][SIZES] = {{0}};
+    timed(ping_pong, pair, 8, 200);
+    int limit = eager_limit(pair);
     for (int bytes = 8; bytes <= LARGEST; bytes *= 2) {
         /* Libraries change their way of sending just above a power of two. */
         int above = bytes + bytes / 4;
@@ -104,40 +133,31 @@ static void measure(const char *path, int peer, MPI_Comm pair) {
         if (bytes < limit && limit < 2 * bytes) sizes[count++] = limit;
     }
     for (int round = 0; round < ROUNDS; round++) {
-        for (int i = 0; i < count; i++) {
-            int repeats = 2 + LARGEST / (sizes[i] + 8192);
-            one_way(peer, sizes[i], 2, DATA);
-            trips[i][round] = one_way(peer, sizes[i], repeats, DATA);
-            swap(peer, sizes[i], 2);
-            swaps[i][round] = swap(peer, sizes[i], repeats);
+        for (int test = 0; test < TEST_COUNT; test++) {
+            for (int i = 0; i < count && sizes[i] <= TESTS[test].largest; i++) {
+                double *own = times[test][i];
+                if (round == 0) own[0] = timed(TESTS[test].step, pair, sizes[i], 1);
+                if (round > 0 && round * own[0] > PATIENCE) continue;
+                int steps = 1 + SLICE / (own[0] + 1e-7);
+                own[rounds[test][i]++] = timed(TESTS[test].step, pair, sizes[i], steps);
+            }
         }
-        MPI_Barrier(pair);
-        sums[round] = allreduce(pair);
     }
     if (rank != 0) return;
-    REPORT(path, "eager", limit, 0.0);
-    REPORT(path, "overhead", 8, cost);
-    REPORT(path, "allreduce", 8, median(sums, ROUNDS));
-    for (int i = 0; i < count; i++) REPORT(path, "trip", sizes[i], median(trips[i], ROUNDS));
-    for (int i = 0; i < count; i++) REPORT(path, "swap", sizes[i], median(swaps[i], ROUNDS));
+    REPORT("%s eager %d", path, limit);
+    for (int test = 0; test < TEST_COUNT; test++) {
+        for (int i = 0; i < count && rounds[test][i] > 0; i++) {
+            double time = median(times[test][i], rounds[test][i]) / TESTS[test].legs;
+            REPORT("%s %s 2 %d %.4e", path, TESTS[test].name, sizes[i], time);
+        }
+    }
 }
 
-/* All ranks of a host pass a large message round a ring. */
-static double ring(MPI_Comm host, int bytes) {
+/* All ranks of a host pass a large message on at once. */
+static void measure_host(MPI_Comm host, int ranks) {
     double times[ROUNDS];
-    int me, size;
-    MPI_Comm_rank(host, &me);
-    MPI_Comm_size(host, &size);
-    for (int round = 0; round < ROUNDS; round++) {
-        MPI_Barrier(host);
-        double start = MPI_Wtime();
-        for (int i = 0; i < 16; i++) {
-            MPI_Sendrecv(i % 2 ? in : out, bytes, MPI_BYTE, (me + 1) % size, DATA, i % 2 ? out : in, bytes, MPI_BYTE,
-                         (me + size - 1) % size, DATA, host, IGNORE);
-        }
-        times[round] = (MPI_Wtime() - start) / 16;
-    }
-    return median(times, ROUNDS);
+    for (int round = 0; round < ROUNDS; round++) times[round] = timed(ring, host, LARGEST, 4);
+    if (rank == 0) REPORT("memory ring %d %d %.4e", ranks, LARGEST, median(times, ROUNDS));
 }
 
 /* A barrier in which those who wait leave the cores to those who measure. */
@@ -145,6 +165,13 @@ static void doze(void) {
     MPI_Request request;
     MPI_Ibarrier(WORLD, &request);
     for (int done = 0; MPI_Test(&request, &done, IGNORE), !done;) usleep(1000);
+}
+
+/* Zeros stay zeros in a sum. They are written, or all pages would be one. */
+static char *touched(void) {
+    volatile char *buffer = malloc(LARGEST);
+    for (int i = 0; i < LARGEST; i++) buffer[i] = 0;
+    return (char *)buffer;
 }
 
 int main(int argc, char **argv) {
@@ -156,21 +183,25 @@ int main(int argc, char **argv) {
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &host);
     MPI_Comm_size(host, &neighbours);
     MPI_Allreduce(&rank, &first, 1, MPI_INT, MPI_MIN, host);
-    out = memset(malloc(LARGEST), 1, LARGEST);
-    in = memset(malloc(LARGEST), 2, LARGEST);
+    out = touched();
+    in = touched();
 
     for (int far = 0; far <= 1; far++) {
         int offer = rank > 0 && (first != 0) == far ? rank : ranks, peer;
         MPI_Allreduce(&offer, &peer, 1, MPI_INT, MPI_MIN, WORLD);
         int measures = peer < ranks && (rank == 0 || rank == peer);
         MPI_Comm_split(WORLD, measures, rank, &pair);
-        if (measures) measure(far ? "network" : "memory", peer - rank, pair);
+        if (measures) measure(far ? "network" : "memory", pair);
         doze();
     }
-    double time = first == 0 && neighbours > 1 ? ring(host, LARGEST / 4) : 0;
-    if (rank == 0) {
-        REPORT("host", "ring", LARGEST / 4, time);
-        REPORT("host", "ranks", neighbours, 0.0);
+    if (first == 0 && neighbours > 2) measure_host(host, neighbours);
+    if (rank == 0 && ranks > 1) {
+        REPORT("ranks %d", neighbours);
+#ifdef OPEN_MPI
+        REPORT("library %s", "openmpi");
+#elif defined MPICH
+        REPORT("library %s", "mpich");
+#endif
     }
     doze();
     return MPI_Finalize();

@@ -26,9 +26,6 @@ pub enum RecordError {
     /// The measuring job failed.
     #[error("the measurement ended with {0}")]
     Failed(ExitStatus),
-    /// It ran, but did not give what a machine file needs.
-    #[error("the measurement is of no use: {0}")]
-    Measurement(&'static str),
 }
 
 impl RecordError {

@@ -8,8 +8,8 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use tracewind_workload::named_enum;
 
+use crate::RecordError;
 use crate::build::{CALIBRATOR, INTERPOSER};
-use crate::{Calibration, RecordError};
 
 named_enum! {
     /// What the time between two calls is measured by.
@@ -67,15 +67,15 @@ impl Launch {
         run_to_end(&mut command).map_err(self.unstartable())
     }
 
-    /// Runs the measuring program, whose name is added to the command.
-    pub fn calibrate(&self) -> Result<Calibration, RecordError> {
+    /// Runs the measuring program, whose name is added to the command, and returns what the job printed.
+    pub fn calibrate(&self) -> Result<String, RecordError> {
         let mut command = self.command();
         command.arg(CALIBRATOR.build(&self.compiler)?).stderr(Stdio::inherit());
         let output = command.output().map_err(self.unstartable())?;
         if !output.status.success() {
             return Err(RecordError::Failed(output.status));
         }
-        String::from_utf8_lossy(&output.stdout).parse()
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     fn command(&self) -> Command {

@@ -13,10 +13,8 @@
 //! ```
 
 mod build;
-mod calibration;
 mod error;
 mod launch;
 
-pub use calibration::Calibration;
 pub use error::RecordError;
 pub use launch::{Clock, Launch};

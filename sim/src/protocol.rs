@@ -157,7 +157,7 @@ struct RankState {
     early_requests: u32,
     /// The time up to which `activities` account for it.
     accounted: Time,
-    /// When it can take in a message after its last eager send within the node.
+    /// When it can take in a message after its last send within the node.
     turning_until: Time,
     /// The collective that it entered while it was in no other.
     collective: Option<(CollectiveId, MemberId)>,

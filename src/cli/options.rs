@@ -115,6 +115,11 @@ pub(super) struct Overrides {
 }
 
 impl Overrides {
+    /// Those of `--set`.
+    pub(super) fn keys(&self) -> Vec<&str> {
+        self.set.iter().filter_map(|pair| Some(pair.split_once('=')?.0.trim())).collect()
+    }
+
     /// The grid of some options of their own, and these.
     pub(super) fn after(&self, options: &[(&str, &Vec<String>)]) -> Result<Grid> {
         let mut grid = Grid::default();

@@ -55,9 +55,13 @@ impl Job {
         check_file(out, force)
     }
 
-    pub(super) fn launch(self) -> Launch {
+    pub(super) fn is_given(&self) -> bool {
+        !self.command.is_empty()
+    }
+
+    pub(super) fn launch(&self) -> Launch {
         let launch = Launch::new(&self.command[0], &self.command[1..]);
-        self.cc.into_iter().fold(launch, Launch::compiler)
+        self.cc.iter().fold(launch, Launch::compiler)
     }
 }
 

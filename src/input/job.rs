@@ -154,7 +154,7 @@ impl JobSpec {
 }
 
 /// The workload of a job and its options, with each `@@` as `@`.
-fn split(text: &str, exists: impl Fn(&str) -> bool) -> (String, Vec<String>) {
+pub(super) fn split(text: &str, exists: impl Fn(&str) -> bool) -> (String, Vec<String>) {
     // A path that exists as it is typed needs no quoting.
     let ends = text.match_indices('@').map(|(at, _)| at).chain([text.len()]);
     let ends = ends.filter(|&at| text[..at].contains('@') && !text[at..].starts_with("@@"));

@@ -61,6 +61,19 @@ pub fn machine_file(machine: &Machine, given: &Settings) -> String {
     write_toml(lines.collect())
 }
 
+/// A machine file that starts from a preset, and has only what it takes to get to `settings`.
+pub fn changed_settings_file(preset: Preset, settings: &Settings) -> Result<String> {
+    let (mut reached, mut values) = (preset.settings(), vec![("preset", preset.to_string())]);
+    for (key, _) in Settings::keys() {
+        let value = settings.get(key)?;
+        if reached.get(key)? != value {
+            reached.set(key, &value)?;
+            values.push((key, value));
+        }
+    }
+    Ok(settings_file(&values))
+}
+
 /// A machine file that holds these values and no others.
 pub(crate) fn settings_file(values: &[(&'static str, String)]) -> String {
     write_toml(values.iter().map(|(key, value)| (*key, value.clone(), "")).collect())

@@ -1,91 +1,108 @@
-//! A calibrated machine takes the times that were measured.
+//! The command that fits a machine. The `calibration` crate has the tests of the fit itself.
 
-use tracewind::recorder::Calibration;
+mod hosts;
 
 use crate::record::Bench;
 use crate::support::{Scratch, assert_close, assert_mentions, ping};
 
-/// In nanoseconds, on a made-up machine whose eager limit is 8,000 bytes.
+/// In microseconds, on a made-up machine whose eager limit is 8 KiB.
 fn one_way(bytes: u64) -> f64 {
     let size = bytes as f64;
-    match bytes {
-        ..=256 => 1500.0 + size / 8.0,
-        257..=8000 => 2000.0 + size / 2.0,
-        _ => 6000.0 + size / 8.0,
-    }
+    if bytes <= 8192 { 1.5 + size / 5000.0 } else { 7.0 + size / 10_000.0 }
 }
 
-fn both_ways(bytes: u64) -> f64 {
-    one_way(bytes) * if bytes <= 8000 { 1.5 } else { 1.0 }
-}
-
-fn measurement(path: &str, ranks: u32) -> String {
-    let sizes = (3..=22).map(|power| if power == 13 { 8000 } else { 1 << power });
-    let trips = sizes.flat_map(|bytes| {
-        [("trip", one_way(bytes)), ("swap", both_ways(bytes))]
-            .map(|(what, time)| format!("{path} {what} {bytes} {}", time / 1e9))
-    });
-    let others = [
-        format!("{path} eager 8000 0"),
-        format!("{path} overhead 8 2e-7"),
-        format!("{path} allreduce 8 {}", (both_ways(8) + 700.0) / 1e9),
-        format!("host ring 1048576 {}", one_way(1 << 20) / 1e9),
-        format!("host ranks {ranks} 0"),
-    ];
-    trips.chain(others).map(|line| format!("[0] tracewind-calibrate {line}\n")).collect()
+fn osu_latency(time: impl Fn(u64) -> f64) -> String {
+    let rows = (0..=22).map(|power| format!("{:<10}{:>18.2}\n", 1 << power, time(1 << power)));
+    format!("# OSU MPI Latency Test v5.9\n# Size  Latency (us)\n{}", rows.collect::<String>())
 }
 
 #[test]
-fn a_message_takes_its_measured_time() {
-    for (path, ranks) in [("memory", 2), ("network", 1)] {
-        let scratch = Scratch::new();
-        let machine = measurement(path, ranks).parse::<Calibration>().unwrap().to_string();
-        // On this fat-tree two nodes share a switch, as calibration assumes.
-        scratch.write("machine.toml", format!("preset = \"fat-tree\"\n{machine}"));
-        for bytes in [8, 256, 700, 8000, 8001, 1 << 20] {
+fn a_latency_table_gives_a_machine_on_which_a_message_takes_that_long() {
+    let scratch = Scratch::new();
+    let text =
+        format!("\u{feff}srun: job 12 queued\n{}", osu_latency(one_way)).replace('\n', "\r\n");
+    scratch
+        .write("my\nlatency", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    scratch.write("base.toml", "preset = \"hyperx\"\nlink.latency = \"20 ns\"\nseed = 7");
+    for start in ["", "--machine slingshot-like", "--machine base.toml"] {
+        let table =
+            scratch.ok(&format!("calibrate --from 'my\nlatency' --force -o m.toml {start}"));
+        assert_mentions(&table, &["measured", "fitted", "4194304", "426.43"]);
+        for bytes in [8, 700, 8192, 8193, 20_000, 1 << 20, 1 << 24] {
             scratch.write("ping", ping(bytes));
-            let time = &scratch.json("run ping --machine machine.toml")["completion_time_ns"];
-            assert_close(time, one_way(bytes), one_way(bytes) / 100.0);
+            let time = &scratch.json("run ping --machine m.toml")["completion_time_ns"];
+            assert_close(time, 1e3 * one_way(bytes), 10.0 * one_way(bytes));
         }
     }
+    assert_mentions(&scratch.read("m.toml"), &["hyperx", "seed = 7", "eager_limit = \"8 KiB\""]);
 }
 
 #[test]
-fn messages_that_cross_within_a_node_take_their_measured_time() {
+fn a_setting_that_is_given_is_kept() {
     let scratch = Scratch::new();
-    scratch.write(
-        "machine.toml",
-        measurement("memory", 2).parse::<Calibration>().unwrap().to_string(),
-    );
-    for (generator, bytes, time) in [
-        ("shift", 8, both_ways(8)),
-        ("shift", 3000, both_ways(3000)),
-        ("shift", 1 << 20, both_ways(1 << 20)),
-        ("allreduce", 8, both_ways(8) + 700.0),
+    scratch.write("latency", osu_latency(one_way));
+    let file =
+        scratch.ok("calibrate --from latency --set mpi.eager_limit=16KiB --set node.overhead=90ns");
+    assert_mentions(&file, &["eager_limit = \"16 KiB\"", "overhead = \"90 ns\"", "error 0.0%"]);
+}
+
+#[test]
+fn a_ping_pong_within_a_node_leaves_the_network_alone() {
+    let scratch = Scratch::new();
+    scratch.write("latency", osu_latency(|bytes| one_way(bytes) / 5.0));
+    let ended = scratch.run("calibrate --from latency");
+    assert_mentions(&ended.err, &["same node", "network is not fitted"]);
+    let machine: toml::Table = ended.out.parse().unwrap();
+    assert!(["link", "nic", "topology"].iter().all(|&section| !machine.contains_key(section)));
+    assert_mentions(&scratch.ok("calibrate --from latency@distance=switch"), &["[nic]"]);
+}
+
+#[test]
+fn mistakes_are_named() {
+    let scratch = Scratch::new();
+    scratch.write("latency", osu_latency(one_way)).write("notes", "8 1.5\n");
+    scratch.write("commas", osu_latency(one_way).replace("1.50", "1,50"));
+    scratch.write("sums", osu_latency(one_way).replace("MPI Latency", "MPI Allreduce Latency"));
+    for (line, parts) in [
+        ("", &["--from"][..]),
+        ("--from missing", &["missing"]),
+        ("--from notes", &["notes", "# OSU MPI Latency Test"]),
+        ("--from commas", &["commas:3", "1,50"]),
+        ("--from sums", &["nothing to fit", "@ranks=N"]),
+        ("--from latency@distance=grup", &["`group`"]),
+        ("--from latency@nodes=0", &["`nodes` must be"]),
+        ("--from latency --force -o latency", &["is an input"]),
     ] {
-        let line = format!("run gen:{generator},ranks=2,bytes={bytes} --machine machine.toml");
-        assert_close(&scratch.json(&line)["completion_time_ns"], time, time / 100.0);
+        scratch.refuses(&format!("calibrate {line}"), 2, parts);
     }
+}
+
+/// A value of the machine file that a calibration has written.
+fn fitted<T: std::str::FromStr<Err: std::fmt::Debug>>(
+    bench: &Bench,
+    section: &str,
+    key: &str,
+) -> T {
+    let machine: toml::Table = bench.0.read("machine.toml").parse().unwrap();
+    machine[section][key].to_string().trim_matches('"').parse().unwrap()
 }
 
 #[test]
 #[ignore = "needs Open MPI and MPICH"]
 fn calibration_finds_the_eager_limit_that_mpi_is_given() {
     let bench = Bench::new();
-    let limit = |launcher: &str| {
-        let ended = bench.run(&format!("calibrate --force -o machine.toml -- {launcher} -np 2"));
-        assert_eq!(ended.code, Some(0), "{}", ended.err);
-        bench.0.ok("run gen:alltoall,ranks=4 --machine machine.toml");
-        let machine: toml::Table = bench.0.read("machine.toml").parse().unwrap();
-        assert_eq!(machine["node"]["ranks"].as_integer(), Some(2));
-        machine["mpi"]["eager_limit"].as_str().unwrap().replace(" B", "").parse::<u64>().unwrap()
-    };
     // Each library's limit counts its own header.
     for launcher in [
         "mpirun.openmpi --mca btl_vader_eager_limit 2048",
         "mpirun.mpich -genv UCX_RNDV_THRESH 2048",
     ] {
-        assert!((2048 - 128..=2048).contains(&limit(launcher)), "{launcher}");
+        let ended = bench.run(&format!("calibrate --force -o machine.toml -- {launcher} -np 2"));
+        assert_eq!(ended.code, Some(0), "{}", ended.err);
+        assert_mentions(&ended.out, &["ping-pong within a node", "stream", "allreduce"]);
+        bench.0.ok("run gen:alltoall,ranks=4 --machine machine.toml");
+        assert_eq!(fitted::<u32>(&bench, "node", "ranks"), 2);
+        let limit: tracewind::workload::Bytes = fitted(&bench, "mpi", "eager_limit");
+        assert!((2048 - 128..=2048).contains(&limit.0), "{launcher}");
     }
     let alone = bench.run("calibrate -- mpirun.openmpi -np 1");
     assert_eq!((alone.code, &*alone.out), (Some(2), ""));

@@ -36,14 +36,12 @@ impl Bench {
     }
 
     pub(crate) fn run(&self, line: &str) -> Ended {
+        self.prepare(&mut self.0.command(line)).output().unwrap().into()
+    }
+
+    pub(crate) fn prepare<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/a cache");
-        self.0
-            .command(line)
-            .envs(environment())
-            .env("XDG_CACHE_HOME", cache)
-            .output()
-            .unwrap()
-            .into()
+        command.envs(environment()).env("XDG_CACHE_HOME", cache).current_dir(self.0.path(""))
     }
 
     /// The trace of a command that succeeds, and what it printed.
@@ -62,7 +60,7 @@ impl Bench {
     }
 }
 
-fn program(name: &str) -> String {
+pub(crate) fn program(name: &str) -> String {
     format!("{}/fixtures/recorder/programs/{name}", repository().display())
 }
 

@@ -15,7 +15,7 @@ mod work;
 pub use algorithm::{Algorithm, Algorithms};
 pub use rules::Library;
 pub use schedule::{AlgorithmUse, Round, Rounds, Schedules, Sends, Transfer};
-pub use work::Work;
+pub use work::{Copies, Work};
 
 use crate::ids::CommId;
 use crate::names::named_enum;

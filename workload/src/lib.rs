@@ -33,8 +33,8 @@ pub use builder::{
     Builder, Call, GraphBuilder, Losses, Message, RankBuilder, Request, Selector, Share,
 };
 pub use collective::{
-    Algorithm, AlgorithmUse, Algorithms, Collective, CollectiveKind, Library, Round, Rounds,
-    Schedules, Sends, Sizes, Transfer, Work,
+    Algorithm, AlgorithmUse, Algorithms, Collective, CollectiveKind, Copies, Library, Round,
+    Rounds, Schedules, Sends, Sizes, Transfer, Work,
 };
 pub use dag::{Access, Notes, Op, Partner, Program, SendMode, Workload};
 pub use error::BuildError;

@@ -80,7 +80,11 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         member.at = at;
         member.op = op;
         member.clock = *clock;
-        member.clock.pay(self.rates.copy(schedules.copied(collective, number), state.sharers));
+        let copies = schedules.copies(collective, number);
+        member.clock.pay(self.rates.copies(copies, state.sharers));
+        if copies.is_own_block {
+            member.clock.pay(self.settings.own_block_cost.of(copies.bytes));
+        }
         member.rounds = rounds;
         match state.collective {
             None => state.collective = Some((collective, id)),

@@ -44,7 +44,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     fn issue_within_node(&mut self, rank: LocalRank, message: &mut Message) {
         message.flags.set(Flags::WITHIN_NODE, true);
         let issued = message.issued.time;
-        if F::SHARES && message.flags.has(Flags::EAGER) {
+        if F::SHARES && (message.flags.has(Flags::EAGER) || message.kind == MessageKind::Request) {
             self.ranks[rank.index()].turning_until =
                 issued + self.settings.turnaround.of(message.bytes);
         }

@@ -1,15 +1,19 @@
 //! What a rank's sums and copies in a collective take.
 
-use tracewind_workload::{Bandwidth, Bytes, Library, Time, Work};
+use tracewind_workload::{Bandwidth, Bytes, Copies, Library, Time, Work};
 
 use crate::Settings;
 
 /// `MPI_Reduce_local` on data that is not in the cache. Open MPI has vector instructions for it.
 const OPEN_MPI_SUMS: Bandwidth = Bandwidth::from_bytes_per_second(11e9);
 const MPICH_SUMS: Bandwidth = Bandwidth::from_bytes_per_second(3.5e9);
+/// `MPI_Pack` of a short block, or packing and unpacking it as part of a new datatype.
+const SINGLE_BLOCK: Time = Time::from_ns(20);
 
-/// Each in picoseconds for a byte.
+/// The rates are in picoseconds for a byte.
 pub(super) struct Rates {
+    /// What a block takes beyond its bytes, if it is handled by itself.
+    block: Time,
     sum: f64,
     copy: f64,
     /// That of the memory which a node's ranks share.
@@ -21,17 +25,19 @@ impl Rates {
         let per_byte = |rate: Bandwidth| 1e12 / rate.bytes_per_second();
         let is_open_mpi = settings.algorithms.library() == Library::OpenMpi;
         let usual = if is_open_mpi { OPEN_MPI_SUMS } else { MPICH_SUMS };
+        let is_copying_free = settings.copy_bandwidth == Bandwidth::INFINITE;
         Self {
+            block: if is_copying_free { Time::ZERO } else { SINGLE_BLOCK },
             sum: per_byte(settings.sum_bandwidth.unwrap_or(usual)),
             copy: per_byte(settings.copy_bandwidth),
             memory: if is_memory_shared { per_byte(settings.memory_bandwidth) } else { 0.0 },
         }
     }
 
-    /// A copy that `sharers` ranks of a node make at once.
+    /// Copies that `sharers` ranks of a node make at once.
     #[inline(always)]
-    pub(super) fn copy(&self, bytes: Bytes, sharers: u16) -> Time {
-        self.time(self.copy, bytes, sharers)
+    pub(super) fn copies(&self, copies: Copies, sharers: u16) -> Time {
+        self.time(self.copy, copies.bytes, sharers) + self.block * copies.blocks.into()
     }
 
     /// The work on a round's `bytes`, on a node that has `sharers` ranks.
@@ -39,9 +45,9 @@ impl Rates {
     pub(super) fn work(&self, work: Work, bytes: Bytes, sharers: u16) -> Time {
         match work {
             Work::Nothing => Time::ZERO,
-            Work::SumInTree => self.time(self.sum, bytes, 1),
+            Work::SumAlone => self.time(self.sum, bytes, 1),
             Work::Sum => self.time(self.sum, bytes, sharers),
-            Work::Shuffle => self.copy(bytes, sharers) * 2,
+            Work::Shuffle => self.time(self.copy, bytes, sharers) * 2,
         }
     }
 

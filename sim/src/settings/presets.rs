@@ -15,14 +15,16 @@ named_enum! {
         HyperX = "hyperx",
         /// A self-sizing Dragonfly of 32-rank nodes whose one NIC slows down under overload.
         Manycore = "manycore",
-        /// 2,304 nodes in the manner of Cray Aries, with each group fully connected.
+        /// 2,304 nodes in the manner of Cray Aries, with each group fully connected. Fitted to Piz Daint.
         AriesLike = "aries-like",
-        /// 9,472 nodes of four NICs in the manner of Slingshot-11 on Frontier.
+        /// 9,472 nodes of four NICs in the manner of Slingshot-11 on Frontier. Fitted to LUMI.
         SlingshotLike = "slingshot-like",
-        /// 11,664 nodes on three levels of 36-port InfiniBand EDR switches.
+        /// 11,664 nodes on three levels of 36-port InfiniBand EDR switches. Fitted to CSD3.
         EdrFatTree = "edr-fat-tree",
-        /// 800 nodes on two levels of 40-port InfiniBand HDR switches.
+        /// 800 nodes on two levels of 40-port InfiniBand HDR switches. Fitted to Leonardo.
         HdrFatTree = "hdr-fat-tree",
+        /// 2,048 nodes on two levels of 64-port InfiniBand NDR switches. Fitted to MareNostrum 5.
+        NdrFatTree = "ndr-fat-tree",
     }
 }
 
@@ -58,7 +60,7 @@ impl Preset {
                  topology.routers_per_group = 96
                  topology.global_links_per_router = 10
                  topology.groups = 6
-                 link.node.bandwidth = 10 GB/s
+                 link.node.bandwidth = 12.2 GB/s
                  link.local.bandwidth = 5.25 GB/s
                  link.global.bandwidth = 4.7 GB/s
                  link.latency = 10 ns
@@ -67,8 +69,11 @@ impl Preset {
                  packet.payload = 64 B
                  packet.header = 20 B
                  node.overhead = 550 ns
-                 node.memory.bandwidth = 80 GB/s
-                 node.memory.rank_bandwidth = 10 GB/s"
+                 node.memory.bandwidth = 45 GB/s
+                 node.memory.rank_bandwidth = 10 GB/s
+                 mpi.eager_limit = 4 KiB
+                 nic.delay = 16 B: 600 ns, 32 B: 850 ns, 512 B: 850 ns, 4 KiB: 1 us, \
+                     4097 B: 1.6 us, 16 KiB: 1.8 us, 256 KiB: 4.6 us, 1 MiB: 13 us"
             }
             Self::SlingshotLike => {
                 "topology.nodes_per_router = 4
@@ -78,12 +83,17 @@ impl Preset {
                  node.nics = 4
                  link.bandwidth = 200 Gb/s
                  link.latency = 10 ns
-                 link.global.latency = 150 ns
+                 link.global.latency = 560 ns
                  switch.latency = 350 ns
+                 switch.buffer = 512 KiB
                  packet.payload = 2 KiB
                  packet.header = 60 B
                  node.overhead = 750 ns
-                 node.memory.rank_bandwidth = 25 GB/s"
+                 node.memory.bandwidth = 68 GB/s
+                 node.memory.rank_bandwidth = 25 GB/s
+                 mpi.eager_limit = 16 KiB
+                 nic.delay = 64 B: 0 ns, 512 B: 920 ns, 4 KiB: 1.14 us, 16 KiB: 1.14 us, \
+                     16385 B: 2.59 us, 32 KiB: 2.59 us, 256 KiB: 3.24 us, 2 MiB: 8.7 us"
             }
             Self::EdrFatTree => {
                 "topology.kind = fat-tree
@@ -93,9 +103,15 @@ impl Preset {
                  switch.latency = 90 ns
                  switch.buffer = 128 KiB
                  packet.header = 30 B
-                 node.overhead = 450 ns
-                 node.memory.bandwidth = 120 GB/s
-                 node.memory.rank_bandwidth = 12 GB/s"
+                 node.overhead = 122 ns
+                 node.memory.bandwidth = 94 GB/s
+                 node.memory.rank_bandwidth = 12 GB/s
+                 mpi.eager_limit = 16 KiB
+                 mpi.eager_cost = 32 B: 0 ns, 1 KiB: 62 ns, 8 KiB: 592 ns
+                 nic.delay = 16 B: 610 ns, 128 B: 740 ns, 256 B: 950 ns, 1 KiB: 1.1 us, \
+                     2 KiB: 1.53 us, 4 KiB: 2.06 us, 8 KiB: 2.65 us, 16 KiB: 3.62 us, \
+                     16385 B: 3.73 us, 32 KiB: 3.73 us, 128 KiB: 5 us, 256 KiB: 4.4 us, \
+                     1 MiB: 5.4 us"
             }
             Self::HdrFatTree => {
                 "topology.kind = fat-tree
@@ -105,7 +121,27 @@ impl Preset {
                  link.local.latency = 50 ns
                  switch.latency = 130 ns
                  packet.header = 30 B
-                 node.overhead = 450 ns"
+                 node.overhead = 125 ns
+                 mpi.eager_limit = 16 KiB
+                 nic.delay = 8 B: 610 ns, 64 B: 740 ns, 512 B: 1.01 us, 4 KiB: 2.28 us, \
+                     16 KiB: 2.28 us, 16385 B: 3.55 us, 32 KiB: 3.55 us, 256 KiB: 2.8 us, \
+                     2 MiB: 3.95 us"
+            }
+            Self::NdrFatTree => {
+                "topology.kind = fat-tree
+                 topology.down = 32x64
+                 link.bandwidth = 400 Gb/s
+                 link.node.latency = 10 ns
+                 link.local.latency = 50 ns
+                 switch.latency = 130 ns
+                 switch.buffer = 512 KiB
+                 packet.header = 30 B
+                 node.overhead = 200 ns
+                 node.memory.bandwidth = 200 GB/s
+                 mpi.eager_limit = 128 KiB
+                 nic.delay = 8 B: 1.02 us, 64 B: 1.15 us, 512 B: 1.66 us, 4 KiB: 2.78 us, \
+                     32 KiB: 8.36 us, 128 KiB: 8.36 us, 131073 B: 10.9 us, 256 KiB: 10.9 us, \
+                     2 MiB: 9.9 us"
             }
         }
     }

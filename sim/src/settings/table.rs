@@ -156,7 +156,7 @@ settings! {
     "node.memory.bandwidth" memory_bandwidth: Bandwidth = "100 GB/s", SLOWEST => Bandwidth::INFINITE;
     /// The rate at which one rank copies its messages within a node, one after another.
     "node.memory.rank_bandwidth" rank_bandwidth: Bandwidth = "15 GB/s", SLOWEST => Bandwidth::INFINITE;
-    /// By size, how long after an eager send within a node its rank can take in a message again.
+    /// By size, how long after the start of a send within a node its rank can take in a message again.
     "node.memory.turnaround" turnaround: Costs = "[]", Time::ZERO => SECOND;
     /// By size, what the two hosts add to a message between nodes, while it occupies nothing.
     "nic.delay" nic_delay: Costs = "[]", Time::ZERO => SECOND;
@@ -181,6 +181,8 @@ settings! {
     "mpi.eager_cost" eager_cost: Costs = "[]", Time::ZERO => SECOND;
     /// The CPU time to enter a collective.
     "mpi.collective_cost" collective_cost: Time = "0 ns", Time::ZERO => SECOND;
+    /// By size, what a rank's own block of an all-to-all takes on top of its copy.
+    "mpi.own_block_cost" own_block_cost: Costs = "[]", Time::ZERO => SECOND;
     /// The time between a handshake's match and its clear-to-send, as for pinning memory. A rank does one at a time.
     "mpi.rendezvous_cost" rendezvous_cost: Time = "0 ns", Time::ZERO => SECOND;
     /// In VEF, whether a send above the eager limit holds its sender until the last byte has left.

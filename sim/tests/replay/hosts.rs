@@ -54,11 +54,22 @@ fn reductions_take_the_sums_of_their_textbook_costs() {
 fn a_rank_copies_its_own_block_and_brucks_algorithm_all_blocks() {
     let words = format!("{FREE_MESSAGES} node.copy_bandwidth=1GB/s");
     // Two rotations of 16 blocks, and four rounds that each pack and unpack 8.
-    for (algorithm, blocks) in [("pairwise", 1), ("linear", 1), ("bruck", 2 * 16 + 4 * 2 * 8)] {
-        let words = format!("{words} collective.alltoall={algorithm}");
+    let bruck = ns(1000) * (2 * 16 + 4 * 2 * 8) + ns(20) * (16 + 4 * 8);
+    for (algorithm, time) in [("pairwise", ns(1070)), ("linear", ns(1070)), ("bruck", bruck)] {
+        let words = format!("{words} mpi.own_block_cost=0B:70ns collective.alltoall={algorithm}");
         let outcome = run_generated(&words, "alltoall,ranks=16,bytes=1000");
-        assert_eq!(outcome.completion_time, ns(1000) * blocks, "{algorithm}");
+        assert_eq!(outcome.completion_time, time, "{algorithm}");
     }
+}
+
+#[test]
+fn a_nodes_leader_has_the_memory_to_itself() {
+    let time = |sums: &str| {
+        let words = format!("node.ranks=2 node.memory.bandwidth=1GB/s node.sum_bandwidth={sums}");
+        run_generated(&words, "allreduce,ranks=4,bytes=8").completion_time
+    };
+    // One sum on the way to the leader, and one between the two leaders.
+    assert_eq!(time("1GB/s") - time("inf"), ns(2 * 8));
 }
 
 #[test]

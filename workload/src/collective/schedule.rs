@@ -15,7 +15,7 @@ use super::nodes::Nodes;
 use super::phase::{Message, Payload, Phase, Ring, Traffic, Tree};
 use super::plan::{Group, Step, Task, plan};
 use super::rules::Shape;
-use super::work::{self, Work};
+use super::work::{self, Copies, Work};
 use super::{Algorithm, Algorithms, CollectiveKind, Sizes};
 use crate::dag::{Op, Workload};
 use crate::ids::{CollectiveId, Rank};
@@ -41,7 +41,7 @@ struct Plan {
     nodes: Option<Arc<Nodes>>,
     listing: Option<Arc<Listing>>,
     /// What a member copies, if that is the same for all.
-    copied: Option<Bytes>,
+    copies: Option<Copies>,
 }
 
 /// How often a job's collectives of one kind run by one algorithm.
@@ -144,7 +144,7 @@ impl<'a> Schedules<'a> {
                 let (algorithm, steps) = plan(&Task { shape, group: Group::All, root }, algorithms);
                 let is_even = matches!(call.sizes, Sizes::Uniform(_)) && !call.kind.is_rooted();
                 plans.push(Plan {
-                    copied: is_even.then(|| work::copied(call, algorithm, ranks.len() as u32, 0)),
+                    copies: is_even.then(|| work::copies(call, algorithm, ranks.len() as u32, 0)),
                     algorithm,
                     steps: steps.into(),
                     nodes: nodes.clone(),
@@ -177,14 +177,14 @@ impl<'a> Schedules<'a> {
         }))
     }
 
-    /// The bytes that `member` copies within its own memory, beside the [`Work`] of its rounds.
+    /// What `member` copies within its own memory.
     #[inline]
-    pub fn copied(&self, id: CollectiveId, member: u32) -> Bytes {
+    pub fn copies(&self, id: CollectiveId, member: u32) -> Copies {
         let plan = self.plan(id);
-        plan.copied.unwrap_or_else(|| {
+        plan.copies.unwrap_or_else(|| {
             let call = &self.workload.collectives()[id.index()];
             let members = self.workload.members(call.comm).len() as u32;
-            work::copied(call, plan.algorithm, members, member)
+            work::copies(call, plan.algorithm, members, member)
         })
     }
 
@@ -347,7 +347,7 @@ impl<'a> Part<'a> {
         (receives > 0 || !left.is_empty()).then(|| Round {
             number: step.first_round + round,
             receives,
-            work: Work::of(step.kind, step.phase, round),
+            work: Work::of(step, round),
             sends: Sends(Right(ComputedSends { part: *self, round, left })),
         })
     }

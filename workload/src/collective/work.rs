@@ -1,6 +1,7 @@
 //! What the members of a collective do to its data themselves: sums and copies.
 
 use super::phase::{Butterfly, Content, Direct, Flow, Phase};
+use super::plan::{Group, Step};
 use super::{Algorithm, Collective, CollectiveKind, Sizes};
 use crate::units::Bytes;
 
@@ -9,8 +10,8 @@ use crate::units::Bytes;
 pub enum Work {
     /// They arrive where they belong.
     Nothing,
-    /// It combines them with its own, while those who have sent their share rest.
-    SumInTree,
+    /// It combines them with its own, while most others on its node rest: in a tree, or as the node's leader.
+    SumAlone,
     /// It combines them with its own, and so do the other members.
     Sum,
     /// It unpacks them, and has packed as many, and so do the other members.
@@ -18,29 +19,40 @@ pub enum Work {
 }
 
 impl Work {
-    /// That of a round of `phase` in a collective of this kind.
-    pub(super) fn of(kind: CollectiveKind, phase: Phase, round: u32) -> Self {
+    pub(super) fn of(&Step { kind, phase, group, .. }: &Step, round: u32) -> Self {
         use CollectiveKind::*;
+        let sum = if group == Group::Leaders { Self::SumAlone } else { Self::Sum };
         let reduces = matches!(kind, Reduce | Allreduce | ReduceScatter | Scan);
         match phase {
             Phase::BruckExchange => Self::Shuffle,
             _ if !reduces => Self::Nothing,
-            Phase::Up(_, Flow::Serial | Flow::Segments(_)) => Self::SumInTree,
-            Phase::Down(..) if kind == Scan => Self::SumInTree,
-            Phase::Butterfly(_, Butterfly::FoldHalves) if round == 0 => Self::Sum,
+            Phase::Up(_, Flow::Serial | Flow::Segments(_)) => Self::SumAlone,
+            Phase::Down(..) if kind == Scan => Self::SumAlone,
+            Phase::Butterfly(_, Butterfly::FoldHalves) if round == 0 => sum,
             Phase::Butterfly(_, Butterfly::Fold | Butterfly::Exchange | Butterfly::Halving(_))
             | Phase::Direct(Direct { content: Content::ReceiversPart, .. })
             | Phase::OpenReduce
             | Phase::OpenExchange
             | Phase::RingReduce
-            | Phase::Prefix => Self::Sum,
+            | Phase::Prefix => sum,
             _ => Self::Nothing,
         }
     }
 }
 
-/// The bytes that one of `members` copies from one of its buffers to another, whatever its rounds are.
-pub(super) fn copied(call: &Collective, algorithm: Algorithm, members: u32, member: u32) -> Bytes {
+/// What a member copies from one of its buffers to another, beside the [`Work`] of its rounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Copies {
+    /// All of them together.
+    pub bytes: Bytes,
+    /// The blocks that it handles one by one, in its rounds too.
+    pub blocks: u32,
+    /// Whether it is the member's own block in an all-to-all, which a library may send like any other.
+    pub is_own_block: bool,
+}
+
+/// Those of one of `members`.
+pub(super) fn copies(call: &Collective, algorithm: Algorithm, members: u32, member: u32) -> Copies {
     use CollectiveKind::*;
     let (count, member) = (members as usize, member as usize);
     let own = match &call.sizes {
@@ -54,12 +66,17 @@ pub(super) fn copied(call: &Collective, algorithm: Algorithm, members: u32, memb
         Sizes::PerPair(blocks) => sum(&blocks[member * count..][..count]),
         _ => own.0.saturating_mul(members.into()),
     };
+    let copy = |bytes| Copies { bytes: Bytes(bytes), blocks: 0, is_own_block: false };
     match (call.kind, algorithm) {
-        // Bruck's algorithms rotate all blocks: the all-to-all before and after its rounds, the allgather after.
-        (Alltoall, Algorithm::Bruck) => Bytes(all().saturating_mul(2)),
-        (Allgather, Algorithm::Bruck) => Bytes(all().saturating_add(own.0)),
-        (Barrier | Broadcast, _) => Bytes(0),
-        (Gather | Scatter | Reduce, _) if member != call.root as usize => Bytes(0),
-        _ => own,
+        // It rotates all blocks before its rounds, and puts each in its place after them. Each round picks half.
+        (Alltoall, Algorithm::Bruck) => Copies {
+            blocks: members + members / 2 * members.next_power_of_two().ilog2(),
+            ..copy(all().saturating_mul(2))
+        },
+        (Alltoall, _) => Copies { is_own_block: own.0 > 0, ..copy(own.0) },
+        (Allgather, Algorithm::Bruck) => copy(all().saturating_add(own.0)),
+        (Barrier | Broadcast, _) => copy(0),
+        (Gather | Scatter | Reduce, _) if member != call.root as usize => copy(0),
+        _ => copy(own.0),
     }
 }

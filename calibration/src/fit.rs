@@ -1,0 +1,210 @@
+//! Turns measurements into settings, and sets each beside its replay.
+//!
+//! Times are in picoseconds, and a *pace* is the picoseconds that a byte takes.
+
+mod eager;
+mod path;
+mod tune;
+
+use tracewind_sim::{SettingError, Settings};
+use tracewind_workload::{Bandwidth, Bytes, Time};
+
+use crate::replay::Replayer;
+use crate::survey::{Series, Survey, survey};
+use crate::{Benchmark, Distance, Experiment, FitError, Measurements, median};
+
+/// A fitted machine.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    /// Its settings.
+    pub settings: Settings,
+    /// How near it comes to each experiment.
+    pub comparisons: Vec<Comparison>,
+    /// What was assumed, left out or not measured.
+    pub remarks: Vec<String>,
+}
+
+/// An experiment, as measured and as replayed.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// What ran.
+    pub experiment: Experiment,
+    /// The files that had it.
+    pub sources: Vec<String>,
+    /// One for each size.
+    pub rows: Vec<Row>,
+}
+
+/// The time of one step of a benchmark.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    /// The size of its messages.
+    pub bytes: Bytes,
+    /// The median of the runs.
+    pub measured: Time,
+    /// On the fitted machine; `None` if it is too large to replay.
+    pub fitted: Option<Time>,
+}
+
+impl Row {
+    /// By what share the fitted time is too long.
+    pub fn error(&self) -> Option<f64> {
+        Some(self.fitted?.0 as f64 / self.measured.0 as f64 - 1.0)
+    }
+}
+
+impl Comparison {
+    /// The median of the rows' unsigned errors.
+    pub fn median_error(&self) -> Option<f64> {
+        median(self.rows.iter().filter_map(Row::error).map(f64::abs))
+    }
+}
+
+struct Fitter<'a> {
+    measured: &'a Measurements,
+    survey: &'a Survey,
+    settings: Settings,
+    kept: &'a [&'a str],
+    replayer: Replayer,
+    remarks: Vec<String>,
+}
+
+/// Changes `base` as far as the measurements tell, but for the settings whose keys are `kept`.
+pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fit, FitError> {
+    let mut remarks = measured.remarks.clone();
+    let node_ranks = base.get("node.ranks")?.parse().unwrap_or(1);
+    let survey = survey(measured, node_ranks, &mut remarks);
+    if survey.is_empty() {
+        return Err(FitError::Nothing(remarks));
+    }
+    let is_far = survey.keys().any(|it| it.distance > Distance::Switch);
+    let replayer = if is_far { Replayer::with_distances(base)? } else { Replayer::default() };
+    let mut fitter =
+        Fitter { measured, survey: &survey, settings: base.clone(), kept, replayer, remarks };
+    fitter.fit_all()?;
+
+    let compare = |(&experiment, series): (&Experiment, &Series)| {
+        let row = |(bytes, measured): (Bytes, f64)| {
+            let fitted = fitter.replay(&experiment, bytes)?.map(time);
+            Ok(Row { bytes, measured: time(measured), fitted })
+        };
+        let rows = series.points().map(row).collect::<Result<_, FitError>>()?;
+        Ok(Comparison { experiment, sources: series.sources.clone(), rows })
+    };
+    let comparisons = survey.iter().map(compare).collect::<Result<_, FitError>>()?;
+    Ok(Fit { settings: fitter.settings, comparisons, remarks: fitter.remarks })
+}
+
+impl<'a> Fitter<'a> {
+    fn fit_all(&mut self) -> Result<(), FitError> {
+        if let Some(ranks) = self.measured.node_ranks {
+            self.set("node.ranks", ranks)?;
+        }
+        if let Some(library) = self.measured.library {
+            self.set("mpi.library", library)?;
+        }
+        // A machine has one protocol and one overhead, and those of the network matter more.
+        let network = Distance::ALL[1..].iter().filter_map(|&distance| self.path(distance));
+        let network = network.min_by_key(|path| path.ping_pong.is_none());
+        let memory = self.path(Distance::Node);
+        match &network {
+            Some(path) => self.fit_path(path, true)?,
+            None => self.remarks.push(
+                "no ping-pong or stream ran between nodes, so the network is not fitted".to_owned(),
+            ),
+        }
+        if let Some(path) = &memory {
+            self.fit_path(path, network.is_none())?;
+        }
+        if let Some(path) = &network {
+            self.fit_distances(path.distance)?;
+            self.fit_message_rate()?;
+        }
+        self.fit_collectives()
+    }
+
+    fn find(&self, wanted: impl Fn(&Experiment) -> bool) -> Vec<(Experiment, &'a Series)> {
+        let all = self.survey.iter().map(|(&experiment, series)| (experiment, series));
+        all.filter(|(experiment, _)| wanted(experiment)).collect()
+    }
+
+    fn of_pair(&self, benchmark: Benchmark, distance: Distance) -> Option<&'a Series> {
+        self.survey.get(&Experiment::pair(benchmark, distance))
+    }
+
+    fn replay(&self, experiment: &Experiment, bytes: Bytes) -> Result<Option<f64>, FitError> {
+        self.replayer.time(&self.settings, experiment, bytes)
+    }
+
+    /// For each size that can be replayed, by how much the replay is quicker than what was measured.
+    fn missing(
+        &self,
+        experiment: &Experiment,
+        series: &Series,
+    ) -> Result<Vec<(Bytes, f64)>, FitError> {
+        let mut points = Vec::new();
+        for (size, measured) in series.points() {
+            points.extend(self.replay(experiment, size)?.map(|time| (size, measured - time)));
+        }
+        Ok(points)
+    }
+
+    fn set(&mut self, key: &str, value: impl ToString) -> Result<(), SettingError> {
+        if self.kept.contains(&key) { Ok(()) } else { self.settings.set(key, &value.to_string()) }
+    }
+
+    /// A setting's value, or `None` if it is `auto`.
+    fn get<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.settings.get(key).ok()?.parse().ok()
+    }
+
+    fn time_of(&self, key: &str) -> f64 {
+        self.get::<Time>(key).unwrap_or_default().0 as f64
+    }
+
+    fn size_of(&self, key: &str) -> Bytes {
+        self.get(key).unwrap_or_default()
+    }
+
+    fn pace_of(&self, key: &str) -> Option<f64> {
+        self.get::<Bandwidth>(key).map(|rate| 1e12 / rate.bytes_per_second())
+    }
+}
+
+fn time(picoseconds: f64) -> Time {
+    Time(picoseconds.round() as u64)
+}
+
+/// As a setting's value, to the nanosecond. What is below zero becomes zero.
+fn nanoseconds(picoseconds: f64) -> String {
+    format!("{:.0} ns", picoseconds.max(0.0) / 1e3)
+}
+
+/// A pace as a setting's value, to five digits.
+fn rate(pace: f64) -> String {
+    let rounded: f64 = format!("{:.4e}", 1e6 / pace).parse().unwrap_or_default();
+    format!("{rounded} MB/s")
+}
+
+/// The points with a step at the eager limit, so that no line joins the times on its two sides.
+fn with_step(points: &[(Bytes, f64)], limit: Bytes) -> Vec<(Bytes, f64)> {
+    let (below, above) = points.split_at(points.partition_point(|&(size, _)| size <= limit));
+    let Some((last, next)) = below.last().zip(above.first()) else { return points.to_vec() };
+    let mut points = [below, &[(limit, last.1), (Bytes(limit.0 + 1), next.1)], above].concat();
+    points.dedup_by_key(|(size, _)| *size);
+    points
+}
+
+/// A list of sizes and times as a setting's value, without the points within a level stretch.
+fn costs(points: &[(Bytes, f64)]) -> String {
+    let times: Vec<_> = points.iter().map(|&(_, time)| nanoseconds(time)).collect();
+    if times.iter().all(|time| *time == nanoseconds(0.0)) {
+        return "[]".to_owned();
+    }
+    let is_level = |at: usize| {
+        let around = &times[at.saturating_sub(1)..times.len().min(at + 2)];
+        at > 0 && around.iter().all(|time| *time == times[at])
+    };
+    let kept = (0..points.len()).filter(|&at| !is_level(at));
+    kept.map(|at| format!("{}: {}", points[at].0, times[at])).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,264 @@
+//! Fits the way between two ranks, through the network or through memory.
+//!
+//! The rate comes from long messages, and the CPU's time from a stream. What is left of a ping-pong is delay.
+
+use tracewind_sim::Settings;
+use tracewind_workload::Bytes;
+
+use super::eager::{self, LONG};
+use super::{Fitter, costs, nanoseconds, rate, with_step};
+use crate::survey::Series;
+use crate::{Benchmark, Distance, Experiment, FitError};
+
+/// Without a stream, the share of a short message's time that each CPU is taken to spend on it.
+const OVERHEAD_SHARE: f64 = 1.0 / 8.0;
+/// A stream that is slower than its path by this factor is bound by the CPU.
+const CPU_BOUND: f64 = 1.05;
+/// Ranks that all copy at once at this share of their own rate have not reached the memory's.
+const UNHINDERED: f64 = 0.85;
+
+/// What two ranks have measured at one distance.
+pub(super) struct Path<'a> {
+    pub(super) distance: Distance,
+    pub(super) ping_pong: Option<&'a Series>,
+    /// With its window.
+    stream: Option<(f64, &'a Series)>,
+}
+
+impl Path<'_> {
+    /// For each size, the time from one message of the stream to the next.
+    fn gaps(&self) -> Vec<(Bytes, f64)> {
+        let Some((window, stream)) = self.stream else { return Vec::new() };
+        // The first message and the reply each cross in full. Within a node a stream's can be quicker.
+        let most = if self.distance == Distance::Node { 0.5 } else { 0.95 };
+        let gap = |size, time: f64| match self.ping_pong {
+            Some(one_way) => {
+                let ends = (one_way.up_to(size) + one_way.smallest().1).min(time * most);
+                (time - ends) / (window - 1.0)
+            }
+            None => time / window,
+        };
+        stream.points().map(|(size, time)| (size, gap(size, time))).collect()
+    }
+
+    /// That of the quickest stream of long messages, less a handshake and the first and the last crossing.
+    fn stream_pace(&self) -> Option<f64> {
+        let (window, stream) = self.stream?;
+        let crossings = self.ping_pong.map_or(0.0, |one_way| 4.0 * one_way.smallest().1);
+        let pace = |(size, time): (&Bytes, &f64)| {
+            (time - crossings.min(time / 10.0)) / window / size.0 as f64
+        };
+        stream.times.range(LONG..).map(pace).reduce(f64::min)
+    }
+
+    fn pace(&self) -> Option<f64> {
+        let (of_ping_pong, of_stream) = (self.ping_pong.and_then(eager::pace), self.stream_pace());
+        // A stream within a node sends one buffer again and again, from the cache.
+        if self.distance == Distance::Node {
+            return of_ping_pong.or(of_stream);
+        }
+        let one_way = self.ping_pong.iter().flat_map(|it| it.times.range(LONG..));
+        let paces = one_way.map(|(size, time)| time / size.0 as f64);
+        of_stream.or(of_ping_pong).map(|pace| paces.fold(pace, f64::min))
+    }
+}
+
+impl<'a> Fitter<'a> {
+    pub(super) fn path(&self, distance: Distance) -> Option<Path<'a>> {
+        let streams = self.find(|it| it.distance == distance && it.ranks == 2);
+        let stream = streams.into_iter().rev().find_map(|(it, series)| match it.benchmark {
+            Benchmark::Stream(window @ 2..) => Some((f64::from(window), series)),
+            _ => None,
+        });
+        let ping_pong = self.of_pair(Benchmark::PingPong, distance);
+        (ping_pong.is_some() || stream.is_some()).then_some(Path { distance, ping_pong, stream })
+    }
+
+    /// The CPU's times and the eager limit are fitted only to the path that `sets_protocol`.
+    pub(super) fn fit_path(&mut self, path: &Path, sets_protocol: bool) -> Result<(), FitError> {
+        let is_memory = path.distance == Distance::Node;
+        let delay = if is_memory { "node.memory.delay" } else { "nic.delay" };
+        match path.pace() {
+            Some(pace) if is_memory => self.fit_memory_rates(pace)?,
+            Some(pace) => self.fit_link_rate(pace)?,
+            None => self.remarks.push(format!(
+                "the rate {} is not fitted: that takes times that grow up to {LONG} or more",
+                path.distance.description()
+            )),
+        }
+        if path.ping_pong.is_some() {
+            self.set(delay, "[]")?;
+        }
+        if is_memory && path.ping_pong.is_some() {
+            self.set("node.memory.latency", "0 ns")?;
+            self.set("node.memory.turnaround", "[]")?;
+        }
+        if sets_protocol {
+            self.fit_overhead(path)?;
+            self.fit_eager_limit(path)?;
+            self.fit_cpu_costs(path)?;
+        }
+        if path.ping_pong.is_some() {
+            let delays = self.delays(path)?;
+            self.set(delay, costs(&delays))?;
+        }
+        if is_memory { self.fit_turnaround() } else { Ok(()) }
+    }
+
+    fn fit_link_rate(&mut self, pace: f64) -> Result<(), FitError> {
+        let [payload, header] = ["packet.payload", "packet.header"].map(|it| self.size_of(it).0);
+        let scale = self.get("link.bandwidth_scale").unwrap_or(1.0);
+        let mut pace = pace * payload as f64 / (payload + header) as f64 * scale;
+        let nics = self.get("node.nics").unwrap_or(1.0);
+        if nics > 1.0 && self.get::<Bytes>("node.stripe_above").is_some() {
+            if self.pace_of("link.node.bandwidth").is_some_and(|link| link > pace * CPU_BOUND) {
+                pace *= nics;
+            } else {
+                self.set("node.stripe_above", "none")?;
+            }
+        }
+        // Of a machine whose links nobody has described, all are taken to be like those that were measured.
+        let defaults = Settings::default();
+        let is_described = |key| self.settings.get(key) != defaults.get(key);
+        if ["link.local.bandwidth", "link.global.bandwidth"].into_iter().any(is_described) {
+            self.set("link.node.bandwidth", rate(pace))?;
+        } else if !self
+            .kept
+            .iter()
+            .any(|key| key.starts_with("link.") && key.ends_with("bandwidth"))
+        {
+            self.set("link.bandwidth", rate(pace))?;
+            self.set("link.node.bandwidth", rate(pace))?;
+        }
+        Ok(())
+    }
+
+    fn fit_memory_rates(&mut self, pace: f64) -> Result<(), FitError> {
+        self.set("node.memory.rank_bandwidth", rate(pace))?;
+        let rings =
+            self.find(|it| it.distance == Distance::Node && it.benchmark == Benchmark::Ring);
+        let ring = rings.last().map(|(it, series)| (f64::from(it.ranks), series.largest()));
+        let one_way = self.of_pair(Benchmark::PingPong, Distance::Node);
+        let shared = self.pace_of("node.memory.bandwidth").unwrap_or_default();
+        let shared = match (ring, one_way) {
+            (Some((ranks, (size, time))), Some(one_way))
+                if size >= LONG && one_way.times.contains_key(&size) =>
+            {
+                let speed = one_way.up_to(size) / time;
+                // All that unhindered ranks tell is that the memory keeps up with them.
+                if speed < UNHINDERED { pace / (ranks * speed) } else { shared.min(pace / ranks) }
+            }
+            _ => shared,
+        };
+        if shared > 0.0 {
+            self.set("node.memory.bandwidth", rate(shared.min(pace)))?;
+        }
+        Ok(())
+    }
+
+    fn fit_overhead(&mut self, path: &Path) -> Result<(), FitError> {
+        let quickest = path.ping_pong.and_then(|it| it.times.values().copied().reduce(f64::min));
+        let short = path.gaps().into_iter().filter(|(size, _)| *size <= Bytes(256));
+        let is_given =
+            self.settings.get("node.overhead") != Settings::default().get("node.overhead");
+        let overhead = match (short.map(|(_, gap)| gap).reduce(f64::min), quickest) {
+            (Some(gap), _) => gap,
+            (None, Some(quickest)) if !is_given => {
+                self.remarks.push(
+                    "no stream has short messages, so `node.overhead` is a guess: an eighth of \
+                     the latency. The output of osu_bw would tell it"
+                        .to_owned(),
+                );
+                quickest * OVERHEAD_SHARE
+            }
+            _ => self.time_of("node.overhead"),
+        };
+        let Some(one_way) = path.ping_pong else {
+            return Ok(self.set("node.overhead", nanoseconds(overhead))?);
+        };
+        // The two overheads have to fit into a ping-pong, beside its time on the way.
+        self.set("node.overhead", "0 ns")?;
+        self.set("mpi.eager_cost", "[]")?;
+        let ping = Experiment::pair(Benchmark::PingPong, path.distance);
+        let on_the_way = self.replay(&ping, Bytes(0))?.unwrap_or_default();
+        let room = quickest.unwrap_or(one_way.smallest().1) - on_the_way;
+        Ok(self.set("node.overhead", nanoseconds(overhead.min(room / 2.0)))?)
+    }
+
+    fn fit_eager_limit(&mut self, path: &Path) -> Result<(), FitError> {
+        let measured = self.measured.eager_limits.get(&path.distance).copied();
+        let seen = || {
+            let one_way = path.ping_pong?;
+            let handshake = 2.0 * (one_way.smallest().1 - 2.0 * self.time_of("node.overhead"));
+            eager::limit(one_way, handshake, path.distance)
+        };
+        match measured.or_else(seen) {
+            Some(limit) => self.set("mpi.eager_limit", limit)?,
+            None if self.kept.contains(&"mpi.eager_limit") => {}
+            None => self.remarks.push(format!(
+                "the times show no handshake, so `mpi.eager_limit` stays at {}",
+                self.size_of("mpi.eager_limit")
+            )),
+        }
+        Ok(())
+    }
+
+    /// Fits what a size costs the CPU, where that is what holds a stream up.
+    fn fit_cpu_costs(&mut self, path: &Path) -> Result<(), FitError> {
+        self.set("mpi.eager_cost", "[]")?;
+        self.set("mpi.rendezvous_cost", "0 ns")?;
+        let (overhead, limit) = (self.time_of("node.overhead"), self.size_of("mpi.eager_limit"));
+        let (pace, delays) = (path.pace().unwrap_or_default(), self.delays(path)?);
+        // No cost can be more than a ping-pong has room for.
+        let room = |size| {
+            let nearest = delays.iter().find(|(measured, _)| *measured >= size);
+            nearest.map_or(f64::INFINITY, |&(_, delay)| delay.max(0.0))
+        };
+        let is_cpu_bound = |size: Bytes, gap: f64| gap > size.0 as f64 * pace * CPU_BOUND;
+        let (eager, long): (Vec<_>, Vec<_>) = path.gaps().into_iter().partition(|it| it.0 <= limit);
+        let (mut points, mut cost) = (Vec::new(), 0.0);
+        for (size, gap) in eager {
+            // Where the link hides it, it is taken to stay as it was.
+            cost =
+                if is_cpu_bound(size, gap) { gap - overhead } else { (gap - overhead).min(cost) };
+            // Within a node, the cost takes the place of the copying that the rate stands for.
+            let copy = if path.distance == Distance::Node { size.0 as f64 * pace } else { 0.0 };
+            points.push((size, cost.min(room(size) + copy)));
+        }
+        self.set("mpi.eager_cost", costs(&points))?;
+        if let Some(&(size, gap)) = long.first().filter(|&&(size, gap)| is_cpu_bound(size, gap)) {
+            // Within a node a rank's handshakes take turns with its copies.
+            let copy = if path.distance == Distance::Node { size.0 as f64 * pace } else { 0.0 };
+            self.set("mpi.rendezvous_cost", nanoseconds((gap - copy).min(room(size))))?;
+        }
+        Ok(())
+    }
+
+    /// For each size, the delay that would make the ping-pong take its measured time.
+    fn delays(&self, path: &Path) -> Result<Vec<(Bytes, f64)>, FitError> {
+        let ping = Experiment::pair(Benchmark::PingPong, path.distance);
+        let limit = self.size_of("mpi.eager_limit");
+        let Some(one_way) = path.ping_pong else { return Ok(Vec::new()) };
+        let mut delays = self.missing(&ping, one_way)?;
+        // The two messages of a handshake each have the first delay.
+        let first =
+            delays.first().map_or(0.0, |&(size, it)| if size <= limit { it } else { it / 3.0 });
+        for (_, delay) in delays.iter_mut().filter(|(size, _)| *size > limit) {
+            *delay -= 2.0 * first.max(0.0);
+        }
+        Ok(with_step(&delays, limit))
+    }
+
+    /// Fits what two messages that cross within a node take beyond one.
+    fn fit_turnaround(&mut self) -> Result<(), FitError> {
+        let Some(swaps) = self.of_pair(Benchmark::Ring, Distance::Node) else { return Ok(()) };
+        let swap = Experiment::pair(Benchmark::Ring, Distance::Node);
+        // With a turnaround that outlasts the message, a swap takes just that and the CPU's time.
+        let long = (2.0 * swaps.largest().1).min(1e12).round();
+        self.set("node.memory.turnaround", costs(&[(Bytes(0), long)]))?;
+        let turnarounds = self.missing(&swap, swaps)?.into_iter();
+        let points: Vec<_> = turnarounds.map(|(size, missing)| (size, long + missing)).collect();
+        let limit = self.size_of("mpi.eager_limit");
+        Ok(self.set("node.memory.turnaround", costs(&with_step(&points, limit)))?)
+    }
+}

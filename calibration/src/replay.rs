@@ -1,0 +1,107 @@
+//! Replays experiments on a machine.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tracewind_sim::{Job, Machine, NodeId, Outcome, Placement, Settings, Simulation};
+use tracewind_workload::{Bytes, CollectiveKind};
+
+use crate::{Benchmark, Distance, Experiment, FitError};
+
+/// A replay of more packets than this would take more than a second or so.
+const MOST_PACKETS: u64 = 1 << 21;
+/// The same for messages, which take memory too.
+const MOST_MESSAGES: u64 = 1 << 19;
+/// A machine that sizes itself is given so many nodes, so that it has every distance.
+const NODES: u32 = 128;
+
+/// Knows which node is how far from node 0.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Replayer {
+    /// Where a distance is missing, it is node 1.
+    peers: BTreeMap<Distance, NodeId>,
+    /// The sizes of the machine that has those nodes.
+    topology: Vec<(&'static str, String)>,
+}
+
+impl Replayer {
+    /// Finds the nodes by the switches that a message to them passes.
+    pub(crate) fn with_distances(settings: &Settings) -> Result<Self, FitError> {
+        let settings = settings.clone().with("node.ranks", 1)?;
+        let machine = Machine::new(&settings, NODES).or_else(|_| Machine::new(&settings, 2))?;
+        let nodes = machine.facts().nodes;
+        let mut replayer = Self::default();
+        for (key, _) in Settings::keys().filter(|(key, _)| key.starts_with("topology.")) {
+            if settings.get(key)? != machine.settings().get(key)? {
+                replayer.topology.push((key, machine.settings().get(key)?));
+            }
+        }
+        let candidates =
+            (0..nodes.ilog2() + 1).flat_map(|power| [1 << power, nodes - (1 << power)]);
+        // Of equally many switches, the lowest node is the likeliest to be in the same group.
+        let candidates: BTreeSet<_> = candidates.filter(|node| (1..nodes).contains(node)).collect();
+        let mut by_hops = BTreeMap::new();
+        for node in candidates.into_iter().map(NodeId) {
+            replayer.peers.insert(Distance::Global, node);
+            let ping = Experiment::pair(Benchmark::PingPong, Distance::Global);
+            by_hops.entry(replayer.run(&settings, &ping, Bytes(0))?.packet_hops).or_insert(node);
+        }
+        let group = by_hops.range(2..).next().map(|(_, &node)| (Distance::Group, node));
+        let global = by_hops.values().next_back().map(|&node| (Distance::Global, node));
+        replayer.peers = group.into_iter().chain(global).collect();
+        Ok(replayer)
+    }
+
+    /// The picoseconds that the benchmark would report, unless it is too large to replay.
+    pub(crate) fn time(
+        &self,
+        settings: &Settings,
+        experiment: &Experiment,
+        bytes: Bytes,
+    ) -> Result<Option<f64>, FitError> {
+        let payload = settings.get("packet.payload")?.parse().unwrap_or(Bytes(1));
+        if !is_affordable(experiment, bytes, payload) {
+            return Ok(None);
+        }
+        let outcome = self.run(settings, experiment, bytes)?;
+        Ok(Some(match experiment.benchmark {
+            Benchmark::Ring | Benchmark::Collective(_) => {
+                let sum: f64 = outcome.ranks.iter().map(|rank| rank.finish.0 as f64).sum();
+                sum / f64::from(experiment.ranks)
+            }
+            _ => outcome.completion_time.0 as f64,
+        }))
+    }
+
+    fn run(
+        &self,
+        settings: &Settings,
+        experiment: &Experiment,
+        bytes: Bytes,
+    ) -> Result<Outcome, FitError> {
+        let mut settings = settings.clone().with("node.ranks", experiment.node_ranks)?;
+        settings.set("statistics.load", "false")?;
+        if experiment.nodes() <= 2 {
+            self.topology.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+        }
+        let peer = self.peers.get(&experiment.distance);
+        let node = |rank| match (rank / experiment.node_ranks, peer) {
+            (1, Some(&peer)) => peer,
+            (nth, _) => NodeId(nth),
+        };
+        let placement = Some(Placement::Nodes((0..experiment.ranks).map(node).collect()));
+        let workload = experiment.workload(bytes)?;
+        let job = Job { placement, ..Job::new(&workload) };
+        Ok(Simulation::new(&settings, &[job])?.run(1, &mut ())?)
+    }
+}
+
+fn is_affordable(experiment: &Experiment, bytes: Bytes, payload: Bytes) -> bool {
+    use CollectiveKind::*;
+    let ranks = u64::from(experiment.ranks);
+    let messages = experiment.streamed().unwrap_or(match experiment.benchmark {
+        Benchmark::Collective(Alltoall | Allgather) => ranks * ranks,
+        Benchmark::Collective(_) => ranks * u64::from(ranks.ilog2()),
+        _ => ranks,
+    });
+    messages <= MOST_MESSAGES && messages.saturating_mul(bytes.0 / payload.0 + 1) <= MOST_PACKETS
+}

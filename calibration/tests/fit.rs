@@ -1,0 +1,239 @@
+//! Fits made-up machines, whose times are the closed forms of LogGP, and reads their output as people save it.
+
+use proptest::prelude::*;
+use tracewind_calibration::{Benchmark, Distance, Fit, Measurements, ReadError, Setup, fit};
+use tracewind_sim::{Preset, Settings};
+use tracewind_workload::{Bandwidth, Bytes, Time};
+
+/// Times are in microseconds, and so rates in MB/s.
+#[derive(Clone, Copy, Debug)]
+struct LogGp {
+    latency: f64,
+    overhead: f64,
+    rate: f64,
+    eager_limit: u64,
+}
+
+const USUAL: LogGp = LogGp { latency: 1.0, overhead: 0.2, rate: 10_000.0, eager_limit: 8192 };
+
+impl LogGp {
+    fn one_way(self, bytes: u64) -> f64 {
+        let crossings = if bytes <= self.eager_limit { 1.0 } else { 3.0 };
+        2.0 * self.overhead + crossings * self.latency + bytes as f64 / self.rate
+    }
+
+    fn window(self, bytes: u64) -> f64 {
+        63.0 * self.overhead.max(bytes as f64 / self.rate) + self.one_way(bytes) + self.one_way(4)
+    }
+
+    fn osu_latency(self) -> String {
+        osu("Latency", |bytes| self.one_way(bytes))
+    }
+
+    fn osu_bw(self) -> String {
+        osu("Bandwidth", |bytes| 64.0 * bytes as f64 / self.window(bytes))
+    }
+}
+
+fn rows(row: impl Fn(u64) -> String) -> String {
+    (0..=20).map(|power| format!("{:<10} {}\n", 1 << power, row(1 << power))).collect()
+}
+
+fn osu(test: &str, figure: impl Fn(u64) -> f64) -> String {
+    let rows = rows(|bytes| format!("{:.3}", figure(bytes)));
+    format!("# OSU MPI {test} Test v5.9\n# Size   {test}\n{rows}")
+}
+
+fn read(text: &str, setup: Setup) -> Result<Measurements, ReadError> {
+    let mut measurements = Measurements::default();
+    measurements.read("out", text, setup).map(|()| measurements)
+}
+
+fn fit_on(base: &Settings, text: &str) -> Fit {
+    fit(&read(text, Setup::default()).unwrap(), base, &[]).unwrap()
+}
+
+fn fitted(text: &str) -> Fit {
+    fit_on(&Preset::FatTree.settings(), text)
+}
+
+fn value<T: std::str::FromStr<Err: std::fmt::Debug>>(fit: &Fit, key: &str) -> T {
+    fit.settings.get(key).unwrap().parse().unwrap()
+}
+
+#[track_caller]
+fn assert_near(value: f64, expected: f64, share: f64) {
+    assert!((value / expected - 1.0).abs() <= share, "{value} is not {expected}");
+}
+
+#[track_caller]
+fn assert_fits(fit: &Fit, share: f64) {
+    for it in &fit.comparisons {
+        for row in &it.rows {
+            assert!(row.error().unwrap().abs() <= share, "{}: {row:?}", it.experiment);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_parameters_of_a_machine_are_found(
+        latency in 0.8..20.0,
+        overhead in 0.1..1.0,
+        rate in 1000.0..25_000.0,
+        limit in 10..=16u32,
+    ) {
+        let machine = LogGp { latency, overhead, rate, eager_limit: 1u64 << limit };
+        let fit = fitted(&(machine.osu_bw() + &machine.osu_latency()));
+        prop_assert_eq!(value::<Bytes>(&fit, "mpi.eager_limit").0, machine.eager_limit);
+        assert_near(value::<Time>(&fit, "node.overhead").0 as f64, overhead * 1e6, 0.02);
+        let link = value::<Bandwidth>(&fit, "link.node.bandwidth").bytes_per_second();
+        assert_near(link * 4096.0 / (4096.0 + 32.0), rate * 1e6, 0.01);
+        assert_fits(&fit, 0.06);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_figures_give_a_machine_or_an_error(
+        tables in prop::collection::vec((0..4usize, prop::collection::btree_map(0..19u32, -3.0..7.0, 0..5)), 1..4),
+    ) {
+        let mut text = String::new();
+        for (test, rows) in tables {
+            let test = ["Latency", "Bandwidth", "Bi-Directional Bandwidth", "Allreduce Latency"][test];
+            text += &format!("# OSU MPI {test} Test\n");
+            for (power, figure) in rows {
+                text += &format!("{} {:.4}\n", (1 << power) - 1, 10f64.powf(figure));
+            }
+        }
+        let setup = Setup { ranks: Some(2), ..Setup::default() };
+        let fit = read(&text, setup).ok().and_then(|it| fit(&it, &Preset::FatTree.settings(), &[]).ok());
+        for row in fit.iter().flat_map(|fit| &fit.comparisons).flat_map(|it| &it.rows) {
+            prop_assert!(row.error().is_some_and(f64::is_finite));
+        }
+    }
+}
+
+#[test]
+fn ping_pongs_at_three_distances_give_the_latencies_of_the_links() {
+    let tables = [2.9, 1.0, 1.5, 1.01].map(|latency| LogGp { latency, ..USUAL }.osu_latency());
+    for base in [Preset::Dragonfly, Preset::SlingshotLike] {
+        let fit = fit_on(&base.settings(), &tables.concat());
+        let distances: Vec<_> = fit.comparisons.iter().map(|it| it.experiment.distance).collect();
+        assert_eq!(distances, [Distance::Switch, Distance::Group, Distance::Global]);
+        assert_fits(&fit, 0.02);
+    }
+    // Two more switches of 100 ns, and two more links.
+    let fit = fitted(&tables[1..3].concat());
+    assert_near(value::<Time>(&fit, "link.local.latency").0 as f64, 150e3, 0.02);
+}
+
+#[test]
+fn a_stream_goes_with_the_ping_pong_that_has_its_rate() {
+    let memory = LogGp { latency: 0.1, overhead: 0.1, rate: 4000.0, ..USUAL };
+    for (streamed, distance) in [(memory, Distance::Node), (USUAL, Distance::Switch)] {
+        let fit = fitted(&[streamed.osu_bw(), memory.osu_latency(), USUAL.osu_latency()].concat());
+        let stream = fit.comparisons.iter().find(|it| it.experiment.streamed().is_some());
+        assert_eq!(stream.unwrap().experiment.distance, distance);
+    }
+}
+
+#[test]
+fn many_streams_give_the_nics_message_rate() {
+    let pairs =
+        osu("Multiple Bandwidth / Message Rate", |bytes| (20.0 * bytes as f64).min(USUAL.rate))
+            .replace("# Size", "# [ pairs: 16 ] [ window size: 64 ]\n# Size");
+    let fit = fitted(&[USUAL.osu_latency(), USUAL.osu_bw(), pairs].concat());
+    assert_near(value(&fit, "nic.message_rate"), 20e6, 0.06);
+}
+
+#[test]
+fn an_allreduce_gives_the_rate_of_sums() {
+    // Three rounds of recursive doubling, each with a sum at 2 GB/s, after a copy at the default 10 GB/s.
+    let time = |bytes| 0.7 + bytes as f64 / 1e4 + 3.0 * (USUAL.one_way(bytes) + bytes as f64 / 2e3);
+    let mut measurements =
+        read(&(USUAL.osu_latency() + &USUAL.osu_bw()), Setup::default()).unwrap();
+    let setup = Setup { ranks: Some(8), nodes: Some(8), distance: None };
+    measurements.read("sums", &osu("Allreduce Latency", time), setup).unwrap();
+    let base = Preset::FatTree.settings().with("topology.down", 8).unwrap();
+    let base = base.with("collective.allreduce", "recursive-doubling").unwrap();
+    let fit = fit(&measurements, &base, &[]).unwrap();
+    assert_near(value::<Bandwidth>(&fit, "node.sum_bandwidth").bytes_per_second(), 2e9, 0.02);
+    assert_near(value::<Time>(&fit, "mpi.collective_cost").0 as f64, 0.7e6, 0.02);
+}
+
+#[test]
+fn messages_that_cross_within_a_node_take_their_measured_time() {
+    let memory = LogGp { latency: 0.1, overhead: 0.1, ..USUAL };
+    let report = |what, factor: f64| {
+        rows(|bytes| {
+            let time = memory.one_way(bytes) * if bytes <= 65_536 { factor } else { 1.0 } / 1e6;
+            format!("<stdout>:tracewind-calibrate memory {what} 2 {bytes} {time:e}")
+        })
+    };
+    let limit = "tracewind-calibrate memory eager 8192\n";
+    assert_fits(&fitted(&[limit, &report("ping-pong", 1.0), &report("ring", 1.5)].concat()), 0.02);
+}
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let clean = USUAL.osu_latency();
+    let tagged = |tag: fn(usize) -> String| -> String {
+        clean.lines().enumerate().map(|(nth, line)| format!("{}{line}\n", tag(nth))).collect()
+    };
+    let imb = "# Benchmarking PingPong \n# #processes = 2 \n#-----\n #bytes #repetitions t[usec] Mbytes/sec\n";
+    let forms = [
+        tagged(|_| " 0: ".into()),
+        tagged(|_| "[1,0]<stdout>:".into()),
+        tagged(|nth| format!("[2024-03-01 10:00:{nth:02}] ")),
+        clean.replace('\n', "\r\n").replace("  ", "\t"),
+        clean.replace("v5.9\n", "v7.5\n# Datatype: MPI_CHAR.\n").replace("00\n", "00  1.2  Pass\n"),
+        clean.replace("\n64 ", "\n[node7:123] UCX WARN slow\n3 more processes have sent help\n64 "),
+        format!("2 nodes\n12 13\n{clean}# OSU MPI Barrier Latency Test\n 5.00\nreal 0m3.1s\n"),
+        imb.to_owned() + &rows(|bytes| format!("1000 {:.3} 1.00", USUAL.one_way(bytes))),
+    ];
+    let tables = |text: &str| read(text, Setup::default()).unwrap().tables;
+    assert_eq!(tables(&clean)[0].times[&Bytes(1024)], Time::from_ns(1502));
+    forms.iter().for_each(|form| assert_eq!(tables(form), tables(&clean), "{form}"));
+}
+
+#[test]
+fn imb_tells_its_ranks_and_what_it_could_not_run() {
+    let text = "# Benchmarking Alltoall\n# #processes = 4\n# ( 12 additional processes waiting in MPI_Barrier)\n\
+                #bytes #repetitions t_min[usec] t_max[usec] t_avg[usec]\n\
+                0 1000 0.07 0.36 0.08\n8 1000 2.00 4.00 3.00\n16 out-of-mem.; needed X= 2.001 GB\n\
+                # Benchmarking Uniband\n# #processes = 4\n#bytes #repetitions Mbytes/sec Msg/sec\n\
+                8 1000 61.04 8000000\n";
+    let measurements = read(text, Setup { nodes: Some(8), ..Setup::default() }).unwrap();
+    let times: Vec<_> =
+        measurements.tables.iter().map(|it| Vec::from_iter(it.times.values().copied())).collect();
+    assert_eq!(times, [[Time::from_ns(3000)], [Time::from_ns(16_000)]]);
+    let fit = fit(&measurements, &Settings::default(), &[]).unwrap();
+    let alltoall = fit
+        .comparisons
+        .iter()
+        .find(|it| matches!(it.experiment.benchmark, Benchmark::Collective(_)));
+    assert_eq!(alltoall.unwrap().experiment.node_ranks, 2);
+    assert!(fit.remarks[0].starts_with("out:7: `16 out-of-mem."), "{:?}", fit.remarks);
+}
+
+#[test]
+fn a_faulty_row_is_refused_with_its_line() {
+    for row in [
+        "8 1,5",
+        "8 -1.5",
+        "2 1.5",
+        "8 1e99",
+        "1,024 1.5",
+        "8;1.5",
+        "8 1.5 Fail",
+        "9999999999999 1.5",
+    ] {
+        let error = read(&format!("# OSU MPI Latency Test\n4 1.5\n{row}\n"), Setup::default());
+        assert!(matches!(error, Err(ReadError::Line { line: 3, .. })), "{row}: {error:?}");
+    }
+}
