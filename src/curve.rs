@@ -133,10 +133,12 @@ impl Curve {
 
         let warnings =
             series.iter().flat_map(|it| it.sweep.warnings()).map(|text| format!("warning: {text}"));
+        let assumptions = series.iter().flat_map(|it| it.sweep.machine().assumptions());
+        let assumptions = assumptions.map(|text| format!("assumed in {text}"));
         let curves = Curves {
             points: self.table(&series, &points, &saturations).to_frame(),
             machines: distinct(series.iter().map(|it| it.sweep.machine().to_string())),
-            notes: distinct(left_out.into_iter().chain(warnings)),
+            notes: distinct(left_out.into_iter().chain(assumptions).chain(warnings)),
         };
         if let Some(lock) = lock {
             self.write(&curves, &series, &lock)?;

@@ -3,7 +3,9 @@
 mod axis;
 mod config;
 mod document;
+mod fabric;
 mod grid;
+mod host_list;
 mod job;
 mod machine_file;
 mod measurements;

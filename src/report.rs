@@ -90,7 +90,7 @@ fn study(saved: &Saved) -> Result<Value> {
             .and_then(|topology| saved.manifest.shapes.get(topology));
         detail["picture"] =
             json!(shape.filter(|_| !links.is_empty()).map(|shape| picture::draw(shape, &links)));
-        detail["hottest"] = links::hottest(&links);
+        detail["hottest"] = links::hottest(&links, shape);
         workloads.extend(
             detail["jobs"]
                 .as_array()

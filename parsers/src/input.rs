@@ -17,6 +17,7 @@ use archive::{Archive, plain};
 use monitor::Counted;
 pub use monitor::Monitor;
 use unpack::Allowance;
+pub use unpack::unpacked;
 
 /// What the name of a compressed file may end in.
 const SUFFIXES: [&str; 3] = [".gz", ".zst", ".xz"];

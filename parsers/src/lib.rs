@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 pub use error::{Cause, LoadError};
 pub use format::Format;
-pub use input::Monitor;
+pub use input::{Monitor, unpacked};
 pub use native::save;
 pub use options::{GapRule, InPlace, LoadOptions, OptionError, SimgridSyntax};
 use tracewind_workload::{Builder, Workload};

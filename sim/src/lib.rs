@@ -7,6 +7,7 @@ mod engine;
 mod error;
 mod events;
 mod fabric;
+mod graph;
 mod ids;
 mod latency;
 mod machine;
@@ -28,6 +29,9 @@ mod topology;
 mod transport;
 
 pub use error::{RunError, SetupError};
+pub use graph::{
+    Adapter, Cable, ForwardingTable, ForwardingTables, Graph, LinkSpec, Switch, SwitchPort,
+};
 pub use ids::{JobId, NodeId, RouterId};
 pub use machine::{Facts, Machine};
 pub use placement::{Placement, PlacementPolicy};

@@ -1,21 +1,30 @@
-//! A machine: a topology whose links have rates and latencies.
+//! A machine: a topology whose links have rates and latencies, and may have failed.
 
+mod describe;
+mod faults;
+mod forwarding;
 mod graph;
+mod names;
 mod nodes;
+mod paths;
+mod routes;
 
-use std::fmt;
 use std::sync::Arc;
 
-use rand::seq::SliceRandom;
 use tracewind_workload::{Bandwidth, Time};
 
+pub use describe::Facts;
+use faults::Failures;
+pub(crate) use forwarding::Forwarding;
 pub(crate) use graph::{Extremes, LinkKind, PortGraph, RouterPort};
+pub(crate) use names::Names;
 pub(crate) use nodes::Nodes;
+pub(crate) use paths::{GLOBAL_COST, Metric, Paths, PortSet, Remainder, has_slow_links};
+pub(crate) use routes::Routes;
 
 use crate::ids::Address;
-use crate::random::{Purpose, Stream};
 use crate::topology::{Topology, Wiring};
-use crate::{LinkClass, RouterId, Settings, SetupError, Shape};
+use crate::{LinkClass, NodeId, RouterId, Settings, SetupError, Shape};
 
 /// A machine with every size decided.
 #[derive(Clone)]
@@ -24,23 +33,9 @@ pub struct Machine {
     pub(crate) topology: Topology,
     pub(crate) graph: Arc<PortGraph>,
     pub(crate) nodes: Arc<Nodes>,
-}
-
-/// A machine in figures.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Facts {
-    /// Compute nodes.
-    pub nodes: u32,
-    /// Routers or switches.
-    pub routers: u32,
-    /// The most ports on one router.
-    pub radix: u32,
-    /// Cables between routers.
-    pub links: u64,
-    /// The most links between routers on a minimal route.
-    pub diameter: u32,
-    /// The rate in one direction across the narrowest even cut that follows the topology's structure.
-    pub bisection: Bandwidth,
+    pub(crate) failures: Arc<Failures>,
+    /// They follow from the routing, and are there once that has been resolved.
+    pub(crate) routes: Option<Routes>,
 }
 
 impl Machine {
@@ -53,13 +48,16 @@ impl Machine {
         let mut settings = settings.clone();
         let topology = Topology::new(&mut settings, nodes)?;
         let wiring = topology.wiring();
-        let (nics, rails) = (settings.nics, settings.rails);
-        let nodes = Nodes::on_rails(wiring.leaves(), wiring.terminals(), nics, rails);
+        let nodes = match topology.imported() {
+            Some(imported) => Nodes::new(imported.attached()),
+            None => {
+                Nodes::on_rails(wiring.leaves(), wiring.terminals(), settings.nics, settings.rails)
+            }
+        };
         let mut graph = PortGraph::new(wiring, &nodes, &settings);
-        for port in slow_cables(&graph, &settings)?.into_iter().flatten() {
-            graph.slow_down(port);
-        }
-        Ok(Self { settings, topology, graph: Arc::new(graph), nodes: Arc::new(nodes) })
+        let failures = Arc::new(faults::apply(&mut graph, &Names::new(&topology), &settings)?);
+        let (graph, nodes) = (Arc::new(graph), Arc::new(nodes));
+        Ok(Self { settings, topology, graph, nodes, failures, routes: None })
     }
 
     /// The settings, with every size filled in.
@@ -72,40 +70,72 @@ impl Machine {
         self.wiring().shape(self.nodes_per_router())
     }
 
-    /// The machine in figures.
-    pub fn facts(&self) -> Facts {
-        let wiring = self.wiring();
-        let (cables, class) = match wiring.bisection() {
-            (0, _) => (u64::from(wiring.terminals() / 2), LinkClass::Node),
-            cut => cut,
-        };
-        Facts {
-            nodes: self.nodes(),
-            routers: wiring.routers(),
-            radix: self.graph.radix(),
-            links: self.graph.cables().count() as u64,
-            diameter: wiring.diameter(),
-            bisection: Bandwidth::from_bytes_per_second(
-                self.bandwidth(class).bytes_per_second() * cables as f64,
-            ),
-        }
+    /// How many nodes it has.
+    pub fn nodes(&self) -> u32 {
+        self.nodes.count()
     }
 
     pub(crate) fn wiring(&self) -> &dyn Wiring {
         self.topology.wiring()
     }
 
-    pub(crate) fn routers(&self) -> impl Iterator<Item = RouterId> + use<> {
+    pub(crate) fn names(&self) -> Names<'_> {
+        Names::new(&self.topology)
+    }
+
+    pub(crate) fn routes(&self) -> &Routes {
+        self.routes.as_ref().expect("the routing was resolved")
+    }
+
+    pub(crate) fn routers(&self) -> impl ExactSizeIterator<Item = RouterId> + use<> {
         self.graph.routers()
     }
 
-    pub(crate) fn nodes_per_router(&self) -> u32 {
+    fn nodes_per_router(&self) -> u32 {
         self.wiring().terminals() / self.settings.nics
     }
 
-    /// How many nodes it has.
-    pub fn nodes(&self) -> u32 {
-        self.nodes.count()
+    /// Whether none of a node's routers has failed.
+    pub(crate) fn is_working(&self, node: NodeId) -> bool {
+        let has_failed = |nic: &Address| self.failures.routers.binary_search(&nic.router()).is_ok();
+        !self.nodes.nics_of(node).iter().any(has_failed)
+    }
+
+    /// Takes each job by its name and its nodes, and refuses one among whose NICs some have no path.
+    pub(crate) fn check_joined(&self, jobs: &[(String, Vec<NodeId>)]) -> Result<(), SetupError> {
+        if self.failures.is_empty() && self.topology.formula().is_some() {
+            return Ok(());
+        }
+        let (components, names) = (self.graph.components(), self.names());
+        for (who, nodes) in jobs {
+            if let Some(&node) = nodes.iter().find(|&&node| !self.is_working(node)) {
+                let node = names.of_node(node);
+                return Err(SetupError::Traffic(format!(
+                    "{who} uses node {node}, whose router has failed"
+                )));
+            }
+            // Ranks of one node need no network.
+            if nodes.iter().all(|&node| node == nodes[0]) {
+                continue;
+            }
+            let own =
+                |&node: &NodeId| self.nodes.nics_of(node).iter().map(move |it| (node, it.router()));
+            let mut nics = nodes.iter().flat_map(own);
+            let Some(first) = nics.next() else { continue };
+            if let Some(other) =
+                nics.find(|it| components[it.1.index()] != components[first.1.index()])
+            {
+                let [first, other] = [first, other].map(|(node, router)| {
+                    format!("node {} on router {}", names.of_node(node), names.of_router(router))
+                });
+                let cause =
+                    if self.failures.is_empty() { "the wiring cuts" } else { "the faults cut" };
+                return Err(SetupError::Traffic(format!(
+                    "{cause} {who} in two: no path joins {first} and {other}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The nodes of the first group.
@@ -144,7 +174,7 @@ impl Machine {
         LinkClass::ALL.iter().copied().filter(|&class| self.graph.extremes(class).is_some())
     }
 
-    /// The links between routers on one fixed shortest route.
+    /// The links between routers on one fixed route without a detour.
     pub(crate) fn direct_route(
         &self,
         from: RouterId,
@@ -152,74 +182,10 @@ impl Machine {
     ) -> impl Iterator<Item = &LinkKind> {
         let mut here = from;
         std::iter::from_fn(move || {
-            let port = (here != to.router()).then(|| self.wiring().direct_port(here, to))?;
+            let port = (here != to.router()).then(|| self.routes().direct_port(here, to))?;
             let link = self.graph.link(here, port)?;
             here = link.far?.router;
             Some(link.kind)
         })
-    }
-}
-
-fn slow_cables(graph: &PortGraph, settings: &Settings) -> Result<Vec<[RouterPort; 2]>, SetupError> {
-    let mut slow = Vec::new();
-    if settings.slow_share > 0.0 {
-        slow.extend(graph.cables());
-        slow.shuffle(Stream::new(settings.seed, Purpose::SlowLinks, 0).generator());
-        slow.truncate(((slow.len() as f64 * settings.slow_share).round() as usize).max(1));
-    }
-    let routers = graph.routers().count() as u32;
-    for &(a, b) in &settings.slow_between {
-        if a.0.max(b.0) >= routers {
-            return Err(SetupError::Machine(format!(
-                "link.slow.between names {a}-{b}, and the routers are numbered from 0 to {}",
-                routers - 1
-            )));
-        }
-        let known = slow.len();
-        slow.extend(graph.cables_of(a).filter(|[_, far]| far.router == b));
-        if slow.len() == known {
-            let neighbours: Vec<_> =
-                graph.cables_of(a).map(|[_, far]| far.router.0).take(64).collect();
-            return Err(SetupError::Machine(format!(
-                "link.slow.between names {a}-{b}, which no link joins; router {a} is linked to {neighbours:?}"
-            )));
-        }
-    }
-    Ok(slow)
-}
-
-fn counted(count: u32, one: &str, several: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { several })
-}
-
-impl fmt::Display for Machine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |sizes: Vec<u32>, joint| {
-            sizes.iter().map(u32::to_string).collect::<Vec<_>>().join(joint)
-        };
-        let routers = match self.shape() {
-            Shape::Dragonfly { groups, routers_per_group, .. } => {
-                format!(
-                    "{} of {}",
-                    counted(groups, "group", "groups"),
-                    counted(routers_per_group, "router", "routers")
-                )
-            }
-            _ if self.wiring().routers() == 1 => "1 switch".to_owned(),
-            Shape::FatTree { routers_per_level, .. } => {
-                format!("{} switches, the leaves", joined(routers_per_level, " + "))
-            }
-            Shape::HyperX { widths, .. } => format!("{} routers", joined(widths, "x")),
-        };
-        let [all, each] =
-            [self.nodes(), self.nodes_per_router()].map(|count| counted(count, "node", "nodes"));
-        let tail = if self.wiring().routers() == 1 { "" } else { " each" };
-        write!(f, "{} of {all} ({routers} with {each}{tail})", self.settings.family)
-    }
-}
-
-impl fmt::Debug for Machine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

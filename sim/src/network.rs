@@ -58,7 +58,7 @@ pub(crate) struct Network<'a> {
 
 impl<'a> Network<'a> {
     pub(crate) fn new(config: &'a NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
-        let routing = crate::routing::build(&config.machine).expect("the routing was resolved");
+        let routing = crate::routing::build(&config.machine);
         Self {
             switches: Switches::new(config, layout, shard),
             observes: routing.observes(),

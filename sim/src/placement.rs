@@ -2,10 +2,10 @@
 
 use ahash::AHashMap;
 use rand::seq::SliceRandom;
-use tracewind_workload::{Workload, named_enum};
+use tracewind_workload::{UnknownName, Workload, named_enum};
 
 use crate::random::{Purpose, Stream};
-use crate::{Machine, NodeId, SetupError};
+use crate::{Machine, NodeId, Settings, SetupError};
 
 /// So many jobs each draw their own order of nodes. Later ones go on in the last, or the time would be quadratic.
 const OWN_DRAWS: usize = 64;
@@ -35,10 +35,70 @@ pub enum Placement {
     Policy(PlacementPolicy),
     /// On these nodes, one for each rank. Jobs placed so may share a node, within `node.ranks`.
     Nodes(Vec<NodeId>),
+    /// On these hosts of a [`Graph`](crate::Graph), in order. Each takes `node.ranks` ranks if that uses them all,
+    /// and otherwise the ranks are spread evenly.
+    Hosts(Vec<String>),
+}
+
+/// The machine, with room for these jobs on its working nodes if it sizes itself.
+pub(crate) fn machine_for(
+    settings: &Settings,
+    jobs: &[(&Workload, Placement)],
+) -> Result<Machine, SetupError> {
+    let needed = nodes_needed(jobs, settings.node_ranks);
+    let mut machine = Machine::with_nodes(settings, needed)?;
+    // Where most routers fail, no size would do.
+    while working_nodes(&machine) < needed && machine.nodes() < needed.saturating_mul(4) {
+        match Machine::with_nodes(settings, machine.nodes() + 1) {
+            Ok(larger) if larger.nodes() > machine.nodes() => machine = larger,
+            _ => break,
+        }
+    }
+    Ok(machine)
+}
+
+fn working_nodes(machine: &Machine) -> u32 {
+    machine.nodes.all().filter(|&node| machine.is_working(node)).count() as u32
+}
+
+/// The node of each rank of a job that is placed on these hosts.
+fn on_hosts(machine: &Machine, hosts: &[String], ranks: u32) -> Result<Vec<NodeId>, SetupError> {
+    let names = machine.names().hosts();
+    let known: AHashMap<_, _> = names.iter().map(String::as_str).zip((0..).map(NodeId)).collect();
+    // Either side may have the domain that the other leaves out. A short name counts if only one host has it.
+    fn short(name: &str) -> &str {
+        name.split('.').next().unwrap_or(name)
+    }
+    let mut by_short_name = AHashMap::new();
+    for (name, node) in names.iter().zip((0..).map(NodeId)) {
+        by_short_name.entry(short(name)).and_modify(|only| *only = None).or_insert(Some(node));
+    }
+    let node = |host: &String| {
+        let shortened = || *by_short_name.get(host.as_str())?;
+        let exact = known.get(host.as_str()).or_else(|| known.get(short(host)));
+        exact.copied().or_else(shortened).ok_or_else(|| {
+            let hint = match UnknownName::nearest(host, names.iter().map(String::as_str)) {
+                Some(nearest) => format!("; did you mean `{nearest}`?"),
+                None if names.is_empty() => {
+                    "; only a machine from a fabric's file has host names".into()
+                }
+                None => format!("; its hosts are `{}` and so on", names[0]),
+            };
+            SetupError::Traffic(format!("the machine has no host `{host}`{hint}"))
+        })
+    };
+    let nodes = hosts.iter().map(node).collect::<Result<Vec<_>, _>>()?;
+    let (count, full) = (nodes.len().max(1) as u32, machine.settings.node_ranks);
+    let share = |position: u32| match ranks.div_ceil(full) == count {
+        true => full,
+        false => ranks / count + u32::from(position < ranks % count),
+    };
+    let each = nodes.into_iter().zip(0..).flat_map(|(node, at)| vec![node; share(at) as usize]);
+    Ok(each.take(ranks as usize).collect())
 }
 
 /// The nodes that a machine must have for these jobs.
-pub(crate) fn nodes_needed(jobs: &[(&Workload, Placement)], node_ranks: u32) -> u32 {
+fn nodes_needed(jobs: &[(&Workload, Placement)], node_ranks: u32) -> u32 {
     let (mut named, mut drawn) = (Vec::new(), 0u32);
     for (workload, placement) in jobs {
         match (placement, workload.hosts()) {
@@ -62,7 +122,13 @@ pub(crate) fn place(
     jobs: &[(&Workload, Placement)],
 ) -> Result<Vec<Vec<NodeId>>, SetupError> {
     let node_ranks = machine.settings.node_ranks;
-    let needed = nodes_needed(jobs, node_ranks);
+    let mut jobs = jobs.to_vec();
+    for (workload, placement) in &mut jobs {
+        if let Placement::Hosts(hosts) = placement {
+            *placement = Placement::Nodes(on_hosts(machine, hosts, workload.ranks())?);
+        }
+    }
+    let needed = nodes_needed(&jobs, node_ranks);
     if needed > machine.nodes() {
         let ranks: u64 = jobs.iter().map(|(workload, _)| u64::from(workload.ranks())).sum();
         return Err(SetupError::Traffic(format!(
@@ -95,7 +161,16 @@ pub(crate) fn place(
         let order =
             orders.entry(policy).or_insert_with(|| order(machine, policy, job as u32).into_iter());
         let wanted = nodes_needed(&jobs[job..=job], node_ranks) as usize;
-        let free: Vec<_> = order.filter(|node| ranks_on[node.index()] == 0).take(wanted).collect();
+        let free: Vec<_> = order
+            .filter(|&node| ranks_on[node.index()] == 0 && machine.is_working(node))
+            .take(wanted)
+            .collect();
+        if free.len() < wanted {
+            return Err(SetupError::Traffic(format!(
+                "job {job} needs {wanted} nodes, and the failed routers leave only {} for it",
+                free.len()
+            )));
+        }
         placed[job] = match (policy, workload.hosts()) {
             (PlacementPolicy::Recorded, Some(hosts)) => {
                 hosts.iter().map(|&host| free[host as usize]).collect()
@@ -111,7 +186,8 @@ pub(crate) fn place(
     }
     match ranks_on.iter().enumerate().max_by_key(|&(_, ranks)| ranks) {
         Some((node, &ranks)) if ranks > node_ranks => Err(SetupError::Traffic(format!(
-            "the placement puts {ranks} ranks on node {node}, and node.ranks is {node_ranks}; set node.ranks = {ranks}"
+            "the placement puts {ranks} ranks on node {}, and node.ranks is {node_ranks}; set node.ranks = {ranks}",
+            machine.names().of_node(NodeId(node as u32))
         ))),
         _ => Ok(placed),
     }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use strength_reduce::{StrengthReducedU32, StrengthReducedU64};
 
 use crate::ids::Address;
-use crate::machine::Nodes;
-use crate::topology::Topology;
-use crate::{Machine, Model, Queueing, RouterId, SetupError};
+use crate::machine::{Nodes, Routes};
+use crate::{Family, Machine, Model, Queueing, RouterId, SetupError};
 
 /// A queue of one deadlock class at one port, with its own credits: a virtual channel.
 ///
@@ -20,9 +19,11 @@ pub(crate) struct Queues {
     scheme: Queueing,
     /// Queues per class.
     count: u32,
-    topology: Topology,
+    routes: Routes,
     nodes: Arc<Nodes>,
-    terminals: u32,
+    /// The NICs of a Dragonfly group, and by router its group.
+    by_group: StrengthReducedU32,
+    groups: Arc<[u32]>,
     by_count: StrengthReducedU32,
     by_nics: StrengthReducedU64,
 }
@@ -31,7 +32,7 @@ impl Queues {
     pub(crate) fn new(machine: &Machine) -> Result<Self, SetupError> {
         let settings = &machine.settings;
         if settings.queueing == Queueing::H2lq
-            && !matches!(machine.topology, Topology::Dragonfly(_))
+            && !matches!(settings.family, Family::Dragonfly | Family::DragonflyPlus)
         {
             return Err(SetupError::Mismatch(format!(
                 "queueing `h2lq` sorts packets by Dragonfly group, and this is a {}; use `bbq` or `dbbm`",
@@ -46,9 +47,14 @@ impl Queues {
         Ok(Self {
             scheme,
             count,
-            topology: machine.topology.clone(),
+            routes: machine.routes().clone(),
             nodes: machine.nodes.clone(),
-            terminals: wiring.terminals(),
+            by_group: StrengthReducedU32::new(wiring.leaves_per_group() * wiring.terminals()),
+            groups: machine
+                .routers()
+                .filter(|_| scheme == Queueing::H2lq)
+                .map(|it| wiring.block(it))
+                .collect(),
             by_count: StrengthReducedU32::new(count),
             by_nics: StrengthReducedU64::new(machine.nodes.nic_count().into()),
         })
@@ -93,24 +99,18 @@ impl Queues {
     ) -> Lane {
         let number = |nic| self.nodes.number(nic);
         let band = |nic| (u64::from(number(nic)) * u64::from(self.count) / self.by_nics) as u32;
-        let key = match (self.scheme, &self.topology) {
-            (Queueing::VoqNet, _) => return Lane(u32::from(class) << 24 | number(to)),
-            (Queueing::Bbq, _) => band(to),
-            (Queueing::Flow2Sl, _) => self.count + band(to) - band(from),
-            (Queueing::Vftree, _) => from.router().0 + to.router().0,
-            (Queueing::Obqa, topology) => match next {
-                last if last == to.router() => to.port(),
-                next => topology.wiring().direct_port(next, to),
+        let key = match self.scheme {
+            Queueing::VoqNet => return Lane(u32::from(class) << 24 | number(to)),
+            Queueing::Bbq => band(to),
+            Queueing::Flow2Sl => self.count + band(to) - band(from),
+            Queueing::Vftree => from.router().0 + to.router().0,
+            Queueing::Obqa if next == to.router() => to.port(),
+            Queueing::Obqa => self.routes.direct_port(next, to),
+            Queueing::H2lq => match self.groups[to.router().index()] {
+                group if group == self.groups[here.index()] => number(to) % self.by_group,
+                group => group,
             },
-            (Queueing::H2lq, Topology::Dragonfly(dragonfly)) => {
-                match dragonfly.group(to.router()) {
-                    group if group == dragonfly.group(here) => {
-                        dragonfly.member(to.router()) * self.terminals + to.port()
-                    }
-                    group => group.0,
-                }
-            }
-            _ => number(to),
+            Queueing::Single | Queueing::Dbbm => number(to),
         };
         Lane(u32::from(class) * self.count + key % self.by_count)
     }

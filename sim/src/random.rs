@@ -11,6 +11,8 @@ pub(crate) enum Purpose {
     Placement,
     SlowLinks,
     Exit,
+    FailedLinks,
+    FailedRouters,
 }
 
 #[derive(Clone)]

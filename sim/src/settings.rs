@@ -6,9 +6,12 @@ mod presets;
 mod table;
 mod value;
 
+use std::sync::Arc;
+
 use tracewind_workload::{Algorithms, Bandwidth, Bytes, SendMode, Time, UnknownName};
 
-use crate::LinkClass;
+use crate::topology::SIZES;
+use crate::{ForwardingTables, Graph, LinkClass};
 
 pub use choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
 pub use presets::Preset;
@@ -96,6 +99,28 @@ impl Settings {
             Some(entry) => (entry.print)(self),
             None => self.algorithms.get(key)?.to_owned(),
         })
+    }
+
+    /// Makes the machine this graph, in place of the topology that it had. All other settings stay.
+    pub fn set_graph(&mut self, graph: Arc<Graph>) {
+        for &(key, families) in SIZES {
+            let has_meaning = match key {
+                "topology.nodes_per_router" => graph.hosts.is_empty(),
+                "topology.taper" => graph.is_outline,
+                _ => families.contains(&Family::Graph),
+            };
+            if !has_meaning {
+                self.set(key, "auto").expect("every size can be left open");
+            }
+        }
+        self.family = Family::Graph;
+        self.rails = 1;
+        self.graph = Some(graph);
+    }
+
+    /// Gives routing `table` its tables.
+    pub fn set_tables(&mut self, tables: Arc<ForwardingTables>) {
+        self.tables = Some(tables);
     }
 
     /// The topology's family.

@@ -1,11 +1,18 @@
 //! Checks that a machine and its policies make sense together.
 
 use crate::network::NetworkConfig;
-use crate::{Congestion, Machine, Model, Queueing, SetupError, routing};
+use crate::{Congestion, Machine, Model, NodeId, Queueing, SetupError, routing};
 
-/// The network's configuration, and warnings for the user.
-pub(crate) fn configure(mut machine: Machine) -> Result<(NetworkConfig, Vec<String>), SetupError> {
-    let routing = routing::resolve(&mut machine)?;
+/// The network's configuration, and warnings for the user. Each job is given by its name and its nodes.
+pub(crate) fn configure(
+    mut machine: Machine,
+    jobs: &[(String, Vec<NodeId>)],
+) -> Result<(NetworkConfig, Vec<String>), SetupError> {
+    machine.check_joined(jobs)?;
+    let routing = routing::resolve(&mut machine, |machine| {
+        let nodes = jobs.iter().flat_map(|(_, nodes)| nodes);
+        nodes.flat_map(|&node| machine.nodes.nics_of(node)).map(|nic| nic.router()).collect()
+    })?;
     let settings = &mut machine.settings;
     if settings.model == Model::Packet {
         // One machine file can serve both models.

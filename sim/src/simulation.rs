@@ -81,8 +81,7 @@ impl<'a> Simulation<'a> {
             .iter()
             .map(|job| (job.workload, job.placement.clone().unwrap_or(by_setting.clone())))
             .collect();
-        let machine =
-            Machine::with_nodes(settings, placement::nodes_needed(&wishes, settings.node_ranks))?;
+        let machine = placement::machine_for(settings, &wishes)?;
         let nodes = placement::place(&machine, &wishes)?;
 
         let mut sharers = vec![(0, 0); machine.nodes() as usize];
@@ -103,17 +102,18 @@ impl<'a> Simulation<'a> {
             let nic = machine.nodes.nic(node, first);
             Site { node, nic, slot: slot as u16, nics: own.max(1) as u8, nic_stride: stride as u8 }
         };
-        let placed = jobs.iter().zip(nodes).map(|(job, nodes)| Placed {
+        let placed = jobs.iter().zip(&nodes).map(|(job, nodes)| Placed {
             workload: job.workload,
             schedules: Schedules::new(job.workload, &settings.algorithms, |rank| {
                 nodes[rank.index()].0
             }),
             start: job.start,
             background: job.background,
-            sites: nodes.into_iter().map(&mut site).collect(),
+            sites: nodes.iter().copied().map(&mut site).collect(),
         });
         let jobs = placed.collect();
-        let (config, warnings) = setup::configure(machine)?;
+        let named: Vec<_> = (0..).map(|job| format!("job {job}")).zip(nodes).collect();
+        let (config, warnings) = setup::configure(machine, &named)?;
         Ok(Self { config, jobs, in_turn: false, warnings, estimate: OnceLock::new() })
     }
 

@@ -46,7 +46,9 @@ impl Sweep {
         let geometry = Geometry {
             nodes: machine.nodes(),
             group: machine.nodes_per_group(),
-            grid: if let Shape::HyperX { widths, .. } = machine.shape() {
+            grid: if let Shape::HyperX { widths, .. } | Shape::Torus { widths, .. } =
+                machine.shape()
+            {
                 Some(widths)
             } else {
                 None
@@ -54,7 +56,8 @@ impl Sweep {
         };
         let pattern = Pattern::new(pattern, &geometry)
             .map_err(|error| SetupError::Traffic(error.to_string()))?;
-        let (config, warnings) = setup::configure(machine)?;
+        let everywhere = [("the pattern".to_owned(), machine.nodes.all().collect())];
+        let (config, warnings) = setup::configure(machine, &everywhere)?;
         Ok(Self { config, pattern, warnings, warm_up: None, measure: None })
     }
 
@@ -93,7 +96,9 @@ impl Sweep {
 
     /// About the time of a long way through the idle machine.
     fn crossing(&self) -> Time {
-        self.config.machine.classes().map(|class| self.config.hop_delay(class) * 2).sum()
+        let delays = || self.config.machine.classes().map(|class| self.config.hop_delay(class));
+        let beyond_six = self.config.machine.routes().longest().saturating_sub(6);
+        delays().sum::<Time>() * 2 + delays().max().unwrap_or_default() * beyond_six.into()
     }
 
     /// About the memory of one point. The higher the load, the fuller the sources' queues are taken to be.

@@ -2,21 +2,35 @@
 //!
 //! In every family the routers with nodes come first, and their first ports lead to NICs.
 
+mod coordinates;
 mod dragonfly;
+mod dragonfly_grid;
+mod dragonfly_plus;
 mod fat_tree;
 mod hyperx;
+mod imported;
+mod listed;
+mod slim_fly;
+mod torus;
 
 use std::sync::Arc;
 
+use petgraph::algo::dijkstra;
+use petgraph::graph::{NodeIndex, UnGraph};
 use serde::{Deserialize, Serialize};
-use tracewind_workload::{Bandwidth, Time, named_enum};
+use tracewind_workload::named_enum;
 
+use coordinates::Coordinates;
+pub(crate) use coordinates::Unaligned;
 pub(crate) use dragonfly::{Dragonfly, GroupId};
 pub(crate) use fat_tree::FatTree;
-pub(crate) use hyperx::{HyperX, Unaligned};
+pub(crate) use hyperx::HyperX;
+pub(crate) use imported::Imported;
+use listed::Listed;
+pub(crate) use torus::Torus;
 
 use crate::ids::Address;
-use crate::{Family, RouterId, Settings, SetupError};
+use crate::{Family, LinkSpec, RouterId, Settings, SetupError};
 
 /// The most ports on a router, and the most NICs of the nodes that have one home.
 const MAX_RADIX: u32 = 1 << 14;
@@ -43,6 +57,14 @@ pub enum Shape {
     FatTree { routers_per_level: Vec<u32>, nodes_per_leaf: u32 },
     /// Routers are numbered with the first dimension fastest.
     HyperX { widths: Vec<u32>, nodes_per_router: u32 },
+    /// The leaves of all groups are numbered first, and then their spines.
+    DragonflyPlus { groups: u32, leaves_per_group: u32, spines_per_group: u32, nodes_per_leaf: u32 },
+    /// Routers are numbered with the first dimension fastest. A dimension that is no ring is a line.
+    Torus { widths: Vec<u32>, rings: Vec<bool>, nodes_per_router: u32 },
+    /// Router (s, x, y) has the number s·q² + x·q + y.
+    SlimFly { q: u32, nodes_per_router: u32 },
+    /// The names of the routers and the nodes, and each router's links from the nearest one with nodes.
+    Graph { routers: Vec<String>, levels: Vec<u32>, nodes: Vec<String> },
 }
 
 /// The far end of a cable between routers.
@@ -62,7 +84,7 @@ pub(crate) trait Wiring: Send + Sync {
         self.routers()
     }
 
-    /// The NICs on each of those.
+    /// The most NICs on one of those.
     fn terminals(&self) -> u32;
 
     /// The leaves that placement treats as one group: a Dragonfly group, a pod, or a line of a HyperX.
@@ -74,18 +96,12 @@ pub(crate) trait Wiring: Send + Sync {
     fn far_end(&self, router: RouterId, port: u32) -> Option<FarEnd>;
 
     /// The rate and the latency that a port's cable has of its own.
-    fn cable(&self, _router: RouterId, _port: u32) -> (Option<Bandwidth>, Option<Time>) {
-        (None, None)
+    fn spec(&self, _router: RouterId, _port: u32) -> LinkSpec {
+        LinkSpec::default()
     }
 
-    /// The next port of one fixed shortest route to a NIC on another router.
-    fn direct_port(&self, router: RouterId, to: Address) -> u32;
-
-    /// The most router-to-router links on such a route.
-    fn diameter(&self) -> u32;
-
-    /// The cables that cross the narrowest even cut that follows the structure.
-    fn bisection(&self) -> (u64, LinkClass);
+    /// The cables that cross the narrowest even cut that follows the structure, if there is one.
+    fn bisection(&self) -> Option<(u64, LinkClass)>;
 
     /// Routers of one block are closely tied, and are simulated by the same thread.
     fn block(&self, router: RouterId) -> u32;
@@ -93,28 +109,54 @@ pub(crate) trait Wiring: Send + Sync {
     fn shape(&self, nodes_per_router: u32) -> Shape;
 }
 
+/// What a family tells whose routes can be worked out from the routers' numbers.
+pub(crate) trait Formula: Wiring {
+    /// The next port of one fixed shortest route to a NIC on another router.
+    fn direct_port(&self, router: RouterId, to: Address) -> u32;
+
+    /// The most router-to-router links on such a route.
+    fn diameter(&self) -> u32;
+}
+
 #[derive(Clone)]
 pub(crate) enum Topology {
     Dragonfly(Arc<Dragonfly>),
     FatTree(Arc<FatTree>),
     HyperX(Arc<HyperX>),
+    Torus(Arc<Torus>),
+    Listed(Arc<Listed>),
+    Imported(Arc<Imported>),
 }
+
+/// The settings that only some families have.
+pub(crate) const SIZES: &[(&str, &[Family])] = {
+    use Family::*;
+    &[
+        ("topology.nodes_per_router", &[Dragonfly, HyperX, DragonflyPlus, Torus, SlimFly, Graph]),
+        ("topology.routers_per_group", &[Dragonfly]),
+        ("topology.leaves_per_group", &[DragonflyPlus]),
+        ("topology.spines_per_group", &[DragonflyPlus]),
+        ("topology.global_links_per_router", &[Dragonfly, DragonflyPlus]),
+        ("topology.groups", &[Dragonfly, DragonflyPlus]),
+        ("topology.down", &[FatTree]),
+        ("topology.up", &[FatTree]),
+        ("topology.taper", &[FatTree, Graph]),
+        ("topology.widths", &[HyperX, Torus]),
+        ("topology.group_widths", &[Dragonfly]),
+        ("topology.parallel_links", &[HyperX, FatTree, DragonflyPlus, Dragonfly]),
+        ("topology.dimensions", &[Torus]),
+        ("topology.wrap", &[Torus]),
+        ("topology.q", &[SlimFly]),
+        ("topology.file", &[Graph]),
+        ("topology.tables", &[Graph]),
+    ]
+};
 
 impl Topology {
     /// Builds the topology, first filling in the sizes that `settings` leaves open so that it has `nodes` nodes.
     pub(crate) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
         use Family::*;
-        let sizes: [(&str, &[Family]); 8] = [
-            ("topology.nodes_per_router", &[Dragonfly, HyperX]),
-            ("topology.routers_per_group", &[Dragonfly]),
-            ("topology.global_links_per_router", &[Dragonfly]),
-            ("topology.groups", &[Dragonfly]),
-            ("topology.down", &[FatTree]),
-            ("topology.up", &[FatTree]),
-            ("topology.widths", &[HyperX]),
-            ("topology.parallel_links", &[HyperX]),
-        ];
-        for (key, families) in sizes {
+        for &(key, families) in SIZES {
             if !families.contains(&settings.family)
                 && settings.get(key).is_ok_and(|value| value != "auto")
             {
@@ -125,9 +167,23 @@ impl Topology {
             }
         }
         let topology = match settings.family {
+            Dragonfly if settings.group_widths.is_some() => {
+                Self::Listed(Arc::new(dragonfly_grid::dragonfly_grid(settings, nodes)?))
+            }
+            Dragonfly if settings.parallel_links.is_some() => {
+                return Err(SetupError::Machine(
+                    "on a dragonfly, topology.parallel_links needs topology.group_widths; fewer topology.groups give parallel global links".into(),
+                ));
+            }
             Dragonfly => Self::Dragonfly(Arc::new(dragonfly::Dragonfly::new(settings, nodes)?)),
             FatTree => Self::FatTree(Arc::new(fat_tree::FatTree::new(settings, nodes)?)),
             HyperX => Self::HyperX(Arc::new(hyperx::HyperX::new(settings, nodes)?)),
+            Torus => Self::Torus(Arc::new(torus::Torus::new(settings, nodes)?)),
+            DragonflyPlus => {
+                Self::Listed(Arc::new(dragonfly_plus::dragonfly_plus(settings, nodes)?))
+            }
+            SlimFly => Self::Listed(Arc::new(slim_fly::slim_fly(settings, nodes)?)),
+            Graph => Self::Imported(Arc::new(Imported::new(settings)?)),
         };
         check_rails(settings, &topology)?;
         Ok(topology)
@@ -138,14 +194,36 @@ impl Topology {
             Self::Dragonfly(wiring) => &**wiring,
             Self::FatTree(wiring) => &**wiring,
             Self::HyperX(wiring) => &**wiring,
+            Self::Torus(wiring) => &**wiring,
+            Self::Listed(wiring) => &**wiring,
+            Self::Imported(imported) => &imported.wiring,
         }
+    }
+
+    pub(crate) fn formula(&self) -> Option<Arc<dyn Formula>> {
+        match self.clone() {
+            Self::Dragonfly(wiring) => Some(wiring),
+            Self::FatTree(wiring) => Some(wiring),
+            Self::HyperX(wiring) => Some(wiring),
+            Self::Torus(wiring) => Some(wiring),
+            Self::Listed(_) | Self::Imported(_) => None,
+        }
+    }
+
+    pub(crate) fn imported(&self) -> Option<&Imported> {
+        if let Self::Imported(imported) = self { Some(imported) } else { None }
     }
 }
 
 fn check_rails(settings: &Settings, topology: &Topology) -> Result<(), SetupError> {
     let (rails, wiring) = (settings.rails, topology.wiring());
-    let (routers, whose) = match topology {
-        Topology::Dragonfly(_) => (wiring.leaves_per_group(), "a group"),
+    let (routers, whose) = match settings.family {
+        Family::Graph if rails > 1 => {
+            return Err(SetupError::Machine(
+                "topology.rails has no meaning for a graph; remove it".into(),
+            ));
+        }
+        Family::Dragonfly | Family::DragonflyPlus => (wiring.leaves_per_group(), "a group"),
         _ => (wiring.leaves(), "the machine"),
     };
     if !settings.nics.is_multiple_of(rails) || !routers.is_multiple_of(rails) {
@@ -161,6 +239,41 @@ fn check_rails(settings: &Settings, topology: &Topology) -> Result<(), SetupErro
         )));
     }
     Ok(())
+}
+
+/// A setting's entries for `count` things, where one entry stands for all.
+fn one_for_each<T: Copy>(
+    key: &str,
+    entries: &[T],
+    count: usize,
+    thing: &str,
+) -> Result<Vec<T>, SetupError> {
+    match entries {
+        &[all] => Ok(vec![all; count]),
+        each if each.len() == count => Ok(each.to_vec()),
+        each => Err(SetupError::Machine(format!(
+            "{key} has {} entries; give one, or one for each {thing}, of which there are {count}",
+            each.len()
+        ))),
+    }
+}
+
+fn parallel_links(settings: &Settings, count: usize, thing: &str) -> Result<Vec<u32>, SetupError> {
+    let entries = settings.parallel_links.as_deref().unwrap_or(&[1]);
+    one_for_each("topology.parallel_links", entries, count, thing)
+}
+
+/// For each of `count` routers, its links from the nearest of `sources`, if it has a path to one.
+pub(crate) fn levels(
+    count: usize,
+    cables: impl Iterator<Item = [usize; 2]>,
+    sources: impl Iterator<Item = usize>,
+) -> Vec<Option<u32>> {
+    // The search starts from one more router, which is next to all sources.
+    let edges = cables.chain(sources.map(|source| [count, source])).chain([[count, count]]);
+    let graph = UnGraph::<(), ()>::from_edges(edges.map(|[a, b]| (a as u32, b as u32)));
+    let distances = dijkstra(&graph, NodeIndex::new(count), None, |_| 1u32);
+    (0..count).map(|router| Some(distances.get(&NodeIndex::new(router))? - 1)).collect()
 }
 
 /// The product of `factors`, which cannot overflow.

@@ -12,9 +12,10 @@ use super::print;
 #[command(after_help = "\
 Examples:
   tracewind machine dragonfly --ranks 1000 > machine.toml
-  tracewind machine hyperx --set topology.widths=8x8x8 --json")]
+  tracewind machine hyperx --set topology.widths=8x8x8 --json
+  tracewind machine fabric.txt")]
 pub(super) struct Args {
-    /// A preset or a machine file
+    /// A preset, a machine file, or a fabric: `ibnetdiscover` output, a topology.conf or an edge list
     #[arg(value_name = "NAME|FILE", default_value = "dragonfly")]
     machine: String,
     /// The ranks that it must hold [default: 64 for a machine that sizes itself]
@@ -38,23 +39,45 @@ impl Args {
         let facts = machine.facts();
         let mut json = json!({
             "nodes": facts.nodes,
+            "nics": facts.nics,
             "routers": facts.routers,
             "radix": facts.radix,
             "links": facts.links,
             "diameter": facts.diameter,
         });
+        let unusual = [
+            ("failed_links", facts.failed_links, 0),
+            ("failed_routers", facts.failed_routers.into(), 0),
+            ("parts", facts.parts.into(), 1),
+        ];
+        for (name, count, _) in unusual.into_iter().filter(|it| self.json || it.1 != it.2) {
+            json[name] = count.into();
+        }
+        let assumptions = machine.assumptions();
         if self.json {
-            json["bisection_bytes_per_second"] = facts.bisection.bytes_per_second().into();
+            let rates = facts.rates.iter().map(|(rate, cables)| {
+                json!({"bytes_per_second": rate.bytes_per_second(), "cables": cables})
+            });
+            json["bisection_bytes_per_second"] =
+                json!(facts.bisection.map(|it| it.bytes_per_second()));
+            json["rates"] = rates.collect();
+            json["assumed"] = assumptions.into();
             json["topology"] = machine.to_string().into();
             json["shape"] = json!(machine.shape());
             return print::json(json);
         }
-        json["bisection"] = facts.bisection.to_string().into();
+        if let Some(bisection) = facts.bisection {
+            json["bisection"] = bisection.to_string().into();
+        }
+        let rates = facts.rates.iter().map(|(rate, cables)| format!("{cables} of {rate}"));
+        json["cables"] = rates.collect::<Vec<_>>().join(", ").into();
         let lines = json
             .as_object()
             .into_iter()
             .flatten()
             .map(|(name, it)| format!("#   {name:<10} {}\n", print::text(it)));
+        let notes = assumptions.iter().map(|text| format!("# Assumed in {text}\n"));
+        let lines = lines.chain(notes);
         let file = machine_file(&machine, &settings);
         print::out(format_args!("# {machine}\n{}{}", lines.collect::<String>(), file.trim_end()))
     }

@@ -7,6 +7,7 @@ use tracewind_workload::{Algorithms, CollectiveKind, Library};
 
 use super::config::Change;
 use super::machine_file::read_machine;
+use super::placement::is_host_list;
 use crate::error::{Error, Place, Result};
 
 /// One value of an [`Axis`].
@@ -110,8 +111,15 @@ pub fn split_list<'a>(key: &str, list: &'a str) -> Vec<&'a str> {
 
 /// Whether `key` is a setting that is a list itself, and takes all of `list` as one value.
 pub(crate) fn is_one_value(key: &str, list: &str) -> bool {
+    if key == "placement" {
+        let is_host =
+            |part: &str| part.parse::<PlacementPolicy>().is_err() && !Path::new(part).exists();
+        return is_host_list(list) && list.split(',').all(is_host);
+    }
     let printed = || Settings::default().with(key, list).and_then(|settings| settings.get(key));
-    !list.contains(['[', 'x']) && printed().is_ok_and(|value| value.starts_with('['))
+    // In a list of routers, an `x` is part of a name.
+    let is_several = |value: &str| list.contains('[') || list.contains('x') && !value.contains('"');
+    printed().is_ok_and(|value| value.starts_with('[') && !is_several(&value))
 }
 
 #[cfg(test)]
@@ -126,5 +134,8 @@ mod tests {
         assert_eq!(split_list("topology.widths", "4x4,8x8"), ["4x4", "8x8"]);
         assert_eq!(split_list("topology.widths", "[4, 4],[16]"), ["[4, 4]", "[16]"]);
         assert_eq!(split_list("link.slow.between", "0-1,3-17"), ["0-1,3-17"]);
+        assert_eq!(split_list("switch.failed.list", "x1,x2"), ["x1,x2"]);
+        assert_eq!(split_list("placement", "a[1,3],b2"), ["a[1,3],b2"]);
+        assert_eq!(split_list("placement", "a[1,3],random"), ["a[1,3]", "random"]);
     }
 }

@@ -1,12 +1,34 @@
 //! Everything that `--set` can change, in one value.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tracewind_parsers::LoadOptions;
-use tracewind_sim::Settings;
+use tracewind_sim::{ForwardingTables, Graph, Settings};
+use xxhash_rust::xxh3::xxh3_128;
 
-use super::Placing;
+use super::fabric::{Text, read_graph, read_tables};
+use super::text::{read_dump, read_text};
+use super::{Placing, absolute};
 use crate::error::{Error, Result};
+
+const GRAPH_KEY: &str = "topology.file";
+const TABLES_KEY: &str = "topology.tables";
+
+/// A file that a setting names.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    /// It means the same from any folder.
+    path: PathBuf,
+    /// A hash of its text.
+    digest: u128,
+}
+
+impl Origin {
+    fn of(text: Text) -> Self {
+        Self { path: absolute(text.path), digest: xxh3_128(text.text.as_bytes()) }
+    }
+}
 
 /// The settings of the machine, of the trace readers, and a placement file.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +39,8 @@ pub(crate) struct Config {
     pub(crate) placement_file: Option<Placing>,
     /// The machine file that it starts from.
     pub(crate) machine_file: Option<PathBuf>,
+    pub(crate) graph_file: Option<Origin>,
+    pub(crate) tables_file: Option<Origin>,
 }
 
 /// One key with a value that has been checked.
@@ -29,6 +53,8 @@ pub(super) enum Change {
         value: String,
     },
     Placement(Placing),
+    Graph(Origin, Arc<Graph>),
+    Tables(Origin, Arc<ForwardingTables>),
 }
 
 impl Change {
@@ -37,20 +63,43 @@ impl Change {
         if key == "placement" {
             return Placing::new(value, folder).map(Self::Placement);
         }
+        if let Some(change) = Self::from_file(key, value, folder)? {
+            return Ok(change);
+        }
         Config::default().set(key, value)?;
         Ok(Self::Setting { key: key.to_owned(), value: value.to_owned() })
     }
 
-    /// The files that it was read from.
-    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
-        let (machine, placing) = match self {
-            Self::Machine(config) => {
-                (config.machine_file.as_deref(), config.placement_file.as_ref())
+    /// Reads the file that a value names, if its key is one for that.
+    fn from_file(key: &str, value: &str, folder: &Path) -> Result<Option<Self>> {
+        let path = &folder.join(value);
+        Ok(match key {
+            _ if matches!(value, "auto" | "none") => None,
+            GRAPH_KEY => Some(Self::graph(Text { path, text: &read_text(path)? })?),
+            TABLES_KEY => {
+                let text = Text { path, text: &read_dump(path)? };
+                Some(Self::Tables(Origin::of(text), read_tables(text)?.into()))
             }
-            Self::Setting { .. } => (None, None),
-            Self::Placement(placing) => (None, Some(placing)),
-        };
-        machine.into_iter().chain(placing.and_then(Placing::file))
+            _ => None,
+        })
+    }
+
+    pub(super) fn graph(text: Text) -> Result<Self> {
+        Ok(Self::Graph(Origin::of(text), read_graph(text)?.into()))
+    }
+
+    /// The files that it was read from.
+    pub(super) fn files(&self) -> Vec<&Path> {
+        match self {
+            Self::Machine(config) => {
+                let placement = config.placement_file.as_ref().and_then(Placing::file);
+                let named = config.origins().map(|origin| &*origin.path);
+                named.chain(config.machine_file.as_deref()).chain(placement).collect()
+            }
+            Self::Setting { .. } => Vec::new(),
+            Self::Placement(placing) => placing.file().into_iter().collect(),
+            Self::Graph(origin, _) | Self::Tables(origin, _) => vec![&origin.path],
+        }
     }
 }
 
@@ -64,6 +113,16 @@ impl Config {
                 self.set("placement", policy.name())?;
             }
             Change::Placement(file) => self.placement_file = Some(file.clone()),
+            Change::Graph(origin, graph) => {
+                self.settings.set_graph(graph.clone());
+                self.settings.set(GRAPH_KEY, &origin.path.to_string_lossy())?;
+                self.graph_file = Some(origin.clone());
+            }
+            Change::Tables(origin, tables) => {
+                self.settings.set_tables(tables.clone());
+                self.settings.set(TABLES_KEY, &origin.path.to_string_lossy())?;
+                self.tables_file = Some(origin.clone());
+            }
         }
         Ok(())
     }
@@ -72,7 +131,21 @@ impl Config {
         if key.starts_with("trace.") {
             return self.trace.set(key, value).map_err(|error| Error::from(error).within(key));
         }
-        Ok(self.settings.set(key, value)?)
+        match Change::from_file(key, value, Path::new(""))? {
+            Some(change) => self.apply(&change),
+            None => Ok(self.settings.set(key, value)?),
+        }
+    }
+
+    fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.graph_file.iter().chain(&self.tables_file)
+    }
+
+    /// Every value that can decide a result. A file stands for its text, wherever it is.
+    pub(crate) fn contents(&self) -> impl Iterator<Item = String> {
+        let values =
+            self.values().into_iter().filter(|(key, _)| ![GRAPH_KEY, TABLES_KEY].contains(key));
+        values.map(|(_, value)| value).chain(self.origins().map(|origin| origin.digest.to_string()))
     }
 
     /// The value of one of the engine's keys; empty for any other key.

@@ -25,14 +25,18 @@ enum Value {
 
 /// The file's outermost table.
 pub(crate) fn read_document(path: &Path) -> Result<Item> {
-    let text = read_text(path)?;
+    parse_document(path, &read_text(path)?)
+}
+
+/// The same for a file that has been read.
+pub(super) fn parse_document(path: &Path, text: &str) -> Result<Item> {
     let breaks: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let file = path.into();
     let place = |offset: usize| Place {
         file: Clone::clone(&file),
         line: 1 + breaks.partition_point(|&end| end < offset),
     };
-    let table = DeTable::parse(&text).map_err(|error| {
+    let table = DeTable::parse(text).map_err(|error| {
         let place = place(error.span().map_or(0, |span| span.start));
         let line = text.lines().nth(place.line - 1).unwrap_or_default().trim();
         let line: String = line.chars().take(80).collect();

@@ -3,16 +3,18 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use tracewind_sim::{Machine, Preset, Settings};
+use tracewind_sim::{Family, Machine, Preset, Settings};
 
 use super::config::{Change, Config};
-use super::read_document;
+use super::document::parse_document;
+use super::fabric::Text;
+use super::text::read_text;
 use crate::error::Result;
 
 /// The sections that describe hardware.
 const HARDWARE: [&str; 6] = ["topology.", "link.", "switch.", "packet.", "node.", "nic."];
 
-/// The preset called `name`, or else the machine file of that name in `folder`.
+/// The preset called `name`, or else the machine file or the fabric of that name in `folder`.
 pub(super) fn read_machine(name: &str, folder: &Path) -> Result<Config> {
     let from = |preset: Preset| Config { settings: preset.settings(), ..Config::default() };
     let path = folder.join(name);
@@ -22,8 +24,16 @@ pub(super) fn read_machine(name: &str, folder: &Path) -> Result<Config> {
         Err(_) => {}
     }
 
-    let (presets, items): (Vec<_>, Vec<_>) =
-        read_document(&path)?.flattened()?.into_iter().partition(|item| item.key == "preset");
+    let text = Text { path: &path, text: &read_text(&path)? };
+    if !text.is_toml() {
+        let mut config = Config::default();
+        config.apply(&Change::graph(text)?)?;
+        return Ok(config);
+    }
+    let (presets, items): (Vec<_>, Vec<_>) = parse_document(&path, text.text)?
+        .flattened()?
+        .into_iter()
+        .partition(|item| item.key == "preset");
     let mut config = match presets.first() {
         Some(item) => from(item.blame(item.text()?.parse())?),
         None => Config::default(),
@@ -42,9 +52,10 @@ pub fn machine_file(machine: &Machine, given: &Settings) -> String {
     let get = |settings: &Settings, key: &str| settings.get(key).unwrap_or_default();
     // A class that is named would not follow a later change of `link.latency` or `link.bandwidth`.
     let common = |key: &str| {
+        // On a graph those would also overrule what its links have of their own.
         let quantity = ["latency", "bandwidth"].into_iter().find(|name| key.ends_with(name));
         quantity
-            .filter(|_| key.starts_with("link."))
+            .filter(|_| key.starts_with("link.") && resolved.family() != Family::Graph)
             .map(|name| get(resolved, &format!("link.local.{name}")))
     };
     let lines = Settings::keys().filter_map(|(key, description)| {
@@ -53,7 +64,11 @@ pub fn machine_file(machine: &Machine, given: &Settings) -> String {
         let value = match common(key) {
             Some(common) if key.matches('.').count() == 1 => Some(common),
             Some(common) => (value != common).then_some(value),
-            None if key.starts_with("topology.") => (value != "auto").then_some(value),
+            None if key.starts_with("topology.")
+                || ["link.latency", "link.bandwidth"].contains(&key) =>
+            {
+                (value != "auto").then_some(value)
+            }
             None => (hardware || value != get(&defaults, key)).then_some(value),
         };
         Some((key, value?, description))

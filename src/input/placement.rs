@@ -1,10 +1,11 @@
-//! A placement by name, or from a file of one node per rank.
+//! A placement by name, from a file of nodes or hosts, or from a Slurm host list.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracewind_sim::{NodeId, Placement, PlacementPolicy};
 
+use super::host_list::{MAX_HOSTS, expand};
 use super::text::read_text;
 use crate::error::{Error, Place, Result, refuse};
 
@@ -12,47 +13,61 @@ use crate::error::{Error, Place, Result, refuse};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Placing {
     Policy(PlacementPolicy),
-    File { name: String, path: PathBuf, nodes: Arc<[NodeId]> },
+    /// Nodes or hosts, and the file that has them unless `name` is the list itself.
+    Listed {
+        name: String,
+        path: Option<PathBuf>,
+        placement: Arc<Placement>,
+    },
+}
+
+/// Whether a text that is no policy and no file is meant as hosts, and not as one of those.
+pub(super) fn is_host_list(text: &str) -> bool {
+    let is_numbered = text.contains(|it: char| it.is_ascii_digit() || it == ',');
+    text.contains('[') || is_numbered && !text.contains(['.', '/'])
 }
 
 impl Placing {
-    /// The policy called `name`, or else the file of that name in `folder`.
+    /// The policy called `name`, or else the file of that name in `folder`, or else the hosts that it lists.
     pub(crate) fn new(name: &str, folder: &Path) -> Result<Self> {
         let path = folder.join(name);
-        match name.parse() {
-            Ok(policy) => Ok(Self::Policy(policy)),
-            Err(unknown) if !path.exists() && !name.contains(['.', '/']) => Err(unknown.into()),
-            Err(_) => Ok(Self::File { name: name.to_owned(), nodes: read_nodes(&path)?, path }),
-        }
+        let (placement, path) = match name.parse() {
+            Ok(policy) => return Ok(Self::Policy(policy)),
+            Err(_) if !path.exists() && is_host_list(name) => {
+                (Placement::Hosts(expand(name, MAX_HOSTS)?), None)
+            }
+            Err(unknown) if !path.exists() && !name.contains(['.', '/']) => {
+                return Err(unknown.into());
+            }
+            Err(_) => (read_placement(&path)?, Some(path)),
+        };
+        Ok(Self::Listed { name: name.to_owned(), path, placement: placement.into() })
     }
 
     /// The name as the user wrote it.
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Policy(policy) => policy.name(),
-            Self::File { name, .. } => name,
+            Self::Listed { name, .. } => name,
         }
     }
 
     pub(crate) fn file(&self) -> Option<&Path> {
         match self {
             Self::Policy(_) => None,
-            Self::File { path, .. } => Some(path),
+            Self::Listed { path, .. } => path.as_deref(),
         }
     }
 
     /// A name that means the same from any folder.
     pub(crate) fn absolute(&self) -> String {
-        match self {
-            Self::Policy(policy) => policy.name().to_owned(),
-            Self::File { path, .. } => absolute(path).display().to_string(),
-        }
+        self.file().map_or_else(|| self.name().to_owned(), |it| absolute(it).display().to_string())
     }
 
     pub(crate) fn placement(&self) -> Placement {
         match self {
             Self::Policy(policy) => Placement::Policy(*policy),
-            Self::File { nodes, .. } => Placement::Nodes(nodes.to_vec()),
+            Self::Listed { placement, .. } => Placement::clone(placement),
         }
     }
 }
@@ -64,23 +79,31 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
     folder.zip(whole.file_name()).map_or(whole.clone(), |(folder, name)| folder.join(name))
 }
 
-fn read_nodes(path: &Path) -> Result<Arc<[NodeId]>> {
-    let mut nodes = Vec::new();
-    for (index, line) in read_text(path)?.lines().enumerate() {
-        let word = line.split('#').next().unwrap_or_default().trim();
-        if word.is_empty() {
-            continue;
+/// The first line tells whether the file has nodes' numbers or hosts.
+fn read_placement(path: &Path) -> Result<Placement> {
+    let text = read_text(path)?;
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    let mut lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty()).peekable();
+    let blame = |line, error: Error| error.at(Some(&Place { file: path.into(), line }));
+    let Some((_, first)) = lines.peek() else {
+        refuse!("{} names no node; a placement file has one line per rank", path.display());
+    };
+    if first.contains(char::is_alphabetic) {
+        let mut hosts = Vec::new();
+        for (number, line) in lines {
+            let more = expand(line, MAX_HOSTS - hosts.len());
+            hosts.extend(more.map_err(|error| blame(number, error))?);
         }
-        nodes.push(NodeId(word.parse().map_err(|_| {
+        return Ok(Placement::Hosts(hosts));
+    }
+    let nodes = lines.map(|(number, word)| {
+        word.parse().map(NodeId).map_err(|_| {
             let word: String = word.chars().take(40).collect();
             let cause = format!(
-                "{word:?} is not a node's number; a placement file has one number on each line, for rank 0, 1 and so on"
+                "{word:?} is not a node's number; a placement file has one number on each line, for rank 0, 1 and so on, or else only hosts"
             );
-            Error::Invalid(cause).at(Some(&Place { file: path.into(), line: index + 1 }))
-        })?));
-    }
-    if nodes.is_empty() {
-        refuse!("{} names no node; a placement file has one line per rank", path.display());
-    }
-    Ok(nodes.into())
+            blame(number, Error::Invalid(cause))
+        })
+    });
+    Ok(Placement::Nodes(nodes.collect::<Result<_>>()?))
 }

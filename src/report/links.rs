@@ -2,6 +2,7 @@
 
 use polars::prelude::{DataFrame, PolarsResult};
 use serde_json::{Value, json};
+use tracewind_sim::Shape;
 
 use crate::results::{flags, ids, reals, texts};
 
@@ -53,10 +54,17 @@ pub(super) fn read(table: &DataFrame, end: f64) -> PolarsResult<Vec<Link>> {
 }
 
 /// The busiest links, and those that stalled most.
-pub(super) fn hottest(links: &[Link]) -> Value {
+pub(super) fn hottest(links: &[Link], shape: Option<&Shape>) -> Value {
+    let (routers, nodes) = match shape {
+        Some(Shape::Graph { routers, nodes, .. }) => (&routers[..], &nodes[..]),
+        _ => Default::default(),
+    };
+    let name = |names: &[String], kind: &str, number: u32| {
+        names.get(number as usize).cloned().unwrap_or_else(|| format!("{kind} {number}"))
+    };
     let describe = |link: &Link| {
         let end = |router: Option<u32>| {
-            router.map_or_else(|| format!("node {}", link.node), |it| format!("router {it}"))
+            router.map_or_else(|| name(nodes, "node", link.node), |it| name(routers, "router", it))
         };
         let class = match (link.from.and(link.to), link.global) {
             (None, _) => "node",

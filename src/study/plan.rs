@@ -136,6 +136,8 @@ impl Plan<'_> {
                 );
             }
         }
+        let assumptions = self.setups().flat_map(|setup| &setup.assumptions);
+        notes.extend(assumptions.map(|text| format!("assumed in {text}")));
         notes.extend(
             self.setups().flat_map(|setup| &setup.warnings).map(|text| format!("warning: {text}")),
         );

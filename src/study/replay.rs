@@ -33,6 +33,7 @@ pub(crate) struct Setup {
     pub(crate) topology: String,
     pub(crate) shape: Shape,
     pub(crate) nodes: u64,
+    pub(crate) assumptions: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) estimate: Estimate,
 }
@@ -61,8 +62,10 @@ impl Replay {
         let held = workloads.iter().map(|loaded| loaded.workload()).collect::<Result<Vec<_>>>()?;
         let simulation = simulation(&jobs, &held, &config).map_err(|error| {
             let files = jobs.iter().filter_map(|job| job.placement.as_ref());
-            let files: Vec<_> =
-                files.filter(|it| matches!(it, Placing::File { .. })).map(Placing::name).collect();
+            let files: Vec<_> = files
+                .filter(|it| matches!(it, Placing::Listed { .. }))
+                .map(Placing::name)
+                .collect();
             // The engine sees nodes, and not the files that they came from.
             match error {
                 Error::Setup(SetupError::Traffic(_)) => error.within(&files.join(", ")),
@@ -76,7 +79,8 @@ impl Replay {
         let setup = Setup {
             topology: machine.to_string(),
             shape: machine.shape().clone(),
-            nodes: machine.facts().nodes.into(),
+            nodes: machine.nodes().into(),
+            assumptions: machine.assumptions(),
             warnings: simulation.warnings().to_vec(),
             estimate: simulation.estimate(),
             workloads,
@@ -115,7 +119,7 @@ impl Replay {
     /// A hash of everything that decides the result. Names and paths do not.
     pub(crate) fn fingerprint(&self) -> Xxh3 {
         let mut hasher = Xxh3::new();
-        for (_, value) in self.config.values() {
+        for value in self.config.contents() {
             hasher.update(value.as_bytes());
             hasher.update(b"\n");
         }

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tracewind_sim::NodeId;
+use tracewind_sim::{self as sim, NodeId};
 use tracewind_workload::Time;
 
 use super::Replay;
@@ -18,7 +18,8 @@ use crate::error::{Error, Result};
 use crate::input::{Config, JobSpec, Placing, Source, absolute};
 use crate::work::Listener;
 
-/// A task reads no study or placement file, since those may change while it waits.
+/// A task reads no study or placement file, since those may change while it waits. If a fabric's file has changed, its
+/// runs are saved under other names, and the study finds them missing.
 #[derive(Serialize, Deserialize)]
 struct Task {
     store: OsString,
@@ -50,6 +51,7 @@ enum Workload {
 enum Placement {
     Policy(String),
     Nodes(Vec<u32>),
+    Hosts(Vec<String>),
 }
 
 impl Job {
@@ -58,9 +60,10 @@ impl Job {
             Source::Trace(path) => Workload::Trace(absolute(path).into()),
             Source::Generator(spec) => Workload::Generator(spec.clone()),
         };
-        let placement = job.placement.as_ref().map(|placing| match placing {
-            Placing::Policy(policy) => Placement::Policy(policy.name().to_owned()),
-            Placing::File { nodes, .. } => Placement::Nodes(nodes.iter().map(|it| it.0).collect()),
+        let placement = job.placement.as_ref().map(|placing| match placing.placement() {
+            sim::Placement::Policy(policy) => Placement::Policy(policy.name().to_owned()),
+            sim::Placement::Nodes(nodes) => Placement::Nodes(nodes.iter().map(|it| it.0).collect()),
+            sim::Placement::Hosts(hosts) => Placement::Hosts(hosts),
         });
         Self { workload, start_ps: job.start.0, background: job.background, placement }
     }
@@ -76,13 +79,16 @@ impl Job {
         };
         job.start = Time(self.start_ps);
         job.background = self.background;
+        let listed = |placement: sim::Placement| {
+            Some(Placing::Listed { name: String::new(), path: None, placement: placement.into() })
+        };
         job.placement = match &self.placement {
             None => None,
             Some(Placement::Policy(name)) => Some(Placing::Policy(name.parse()?)),
             Some(Placement::Nodes(nodes)) => {
-                let nodes = nodes.iter().copied().map(NodeId).collect();
-                Some(Placing::File { name: String::new(), path: PathBuf::new(), nodes })
+                listed(sim::Placement::Nodes(nodes.iter().copied().map(NodeId).collect()))
             }
+            Some(Placement::Hosts(hosts)) => listed(sim::Placement::Hosts(hosts.clone())),
         };
         Ok(job)
     }

@@ -36,8 +36,8 @@ fn an_adversarial_shift_ranks_minimal_last_and_says_why() {
 #[test]
 fn all_means_the_routings_of_each_machine_and_lists_what_makes_no_sense() {
     let scratch = Scratch::new();
-    let rows = scratch.rows("compare gen:alltoall,ranks=16,bytes=1KiB --machine dragonfly,fat-tree,hyperx --routing all");
-    for family in Family::ALL {
+    let rows = scratch.rows("compare gen:alltoall,ranks=16,bytes=1KiB --machine dragonfly,fat-tree,hyperx,torus --routing all");
+    for family in &[Family::Dragonfly, Family::FatTree, Family::HyperX, Family::Torus] {
         let ran = rows
             .iter()
             .filter(|row| row["machine"] == family.name())

@@ -5,6 +5,7 @@ mod command;
 mod compare;
 mod curve;
 mod explain;
+mod fabrics;
 mod files;
 mod jobs;
 mod limits;

@@ -18,7 +18,23 @@ impl UnknownName {
     ) -> Self {
         let valid: Vec<&str> = valid.into_iter().collect();
         let name: String = name.chars().take(80).collect();
-        let lower = name.to_lowercase();
+        let nearest = Self::nearest(&name, valid.iter().copied());
+        let choices = (1..=24).contains(&valid.len()).then(|| valid.join(", "));
+        let hint = match (nearest, choices) {
+            (Some(nearest), Some(choices)) if valid.len() > 1 => {
+                format!("; did you mean `{nearest}`? The choices are {choices}")
+            }
+            (Some(nearest), _) => format!("; did you mean `{nearest}`?"),
+            (None, Some(choices)) => format!("; the choices are {choices}"),
+            (None, None) => format!("; `tracewind list` has every {what}"),
+        };
+        Self { what, name, hint }
+    }
+
+    /// The one of `valid` that `name` was probably meant to be.
+    pub fn nearest<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+        let valid: Vec<&str> = valid.into_iter().collect();
+        let lower = name.chars().take(80).collect::<String>().to_lowercase();
         let distance = |other: &&str| strsim::damerau_levenshtein(&lower, other);
         // A slip in every third letter at most, or the same words shortened or in another order.
         let misspelt = valid.iter().copied().min_by_key(distance).filter(|nearest| {
@@ -33,17 +49,7 @@ impl UnknownName {
             |other: &str| lower.len() > 2 && (other.contains(&lower) || is_abbreviated(other));
         let is_alike = |other: &&str| likeness(other) >= 0.6 || is_part(other);
         let alike = valid.iter().copied().filter(is_alike);
-        let nearest = misspelt.or_else(|| alike.max_by(|a, b| likeness(a).total_cmp(&likeness(b))));
-        let choices = (1..=24).contains(&valid.len()).then(|| valid.join(", "));
-        let hint = match (nearest, choices) {
-            (Some(nearest), Some(choices)) if valid.len() > 1 => {
-                format!("; did you mean `{nearest}`? The choices are {choices}")
-            }
-            (Some(nearest), _) => format!("; did you mean `{nearest}`?"),
-            (None, Some(choices)) => format!("; the choices are {choices}"),
-            (None, None) => format!("; `tracewind list` has every {what}"),
-        };
-        Self { what, name, hint }
+        misspelt.or_else(|| alike.max_by(|a, b| likeness(a).total_cmp(&likeness(b))))
     }
 }
 

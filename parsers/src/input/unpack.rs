@@ -8,6 +8,11 @@ const RATIO: u64 = 500;
 /// What any input may expand to, however small.
 const FLOOR: u64 = 64 << 20;
 
+/// The bytes of a file that is plain, or packed with gzip, zstd or xz.
+pub fn unpacked(file: std::fs::File) -> io::Result<Box<dyn Read>> {
+    Allowance::default().unpack(file, true)
+}
+
 /// How many more bytes the files of one input may expand to.
 #[derive(Clone)]
 pub(super) struct Allowance(Arc<Mutex<u64>>);

@@ -1,12 +1,13 @@
 //! The port graph that every topology compiles to: routers, their ports, and the link that leaves each.
 
 use ahash::AHashMap;
+use petgraph::unionfind::UnionFind;
 use tracewind_workload::{Bandwidth, Time};
 
 use super::Nodes;
 use crate::ids::Address;
 use crate::topology::Wiring;
-use crate::{LinkClass, RouterId, Settings};
+use crate::{LinkClass, LinkSpec, RouterId, Settings};
 
 /// What many links have in common.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +60,9 @@ pub(crate) struct PortGraph {
     kinds: Vec<LinkKind>,
     /// By class, unless it has no links.
     extremes: [Option<Extremes>; LinkClass::ALL.len()],
+    /// By class, the median of the links' own rates, in bytes per second.
+    usual_rates: [f64; LinkClass::ALL.len()],
+    has_slowed_links: bool,
 }
 
 impl PortGraph {
@@ -68,10 +72,12 @@ impl PortGraph {
             sockets: Vec::new(),
             kinds: Vec::new(),
             extremes: Default::default(),
+            usual_rates: Default::default(),
+            has_slowed_links: false,
         };
         let (mut known, mut latest) = (AHashMap::new(), None);
         let mut kind_of = |graph: &mut Self, router, port, class| {
-            let (bandwidth, latency) = wiring.cable(router, port);
+            let LinkSpec { bandwidth, latency } = wiring.spec(router, port);
             let key = (class, bandwidth.map(|it| it.bytes_per_second().to_bits()), latency);
             let kind = match latest {
                 Some((same, kind)) if same == key => kind,
@@ -96,7 +102,36 @@ impl PortGraph {
             }
             graph.first_ports.push(graph.sockets.len() as u32);
         }
+        graph.find_usual_rates();
         graph
+    }
+
+    fn find_usual_rates(&mut self) {
+        let mut counts = vec![0usize; self.kinds.len()];
+        for socket in &self.sockets {
+            if let Socket::Router { kind, .. } = *socket {
+                counts[kind as usize] += 1;
+            }
+        }
+        for &class in LinkClass::ALL {
+            let own = self.kinds.iter().zip(&counts).filter(|(kind, _)| kind.class == class);
+            let mut rates: Vec<_> =
+                own.map(|(kind, &count)| (kind.bandwidth.bytes_per_second(), count)).collect();
+            rates.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let half = rates.iter().map(|rate| rate.1).sum::<usize>() / 2;
+            let mut each =
+                rates.into_iter().flat_map(|(rate, count)| std::iter::repeat_n(rate, count));
+            self.usual_rates[class as usize] = each.nth(half).unwrap_or_default();
+        }
+    }
+
+    /// How many times as slow as most of its class a link between routers is.
+    pub(crate) fn slowdown(&self, kind: &LinkKind) -> f64 {
+        self.usual_rates[kind.class as usize] / kind.bandwidth.bytes_per_second()
+    }
+
+    pub(crate) fn has_slowed_links(&self) -> bool {
+        self.has_slowed_links
     }
 
     /// What a cable does not have of its own, it takes from its class.
@@ -149,7 +184,27 @@ impl PortGraph {
             *kind |= 1;
             let slow = self.kinds[*kind as usize];
             self.note(slow);
+            self.has_slowed_links = true;
         }
+    }
+
+    /// Takes a cable away, and tells whether it was still there.
+    pub(super) fn remove(&mut self, ends: [RouterPort; 2]) -> bool {
+        let was_there = self.link(ends[0].router, ends[0].port).is_some();
+        for RouterPort { router, port } in ends {
+            let place = self.place(router, port);
+            self.sockets[place] = Socket::Unused;
+        }
+        was_there
+    }
+
+    /// By router, a number that it shares with just those to which it has a path.
+    pub(crate) fn components(&self) -> Vec<u32> {
+        let mut sets = UnionFind::new(self.routers().len());
+        for [near, far] in self.cables() {
+            sets.union(near.router.0, far.router.0);
+        }
+        sets.into_labeling()
     }
 
     pub(crate) fn routers(&self) -> impl ExactSizeIterator<Item = RouterId> + use<> {

@@ -10,6 +10,9 @@ use crate::{Congestion, LinkClass, Machine, Model, SetupError};
 /// The full packets that a router's output holds beyond the one on the wire.
 const OUTPUT_STAGE: u64 = 2;
 
+/// A packet counts the routers that it has passed in a byte.
+const MAX_HOPS: u32 = 254;
+
 /// The deadlock classes that a routing needs on each class of link.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Channels {
@@ -52,6 +55,13 @@ pub(crate) struct NetworkConfig {
 impl NetworkConfig {
     pub(crate) fn new(machine: Machine, routing: &dyn Routing) -> Result<Self, SetupError> {
         let settings = &machine.settings;
+        if routing.hop_bound() > MAX_HOPS {
+            return Err(SetupError::Mismatch(format!(
+                "routing `{}` may take {} links on this machine, and the limit is {MAX_HOPS}",
+                settings.routing.as_deref().unwrap_or_default(),
+                routing.hop_bound()
+            )));
+        }
         // A node is simulated with its router, so only links that leave a router bound a window.
         let quickest = machine
             .classes()
@@ -174,7 +184,7 @@ impl NetworkConfig {
             // A credit then spans the whole path.
             let longest =
                 self.machine.classes().map(|class| self.hop_delay(class)).max().unwrap_or_default();
-            round_trip += longest * self.machine.wiring().diameter().into();
+            round_trip += longest * self.machine.routes().longest().into();
         }
         let bytes = self.round_trip_bytes(round_trip, self.machine.bandwidth(class));
         bytes.saturating_add(self.full_packet.into()).min(1 << 30) as u32

@@ -1,9 +1,15 @@
 //! The ideal model's way through the network: the least latency of any route, at the rate of the NICs' links.
 
+use std::ops::Add;
+
+use ahash::AHashMap;
+use petgraph::algo::dijkstra;
+use petgraph::graph::{NodeIndex, UnGraph};
 use tracewind_workload::Time;
 
 use super::{NetworkConfig, PacketId, Reach, Switches};
 use crate::ids::Address;
+use crate::machine::Routes;
 use crate::topology::{Dragonfly, Topology};
 use crate::{LinkClass, RouterId};
 
@@ -20,22 +26,43 @@ pub(super) fn priority(following: u32) -> u32 {
 }
 
 /// From the first router to the last.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Distance {
     delay: Time,
     hops: u8,
+}
+
+impl Add for Distance {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let hops = self.hops.saturating_add(other.hops).min(u8::MAX - 1);
+        Self { delay: self.delay + other.delay, hops }
+    }
 }
 
 pub(super) struct IdealRoutes<'a> {
     config: &'a NetworkConfig,
     /// Per NIC, the router that it last sent to, and how far that is.
     latest: Vec<(Option<RouterId>, Distance)>,
+    /// Where the routes have no formula, the links, and for each router that was sent to how far every leaf is.
+    links: UnGraph<(), Distance>,
+    searched: AHashMap<RouterId, Vec<Distance>>,
 }
 
 impl<'a> IdealRoutes<'a> {
     pub(super) fn new(config: &'a NetworkConfig) -> Self {
         let latest = vec![Default::default(); config.machine.nodes.nic_count() as usize];
-        Self { config, latest }
+        let (machine, mut links) = (&config.machine, UnGraph::default());
+        if !matches!(machine.routes(), Routes::Formula(_)) {
+            machine.routers().for_each(|_| _ = links.add_node(()));
+            links.extend_with_edges(machine.graph.cables().filter_map(|[near, far]| {
+                let latency = machine.graph.link(near.router, near.port)?.kind.latency;
+                let delay = machine.settings.switch_latency + latency;
+                Some((near.router.0, far.router.0, Distance { delay, hops: 1 }))
+            }));
+        }
+        Self { config, latest, links, searched: AHashMap::new() }
     }
 
     /// Takes a packet that reaches its first router `at` this time to its last.
@@ -54,8 +81,16 @@ impl<'a> IdealRoutes<'a> {
         switches.skip_to_exit(at + delay, id);
     }
 
-    fn distance(&self, from: RouterId, to: Address) -> Distance {
+    fn distance(&mut self, from: RouterId, to: Address) -> Distance {
         let machine = &self.config.machine;
+        if !matches!(machine.routes(), Routes::Formula(_)) {
+            let leaves = self.searched.entry(to.router()).or_insert_with(|| {
+                let found = dijkstra(&self.links, to.router().0.into(), None, |it| *it.weight());
+                let distance = |leaf: u32| found.get(&NodeIndex::from(leaf)).copied();
+                (0..machine.wiring().leaves()).map(|it| distance(it).unwrap_or_default()).collect()
+            });
+            return leaves[from.index()];
+        }
         match &machine.topology {
             Topology::Dragonfly(wiring) if from != to.router() => {
                 self.across_dragonfly(wiring, from, to.router())

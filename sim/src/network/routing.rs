@@ -83,6 +83,14 @@ impl View<'_> {
             && self.outputs.room(id, self.lane(route, step)) >= self.bytes
     }
 
+    /// Whether the packet has room at the far end, even if all that wait for the port are `full_packet`s of its lane.
+    #[inline]
+    pub(crate) fn has_room(&self, route: &Route, step: Move, full_packet: u32) -> bool {
+        let id = self.id(step.port);
+        let ahead = u64::from(self.outputs.ports[id.index()].waiting) * u64::from(full_packet);
+        u64::from(self.outputs.room(id, self.lane(route, step))) >= ahead + u64::from(self.bytes)
+    }
+
     #[inline(always)]
     pub(super) fn lane(&self, route: &Route, step: Move) -> Lane {
         let next = || self.outputs.ports[self.id(step.port).index()].peer.router;

@@ -19,10 +19,10 @@ use super::outputs::Lanes;
 use super::{Arbiter, Credits, Outputs, Packet, PacketId, PortId, Routing};
 use crate::RouterId;
 use crate::events::{EventQueue, Key, WindowId};
+use crate::machine::Routes;
 use crate::queueing::Queues;
 use crate::random::Stream;
 use crate::slab::Slab;
-use crate::topology::Topology;
 
 /// What is known of the switches when their code is compiled.
 pub(super) trait Design: Lanes {
@@ -142,7 +142,7 @@ pub(crate) struct Switches {
     /// By unit: the shard's routers, and from `exit_offset` on those with nodes again.
     routers: Vec<Router>,
     own_routers: usize,
-    topology: Topology,
+    routes: Routes,
     /// What is added to a router's unit in the events of packets that leave the fabric there.
     ///
     /// With virtual output queues they share nothing with those that pass through. So they are simulated apart, as if

@@ -165,7 +165,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             held: Time(at.0 - message.issued.time.0),
         };
         if F::SHARES
-            && self.settings.nics > 1
+            && self.nodes.nic_count() > self.nodes.count()
             && !self.use_named_nics(rank, &mut envelope, message)
             && self.stripe(at, &envelope, message, [from, to])
         {

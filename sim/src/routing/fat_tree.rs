@@ -2,6 +2,7 @@
 
 mod pattern_aware;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(super) use pattern_aware::pattern_aware;
@@ -9,19 +10,41 @@ pub(super) use pattern_aware::pattern_aware;
 use crate::Settings;
 use crate::ids::Address;
 use crate::network::{Channels, Move, Route, Routing, View};
-use crate::topology::{FatTree, Wiring};
+use crate::topology::{FatTree, Formula};
+
+/// Which of several parallel links a packet takes down.
+#[derive(Clone, Copy)]
+enum Descent {
+    ByDestination,
+    BySource,
+    Random,
+    Emptiest,
+}
+
+impl Descent {
+    #[inline(never)]
+    fn port(self, wiring: &FatTree, view: &mut View, route: &Route, ports: Range<u32>) -> u32 {
+        match self {
+            Self::ByDestination => wiring.parallel_port(view.router, ports, route.to),
+            Self::BySource => wiring.parallel_port(view.router, ports, route.from),
+            Self::Random => view.any(ports),
+            Self::Emptiest => view.emptiest(ports).0,
+        }
+    }
+}
 
 /// A routing that is no more than its choice of the port up.
 struct Climb<F> {
     wiring: Arc<FatTree>,
+    descent: Descent,
     select: F,
 }
 
-fn climb<F>(wiring: Arc<FatTree>, select: F) -> Box<dyn Routing>
+fn climb<F>(wiring: Arc<FatTree>, descent: Descent, select: F) -> Box<dyn Routing>
 where
     F: Fn(&FatTree, &mut View, &Route) -> u32 + Send + 'static,
 {
-    Box::new(Climb { wiring, select })
+    Box::new(Climb { wiring, descent, select })
 }
 
 impl<F: Fn(&FatTree, &mut View, &Route) -> u32 + Send> Routing for Climb<F> {
@@ -35,7 +58,7 @@ impl<F: Fn(&FatTree, &mut View, &Route) -> u32 + Send> Routing for Climb<F> {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        down_or(&self.wiring, view, route, &self.select)
+        down_or(&self.wiring, view, route, self.descent, &self.select)
     }
 }
 
@@ -44,10 +67,12 @@ fn down_or(
     wiring: &FatTree,
     view: &mut View,
     route: &Route,
+    descent: Descent,
     up: impl Fn(&FatTree, &mut View, &Route) -> u32,
 ) -> Move {
-    let port =
-        wiring.down_port(view.router, route.to.router()).unwrap_or_else(|| up(wiring, view, route));
+    let (here, leaf) = (view.router, route.to.router());
+    let down = wiring.down_port(here, leaf, |ports| descent.port(wiring, view, route, ports));
+    let port = down.unwrap_or_else(|| up(wiring, view, route));
     Move { port, class: 0 }
 }
 
@@ -60,25 +85,33 @@ fn first_free(wiring: &FatTree, view: &View, route: &Route, nic: Address) -> u32
 }
 
 pub(super) fn d_mod_k(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
-    climb(wiring, |wiring, view, route| wiring.up_port(view.router, route.to))
+    climb(wiring, Descent::ByDestination, |wiring, view, route| {
+        wiring.up_port(view.router, route.to)
+    })
 }
 
 pub(super) fn s_mod_k(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
-    climb(wiring, |wiring, view, route| wiring.up_port(view.router, route.from))
+    climb(wiring, Descent::BySource, |wiring, view, route| wiring.up_port(view.router, route.from))
 }
 
 pub(super) fn random(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
-    climb(wiring, |wiring, view, _| view.any(wiring.up_ports(view.router)))
+    climb(wiring, Descent::Random, |wiring, view, _| view.any(wiring.up_ports(view.router)))
 }
 
 pub(super) fn most_credits(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
-    climb(wiring, |wiring, view, _| view.emptiest(wiring.up_ports(view.router)).0)
+    climb(wiring, Descent::Emptiest, |wiring, view, _| {
+        view.emptiest(wiring.up_ports(view.router)).0
+    })
 }
 
 pub(super) fn sadp(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
-    climb(wiring, |wiring, view, route| first_free(wiring, view, route, route.to))
+    climb(wiring, Descent::ByDestination, |wiring, view, route| {
+        first_free(wiring, view, route, route.to)
+    })
 }
 
 pub(super) fn saop(wiring: Arc<FatTree>, _: &Settings) -> Box<dyn Routing> {
-    climb(wiring, |wiring, view, route| first_free(wiring, view, route, route.from))
+    climb(wiring, Descent::ByDestination, |wiring, view, route| {
+        first_free(wiring, view, route, route.from)
+    })
 }

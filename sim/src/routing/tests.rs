@@ -6,7 +6,7 @@ use tracewind_workload::{Time, generate};
 
 use super::*;
 use crate::network::{Layout, NetworkConfig, Route, Switches};
-use crate::{Job, NodeId, RouterId, Simulation};
+use crate::{Graph, Job, NodeId, RouterId, Simulation};
 
 fn shapes(family: Family) -> &'static [&'static str] {
     match family {
@@ -17,37 +17,83 @@ fn shapes(family: Family) -> &'static [&'static str] {
             "nodes_per_router=2 routers_per_group=5 global_links_per_router=2 groups=4",
             "nodes_per_router=3 routers_per_group=1 global_links_per_router=4",
             "nodes_per_router=2 routers_per_group=3 global_links_per_router=1 groups=2",
+            "nodes_per_router=1 group_widths=3x2 parallel_links=1x2 global_links_per_router=1 groups=4",
             "nodes_per_router=2 routers_per_group=4 global_links_per_router=0",
         ],
-        Family::FatTree => {
-            &["down=3x3x3", "down=5x3x2 up=1x2x3", "down=2x2x2x3", "down=7", "down=3x1x4 up=1x2x1"]
-        }
+        Family::FatTree => &[
+            "down=3x3x3",
+            "down=5x3x2 up=1x2x3",
+            "down=2x2x2x3",
+            "down=7",
+            "down=3x1x4 up=1x2x1",
+            "down=4x2x3 parallel_links=1x2x3",
+        ],
         Family::HyperX => &[
             "widths=3x3x3 nodes_per_router=2",
             "widths=5 nodes_per_router=4",
             "widths=2x1x4x3 nodes_per_router=1",
             "widths=4x3 nodes_per_router=3 parallel_links=2x3",
         ],
+        Family::DragonflyPlus => &[
+            "leaves_per_group=2",
+            "leaves_per_group=3 spines_per_group=2 groups=3 parallel_links=2",
+            "leaves_per_group=3 groups=1",
+        ],
+        Family::Torus => &[
+            "widths=4x5",
+            "widths=9",
+            "widths=3x2x1x4 wrap=true,true,true,false",
+            "widths=4x4 wrap=false",
+        ],
+        Family::SlimFly => &["q=3 nodes_per_router=2", "q=4 nodes_per_router=1"],
+        Family::Graph => &["", "", "", "", "", ""],
     }
 }
 
+/// Each routing on each shape of its family, whole and with faults. Those for any graph get one shape of every family.
 fn for_each_machine(check: impl Fn(Machine, &str)) {
-    for RoutingInfo { name, family, .. } in routings() {
-        for shape in shapes(family) {
-            let mut settings = Settings::default()
-                .with("routing", name)
-                .unwrap()
-                .with("topology.kind", family)
-                .unwrap();
+    const FAULTS: [&str; 3] = ["link.failed.share", "switch.failed.share", "link.slow.share"];
+    let mut seed = 0;
+    for RoutingInfo { name, family: own, default, .. } in routings().filter(|it| it.name != "table")
+    {
+        let others = Family::ALL.iter().filter(|&&family| own == Family::Graph && family != own);
+        let cases = shapes(own).iter().map(|shape| (own, shape));
+        let cases = cases.chain(others.map(|&family| (family, &shapes(family)[0])));
+        let mut faulty = 0;
+        for ((family, shape), fault) in cases.flat_map(|case| [(case, false), (case, true)]) {
+            seed += 1;
+            let mut settings = Settings::default().with("topology.kind", family).unwrap();
+            settings.routing = Some(name.to_owned());
+            settings.seed = seed;
+            if family == Family::Graph {
+                settings.set_graph(Arc::new(Graph::drawn(seed, 6 + seed as u32 % 17, 24)));
+            }
             for (key, value) in shape.split(' ').filter_map(|pair| pair.split_once('=')) {
                 settings.set(&format!("topology.{key}"), value).unwrap();
             }
-            check(
-                Machine::new(&settings, 1).unwrap(),
-                &format!("{name} on a {family} with {shape}"),
-            );
+            let fault = fault.then(|| FAULTS[seed as usize / 2 % FAULTS.len()]);
+            fault.iter().for_each(|key| settings.set(key, "0.1").unwrap());
+            let mut machine = Machine::new(&settings, 1).unwrap();
+            let nodes = working_nodes(&machine);
+            if nodes.len() < 3 || machine.check_joined(&[(String::new(), nodes)]).is_err() {
+                continue;
+            }
+            let leaves = |machine: &Machine| (0..machine.wiring().leaves()).map(RouterId).collect();
+            match resolve(&mut machine, leaves) {
+                Ok(_) => check(
+                    machine,
+                    &format!("{name} on a {family} with {shape}, {fault:?}, seed {seed}"),
+                ),
+                Err(error) => assert!(error.is_mismatch() && !default, "{name}: {error}"),
+            }
+            faulty += u32::from(fault.is_some());
         }
+        assert!(faulty > 0, "{name} on a {own} met no faults");
     }
+}
+
+fn working_nodes(machine: &Machine) -> Vec<NodeId> {
+    machine.nodes.all().filter(|&node| machine.is_working(node)).collect()
 }
 
 /// A router, its output port, and a class.
@@ -55,12 +101,16 @@ type Channel = (RouterId, u32, u8);
 
 /// Routes every pair many times under random congestion, and returns which channels wait for which.
 fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Channel>> {
-    let mut routing = build(&machine).unwrap();
+    let mut routing = build(&machine);
     let config = NetworkConfig::new(machine, &*routing).unwrap();
     let machine = &config.machine;
     let mut switches = Switches::new(&config, &Layout::new(machine, 1), Default::default());
     let mut waits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    let nics: Vec<_> = machine.nodes.all().map(|node| machine.nodes.nic(node, 0)).collect();
+    let nics: Vec<_> = working_nodes(machine)
+        .into_iter()
+        .flat_map(|it| machine.nodes.nics_of(it))
+        .copied()
+        .collect();
     for (&from, &to) in
         (0..12).flat_map(|_| &nics).flat_map(|from| nics.iter().map(move |to| (from, to)))
     {
@@ -115,8 +165,10 @@ fn every_pair_is_delivered_within_the_hop_bound_and_no_channels_wait_in_a_cycle(
 #[test]
 fn saturation_drains_through_one_packet_buffers_and_no_flow_starves() {
     for_each_machine(|machine, case| {
-        let channels = build(&machine).unwrap().channels();
-        let (nodes, buffer) = (machine.nodes(), (4096 + 32) * channels.local.max(channels.global));
+        let channels = build(&machine).channels();
+        let working = working_nodes(&machine);
+        let (nodes, buffer) =
+            (working.len() as u32, (4096 + 32) * channels.local.max(channels.global));
         let saturating = [
             format!("alltoall,ranks={nodes},bytes=8KiB"),
             format!("shift,ranks={nodes},by={},bytes=60kB", nodes / 3),
@@ -156,8 +208,12 @@ fn saturation_drains_through_one_packet_buffers_and_no_flow_starves() {
                 );
             }
 
+            // On its one channel, `up-down` has chains of waiting so long that turns among inputs are no guarantee.
+            if settings.routing.as_deref() == Some("up-down") && arbitration == "round-robin" {
+                continue;
+            }
             // Every pair gets a packet through long before a flood on the same nodes is over.
-            let everywhere = Some(crate::Placement::Nodes((0..nodes).map(NodeId).collect()));
+            let everywhere = Some(crate::Placement::Nodes(working.clone()));
             let jobs = [
                 Job {
                     placement: everywhere.clone(),

@@ -11,6 +11,14 @@ named_enum! {
         FatTree = "fat-tree",
         /// A grid of routers, fully connected along each dimension.
         HyperX = "hyperx",
+        /// Groups of leaves and spines, with a global link between any two groups.
+        DragonflyPlus = "dragonfly-plus" | "dragonfly+" | "megafly",
+        /// A grid of routers, with a ring or a line along each dimension.
+        Torus = "torus",
+        /// Routers of which none is more than two links from another.
+        SlimFly = "slim-fly" | "slimfly",
+        /// The switches, hosts and cables of `topology.file`.
+        Graph = "graph",
     }
 }
 

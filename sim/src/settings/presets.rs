@@ -13,6 +13,16 @@ named_enum! {
         FatTree = "fat-tree",
         /// The smallest balanced HyperX that holds the job.
         HyperX = "hyperx",
+        /// The smallest balanced Dragonfly+ that holds the job.
+        DragonflyPlus = "dragonfly-plus" | "dragonfly+",
+        /// The smallest fat-tree that holds the job, with two links down from a leaf for each one up.
+        TaperedFatTree = "tapered-fat-tree",
+        /// The smallest torus of three dimensions that holds the job.
+        Torus = "torus",
+        /// The same without the links that close its rings.
+        Mesh = "mesh",
+        /// The smallest Slim Fly that holds the job.
+        SlimFly = "slim-fly",
         /// A self-sizing Dragonfly of 32-rank nodes whose one NIC slows down under overload.
         Manycore = "manycore",
         /// 2,304 nodes in the manner of Cray Aries, with each group fully connected. Fitted to Piz Daint.
@@ -47,6 +57,11 @@ impl Preset {
             Self::Dragonfly => "",
             Self::FatTree => "topology.kind = fat-tree",
             Self::HyperX => "topology.kind = hyperx",
+            Self::DragonflyPlus => "topology.kind = dragonfly-plus",
+            Self::TaperedFatTree => "topology.kind = fat-tree\ntopology.taper = 2",
+            Self::Torus => "topology.kind = torus",
+            Self::Mesh => "topology.kind = torus\ntopology.wrap = false",
+            Self::SlimFly => "topology.kind = slim-fly",
             Self::Manycore => {
                 "node.ranks = 32
                  nic.message_rate = 50e6

@@ -1,12 +1,14 @@
 //! Every setting, with its type, default, range and description. This is the one home of defaults.
 
+use std::sync::Arc;
+
 use tracewind_workload::{Algorithms, Bandwidth, Bytes, Time};
 
 use super::Key;
 use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
 use super::costs::Costs;
-use super::value::{Limited, Value};
-use crate::{PlacementPolicy, RouterId};
+use super::value::{Limited, NameList, Value};
+use crate::{ForwardingTables, Graph, PlacementPolicy};
 
 macro_rules! settings {
     ($($(#[doc = $about:literal])+ $key:literal $field:ident: $type:ty = $default:literal $(, $low:expr => $high:expr)?;)+) => {
@@ -15,6 +17,9 @@ macro_rules! settings {
         pub struct Settings {
             $(pub(crate) $field: $type,)+
             pub(crate) algorithms: Algorithms,
+            /// What the files of `topology.file` and `topology.tables` hold.
+            pub(crate) graph: Option<Arc<Graph>>,
+            pub(crate) tables: Option<Arc<ForwardingTables>>,
             /// The link classes' keys that the user has named, and that `link.latency` and `link.bandwidth` leave alone.
             pub(super) named: Vec<&'static str>,
         }
@@ -24,6 +29,8 @@ macro_rules! settings {
                 Self {
                     $($field: Value::read($default).expect("a default is valid"),)+
                     algorithms: Algorithms::default(),
+                    graph: None,
+                    tables: None,
                     named: Vec::new(),
                 }
             }
@@ -63,29 +70,47 @@ settings! {
     "placement" placement: PlacementPolicy = "linear";
     /// The network model.
     "model" model: Model = "packet";
-    /// The seed of every random choice: routing, placement and slow links.
+    /// The seed of every random choice: routing, placement, and slow and failed links.
     "seed" seed: u64 = "1";
 
-    /// The family: dragonfly, fat-tree or hyperx. Sizes left at `auto` are fitted to the job.
+    /// dragonfly, dragonfly-plus, fat-tree, hyperx, torus, slim-fly or graph. Sizes left at `auto` are fitted to the job.
     "topology.kind" family: Family = "dragonfly";
-    /// Dragonfly and HyperX: nodes on each router.
+    /// Graph: the output of `ibnetdiscover`, a Slurm `topology.conf` or an edge list.
+    "topology.file" graph_file: Option<String> = "auto";
+    /// Graph: the forwarding tables for routing `table`, from `dump_fts`, `ibroute` or OpenSM.
+    "topology.tables" tables_file: Option<String> = "auto";
+    /// Nodes on each router that has any. A fat-tree has them in `topology.down`.
     "topology.nodes_per_router" nodes_per_router: Option<u32> = "auto", 1 => 4096;
     /// Dragonfly: routers in each group.
     "topology.routers_per_group" routers_per_group: Option<u32> = "auto", 1 => 4096;
-    /// Dragonfly: global ports on each router.
+    /// Dragonfly: makes each group a HyperX of these widths; `auto` connects it fully.
+    "topology.group_widths" group_widths: Option<Vec<u32>> = "auto", 1 => 4096;
+    /// Dragonfly+: switches with nodes in each group.
+    "topology.leaves_per_group" leaves_per_group: Option<u32> = "auto", 1 => 4096;
+    /// Dragonfly+: switches with global links in each group.
+    "topology.spines_per_group" spines_per_group: Option<u32> = "auto", 1 => 4096;
+    /// Dragonfly: global ports on each router. Dragonfly+: on each spine.
     "topology.global_links_per_router" global_links_per_router: Option<u32> = "auto", 0 => 4096;
-    /// Dragonfly: groups; `auto` is the most that the ports allow. Fewer groups get parallel links.
+    /// Dragonfly and Dragonfly+: groups; `auto` is the most that the ports allow. Fewer groups get parallel links.
     "topology.groups" groups: Option<u32> = "auto", 1 => 4096;
-    /// Dragonfly: palmtree (or relative), absolute or circulant global links.
+    /// Dragonfly and Dragonfly+: palmtree (or relative), absolute or circulant global links.
     "topology.arrangement" arrangement: Arrangement = "palmtree";
     /// Fat-tree: children of a switch at each level, from the leaves up.
     "topology.down" down: Option<Vec<u32>> = "auto", 1 => 4096;
-    /// Fat-tree: parents of a node (always 1), then of a switch at each level but the top; `auto` does not taper.
+    /// Fat-tree: parents of a node (always 1), then of a switch at each level but the top; `auto` follows the taper.
     "topology.up" up: Option<Vec<u32>> = "auto", 1 => 4096;
-    /// HyperX: routers along each dimension.
+    /// Fat-tree and `topology.conf`: a leaf's links down for each link up; `auto` is 1.
+    "topology.taper" taper: Option<f64> = "auto", 0.125 => 4096.0;
+    /// HyperX and torus: routers along each dimension.
     "topology.widths" widths: Option<Vec<u32>> = "auto", 1 => 4096;
-    /// HyperX: links between two neighbours, as one number or one per dimension.
+    /// Links between two neighbours, as one number or one per dimension or level; `auto` is 1.
     "topology.parallel_links" parallel_links: Option<Vec<u32>> = "auto", 1 => 4096;
+    /// Torus: its dimensions, where the widths are fitted to the job; `auto` is 3.
+    "topology.dimensions" dimensions: Option<u32> = "auto", 1 => 8;
+    /// Torus: `false` makes it a mesh. One value, or one per dimension; `auto` is `true`.
+    "topology.wrap" wrap: Option<Vec<bool>> = "auto";
+    /// Slim Fly: a prime or a power of one. There are 2q² routers.
+    "topology.q" q: Option<u32> = "auto", 3 => 4096;
     /// The routers in a row over which a node's NICs are spread. They share their nodes.
     "topology.rails" rails: u32 = "1", 1 => 64;
 
@@ -110,11 +135,15 @@ settings! {
     /// The latency between Dragonfly groups.
     "link.global.latency" global_latency: Time = "300 ns", PS => SECOND;
     /// Pairs of routers, such as ["0-1", "3-17"], whose links are slow in both directions.
-    "link.slow.between" slow_between: Vec<(RouterId, RouterId)> = "[]";
+    "link.slow.between" slow_between: NameList = "[]";
     /// The share of cables between routers, drawn by the seed, that are slow.
     "link.slow.share" slow_share: f64 = "0", 0.0 => 1.0;
     /// The fraction of its rate at which a slow link runs.
     "link.slow.rate" slow_rate: f64 = "0.25", 0.001 => 1.0;
+    /// Pairs of routers, such as ["0-1", "leaf3-spine1"], between which all links have failed.
+    "link.failed.between" failed_between: NameList = "[]";
+    /// The share of cables between routers, drawn by the seed, that have failed.
+    "link.failed.share" failed_share: f64 = "0", 0.0 => 1.0;
 
     /// The time from a packet's grant to its first byte on the output link.
     "switch.latency" switch_latency: Time = "100 ns", Time::ZERO => SECOND;
@@ -126,6 +155,10 @@ settings! {
     "switch.arbitration" arbitration: Arbitration = "round-robin";
     /// The ports that a switch has; a topology that needs more is refused. `auto` is as many as needed.
     "switch.ports" switch_ports: Option<u32> = "auto", 1 => 16_384;
+    /// The routers that have failed, by name or number. Their nodes take no jobs.
+    "switch.failed.list" failed_routers: NameList = "[]";
+    /// The share of routers, drawn by the seed, that have failed.
+    "switch.failed.share" failed_router_share: f64 = "0", 0.0 => 1.0;
 
     /// The most data in one packet.
     "packet.payload" payload: Bytes = "4 KiB", Bytes(1) => Bytes(1 << 20);

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
 use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
-use crate::{PlacementPolicy, RouterId};
+use crate::PlacementPolicy;
 
 /// A setting's value, which reads back what it prints.
 pub(super) trait Value: Sized {
@@ -60,18 +60,27 @@ impl<T: Value> Value for Vec<T> {
     }
 }
 
-/// The two ends of a cable, as `3-17`.
-impl Value for (RouterId, RouterId) {
+/// Routers, or pairs of them, by name or number. Only commas part them.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct NameList(pub(crate) Vec<String>);
+
+impl Value for NameList {
     fn read(text: &str) -> Result<Self, String> {
-        text.split_once('-')
-            .and_then(|(a, b)| {
-                Some((RouterId(a.trim().parse().ok()?), RouterId(b.trim().parse().ok()?)))
-            })
-            .ok_or_else(|| format!("`{text}` is not a pair of routers such as `3-17`"))
+        let items = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+        let items = items.split(',').map(|item| item.trim().trim_matches('"'));
+        let items: Vec<_> = items.filter(|item| !item.is_empty()).map(str::to_owned).collect();
+        match items
+            .iter()
+            .find(|item| item.contains(|it: char| it.is_control() || "\"\\".contains(it)))
+        {
+            Some(item) => Err(format!("{item:?} is no name of a router; use its number")),
+            None => Ok(Self(items)),
+        }
     }
 
     fn print(&self) -> String {
-        format!("\"{}-{}\"", self.0, self.1)
+        let quoted: Vec<_> = self.0.iter().map(|item| format!("\"{item}\"")).collect();
+        format!("[{}]", quoted.join(", "))
     }
 }
 

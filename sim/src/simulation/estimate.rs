@@ -95,6 +95,7 @@ impl NetworkConfig {
     pub(crate) fn idle_memory(&self) -> u64 {
         let lanes = u64::from(self.queues.per_class().unwrap_or(4) * self.channels.local);
         (self.link_count() + u64::from(self.machine.nodes())) * (BYTES_PER_PORT + 8 * lanes)
+            + self.machine.routes().bytes()
     }
 }
 

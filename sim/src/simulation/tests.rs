@@ -51,11 +51,12 @@ fn any_settings() -> impl Strategy<Value = Settings> {
         choice("queueing.queues", &[1, 2, 3]),
         choice("switch.voq", &[true, false]),
         choice("switch.arbitration", &["round-robin", "oldest-first"]),
-        choice("switch.buffer", &["76 KiB", "256 KiB"]),
+        choice("switch.buffer", &["100 KiB", "256 KiB"]),
         choice("switch.latency", &["0", "100 ns"]),
         choice("link.local.latency", &["3 ns", "30 ns", "20 us"]),
         choice("link.node.bandwidth", &["37 Gb/s", "100 Gb/s", "400 Gb/s"]),
         choice("link.slow.share", &[0.0, 0.2]),
+        choice("link.failed.share", &[0.0, 0.0, 0.0, 0.05]),
         choice("node.ranks", &[1, 1, 3]),
         choice("node.nics", &[1, 2]),
         choice("topology.rails", &[1, 2]),
@@ -78,6 +79,9 @@ fn any_settings() -> impl Strategy<Value = Settings> {
             let mut settings =
                 choices.fold(settings, |settings, (key, value)| settings.with(key, value).unwrap());
             settings.rails = settings.rails.min(settings.nics);
+            if family == crate::Family::Graph {
+                settings.set_graph(crate::Graph::drawn(settings.seed, 30, 80).into());
+            }
             settings
         },
     )
@@ -161,7 +165,7 @@ proptest! {
             second.start = Time::from_ns(1234); second.background = background;
         }
         let simulation = match Simulation::new(&settings, &jobs) {
-            Err(error) if error.is_mismatch() => return Ok(()),
+            Err(error) if error.is_mismatch() || error.to_string().contains("in two") => return Ok(()),
             other => other.unwrap(),
         };
         let mut records = Records::default();

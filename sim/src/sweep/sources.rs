@@ -80,7 +80,7 @@ impl<'a> Sources<'a> {
             let (NodeId(node), rail) = machine.nodes.owner(address);
             if pattern.sends(node) {
                 let mut random =
-                    Stream::new(settings.seed, Purpose::Source, node * settings.nics + rail);
+                    Stream::new(settings.seed, Purpose::Source, machine.nodes.number(address));
                 // The NICs' slots are not aligned, as their clocks would not be.
                 let phase = Time(random.generator().random_range(0..slot.0));
                 let gap = draw_gap(&mut random, sources.mean_gap);

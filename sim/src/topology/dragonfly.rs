@@ -6,7 +6,8 @@ use std::ops::Range;
 use tracewind_workload::id;
 
 use super::{
-    FarEnd, LinkClass, Shape, Wiring, across_halves, check_size, product, skip, smallest, unskip,
+    FarEnd, Formula, LinkClass, Shape, Wiring, across_halves, check_size, product, skip, smallest,
+    unskip,
 };
 use crate::ids::Address;
 use crate::{Arrangement, RouterId, Settings, SetupError};
@@ -72,16 +73,7 @@ impl Dragonfly {
                     || settings.routers_per_group.is_some()
                     || settings.global_links_per_router.is_some())
         }));
-        if groups > members * global_links + 1 {
-            return Err(SetupError::Machine(format!(
-                "a group has {} global ports, too few to reach {} other groups; set topology.groups \
-                 to at most {}, or topology.global_links_per_router to at least {}",
-                members * global_links,
-                groups - 1,
-                members * global_links + 1,
-                (groups - 1).div_ceil(members),
-            )));
-        }
+        check_groups(members, global_links, groups)?;
         let terminals = per_router * settings.nics;
         let radix = terminals + members - 1 + global_links;
         let nodes = product([per_router, members, groups]);
@@ -90,14 +82,18 @@ impl Dragonfly {
         settings.routers_per_group = Some(members);
         settings.global_links_per_router = Some(global_links);
         settings.groups = Some(groups);
+        Ok(Self::wired(terminals, [members, global_links, groups], settings.arrangement))
+    }
 
+    fn wired(terminals: u32, sizes: [u32; 3], arrangement: Arrangement) -> Self {
+        let [members, global_links, groups] = sizes;
         let mut dragonfly = Self {
             terminals,
             members,
             global_links,
             groups,
             parallel: (members * global_links).checked_div(groups - 1).unwrap_or(0),
-            arrangement: settings.arrangement,
+            arrangement,
             places: (0..members * groups)
                 .map(|router| ((router / members) as u16, (router % members) as u16))
                 .collect(),
@@ -109,7 +105,7 @@ impl Dragonfly {
                 dragonfly.exits[(group * groups + target) as usize] = dragonfly.exit_at(slot);
             }
         }
-        Ok(dragonfly)
+        dragonfly
     }
 
     /// Where the `slot`th of a group's links to each other group leads: the group, and the slot there.
@@ -125,6 +121,15 @@ impl Dragonfly {
                 ((group + distance) % groups, (slot ^ 1).min(groups - 2))
             }
         }
+    }
+
+    /// The same for any of a group's global ports, unless it is unused.
+    fn far_slot(&self, group: u32, slot: u32) -> Option<(u32, u32)> {
+        (slot < self.global_links_of_group()).then(|| {
+            let period = self.groups - 1;
+            let (target, far_slot) = self.arranged(group, slot % period);
+            (target, slot / period * period + far_slot)
+        })
     }
 
     fn exit_at(&self, slot: u32) -> Exit {
@@ -262,6 +267,38 @@ impl Dragonfly {
     }
 }
 
+/// Refuses more groups than the global ports of one can reach.
+pub(super) fn check_groups(members: u32, global_links: u32, groups: u32) -> Result<(), SetupError> {
+    if groups <= members * global_links + 1 {
+        return Ok(());
+    }
+    Err(SetupError::Machine(format!(
+        "a group has {} global ports, too few to reach {} other groups; set topology.groups \
+         to at most {}, or topology.global_links_per_router to at least {}",
+        members * global_links,
+        groups - 1,
+        members * global_links + 1,
+        (groups - 1).div_ceil(members),
+    )))
+}
+
+/// The routers at the ends of each global cable, where groups have so many `members` with global ports.
+pub(super) fn global_cables(
+    members: u32,
+    global_links: u32,
+    groups: u32,
+    arrangement: Arrangement,
+) -> impl Iterator<Item = [u32; 2]> {
+    let wiring = Dragonfly::wired(0, [members, global_links, groups], arrangement);
+    let links =
+        (0..members * groups).flat_map(move |it| (0..global_links).map(move |link| (it, link)));
+    links.filter_map(move |(router, link)| {
+        let (group, slot) = (router / members, router % members * global_links + link);
+        let (target, far_slot) = wiring.far_slot(group, slot)?;
+        (target > group).then_some([router, target * members + far_slot / global_links])
+    })
+}
+
 impl Wiring for Dragonfly {
     fn routers(&self) -> u32 {
         self.members * self.groups
@@ -289,33 +326,20 @@ impl Wiring for Dragonfly {
                 class: LinkClass::Local,
             });
         };
-        (link < self.wired_global_links(router)).then(|| {
-            let (slot, period) = (member * self.global_links + link, self.groups - 1);
-            let (target, far_slot) = self.arranged(group.0, slot % period);
-            let entry = self.exit_at(slot / period * period + far_slot);
-            FarEnd {
-                router: self.router(GroupId(target), entry.member.into()),
-                port: entry.port.into(),
-                class: LinkClass::Global,
-            }
+        let (target, slot) = self.far_slot(group.0, member * self.global_links + link)?;
+        let entry = self.exit_at(slot);
+        Some(FarEnd {
+            router: self.router(GroupId(target), entry.member.into()),
+            port: entry.port.into(),
+            class: LinkClass::Global,
         })
     }
 
-    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
-        self.hop(router, to.router(), |copies| to.router().0 % copies).port
-    }
-
-    fn diameter(&self) -> u32 {
-        let local = u32::from(self.members > 1);
-        let reaches_all = self.wired_global_links(RouterId(self.members - 1)) >= self.groups - 1;
-        if self.groups == 1 { local } else { 1 + local + u32::from(!reaches_all) }
-    }
-
-    fn bisection(&self) -> (u64, LinkClass) {
-        match self.groups {
+    fn bisection(&self) -> Option<(u64, LinkClass)> {
+        Some(match self.groups {
             1 => (across_halves(self.members), LinkClass::Local),
             groups => (across_halves(groups) * u64::from(self.parallel), LinkClass::Global),
-        }
+        })
     }
 
     fn block(&self, router: RouterId) -> u32 {
@@ -324,5 +348,17 @@ impl Wiring for Dragonfly {
 
     fn shape(&self, nodes_per_router: u32) -> Shape {
         Shape::Dragonfly { groups: self.groups, routers_per_group: self.members, nodes_per_router }
+    }
+}
+
+impl Formula for Dragonfly {
+    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
+        self.hop(router, to.router(), |copies| to.router().0 % copies).port
+    }
+
+    fn diameter(&self) -> u32 {
+        let local = u32::from(self.members > 1);
+        let reaches_all = self.wired_global_links(RouterId(self.members - 1)) >= self.groups - 1;
+        if self.groups == 1 { local } else { 1 + local + u32::from(!reaches_all) }
     }
 }

@@ -1,16 +1,23 @@
-//! The generalised fat-tree. A switch's ports lead down, then up.
+//! The generalised fat-tree. A switch's ports lead down, child by child, and then up, to each parent in turn.
+
+use std::ops::Range;
 
 use strength_reduce::StrengthReducedU32;
 
-use super::{FarEnd, LinkClass, Shape, Wiring, check_size, product, smallest};
+use super::{
+    FarEnd, Formula, LinkClass, Shape, Wiring, check_size, one_for_each, product, smallest,
+};
 use crate::ids::Address;
 use crate::{RouterId, Settings, SetupError};
 
 struct Level {
     first_router: u32,
     routers: u32,
+    /// The ports down and up.
     down: u32,
     up: u32,
+    /// The links to each child.
+    parallel: u32,
     /// The leaves below one switch.
     span: u32,
     /// The switches above the same leaves.
@@ -39,19 +46,46 @@ impl FatTree {
         let mut down = nodes_down.clone();
         down[0] *= nics;
         let height = down.len();
-        let up = settings.up.clone().unwrap_or_else(|| [&[1], &down[..height - 1]].concat());
+        let parallel = match settings.parallel_links.as_deref() {
+            Some(&[all]) => [vec![1], vec![all; height - 1]].concat(),
+            each => one_for_each("topology.parallel_links", each.unwrap_or(&[1]), height, "level")?,
+        };
+        if parallel[0] != 1 {
+            return Err(SetupError::Machine(
+                "the first entry of topology.parallel_links must be 1; for more links from a node, set node.nics".into(),
+            ));
+        }
+        let tapered = |taper: f64| {
+            let parents = (1..height).map(|level| {
+                let links = f64::from(down[level - 1] * parallel[level - 1]);
+                let links = if level == 1 { links / taper } else { links };
+                (links / f64::from(parallel[level])).ceil() as u32
+            });
+            [1].into_iter().chain(parents).collect::<Vec<_>>()
+        };
+        let up = match (settings.up.clone(), settings.taper.take()) {
+            (Some(_), Some(_)) => {
+                return Err(SetupError::Machine(
+                    "topology.up and topology.taper both tell how the tree tapers; set one to `auto`".into(),
+                ));
+            }
+            (up, taper) => up.unwrap_or_else(|| tapered(taper.unwrap_or(1.0))),
+        };
         if up.len() != height || up[0] != 1 {
             return Err(SetupError::Machine(format!(
                 "topology.up needs {height} entries, as topology.down = {nodes_down:?} has, and the first must be 1 \
                  (for more links from a node, set node.nics); without taper it is {:?}",
-                [&[1], &down[..height - 1]].concat()
+                tapered(1.0)
             )));
         }
 
         let count = |level: usize| product(down[level + 1..].iter().chain(&up[..=level]).copied());
-        let parents = |level: usize| up.get(level + 1).copied().unwrap_or(0);
+        let ports_up = |level: usize| up.get(level + 1).map_or(0, |up| up * parallel[level + 1]);
         let routers = (0..height).map(count).fold(0, u64::saturating_add);
-        let radix = (0..height).map(|level| down[level] + parents(level)).max().unwrap_or(0);
+        let radix = (0..height)
+            .map(|level| down[level] * parallel[level] + ports_up(level))
+            .max()
+            .unwrap_or(0);
         check_size(settings, product(nodes_down.clone()), routers, down[0].into(), radix.into())?;
 
         let mut tree = Self { levels: Vec::new(), places: Vec::new() };
@@ -62,13 +96,14 @@ impl FatTree {
             tree.levels.push(Level {
                 first_router: tree.places.len() as u32,
                 routers,
-                down: down[level],
-                up: parents(level),
+                down: down[level] * parallel[level],
+                up: ports_up(level),
+                parallel: parallel[level],
                 span,
                 peers,
                 by_child_span: StrengthReducedU32::new((span / down[level]).max(1)),
                 by_peers: StrengthReducedU32::new(peers),
-                by_up: StrengthReducedU32::new(parents(level).max(1)),
+                by_up: StrengthReducedU32::new(ports_up(level).max(1)),
             });
             tree.places.extend((0..routers).map(|switch| (level as u32, switch / peers * span)));
         }
@@ -82,16 +117,31 @@ impl FatTree {
         &self.levels[self.places[router.index()].0 as usize]
     }
 
-    /// The port down towards `leaf`, if that lies below `router`.
-    #[inline]
-    pub(crate) fn down_port(&self, router: RouterId, leaf: RouterId) -> Option<u32> {
+    /// The port down towards `leaf`, if that lies below `router`. Among parallel links, `choose` picks one.
+    #[inline(always)]
+    pub(crate) fn down_port(
+        &self,
+        router: RouterId,
+        leaf: RouterId,
+        choose: impl FnOnce(Range<u32>) -> u32,
+    ) -> Option<u32> {
         let (level, offset) =
             (self.level(router), leaf.0.wrapping_sub(self.places[router.index()].1));
-        (offset < level.span).then(|| offset / level.by_child_span)
+        (offset < level.span).then(|| match (offset / level.by_child_span, level.parallel) {
+            (child, 1) => child,
+            (child, links) => choose(child * links..(child + 1) * links),
+        })
+    }
+
+    /// Among parallel links down, the one by which packets go up by the digits of `nic`.
+    #[inline(never)]
+    pub(crate) fn parallel_port(&self, router: RouterId, ports: Range<u32>, nic: Address) -> u32 {
+        let level = self.level(router);
+        ports.start + nic.number(self.terminals()) / level.by_peers % level.parallel
     }
 
     #[inline]
-    pub(crate) fn up_ports(&self, router: RouterId) -> std::ops::Range<u32> {
+    pub(crate) fn up_ports(&self, router: RouterId) -> Range<u32> {
         let level = self.level(router);
         level.down..level.down + level.up
     }
@@ -131,17 +181,21 @@ impl Wiring for FatTree {
         let switch = router.0 - level.first_router;
         let (subtree, peer) = (switch / level.peers, switch % level.peers);
         let (far, subtree, peer, port) = match port.checked_sub(level.down) {
-            Some(parent) => {
+            Some(up) => {
                 let above = &self.levels[height + 1];
-                (above, subtree / above.down, peer + parent * level.peers, subtree % above.down)
+                let (parents, children) = (level.up / above.parallel, above.down / above.parallel);
+                let port = subtree % children * above.parallel + up / parents;
+                (above, subtree / children, peer + up % parents * level.peers, port)
             }
             None => {
                 let below = &self.levels[height - 1];
+                let (parents, children) = (below.up / level.parallel, level.down / level.parallel);
+                let up = port % level.parallel * parents + peer / below.peers;
                 (
                     below,
-                    subtree * level.down + port,
+                    subtree * children + port / level.parallel,
                     peer % below.peers,
-                    below.down + peer / below.peers,
+                    below.down + up,
                 )
             }
         };
@@ -149,20 +203,12 @@ impl Wiring for FatTree {
         Some(FarEnd { router, port, class: LinkClass::Local })
     }
 
-    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
-        self.down_port(router, to.router()).unwrap_or_else(|| self.up_port(router, to))
-    }
-
-    fn diameter(&self) -> u32 {
-        2 * self.levels.iter().take_while(|level| level.span < self.leaves()).count() as u32
-    }
-
-    fn bisection(&self) -> (u64, LinkClass) {
+    fn bisection(&self) -> Option<(u64, LinkClass)> {
         let below_top = self.levels.iter().take_while(|level| level.span < self.leaves());
-        (
+        Some((
             below_top.map(|level| product([level.routers, level.up]) / 2).min().unwrap_or(0),
             LinkClass::Local,
-        )
+        ))
     }
 
     fn block(&self, router: RouterId) -> u32 {
@@ -175,5 +221,16 @@ impl Wiring for FatTree {
             routers_per_level: self.levels.iter().map(|level| level.routers).collect(),
             nodes_per_leaf,
         }
+    }
+}
+
+impl Formula for FatTree {
+    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
+        self.down_port(router, to.router(), |ports| self.parallel_port(router, ports, to))
+            .unwrap_or_else(|| self.up_port(router, to))
+    }
+
+    fn diameter(&self) -> u32 {
+        2 * self.levels.iter().take_while(|level| level.span < self.leaves()).count() as u32
     }
 }

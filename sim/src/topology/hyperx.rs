@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use super::{
-    FarEnd, LinkClass, Shape, Wiring, across_halves, check_size, product, skip, smallest, unskip,
+    Coordinates, FarEnd, Formula, LinkClass, Shape, Unaligned, Wiring, across_halves, check_size,
+    parallel_links, product, skip, smallest, unskip,
 };
 use crate::ids::Address;
 use crate::{RouterId, Settings, SetupError};
-
-const MAX_DIMENSIONS: usize = 8;
 
 pub(crate) struct Dimension {
     pub(crate) width: u32,
@@ -29,7 +28,7 @@ impl Dimension {
 pub(crate) struct HyperX {
     terminals: u32,
     pub(crate) dimensions: Vec<Dimension>,
-    coordinates: Vec<[u16; MAX_DIMENSIONS]>,
+    coordinates: Coordinates,
 }
 
 impl HyperX {
@@ -46,18 +45,7 @@ impl HyperX {
             ]
         });
         let per_router = per_router(widths.iter().copied().min().unwrap_or(1));
-        let parallel = match settings.parallel_links.as_deref() {
-            None => vec![1; widths.len()],
-            Some(&[all]) => vec![all; widths.len()],
-            Some(each) if each.len() == widths.len() => each.to_vec(),
-            Some(each) => {
-                return Err(SetupError::Machine(format!(
-                    "topology.parallel_links has {} entries; give one, or one for each of the {} dimensions",
-                    each.len(),
-                    widths.len()
-                )));
-            }
-        };
+        let parallel = parallel_links(settings, widths.len(), "dimension")?;
         let terminals = per_router * settings.nics;
         let routers = product(widths.clone());
         let radix = terminals
@@ -77,15 +65,7 @@ impl HyperX {
                 .map_or((1, terminals), |last| (last.stride * last.width, last.all_ports().end));
             dimensions.push(Dimension { width, parallel, stride, first_port });
         }
-        let coordinates = (0..routers as u32)
-            .map(|router| {
-                std::array::from_fn(|index| {
-                    dimensions
-                        .get(index)
-                        .map_or(0, |dimension| (router / dimension.stride % dimension.width) as u16)
-                })
-            })
-            .collect();
+        let coordinates = Coordinates::new(&widths);
         settings.nodes_per_router = Some(per_router);
         settings.widths = Some(widths);
         settings.parallel_links = Some(parallel);
@@ -94,7 +74,7 @@ impl HyperX {
 
     #[inline]
     pub(crate) fn coordinate(&self, router: RouterId, dimension: usize) -> u32 {
-        self.coordinates[router.index()][dimension].into()
+        self.coordinates.get(router, dimension)
     }
 
     pub(crate) fn has_parallel_links(&self) -> bool {
@@ -104,8 +84,7 @@ impl HyperX {
     /// The dimensions in which two routers differ, lowest first.
     #[inline]
     pub(crate) fn unaligned(&self, a: RouterId, b: RouterId) -> Unaligned {
-        let (a, b) = (&self.coordinates[a.index()], &self.coordinates[b.index()]);
-        Unaligned((0..MAX_DIMENSIONS).map(|index| u32::from(a[index] != b[index]) << index).sum())
+        self.coordinates.unaligned(a, b)
     }
 
     /// The parallel ports from `router` to the router that has `coordinate` in `dimension` instead.
@@ -125,12 +104,7 @@ impl HyperX {
     /// The parallel ports of the next hop in dimension order, between two different routers.
     #[inline(always)]
     pub(crate) fn next_in_order(&self, from: RouterId, to: RouterId) -> Range<u32> {
-        // As one number, a router's coordinates are compared at a stroke.
-        let packed = |router: RouterId| {
-            let coordinates = self.coordinates[router.index()].iter().rev();
-            coordinates.fold(0, |high, &coordinate| high << u16::BITS | u128::from(coordinate))
-        };
-        let dimension = ((packed(from) ^ packed(to)).trailing_zeros() / u16::BITS) as usize;
+        let dimension = self.coordinates.first_unaligned(from, to);
         self.ports_to(from, dimension, self.coordinate(to, dimension))
     }
 
@@ -149,42 +123,9 @@ impl HyperX {
     }
 }
 
-/// A set of dimensions.
-#[derive(Clone, Copy)]
-pub(crate) struct Unaligned(u32);
-
-impl Unaligned {
-    #[inline]
-    pub(crate) fn first(self) -> usize {
-        self.0.trailing_zeros() as usize
-    }
-
-    #[inline]
-    pub(crate) fn only_first(self) -> Self {
-        Self(self.0 & self.0.wrapping_neg())
-    }
-
-    /// The hops of a shortest route.
-    #[inline]
-    pub(crate) fn hops(self) -> u32 {
-        self.0.count_ones()
-    }
-}
-
-impl Iterator for Unaligned {
-    type Item = usize;
-
-    #[inline]
-    fn next(&mut self) -> Option<usize> {
-        let first = (self.0 != 0).then(|| self.first());
-        self.0 &= self.0.wrapping_sub(1);
-        first
-    }
-}
-
 impl Wiring for HyperX {
     fn routers(&self) -> u32 {
-        self.coordinates.len() as u32
+        self.coordinates.routers()
     }
 
     fn terminals(&self) -> u32 {
@@ -212,22 +153,14 @@ impl Wiring for HyperX {
         })
     }
 
-    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
-        self.next_in_order(router, to.router()).start
-    }
-
-    fn diameter(&self) -> u32 {
-        self.dimensions.iter().filter(|along| along.width > 1).count() as u32
-    }
-
-    fn bisection(&self) -> (u64, LinkClass) {
+    fn bisection(&self) -> Option<(u64, LinkClass)> {
         let cut = |along: &Dimension| {
             product([self.routers() / along.width, along.parallel]) * across_halves(along.width)
         };
-        (
+        Some((
             self.dimensions.iter().filter(|along| along.width > 1).map(cut).min().unwrap_or(0),
             LinkClass::Local,
-        )
+        ))
     }
 
     fn block(&self, router: RouterId) -> u32 {
@@ -239,5 +172,15 @@ impl Wiring for HyperX {
             widths: self.dimensions.iter().map(|along| along.width).collect(),
             nodes_per_router,
         }
+    }
+}
+
+impl Formula for HyperX {
+    fn direct_port(&self, router: RouterId, to: Address) -> u32 {
+        self.next_in_order(router, to.router()).start
+    }
+
+    fn diameter(&self) -> u32 {
+        self.dimensions.iter().filter(|along| along.width > 1).count() as u32
     }
 }

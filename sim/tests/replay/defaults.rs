@@ -72,7 +72,7 @@ proptest! {
 
     #[test]
     fn the_ideal_model_is_at_most_two_percent_above_any_routing(
-        family in select(Family::ALL),
+        family in select(&Family::ALL[..6]),
         spec in select(BOUNDED),
         links in select(&["", "link.local.bandwidth=25Gb/s", "link.global.bandwidth=25Gb/s", "link.node.bandwidth=400Gb/s"][..]),
         flaws in select(&["", "link.slow.share=0.2", "link.local.latency=3us", "node.nics=2"][..]),

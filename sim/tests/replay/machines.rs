@@ -18,11 +18,45 @@ fn machines_have_the_figures_of_their_formulas() {
         ("topology.kind=fat-tree", 1000, [1024, 320, 16, 2048, 4, 512]),
         ("topology.kind=fat-tree topology.down=8x4 topology.up=1x2", 1, [32, 6, 10, 8, 2, 4]),
         ("topology.kind=hyperx", 4000, [4096, 512, 29, 512 * 21 / 2, 3, 64 * 16]),
+        (
+            "topology.kind=fat-tree topology.down=32x32 topology.parallel_links=2",
+            1,
+            [1024, 48, 64, 1024, 2, 512],
+        ),
+        ("topology.kind=fat-tree topology.taper=2", 1000, [1024, 224, 16, 1024, 4, 256]),
+        // A group of Aries has 720 green and 720 black links.
+        (
+            "topology.group_widths=16x6 topology.parallel_links=1x3",
+            384,
+            [384, 96, 34, 1440, 2, 6 * 64],
+        ),
+        ("topology.kind=dragonfly-plus", 20, [20, 20, 4, 30, 3, 6]),
+        ("topology.kind=dragonfly-plus", 272, [272, 136, 8, 408, 3, 8 * 9]),
+        ("topology.kind=dragonfly-plus", 105_300, [105_300, 11_700, 36, 157_950, 3, 162 * 163]),
+        ("topology.kind=torus topology.dimensions=2", 64, [64, 64, 5, 128, 8, 16]),
+        ("topology.kind=torus", 64, [64, 64, 7, 192, 6, 32]),
+        ("topology.kind=torus", 125, [125, 125, 7, 375, 6, 50]),
+        ("topology.kind=torus", 512, [512, 512, 7, 1536, 12, 128]),
+        ("topology.kind=torus topology.wrap=false", 64, [64, 64, 7, 144, 9, 16]),
+        ("topology.kind=slim-fly", 200, [200, 50, 11, 175, 2, 60]),
+        ("topology.kind=slim-fly", 588, [588, 98, 17, 539, 2, 168]),
+        ("topology.kind=slim-fly topology.q=11", 1, [2178, 242, 26, 2057, 2, 660]),
+        ("topology.kind=slim-fly topology.q=13", 1, [3380, 338, 29, 3211, 2, 1092]),
+        ("topology.kind=slim-fly topology.q=8", 1, [768, 128, 18, 768, 2, 256]),
+        ("topology.kind=slim-fly topology.q=9", 1, [1134, 162, 20, 1053, 2, 360]),
+        ("topology.kind=slim-fly topology.q=27", 1, [30_618, 1458, 62, 29_889, 2, 9828]),
     ] {
         let facts = Machine::new(&settings(words), ranks).unwrap().facts();
-        let across = (facts.bisection.bytes_per_second() / 12.5e9) as u32;
+        let across = (facts.bisection.unwrap().bytes_per_second() / 12.5e9) as u32;
         assert_eq!(
-            [facts.nodes, facts.routers, facts.radix, facts.links as u32, facts.diameter, across],
+            [
+                facts.nodes,
+                facts.routers,
+                facts.radix,
+                facts.links as u32,
+                facts.diameter.unwrap(),
+                across
+            ],
             expected,
             "{words}"
         );
@@ -41,7 +75,7 @@ fn every_preset_runs_without_a_warning() {
 
 #[test]
 fn slow_links_run_at_their_fraction() {
-    let words = format!("{DRAGONFLY_72} link.slow.between=1-0 link.slow.rate=0.1");
+    let words = format!("{DRAGONFLY_72} routing=minimal link.slow.between=1-0 link.slow.rate=0.1");
     let outcome = run_jobs(&words, &[on(&streams(&[(0, 1)], 1, 8192), &[0, 2])]);
     assert_eq!(outcome.completion_time, ns(800 + 290) + FULL_PACKET * 20);
     let outcome = run_generated("link.slow.share=0.2", "shift,ranks=72,bytes=0");
@@ -82,6 +116,12 @@ fn impossible_machines_are_refused_with_their_mend() {
         ("topology.kind=hyperx topology.widths=4096x4096x4096", "the limit is"),
         ("model=ideal ideal.latency=1us", "set both"),
         ("link.slow.between=0-100", "linked to"),
+        ("link.failed.between=0-1000", "numbered from 0 to 113"),
+        ("link.failed.between=0-1 routing=ugal", "use one of adaptive, minimal, valiant, shortest"),
+        ("topology.kind=slim-fly topology.q=6", "is 7"),
+        ("topology.kind=torus topology.widths=600", "the limit is 254"),
+        ("topology.kind=graph", "needs topology.file"),
+        ("topology.kind=fat-tree topology.rails=2", "node.nics = 1"),
     ] {
         let error =
             Simulation::new(&settings(words), &[Job::new(&workload)]).err().unwrap().to_string();

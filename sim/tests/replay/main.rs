@@ -2,6 +2,8 @@
 
 mod congestion;
 mod defaults;
+mod faults;
+mod graphs;
 mod hosts;
 mod jobs;
 mod machines;

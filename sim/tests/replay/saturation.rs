@@ -75,9 +75,53 @@ fn hyperx_patterns_saturate_at_their_bounds() {
     }
 }
 
+/// With k leaves and spines in a group there are k² + 1 groups.
+#[test]
+fn dragonfly_plus_saturates_at_its_bounds() {
+    for (routing, pattern, bound) in [
+        ("minimal", "uniform", 1.0),
+        ("adaptive", "uniform", 1.0),
+        ("minimal", "adversarial", 1.0 / 16.0),
+        ("valiant", "adversarial", 17.0 / 32.0),
+        ("adaptive", "adversarial", 17.0 / 32.0),
+    ] {
+        let words =
+            format!("topology.kind=dragonfly-plus topology.leaves_per_group=4 routing={routing}");
+        assert_saturates_at(&words, pattern, bound);
+    }
+}
+
+#[test]
+fn tori_saturate_at_their_bounds() {
+    for (widths, routing, pattern, bound) in [
+        ("8x8", "minimal", "uniform", 0.984),
+        ("8x8", "adaptive", "uniform", 0.984),
+        ("8x8", "valiant", "uniform", 0.5),
+        ("5x5x5 topology.nodes_per_router=2", "minimal", "uniform", 1.653 / 2.0),
+        ("4x4x4 topology.nodes_per_router=3", "adaptive", "uniform", 1.969 / 3.0),
+        ("8", "minimal", "shift,by=3", 1.0 / 3.0),
+        ("8", "valiant", "shift,by=3", 0.5),
+    ] {
+        let words = format!("topology.kind=torus topology.widths={widths} routing={routing}");
+        assert_saturates_at(&words, pattern, bound);
+    }
+}
+
+#[test]
+fn slim_flies_saturate_at_their_bounds() {
+    for (q, bound) in [(5, 0.957), (7, 0.858)] {
+        for routing in ["minimal", "adaptive"] {
+            let words = format!("topology.kind=slim-fly topology.q={q} routing={routing}");
+            assert_saturates_at(&words, "uniform", bound);
+        }
+    }
+}
+
 #[test]
 fn a_full_fat_tree_carries_every_shift_at_link_rate() {
-    for routing in ["d-mod-k", "s-mod-k"] {
+    let routings = ["d-mod-k", "s-mod-k", "shortest", "up-down"];
+    let doubled = ["d-mod-k", "shortest"].map(|it| format!("{it} topology.parallel_links=2"));
+    for routing in routings.into_iter().chain(doubled.iter().map(String::as_str)) {
         for by in 1..64 {
             let words = format!("{FAT_TREE_64} routing={routing} mpi.eager_limit=1MiB");
             let outcome = run_generated(&words, &format!("shift,ranks=64,by={by},bytes=256KiB"));

@@ -58,7 +58,7 @@ impl Switches {
             },
             routers,
             own_routers: ids.len(),
-            topology: machine.topology.clone(),
+            routes: machine.routes().clone(),
             exit_offset,
             queues: Box::new(config.queues.clone()),
             ahead: config.ahead,

@@ -65,7 +65,7 @@ impl Switches {
                 if route.to.router() == router.id {
                     router.first_port.plus(route.to.port())
                 } else {
-                    router.first_port.plus(self.topology.wiring().direct_port(router.id, target))
+                    router.first_port.plus(self.routes.direct_port(router.id, target))
                 }
             }
             Event::Node(NodeEvent::Idle(_) | NodeEvent::Submit(_) | NodeEvent::Timer(_)) => {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tracewind_workload::Time;
 
-use super::{down_or, first_free};
+use super::{Descent, down_or, first_free};
 use crate::network::{Channels, Move, Route, Routing, Switches, View};
-use crate::topology::{FatTree, Wiring};
+use crate::topology::{FatTree, Formula, Wiring};
 use crate::{LinkClass, RouterId, RoutingSwitch, Settings};
 
 /// What a leaf counts for one NIC.
@@ -111,7 +111,7 @@ impl Routing for PatternAware {
             .find(|switch| switch.at <= view.now)
             .is_some_and(|switch| switch.hot_spot);
         let key = if hot_spot { route.from } else { route.to };
-        down_or(&self.wiring, view, route, |wiring, view, route| {
+        down_or(&self.wiring, view, route, Descent::ByDestination, |wiring, view, route| {
             first_free(wiring, view, route, key)
         })
     }

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use crate::network::{Channels, Move, Route, Routing, View};
-use crate::topology::{HyperX, Wiring};
+use crate::topology::{Formula, HyperX, Wiring};
 use crate::{RouterId, Settings};
 
 struct InOrder<F> {

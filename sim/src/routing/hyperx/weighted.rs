@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use crate::network::{Channels, Move, Route, Routing, View};
-use crate::topology::{HyperX, Unaligned, Wiring};
+use crate::topology::{Formula, HyperX, Unaligned};
 use crate::{RouterId, Settings};
 
 /// The dimension, port and occupancy of the emptiest minimal output in `dimensions`. The lowest dimension wins a tie.

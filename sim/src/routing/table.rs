@@ -1,0 +1,30 @@
+//! Routing by a subnet manager's forwarding tables, on one virtual lane.
+
+use std::sync::Arc;
+
+use crate::machine::{Forwarding, Nodes};
+use crate::network::{Channels, Move, Route, Routing, View};
+
+pub(super) struct ByTable {
+    pub(super) tables: Arc<Forwarding>,
+    pub(super) nodes: Arc<Nodes>,
+}
+
+impl Routing for ByTable {
+    fn channels(&self) -> Channels {
+        Channels { local: 1, global: 1 }
+    }
+
+    fn hop_bound(&self) -> u32 {
+        self.tables.longest
+    }
+
+    fn senses(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
+        Move { port: self.tables.port(view.router, self.nodes.number(route.to)), class: 0 }
+    }
+}

@@ -1,0 +1,179 @@
+//! An edge list: on each line two names, and perhaps a rate, a latency and the word `global`.
+
+use std::collections::{HashMap, HashSet};
+
+use tracewind_sim::{Adapter, Cable, Graph, LinkSpec, Switch, SwitchPort};
+use tracewind_workload::{Bandwidth, Time};
+
+use super::{Text, excerpt, natural_order};
+use crate::error::{Result, refuse};
+use crate::input::host_list::{MAX_HOSTS, expand};
+
+/// What the first two columns of a heading may be called.
+const HEADINGS: [[&str; 2]; 4] =
+    [["from", "to"], ["source", "target"], ["src", "dst"], ["source", "destination"]];
+
+#[derive(Clone, Copy)]
+struct Edge<'a> {
+    ends: [&'a str; 2],
+    spec: LinkSpec,
+    is_global: bool,
+    line: usize,
+}
+
+/// Commas, semicolons or tabs part them, or else spaces.
+fn fields(line: &str) -> Vec<&str> {
+    let fields: Vec<_> = match line.contains([',', ';']) {
+        true => line.split([',', ';']).collect(),
+        false => line.split_whitespace().collect(),
+    };
+    fields.into_iter().map(|field| field.trim().trim_matches('"').trim()).collect()
+}
+
+fn edge<'a>(fields: &[&'a str], line: usize) -> Result<Edge<'a>> {
+    let [a, b, rest @ ..] = fields else { refuse!("a link needs the names of its two ends") };
+    if a.is_empty() || b.is_empty() || a == b {
+        refuse!("a link needs the names of two different ends");
+    }
+    let mut edge = Edge { ends: [a, b], spec: LinkSpec::default(), is_global: false, line };
+    // NetworkX writes `{}` for an edge without attributes.
+    let words = rest.iter().flat_map(|field| field.split_whitespace()).filter(|&word| word != "{}");
+    let mut words = words.peekable();
+    while let Some(word) = words.next() {
+        let is_number = |word: &str| word.parse::<f64>().is_ok();
+        let unit = words.next_if(|&unit| is_number(word) && !is_number(unit));
+        let value = [word, unit.unwrap_or_default()].concat();
+        let (rate, latency) = (value.parse::<Bandwidth>().ok(), value.parse::<Time>().ok());
+        let is_repeat = match (&*value, rate, latency) {
+            ("global" | "local" | "node", ..) => {
+                std::mem::replace(&mut edge.is_global, word == "global")
+            }
+            (_, Some(rate), _) if (1.25e6..=1.25e14).contains(&rate.bytes_per_second()) => {
+                edge.spec.bandwidth.replace(rate).is_some()
+            }
+            (_, _, Some(time)) if time <= Time::from_ns(1_000_000_000) && !is_number(&value) => {
+                edge.spec.latency.replace(time).is_some()
+            }
+            _ => refuse!(
+                "after its two ends a link may have a rate from `10 Mb/s` to `1000 Tb/s`, a latency \
+                 of at most `1 s` and the word `global`; `{}` is none of these",
+                excerpt(&value)
+            ),
+        };
+        if is_repeat {
+            refuse!("`{}` is the link's second value of its kind", excerpt(&value));
+        }
+    }
+    Ok(edge)
+}
+
+/// Drops a first line that only counts the vertices and the edges of the rest.
+fn drop_counts(edges: &mut Vec<Edge>) -> Option<String> {
+    let (first, rest) = edges.split_first()?;
+    let vertices: HashSet<_> = rest.iter().flat_map(|edge| edge.ends).collect();
+    let is_counts = first.ends == [vertices.len(), rest.len()].map(|count| count.to_string());
+    is_counts.then(|| format!("line {} counts the rest, and is no link", edges.remove(0).line))
+}
+
+/// Drops one of each two lines, if every link is listed from both its ends.
+fn drop_mirrors(text: Text, edges: &mut Vec<Edge>) -> Result<Option<String>> {
+    let mut listed = HashMap::<_, Vec<_>>::new();
+    edges.iter().for_each(|edge| listed.entry(edge.ends).or_default().push(*edge));
+    let mirrors = |&[a, b]: &[_; 2]| listed.get(&[b, a]).map_or(&[][..], Vec::as_slice);
+    if listed.iter().any(|(ends, own)| own.len() != mirrors(ends).len()) {
+        return Ok(None);
+    }
+    let pairs = listed.iter().flat_map(|(ends, own)| own.iter().zip(mirrors(ends)));
+    let unlike = pairs.filter(|(a, b)| (a.spec, a.is_global) != (b.spec, b.is_global));
+    if let Some((line, other)) = unlike.map(|(a, b)| (a.line, b.line)).min() {
+        let cause = format!(
+            "line {other} has this link the other way with other values, and a link is the same both ways"
+        );
+        return Err(text.refuse(line, cause));
+    }
+    edges.retain(|edge| edge.ends[0] < edge.ends[1]);
+    Ok(Some("every link is listed from both its ends, and counts once".to_owned()))
+}
+
+pub(super) fn read(text: Text) -> Result<Graph> {
+    let (mut edges, mut declared) = (Vec::new(), None::<Vec<(String, usize)>>);
+    for (number, line) in text.lines() {
+        let line = line.split('#').next().unwrap_or_default().trim_end();
+        let blame = |error| text.blame(number, error);
+        if let Some(list) = line.strip_prefix("hosts:") {
+            let hosts = declared.get_or_insert_default();
+            let more = expand(list, MAX_HOSTS - hosts.len()).map_err(blame)?;
+            hosts.extend(more.into_iter().map(|host| (host, number)));
+            continue;
+        }
+        let fields = fields(line);
+        let is_heading = |names: &[&str; 2]| {
+            fields.len() > 1 && names.iter().zip(&fields).all(|(a, b)| a.eq_ignore_ascii_case(b))
+        };
+        if !HEADINGS.iter().any(is_heading) && fields.iter().any(|field| !field.is_empty()) {
+            let within = format!("`{}`, read as part of an edge list", excerpt(line));
+            edges.push(edge(&fields, number).map_err(|error| blame(error.within(&within)))?);
+        }
+    }
+    if edges.is_empty() {
+        return Err(text.refuse(1, "the edge list has no link"));
+    }
+    let mut graph = Graph::default();
+    graph.notes.extend(drop_counts(&mut edges));
+    graph.notes.extend(drop_mirrors(text, &mut edges)?);
+
+    let mut degrees = HashMap::new();
+    edges.iter().flat_map(|edge| edge.ends).for_each(|name| *degrees.entry(name).or_insert(0) += 1);
+    let mut names: Vec<_> = degrees.keys().copied().collect();
+    names.sort_by(|a, b| natural_order(a, b));
+    let mut hosts = HashMap::new();
+    match &declared {
+        Some(declared) => {
+            for (host, line) in declared {
+                if !degrees.contains_key(&**host) {
+                    return Err(text.refuse(*line, format!("host `{host}` has no link")));
+                }
+                hosts.entry(&**host).or_insert_with(|| add(&mut graph.hosts, host.clone()));
+            }
+        }
+        None => {
+            for &host in names.iter().filter(|&name| degrees[name] == 1) {
+                hosts.insert(host, add(&mut graph.hosts, host.to_owned()));
+            }
+            graph.notes.push(match hosts.len() {
+                0 => "it has no line `hosts:` and no end with just one link, so every switch gets nodes".into(),
+                count => format!("it has no line `hosts:`, so the {count} ends with just one link are the hosts"),
+            });
+        }
+    }
+    let mut switches = HashMap::new();
+    for &name in names.iter().filter(|&name| !hosts.contains_key(name)) {
+        let switch = add(&mut graph.switches, Switch { name: name.to_owned(), guid: None });
+        switches.insert(name, SwitchPort { switch, port: None });
+    }
+    for Edge { ends: [a, b], spec, is_global, line } in edges {
+        match (switches.get(a), switches.get(b)) {
+            (Some(&a), Some(&b)) => graph.cables.push(Cable { ends: [a, b], spec, is_global }),
+            (Some(&end), None) => {
+                graph.adapters.push(Adapter { host: hosts[b], end, spec, lid: None })
+            }
+            (None, Some(&end)) => {
+                graph.adapters.push(Adapter { host: hosts[a], end, spec, lid: None })
+            }
+            (None, None) => {
+                let (a, b) = (excerpt(a), excerpt(b));
+                return Err(text.refuse(
+                    line,
+                    format!("`{a}` and `{b}` are both hosts, and a link needs a switch"),
+                ));
+            }
+        }
+    }
+    Ok(graph)
+}
+
+/// Adds an item, and tells its position.
+fn add<T>(items: &mut Vec<T>, item: T) -> usize {
+    items.push(item);
+    items.len() - 1
+}
