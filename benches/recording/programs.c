@@ -1,4 +1,5 @@
 /* Six programs that are too small for two ranks, and so mostly communicate. */
+#define _GNU_SOURCE
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>

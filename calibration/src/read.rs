@@ -58,17 +58,21 @@ struct Reader<'a> {
     line: usize,
     open: Option<Open>,
     titles: usize,
+    /// Whether the line is the last, and has no end.
+    is_cut_off: bool,
 }
 
 impl Measurements {
     /// Adds the tables in the output of the OSU benchmarks, of IMB, or of Tracewind's measuring program.
     pub fn read(&mut self, name: &str, text: &str, setup: Setup) -> Result<(), ReadError> {
-        let mut reader = Reader { into: self, name, setup, line: 0, open: None, titles: 0 };
-        for line in text.lines() {
+        let mut reader =
+            Reader { into: self, name, setup, line: 0, open: None, titles: 0, is_cut_off: false };
+        for line in text.split_inclusive('\n') {
             reader.line += 1;
+            reader.is_cut_off = !line.ends_with('\n');
             let place = reader.line;
             let blame = |cause| ReadError::Line { name: name.to_owned(), line: place, cause };
-            reader.read_line(line).map_err(blame)?;
+            reader.read_line(line.trim_end()).map_err(blame)?;
         }
         reader.close();
         if reader.titles == 0 { Err(ReadError::NoTable(name.to_owned())) } else { Ok(()) }
@@ -128,7 +132,8 @@ impl Reader<'_> {
         let (Ok(size), Some(column)) = (words[0].parse::<u64>(), heading.column) else {
             // A size with a thousands separator, or a row with others than spaces between its figures.
             let is_figures = row.chars().all(|it| !it.is_alphabetic() && !"/:-+=".contains(it));
-            if is_figures && row.starts_with(|it: char| it.is_ascii_digit()) {
+            let is_several = row.contains([' ', '\t', ',', ';']);
+            if is_figures && is_several && row.starts_with(|it: char| it.is_ascii_digit()) {
                 return Err(format!("`{row:.80}` is not a row as the benchmark prints it"));
             }
             return Ok(());
@@ -142,7 +147,9 @@ impl Reader<'_> {
         }
         let is_figure = |word: &&str| word.starts_with(|it: char| it.is_ascii_digit() || it == '-');
         let is_row = words.len() > column && words[..=column].iter().all(is_figure);
-        let figure = is_row.then(|| words[column]).map(|word| {
+        // Times and rates have decimals, so the job was stopped while it printed this one.
+        let is_cut = self.is_cut_off && words.len() == column + 1 && !words[column].contains('.');
+        let figure = (is_row && !is_cut).then(|| words[column]).map(|word| {
             word.parse::<f64>().map_err(|_| format!("`{word:.40}` is not a number such as `1.25`"))
         });
         let Some(figure) = figure.transpose()?.filter(|&figure| figure != 0.0) else {

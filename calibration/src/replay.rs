@@ -11,6 +11,7 @@ use crate::{Benchmark, Distance, Experiment, FitError};
 const MOST_PACKETS: u64 = 1 << 21;
 /// The same for messages, which take memory too.
 const MOST_MESSAGES: u64 = 1 << 19;
+const MOST_RANKS: u64 = 1 << 14;
 /// A machine that sizes itself is given so many nodes, so that it has every distance.
 const NODES: u32 = 128;
 
@@ -103,5 +104,7 @@ fn is_affordable(experiment: &Experiment, bytes: Bytes, payload: Bytes) -> bool 
         Benchmark::Collective(_) => ranks * u64::from(ranks.ilog2()),
         _ => ranks,
     });
-    messages <= MOST_MESSAGES && messages.saturating_mul(bytes.0 / payload.0 + 1) <= MOST_PACKETS
+    ranks <= MOST_RANKS
+        && messages <= MOST_MESSAGES
+        && messages.saturating_mul(bytes.0 / payload.0 + 1) <= MOST_PACKETS
 }

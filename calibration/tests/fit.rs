@@ -194,6 +194,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
         clean.replace("v5.9\n", "v7.5\n# Datatype: MPI_CHAR.\n").replace("00\n", "00  1.2  Pass\n"),
         clean.replace("\n64 ", "\n[node7:123] UCX WARN slow\n3 more processes have sent help\n64 "),
         format!("2 nodes\n12 13\n{clean}# OSU MPI Barrier Latency Test\n 5.00\nreal 0m3.1s\n"),
+        format!("{clean}2097152     21"),
+        format!("{clean}12.5\n10.0.0.1\n"),
         imb.to_owned() + &rows(|bytes| format!("1000 {:.3} 1.00", USUAL.one_way(bytes))),
     ];
     let tables = |text: &str| read(text, Setup::default()).unwrap().tables;

@@ -2,6 +2,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -14,6 +15,7 @@ static const double SLICE = 5e-4, PATIENCE = 0.25;
 
 static char *out, *in;
 static int rank;
+static double computed;
 
 static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -24,8 +26,7 @@ static double median(double *times, int count) {
     return times[count / 2];
 }
 
-/* Each test is one step of the two ranks of a pair. Each sends on what it has just received, as a program sends
-   what it has just computed. */
+/* Each sends on what it has just received, as a program sends what it has just computed. */
 static void round_trip(MPI_Comm pair, int bytes, int tag) {
     if (rank == 0) MPI_Send(in, bytes, MPI_BYTE, 1, tag, pair);
     MPI_Recv(in, bytes, MPI_BYTE, rank == 0, tag, pair, IGNORE);
@@ -36,9 +37,13 @@ static void ping_pong(MPI_Comm pair, int bytes) {
     round_trip(pair, bytes, DATA);
 }
 
-static void turn_buffers(void) {
-    char *received = in;
-    in = out, out = received;
+/* Writes the next data to send, as a program would between two steps. A recording has that time as computation,
+   with the cost of taking the buffer back from the peer's cache, so it must not count here. */
+static void compute(int bytes) {
+    if (bytes < 1024) return;
+    double start = MPI_Wtime();
+    memcpy(out, in, bytes);
+    computed += MPI_Wtime() - start;
 }
 
 /* All pass a message to the next at once, as in a halo exchange. */
@@ -51,7 +56,7 @@ static void ring(MPI_Comm ranks, int bytes) {
     MPI_Isend(out, bytes, MPI_BYTE, (me + 1) % size, DATA, ranks, requests + 1);
     MPI_Wait(requests, IGNORE);
     MPI_Wait(requests + 1, IGNORE);
-    turn_buffers();
+    compute(bytes);
 }
 
 /* A window of messages, and a short reply. */
@@ -68,12 +73,12 @@ static void stream(MPI_Comm pair, int bytes) {
 
 static void allreduce(MPI_Comm pair, int bytes) {
     MPI_Allreduce(out, in, bytes / sizeof(double), MPI_DOUBLE, MPI_SUM, pair);
-    turn_buffers();
+    compute(bytes);
 }
 
 static void alltoall(MPI_Comm pair, int bytes) {
     MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, pair);
-    turn_buffers();
+    compute(2 * bytes);
 }
 
 typedef void Step(MPI_Comm, int bytes);
@@ -81,9 +86,10 @@ typedef void Step(MPI_Comm, int bytes);
 /* The time of one of so many steps, as rank 0 of `ranks` sees it. */
 static double timed(Step *step, MPI_Comm ranks, int bytes, int steps) {
     step(ranks, bytes);
+    computed = 0;
     double start = MPI_Wtime();
     for (int i = 0; i < steps; i++) step(ranks, bytes);
-    double time = (MPI_Wtime() - start) / steps;
+    double time = (MPI_Wtime() - start - computed) / steps;
     MPI_Bcast(&time, 1, MPI_DOUBLE, 0, ranks);
     return time;
 }
