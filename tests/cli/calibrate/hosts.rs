@@ -19,11 +19,12 @@ fn across_hosts(bench: &Bench, line: &str) -> String {
 #[test]
 #[ignore = "needs Open MPI, MPICH and root"]
 fn two_hosts_are_measured_and_recorded() {
+    // The path of the tests' cache has a space, which takes the third variable.
     for (library, launcher, variables) in [
         (
             "openmpi",
             "mpirun.openmpi -np 2 -map-by node -bind-to none",
-            " -x LD_PRELOAD -x TRACEWIND_RECORD",
+            " -x LD_PRELOAD -x TRACEWIND_RECORD -x LD_LIBRARY_PATH",
         ),
         ("mpich", "mpirun.mpich -np 2 -ppn 1", ""),
     ] {
