@@ -1,5 +1,7 @@
 //! What each routing, policy, algorithm and output costs.
 
+use std::fmt::Write;
+
 use tracewind::sim::{Congestion, Family, Queueing, routings as all_routings};
 use tracewind::workload::{Algorithms, CollectiveKind};
 
@@ -25,8 +27,49 @@ fn against_minimal(settings: &str) -> Outcome {
 pub(crate) fn routings() -> Outcome {
     all_routings().try_for_each(|routing| match routing.family {
         Family::Dragonfly => against_minimal(&format!("routing={}", routing.name)),
+        // Any machine is a graph.
+        Family::Graph if routing.name == "table" => by_table(),
+        Family::Graph => against_minimal(&format!("machine=fat-tree routing={}", routing.name)),
         family => against_minimal(&format!("machine={family} routing={}", routing.name)),
+    })?;
+    ["dragonfly", "fat-tree", "hyperx", "torus"].iter().try_for_each(|machine| {
+        against_minimal(&format!("machine={machine} link.failed.share=0.02"))
     })
+}
+
+/// 32 leaves of 32 hosts below 32 spines, with the tables of D-mod-K.
+fn by_table() -> Outcome {
+    let (mut ports, mut tables) = (String::new(), String::new());
+    for (leaf, other) in (0..32).flat_map(|leaf| (0..32).map(move |other| (leaf, other))) {
+        let host = 1 + 32 * leaf + other;
+        let down = (format!("SW 0 {} 0xa{leaf:02}", other + 1), format!("CA {host} 1 0xc{host}"));
+        let up = (
+            format!("SW 0 {} 0xa{leaf:02}", other + 33),
+            format!("SW 0 {} 0xb{other:02}", leaf + 1),
+        );
+        for (a, b) in [down, up] {
+            writeln!(ports, "{a} 4x EDR - {b} ( '' - '' )\n{b} 4x EDR - {a} ( '' - '' )")?;
+        }
+    }
+    for (level, switch) in
+        ['a', 'b'].into_iter().flat_map(|it| (0..32).map(move |switch| (it, switch)))
+    {
+        writeln!(tables, "Unicast lids [0-1024] of switch Lid 0 guid 0x{level}{switch:02}")?;
+        for host in 0..1024 {
+            let port = match level {
+                'a' if host / 32 == switch => host % 32,
+                'a' => 32 + host % 32,
+                _ => host / 32,
+            };
+            writeln!(tables, "{:#06x} {}", host + 1, port + 1)?;
+        }
+    }
+    let folder = tempfile::tempdir()?;
+    let paths = ["ports", "tables"].map(|name| folder.path().join(name));
+    std::fs::write(&paths[0], ports)?;
+    std::fs::write(&paths[1], tables)?;
+    let [ports, tables] = paths.map(|path| path.display().to_string());
+    against_minimal(&format!("routing=table machine={ports} topology.tables={tables}"))
 }
 
 pub(crate) fn policies() -> Outcome {

@@ -21,6 +21,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("statistics", features::statistics),
     ("shapes", scale::shapes),
     ("sizes", scale::sizes),
+    ("graphs", scale::graphs),
     ("threads", scale::threads),
     ("studies", scale::studies),
 ];

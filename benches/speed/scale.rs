@@ -1,5 +1,7 @@
 //! Hard shapes of workload, large machines, threads and many runs.
 
+use std::fmt::Write;
+
 use crate::Outcome;
 use crate::process::{back_to_back, both_ways, library, once, run, tracewind, uniform};
 
@@ -55,6 +57,32 @@ pub(crate) fn sizes() -> Outcome {
         huge.rate(),
         huge.mebibytes
     );
+    Ok(())
+}
+
+/// 4,000 switches of 4 hosts, each linked to others that a hash picks, from the file to the end of one exchange.
+pub(crate) fn graphs() -> Outcome {
+    const SWITCHES: u64 = 4000;
+    let file = tempfile::NamedTempFile::new()?;
+    for degree in [8, 32, 60] {
+        let mut edges = String::new();
+        for link in 0..SWITCHES * degree / 2 {
+            let (own, hash) = (link % SWITCHES, xxhash_rust::xxh3::xxh3_64(&link.to_le_bytes()));
+            writeln!(edges, "s{own} s{}", (own + 1 + hash % (SWITCHES - 1)) % SWITCHES)?;
+        }
+        (0..4 * SWITCHES).try_for_each(|host| writeln!(edges, "h{host} s{}", host / 4))?;
+        std::fs::write(&file, edges)?;
+        for routing in ["adaptive", "shortest", "up-down"] {
+            let path = file.path().display();
+            let cost = once(&mut run(&format!(
+                "gen:shift,ranks=16000,by=777,bytes=8 machine={path} routing={routing}"
+            )))?;
+            println!(
+                "{:5.2} s  {:4.0} MiB  {degree} links on a switch, {routing}",
+                cost.cpu, cost.mebibytes
+            );
+        }
+    }
     Ok(())
 }
 

@@ -19,7 +19,9 @@ pub(crate) use forwarding::Forwarding;
 pub(crate) use graph::{Extremes, LinkKind, PortGraph, RouterPort};
 pub(crate) use names::Names;
 pub(crate) use nodes::Nodes;
-pub(crate) use paths::{GLOBAL_COST, Metric, Paths, PortSet, Remainder, has_slow_links};
+pub(crate) use paths::{
+    GLOBAL_COST, Metric, PathCache, Paths, PortSet, Remainder, Request, has_slow_links,
+};
 pub(crate) use routes::Routes;
 
 use crate::ids::Address;

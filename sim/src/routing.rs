@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use graph::{Choice, Detours, OnGraph, Policy};
 
-use crate::machine::{Forwarding, Metric, Paths, Routes, has_slow_links};
+use crate::machine::{Forwarding, Metric, Paths, Request, Routes, has_slow_links};
 use crate::network::Routing;
 use crate::topology::{Dragonfly, FatTree, HyperX, Topology, Torus};
 use crate::{Family, Machine, RouterId, Settings, SetupError};
@@ -176,7 +176,7 @@ pub(crate) fn resolve(
             Routes::Forwarding(Arc::new(Forwarding::new(machine)?), machine.nodes.clone())
         }
         (_, Some(formula), _) => Routes::Formula(formula),
-        (_, None, Some(policy)) => Routes::Paths(Arc::new(paths(machine, policy, used(machine))?)),
+        (_, None, Some(policy)) => Routes::Paths(paths(machine, policy, used(machine))?),
         (_, None, None) => {
             let limit = if machine.failures.is_empty() {
                 "needs groups that are fully connected"
@@ -192,7 +192,11 @@ pub(crate) fn resolve(
     Ok(build(machine))
 }
 
-fn paths(machine: &Machine, policy: Policy, mut used: Vec<RouterId>) -> Result<Paths, SetupError> {
+fn paths(
+    machine: &Machine,
+    policy: Policy,
+    mut used: Vec<RouterId>,
+) -> Result<Arc<Paths>, SetupError> {
     let leaves = machine.wiring().leaves();
     if policy.detours != Detours::Never {
         let step = (leaves as usize * machine.routers().len()).div_ceil(MOST_PAIRS);
@@ -200,7 +204,13 @@ fn paths(machine: &Machine, policy: Policy, mut used: Vec<RouterId>) -> Result<P
     }
     used.sort_unstable();
     used.dedup();
-    Paths::new(&machine.graph, leaves, &used, policy.metric, policy.detours == Detours::ByLoad)
+    machine.settings.path_cache.get(Request {
+        graph: machine.graph.clone(),
+        leaves,
+        destinations: used,
+        metric: policy.metric,
+        keep_remainders: policy.detours == Detours::ByLoad,
+    })
 }
 
 /// Another instance of a resolved machine's routing.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tracewind_workload::Bandwidth;
 
-use super::{Machine, Metric, Paths};
+use super::{Machine, Paths};
 use crate::{Family, LinkClass, LinkSpec, Settings, Shape};
 
 /// The most pairs of a leaf and a link that are searched for a diameter.
@@ -49,7 +49,7 @@ impl Machine {
         let diameter = match self.topology.formula().filter(|_| self.failures.is_empty()) {
             Some(formula) => Some(formula.diameter()),
             None if links * u64::from(wiring.leaves()) > MOST_SEARCHED => None,
-            None => Paths::diameter(graph, wiring.leaves(), Metric::Minimal),
+            None => Paths::diameter(graph.clone(), wiring.leaves()),
         };
         let nics = self.nodes.all().flat_map(|node| self.nodes.nics_of(node));
         let between = graph.cables().filter_map(|[near, _]| graph.link(near.router, near.port));

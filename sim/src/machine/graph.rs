@@ -35,7 +35,7 @@ pub(crate) struct Link<'a> {
 }
 
 /// What a port is joined to. Kinds are positions in the graph's list.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Socket {
     Unused,
     Nic { kind: u32 },
@@ -43,7 +43,7 @@ enum Socket {
 }
 
 /// The extremes among the links of one class.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Extremes {
     /// A slow link counts with its own rate here.
     pub(crate) fastest: Bandwidth,
@@ -52,6 +52,7 @@ pub(crate) struct Extremes {
     pub(crate) longest: Time,
 }
 
+#[derive(PartialEq)]
 pub(crate) struct PortGraph {
     /// Per router, where its ports begin, and at last their number.
     first_ports: Vec<u32>,

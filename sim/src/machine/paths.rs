@@ -4,11 +4,15 @@
 //! changed between the two, from 0 for up. Stages 2n and 2n + 1 take virtual channel n. On one channel no packet goes
 //! up after it has gone down, so none can wait in a cycle.
 
+mod cache;
 mod order;
 mod search;
 
+use std::sync::Arc;
+
 use strength_reduce::StrengthReducedU32;
 
+pub(crate) use cache::PathCache;
 use order::Order;
 use search::{LANES, Search};
 
@@ -34,6 +38,18 @@ pub(crate) enum Metric {
     Minimal,
     /// The same, but a slow link counts as several.
     Quickest,
+}
+
+/// The paths that are wanted.
+#[derive(PartialEq)]
+pub(crate) struct Request {
+    pub(crate) graph: Arc<PortGraph>,
+    /// So many routers, the first, have nodes.
+    pub(crate) leaves: u32,
+    pub(crate) destinations: Vec<RouterId>,
+    pub(crate) metric: Metric,
+    /// Whether [`Paths::remainder`] will be called.
+    pub(crate) keep_remainders: bool,
 }
 
 /// A link from one router to another.
@@ -122,15 +138,9 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
-    /// The first `leaves` routers have nodes. [`remainder`](Self::remainder) needs `keep_remainders`.
-    pub(crate) fn new(
-        graph: &PortGraph,
-        leaves: u32,
-        destinations: &[RouterId],
-        metric: Metric,
-        keep_remainders: bool,
-    ) -> Result<Self, SetupError> {
-        let build = |order| Self::in_order(graph, &order, destinations, metric, keep_remainders);
+    fn new(request: &Request) -> Result<Self, SetupError> {
+        let &Request { ref graph, leaves, ref destinations, metric, .. } = request;
+        let build = |order| Self::in_order(request, &order);
         if metric != Metric::UpDown {
             return build(Order::from_leaves(graph, leaves));
         }
@@ -148,13 +158,8 @@ impl Paths {
         build(Order::from_root(graph, leaves))
     }
 
-    fn in_order(
-        graph: &PortGraph,
-        order: &Order,
-        destinations: &[RouterId],
-        metric: Metric,
-        keep_remainders: bool,
-    ) -> Result<Self, SetupError> {
+    fn in_order(request: &Request, order: &Order) -> Result<Self, SetupError> {
+        let &Request { ref graph, ref destinations, metric, keep_remainders, .. } = request;
         let sets_per_pair = if metric == Metric::UpDown { 2 } else { 1 };
         let (mut rows, mut edges, mut words) = (Vec::new(), Vec::new(), 0);
         let digits = order.digits(graph);
@@ -240,9 +245,11 @@ impl Paths {
         Ok(())
     }
 
-    /// The most links on a shortest path between two of the first `leaves` routers that have one.
-    pub(crate) fn diameter(graph: &PortGraph, leaves: u32, metric: Metric) -> Option<u32> {
-        let paths = Self::new(graph, leaves, &[], metric, false).ok()?;
+    /// The most links on a minimal path between two of the first `leaves` routers that have one.
+    pub(crate) fn diameter(graph: Arc<PortGraph>, leaves: u32) -> Option<u32> {
+        let (destinations, metric) = (Vec::new(), Metric::Minimal);
+        let request = Request { graph, leaves, destinations, metric, keep_remainders: false };
+        let paths = Self::new(&request).ok()?;
         let own_edges = |row: &Row| &paths.edges[row.first_edge as usize..][..row.links as usize];
         let mut search = Search::new(paths.rows.iter().map(own_edges), false);
         let leaves: Vec<_> = (0..leaves).map(RouterId).collect();
@@ -337,13 +344,22 @@ impl PortSet<'_> {
         self.words[(bit / u32::BITS) as usize] >> (bit % u32::BITS) & 1 == 1
     }
 
+    /// The port of a set that has just one. It may miss that on a router of many ports.
+    #[inline(always)]
+    pub(crate) fn only(self) -> Option<u32> {
+        match *self.words {
+            [word] if word & word.wrapping_sub(1) == 0 => {
+                Some(self.first_port + word.trailing_zeros())
+            }
+            _ => None,
+        }
+    }
+
     /// The port at the position that `choose` gives for the size of the set, which is not empty.
     #[inline(always)]
     pub(crate) fn pick(self, choose: impl FnOnce(u32) -> u32) -> u32 {
-        if let &[word] = self.words
-            && word & word.wrapping_sub(1) == 0
-        {
-            return self.first_port + word.trailing_zeros();
+        if let Some(port) = self.only() {
+            return port;
         }
         let mut position = choose(self.words.iter().map(|word| word.count_ones()).sum());
         let mut first = self.first_port;
@@ -363,12 +379,13 @@ impl PortSet<'_> {
     /// The least value that `key` gives for a port.
     #[inline(always)]
     pub(crate) fn min_of(self, mut key: impl FnMut(u32) -> u64) -> u64 {
-        let mut least = u64::MAX;
-        for (&(mut word), first) in self.words.iter().zip((self.first_port..).step_by(32)) {
+        let (mut least, mut first) = (u64::MAX, self.first_port);
+        for &(mut word) in self.words {
             while word != 0 {
                 least = least.min(key(first + word.trailing_zeros()));
                 word &= word - 1;
             }
+            first += u32::BITS;
         }
         least
     }

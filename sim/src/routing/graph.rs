@@ -1,4 +1,5 @@
-//! The routings that follow a graph's [`Paths`]. [`Route::state`] is the packet's stage.
+//! The routings that follow a graph's [`Paths`]. [`Route::state`] is the packet's stage,
+//! and tells its class.
 //!
 //! Where paths are short and turn often, each hop takes the next class in place of its stage's. Long chains of channels
 //! that wait for each other on one class would be very unfair to the packets at their far end.
@@ -91,6 +92,9 @@ impl OnGraph {
 
     #[inline(always)]
     fn choose(&self, view: &mut View, route: &Route, ports: PortSet) -> u32 {
+        if let Some(port) = ports.only() {
+            return port;
+        }
         let router = view.router;
         let by_nic =
             |nic| ports.pick(|count| self.paths.digits(router, self.nodes.number(nic)) % count);
@@ -203,7 +207,10 @@ impl Routing for OnGraph {
         {
             port = self.adapt(view, route, ports, port);
         }
+        if self.by_hop {
+            return Move { port, class: route.hops };
+        }
         route.state = paths.edge(here, port).stage_after(route.state);
-        Move { port, class: if self.by_hop { route.hops } else { route.state / 2 } }
+        Move { port, class: route.state / 2 }
     }
 }

@@ -8,6 +8,7 @@ use super::Key;
 use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
 use super::costs::Costs;
 use super::value::{Limited, NameList, Value};
+use crate::machine::PathCache;
 use crate::{ForwardingTables, Graph, PlacementPolicy};
 
 macro_rules! settings {
@@ -20,6 +21,7 @@ macro_rules! settings {
             /// What the files of `topology.file` and `topology.tables` hold.
             pub(crate) graph: Option<Arc<Graph>>,
             pub(crate) tables: Option<Arc<ForwardingTables>>,
+            pub(crate) path_cache: PathCache,
             /// The link classes' keys that the user has named, and that `link.latency` and `link.bandwidth` leave alone.
             pub(super) named: Vec<&'static str>,
         }
@@ -31,6 +33,7 @@ macro_rules! settings {
                     algorithms: Algorithms::default(),
                     graph: None,
                     tables: None,
+                    path_cache: PathCache::default(),
                     named: Vec::new(),
                 }
             }
