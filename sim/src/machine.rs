@@ -20,7 +20,7 @@ pub(crate) use graph::{Extremes, LinkKind, PortGraph, RouterPort};
 pub(crate) use names::Names;
 pub(crate) use nodes::Nodes;
 pub(crate) use paths::{
-    GLOBAL_COST, Metric, PathCache, Paths, PortSet, Remainder, Request, has_slow_links,
+    GLOBAL_COST, Metric, PathCache, Paths, PortSet, Remainder, Request, SHORT_PATH, has_slow_links,
 };
 pub(crate) use routes::Routes;
 

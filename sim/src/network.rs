@@ -23,7 +23,7 @@ mod switch;
 use tracewind_workload::Time;
 
 pub(crate) use arbiter::{Arbiter, Reach, Request};
-pub(crate) use config::{Channels, NetworkConfig};
+pub(crate) use config::{Channels, MAX_HOPS, NetworkConfig};
 pub(crate) use event::{CreditId, NodeEvent};
 use event::{Event, kind};
 pub(crate) use flow_control::Credits;

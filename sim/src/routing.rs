@@ -82,7 +82,7 @@ const REGISTRY: &[Entry] = {
         ("adaptive", Listed(DragonflyPlus), ADAPTIVE, "The emptiest minimal output, or a detour by a spine or a leaf, by load."),
         ("minimal", Listed(DragonflyPlus), MINIMAL, "Up, global, down."),
         ("valiant", Listed(DragonflyPlus), VALIANT, "By way of a random leaf."),
-        ("adaptive", Torus(torus::adaptive), ADAPTIVE, "The emptiest minimal output, with dimension order as the escape."),
+        ("adaptive", Torus(torus::adaptive), ADAPTIVE, "The emptiest minimal output, or a detour by another router, by load."),
         ("minimal", Torus(torus::minimal), MINIMAL, "Dimensions in order, each the shorter way round."),
         ("valiant", Torus(torus::valiant), VALIANT, "`minimal` by way of a random router."),
         ("adaptive", Listed(SlimFly), ADAPTIVE, "The minimal output, or a detour by another router, by load."),

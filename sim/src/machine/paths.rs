@@ -21,6 +21,8 @@ use crate::{LinkClass, RouterId, SetupError};
 
 /// A global link costs more than the local hops of a whole route, so that a route takes as few as it can.
 pub(crate) const GLOBAL_COST: u8 = 5;
+/// Up to so many links, a path can have a virtual channel for each hop, whatever its stages.
+pub(crate) const SHORT_PATH: u32 = 6;
 /// A link that is no slower than this is left to the routers' own sensing.
 const TOLERATED_SLOWDOWN: f64 = 2.0;
 /// The most words of the tables: 4 GiB.
@@ -61,6 +63,7 @@ pub(crate) struct Edge {
     /// How many times as long as on most links of its class a packet takes, if that counts.
     pub(crate) slowdown: u8,
     pub(crate) is_down: bool,
+    pub(crate) is_global: bool,
 }
 
 impl Edge {
@@ -208,17 +211,18 @@ impl Paths {
             rows,
             edges,
         };
-        paths.fill()?;
-        paths.is_tree = paths.last_stage <= 1 && order.is_layered(graph);
+        let is_layered = order.is_layered(graph);
+        paths.fill(is_layered)?;
+        paths.is_tree = paths.last_stage <= 1 && is_layered;
         Ok(paths)
     }
 
-    fn fill(&mut self) -> Result<(), SetupError> {
+    fn fill(&mut self, may_be_tree: bool) -> Result<(), SetupError> {
         let (count, per_pair) = (self.destinations.len(), self.sets_per_pair);
         let own_edges = |row: &Row| &self.edges[row.first_edge as usize..][..row.links as usize];
         let mut search = Search::new(self.rows.iter().map(own_edges), per_pair == 2);
         for (block, first) in self.destinations.chunks(LANES).zip((0..).step_by(LANES)) {
-            search.run(block)?;
+            search.run(block, may_be_tree)?;
             for (row, router) in self.rows.iter().zip(0..) {
                 let words = row.words();
                 let sets = &mut self.sets[row.first_word as usize + first * per_pair * words..];
@@ -254,7 +258,7 @@ impl Paths {
         let mut search = Search::new(paths.rows.iter().map(own_edges), false);
         let leaves: Vec<_> = (0..leaves).map(RouterId).collect();
         leaves.chunks(LANES).try_fold(0, |longest: u32, block| {
-            search.run(block).ok()?;
+            search.run(block, false).ok()?;
             Some(leaves.iter().map(|it| search.longest(it.index()).into()).fold(longest, u32::max))
         })
     }
@@ -310,10 +314,10 @@ fn edge(
     let (next, slowdown) = (link.far?.router, graph.slowdown(link.kind));
     let is_slow = metric == Metric::Quickest && slowdown > TOLERATED_SLOWDOWN;
     let slowdown = if is_slow { slowdown.ceil() as u8 } else { 1 };
-    let is_dear = link.kind.class == LinkClass::Global
-        && matches!(metric, Metric::Minimal | Metric::Quickest);
+    let is_global = link.kind.class == LinkClass::Global;
+    let is_dear = is_global && matches!(metric, Metric::Minimal | Metric::Quickest);
     let cost = slowdown.saturating_mul(if is_dear { GLOBAL_COST } else { 1 });
-    Some(Edge { next, cost, slowdown, is_down: order.is_down(router, next) })
+    Some(Edge { next, cost, slowdown, is_down: order.is_down(router, next), is_global })
 }
 
 /// Whether [`Metric::Quickest`] would keep away from any link.

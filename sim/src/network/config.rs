@@ -11,7 +11,7 @@ use crate::{Congestion, LinkClass, Machine, Model, SetupError};
 const OUTPUT_STAGE: u64 = 2;
 
 /// A packet counts the routers that it has passed in a byte.
-const MAX_HOPS: u32 = 254;
+pub(crate) const MAX_HOPS: u32 = 254;
 
 /// The deadlock classes that a routing needs on each class of link.
 #[derive(Clone, Copy, Debug)]

@@ -6,18 +6,15 @@
 
 use std::sync::Arc;
 
-use crate::machine::{GLOBAL_COST, Metric, Nodes, Paths, PortSet, Remainder};
+use crate::machine::{GLOBAL_COST, Metric, Nodes, Paths, PortSet, Remainder, SHORT_PATH};
 use crate::network::{Channels, Move, Route, Routing, View};
 use crate::{RouterId, Settings};
 
 /// How many links and how many intermediates a loaded router considers for a detour.
 const NEIGHBOURS_DRAWN: u32 = 4;
-const INTERMEDIATES_DRAWN: u32 = 2;
+const INTERMEDIATES_DRAWN: u32 = 3;
 /// The most classes that detours may add to those of the best paths.
 const SPARE_CLASSES: u32 = 3;
-
-/// Each hop has a class of its own only where no best path is longer than this.
-const MOST_CLASSES_BY_HOP: u32 = 6;
 
 /// Which of several equal ports a packet takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +63,8 @@ impl OnGraph {
         if detours == Detours::ByLoad && paths.is_tree && !paths.has_slow_links {
             detours = Detours::Never;
         }
-        let by_hop = paths.last_stage > 1 && paths.longest <= MOST_CLASSES_BY_HOP;
+        let turns = paths.last_stage > 1 || detours != Detours::Never && !paths.is_tree;
+        let by_hop = turns && paths.longest <= SHORT_PATH;
         let (for_one_leg, for_two) = match by_hop {
             true => (paths.longest, 2 * paths.longest),
             false => (paths.last_stage / 2 + 1, paths.last_stage + 1),
@@ -132,10 +130,12 @@ impl OnGraph {
         let (paths, here, to) = (&*self.paths, view.router, route.to.router());
         let (cost, stage) = (u32::from(paths.remainder(here, to).cost), route.state);
         let (mut least, mut best, mut through) = (self.delay(view, first), first, None);
+        // A local detour on the way to the first global link would end at that same link.
+        let must_leave = paths.has_global_links && route.globals == 0 && cost >= GLOBAL_COST.into();
         for _ in 0..NEIGHBOURS_DRAWN {
             let port = view.any(paths.link_ports(here));
             let (edge, delay) = (paths.edge(here, port), 2 * self.delay(view, port) + self.bias);
-            if delay >= least || edge.cost == 0 {
+            if delay >= least || edge.cost == 0 || must_leave && !edge.is_global {
                 continue;
             }
             // A neighbour whose own best path leads back here is no help.

@@ -1,5 +1,7 @@
 //! The machines that have names.
 
+mod systems;
+
 use tracewind_workload::named_enum;
 
 use super::Settings;
@@ -35,13 +37,29 @@ named_enum! {
         HdrFatTree = "hdr-fat-tree",
         /// 2,048 nodes on two levels of 64-port InfiniBand NDR switches. Fitted to MareNostrum 5.
         NdrFatTree = "ndr-fat-tree",
+        /// 9,472 nodes of 8 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies and buffers.
+        FrontierLike = "frontier-like" | "frontier",
+        /// 10,624 nodes of 12 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies and buffers.
+        AuroraLike = "aurora-like" | "aurora",
+        /// LUMI-G: 3,072 nodes of 8 ranks on Slingshot. Published: groups, rails and rates. Estimated: global links, latencies and buffers.
+        LumiLike = "lumi-like" | "lumi",
+        /// Its Booster: 3,420 nodes of 4 ranks on a Dragonfly+. Published: groups and rates. Estimated: rails, global links, latencies and buffers.
+        LeonardoLike = "leonardo-like" | "leonardo",
+        /// Its Booster: 6,000 nodes of 4 ranks on a Dragonfly+. Published: groups and NICs. Estimated: links, latencies and buffers.
+        JupiterLike = "jupiter-like" | "jupiter",
+        /// 3,456 nodes of 64 ranks on Aries, in groups of 16 x 6. Published: sizes and links. Estimated: rates, latencies and buffers.
+        ThetaLike = "theta-like" | "theta",
+        /// 158,976 nodes of 4 ranks on a torus of six dimensions. Published: the nodes. Estimated: all else.
+        FugakuLike = "fugaku-like" | "fugaku",
+        /// 128 nodes of 8 ranks on an NDR fat-tree of 8 rails. Published: sizes, rails and rates. Estimated: latencies, buffers and NVLink.
+        DgxSuperpodLike = "dgx-superpod-like" | "dgx-superpod" | "superpod",
     }
 }
 
 impl Preset {
     /// The preset's settings, for the user's own to be laid over.
     pub fn settings(self) -> Settings {
-        let mut settings = Settings::default();
+        let mut settings = self.base().map_or_else(Settings::default, Self::settings);
         for (key, value) in self.differences().lines().filter_map(|line| line.split_once('=')) {
             settings.set(key, value).expect("a preset is valid");
         }
@@ -50,6 +68,17 @@ impl Preset {
         settings.link_bandwidth = None;
         settings.link_latency = None;
         settings
+    }
+
+    /// The preset that it is laid over.
+    fn base(self) -> Option<Self> {
+        match self {
+            Self::FrontierLike | Self::AuroraLike | Self::LumiLike => Some(Self::SlingshotLike),
+            Self::LeonardoLike => Some(Self::HdrFatTree),
+            Self::JupiterLike | Self::DgxSuperpodLike => Some(Self::NdrFatTree),
+            Self::ThetaLike => Some(Self::AriesLike),
+            _ => None,
+        }
     }
 
     fn differences(self) -> &'static str {
@@ -62,6 +91,14 @@ impl Preset {
             Self::Torus => "topology.kind = torus",
             Self::Mesh => "topology.kind = torus\ntopology.wrap = false",
             Self::SlimFly => "topology.kind = slim-fly",
+            Self::FrontierLike => systems::FRONTIER,
+            Self::AuroraLike => systems::AURORA,
+            Self::LumiLike => systems::LUMI,
+            Self::LeonardoLike => systems::LEONARDO,
+            Self::JupiterLike => systems::JUPITER,
+            Self::ThetaLike => systems::THETA,
+            Self::FugakuLike => systems::FUGAKU,
+            Self::DgxSuperpodLike => systems::DGX_SUPERPOD,
             Self::Manycore => {
                 "node.ranks = 32
                  nic.message_rate = 50e6

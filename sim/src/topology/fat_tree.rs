@@ -38,9 +38,14 @@ impl FatTree {
     pub(super) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
         let nics = settings.nics;
         let full = |half: u32| vec![(half / nics).max(1), half, 2 * half];
+        // A leaf gets so many ports that a taper such as 2 or 3 comes out exactly.
+        let taper =
+            settings.taper.filter(|it| it.fract() == 0.0 && *it <= 8.0).unwrap_or(1.0) as u32;
         let nodes_down = settings.down.clone().unwrap_or_else(|| {
             full(smallest(2, |half| {
-                product(full(half)) >= u64::from(nodes) && half.is_multiple_of(settings.rails)
+                product(full(half)) >= u64::from(nodes)
+                    && half.is_multiple_of(settings.rails)
+                    && (full(half)[0] * nics).is_multiple_of(taper)
             }))
         });
         let mut down = nodes_down.clone();

@@ -93,6 +93,17 @@ impl Torus {
         self.coordinates.first_unaligned(a, b)
     }
 
+    /// The links of a shortest route.
+    pub(crate) fn distance(&self, a: RouterId, b: RouterId) -> u32 {
+        let along = |dimension: usize| {
+            let Dimension { width, is_ring, .. } = self.dimensions[dimension];
+            let apart =
+                self.coordinates.get(a, dimension).abs_diff(self.coordinates.get(b, dimension));
+            if is_ring { apart.min(width - apart) } else { apart }
+        };
+        (0..self.dimensions.len()).map(along).sum()
+    }
+
     /// The shorter way along an unaligned dimension. Halfway round a ring, `forward_if_tied` decides.
     #[inline(always)]
     pub(crate) fn stride(

@@ -24,6 +24,7 @@ fn machines_have_the_figures_of_their_formulas() {
             [1024, 48, 64, 1024, 2, 512],
         ),
         ("topology.kind=fat-tree topology.taper=2", 1000, [1024, 224, 16, 1024, 4, 256]),
+        ("topology.kind=fat-tree topology.taper=2", 250, [432, 126, 12, 432, 4, 108]),
         // A group of Aries has 720 green and 720 black links.
         (
             "topology.group_widths=16x6 topology.parallel_links=1x3",
@@ -60,6 +61,26 @@ fn machines_have_the_figures_of_their_formulas() {
             expected,
             "{words}"
         );
+    }
+}
+
+#[test]
+fn presets_have_the_published_sizes_of_their_systems() {
+    let pairs = |count: u64| count * (count - 1) / 2;
+    // Nodes, NICs, routers and cables.
+    for (preset, expected) in [
+        (Preset::FrontierLike, [9472, 4 * 9472, 74 * 32, 74 * pairs(32) + 4 * pairs(74)]),
+        (Preset::AuroraLike, [10_624, 8 * 10_624, 166 * 32, 166 * pairs(32) + 2 * pairs(166)]),
+        (Preset::LumiLike, [3072, 4 * 3072, 24 * 32, 24 * pairs(32) + 20 * pairs(24)]),
+        (Preset::LeonardoLike, [19 * 180, 76 * 180, 19 * 36, 19 * 18 * 18 + 18 * pairs(19)]),
+        (Preset::JupiterLike, [6000, 24_000, 25 * 31, 25 * 15 * 32 + 16 * pairs(25)]),
+        (Preset::ThetaLike, [3456, 3456, 864, 6480 + 6480 + 1728]),
+        (Preset::FugakuLike, [158_976, 158_976, 158_976, 5 * 158_976]),
+        (Preset::DgxSuperpodLike, [128, 1024, 32 + 16, 1024]),
+    ] {
+        let facts = Machine::new(&preset.settings(), 1).unwrap().facts();
+        let sizes = [facts.nodes.into(), facts.nics.into(), facts.routers.into(), facts.links];
+        assert_eq!(sizes, expected, "{preset}");
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It runs over *states*. A state is a router, or under up-down routing a router and whether the packet has gone down.
 
-use super::{Edge, Remainder, UNREACHABLE};
+use super::{Edge, Remainder, SHORT_PATH, UNREACHABLE};
 use crate::{RouterId, SetupError};
 
 pub(super) const LANES: usize = 64;
@@ -35,6 +35,7 @@ pub(super) struct Search {
     costs: Vec<[u16; LANES]>,
     worst: Vec<Worst>,
     states_per_router: usize,
+    has_equal_costs: bool,
 }
 
 impl Search {
@@ -54,10 +55,16 @@ impl Search {
             }
         }
         let (costs, worst) = (vec![[0; LANES]; steps.len()], vec![NOTHING; steps.len()]);
-        Self { steps, costs, worst, states_per_router }
+        let has_equal_costs = steps.iter().flatten().all(|step: &Step| step.cost == 1);
+        Self { steps, costs, worst, states_per_router, has_equal_costs }
     }
 
-    pub(super) fn run(&mut self, destinations: &[RouterId]) -> Result<(), SetupError> {
+    /// Unless `counts_stages`, every link of a short path may be taken to begin a stage.
+    pub(super) fn run(
+        &mut self,
+        destinations: &[RouterId],
+        counts_stages: bool,
+    ) -> Result<(), SetupError> {
         self.costs.fill([UNREACHABLE; LANES]);
         for (lane, router) in destinations.iter().enumerate() {
             let states = &mut self.costs[router.index() * self.states_per_router..];
@@ -74,6 +81,22 @@ impl Search {
             std::mem::replace(&mut costs[state], best) != best
         })?;
 
+        if self.has_equal_costs {
+            let most_stages = if self.states_per_router == 2 { 1 } else { u8::MAX };
+            for (worst, costs) in self.worst.iter_mut().zip(&self.costs) {
+                let hops =
+                    costs.map(|cost| if cost == UNREACHABLE { 0 } else { cost.min(255) as u8 });
+                *worst = Worst { hops, stages: [hops.map(|hops| hops.min(most_stages)); 2] };
+            }
+            let is_short = |state| u32::from(self.longest(state)) <= SHORT_PATH;
+            if most_stages == 1 || !counts_stages && (0..self.worst.len()).all(is_short) {
+                return Ok(());
+            }
+        }
+        self.count_hops_and_stages()
+    }
+
+    fn count_hops_and_stages(&mut self) -> Result<(), SetupError> {
         self.worst.fill(NOTHING);
         let (costs, worst) = (&self.costs, &mut self.worst);
         settle(&self.steps, |state, steps| {
