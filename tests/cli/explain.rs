@@ -152,6 +152,11 @@ fn the_report_works_offline_and_shows_the_numbers_of_the_tables() {
             .to_owned(),
         format!("run '{name}' --model ideal --set ideal.latency=1us --set ideal.bandwidth=inf"),
         "curve uniform --loads 0.2,0.6,1 --routing minimal,valiant".to_owned(),
+        "compare gen:alltoall,ranks=20 --machine dragonfly-plus,torus,slim-fly,leonardo".to_owned(),
+        format!(
+            "run gen:alltoall,ranks=16 --machine {}/fixtures/fabrics/cluster.txt",
+            repository().display()
+        ),
         "curve uniform --loads 0.2,0.6 --no-saturation".to_owned(),
     ];
     let mut check = Command::new("python3");
