@@ -41,10 +41,11 @@ impl<'a> Text<'a> {
     pub(super) fn is_toml(self) -> bool {
         let is_statement = |line: &str| {
             let key = line.split_once('=').map(|(key, _)| key.trim());
-            line.starts_with('[') || key.is_some_and(|key| !key.contains([' ', '\t', ',']))
+            line.starts_with('[')
+                || key.is_some_and(|key| key != "sep" && !key.contains([' ', '\t', ',']))
         };
         self.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"))
-            || self.reader().is_none() && self.lines().next().is_none_or(|it| is_statement(it.1))
+            || self.reader().is_none() && self.lines().next().is_some_and(|it| is_statement(it.1))
     }
 
     /// The reader of the first format that any line is typical of. An edge list has no such line.
@@ -57,6 +58,14 @@ impl<'a> Text<'a> {
             (aries::is_link, aries::read),
         ];
         self.lines().find_map(|(_, line)| Some(formats.iter().find(|it| it.0(line))?.1))
+    }
+
+    /// Colour codes make a line look like one to pass over, and its loss would be blamed on another.
+    fn check_plain(self) -> Result<()> {
+        match self.lines().find(|(_, line)| line.contains('\x1b')) {
+            Some((number, _)) => Err(self.refuse(number, "the line has a terminal's colour codes")),
+            None => Ok(()),
+        }
     }
 
     /// Refuses what is known to be something else.
@@ -83,8 +92,11 @@ impl<'a> Text<'a> {
 
 /// Reads a fabric in any of the formats.
 pub(super) fn read_graph(text: Text) -> Result<Graph> {
+    if text.lines().next().is_none() {
+        return Err(text.refuse(1, "the file is empty, or has only comments"));
+    }
     let mut graph = match text.reader() {
-        Some(read) => read(text)?,
+        Some(read) => read(text).map_err(|error| text.check_plain().err().unwrap_or(error))?,
         None => text.check_kind().and_then(|()| edge_list::read(text))?,
     };
     graph.name = text.path.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -48,6 +48,20 @@ fn one_cluster_is_the_same_machine_in_every_form() {
 }
 
 #[test]
+fn adapters_make_one_node_only_if_their_description_names_a_host() {
+    let scratch = with_cluster();
+    let (mut same_host, mut cloned) = (scratch.read("cluster.txt"), scratch.read("cluster.txt"));
+    for host in [5, 9, 13] {
+        let description = format!("node{host:02} mlx5_0");
+        same_host = same_host.replace(&description, &format!("node01 mlx5_{host}"));
+        cloned = cloned.replace(&description, "rocky mlx5_0");
+    }
+    scratch.write("same.txt", same_host).write("cloned.txt", cloned);
+    assert_eq!(sizes(&scratch.json("machine same.txt")), [13, 16, 6, 15]);
+    assert_eq!(sizes(&scratch.json("machine cloned.txt")), [16, 16, 6, 15]);
+}
+
+#[test]
 fn settings_decide_the_cables_of_a_topology_conf() {
     let scratch = with_cluster();
     let machine = |options: &str| sizes(&scratch.json(&format!("machine topology.conf {options}")));
@@ -94,6 +108,7 @@ fn an_edge_list_is_read_in_its_usual_shapes() {
         ("0 1\n1 2\n2 0\n", [3, 3, 3, 3]),
         ("4 5\n0 1 {}\n1 2 {}\n2 3 {}\n3 0 {}\n0 1 {}\n", [4, 4, 4, 5]),
         ("0 1\n1 0\n1 2\n2 1\n2 0\n0 2\n", [3, 3, 3, 3]),
+        ("sep=;\nnote;target;source\nnew;a;b\n;b;c\n;c;a\n", [3, 3, 3, 3]),
         ("hosts:\na b\nb c\n", [3, 3, 3, 2]),
         ("hosts: n[1-2]\nn1 a\nn1 b\nn2 a 200Gb/s\nb n2\na b 1 us global # long\n", [2, 4, 2, 1]),
     ] {
@@ -114,6 +129,7 @@ fn flawed_files_are_refused_with_their_line() {
         ("SwitchName=a Nodes=n[1-4]\nSwitchName=t Switches=a,b", ["f:2", "switch `b`"]),
         ("SwitchName=a Nodes=n[1-4", ["f:1", "not closed"]),
         ("SwitchName=a Nodes=n[1-99999999999]", ["f:1", "the limit"]),
+        ("#\n# Topology file\n", ["f:1", "empty"]),
         ("My cluster\n", ["f:1", "both hosts"]),
         ("a b\nb c 100\n", ["f:2", "`100` is none of these"]),
     ] {

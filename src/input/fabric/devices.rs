@@ -36,6 +36,8 @@ struct Device<'a> {
     name: &'a str,
     guid: Option<u64>,
     description: &'a str,
+    /// So many others have its description that it is that of a system's image, and names no host.
+    is_clone: bool,
     line: usize,
     plugs: BTreeMap<u8, Plug<'a>>,
 }
@@ -52,7 +54,7 @@ impl<'a> Device<'a> {
         let stem = word.split('.').next().unwrap_or(word).to_lowercase();
         let is_model = self.description.contains("Mellanox Technologies")
             || ["hca-", "mlx4_", "mlx5_", "hfi1_"].iter().any(|it| stem.starts_with(it));
-        (!is_model && !NO_HOSTS.contains(&&*stem)).then_some(word)
+        (!is_model && !self.is_clone && !NO_HOSTS.contains(&&*stem)).then_some(word)
     }
 }
 
@@ -82,7 +84,7 @@ impl<'a> Devices<'a> {
     ) -> usize {
         *self.by_name.entry(name).or_insert_with(|| {
             let (description, plugs) = (description.trim(), BTreeMap::new());
-            self.all.push(Device { kind, name, guid, description, line, plugs });
+            self.all.push(Device { kind, name, guid, description, is_clone: false, line, plugs });
             self.all.len() - 1
         })
     }
@@ -111,11 +113,18 @@ impl<'a> Devices<'a> {
         }
     }
 
+    fn uses_of_descriptions(&self, kind: Kind) -> HashMap<&'a str, usize> {
+        let mut uses = HashMap::new();
+        for device in self.all.iter().filter(|device| device.kind == kind) {
+            *uses.entry(device.description).or_insert(0) += 1;
+        }
+        uses
+    }
+
     /// The switches in the order of their names, and by device its position among them.
     fn switches(&self) -> (Vec<Switch>, Vec<Option<usize>>) {
         let own = || self.all.iter().enumerate().filter(|(_, it)| it.kind == Kind::Switch);
-        let mut uses = HashMap::new();
-        own().for_each(|(_, device)| *uses.entry(device.description).or_insert(0) += 1);
+        let uses = self.uses_of_descriptions(Kind::Switch);
         let name = |device: &Device| match device.description {
             "" => device.name.to_owned(),
             unique if uses[unique] == 1 => unique.to_owned(),
@@ -129,7 +138,12 @@ impl<'a> Devices<'a> {
         (named.into_iter().map(switch).collect(), positions)
     }
 
-    pub(super) fn into_graph(self) -> Result<Graph> {
+    pub(super) fn into_graph(mut self) -> Result<Graph> {
+        // In the form with a line for each port, the two ports of an adapter are two devices.
+        let uses = self.uses_of_descriptions(Kind::Adapter);
+        for device in &mut self.all {
+            device.is_clone = uses.get(device.description).is_some_and(|&uses| uses > 2);
+        }
         let (switches, positions) = self.switches();
         let mut graph = Graph { switches, ..Graph::default() };
         let [mut engines, mut unused, mut nameless] = std::array::from_fn(|_| Tally::default());

@@ -9,9 +9,9 @@ use super::{Text, excerpt, natural_order};
 use crate::error::{Result, refuse};
 use crate::input::host_list::{MAX_HOSTS, expand};
 
-/// What the first two columns of a heading may be called.
-const HEADINGS: [[&str; 2]; 4] =
-    [["from", "to"], ["source", "target"], ["src", "dst"], ["source", "destination"]];
+/// What a heading may call the columns of the two ends, and how it may begin the names of a link's values.
+const ENDS: [&[&str]; 2] = [&["from", "source", "src"], &["to", "target", "dst", "destination"]];
+const VALUES: [&str; 7] = ["rate", "bandwidth", "bw", "speed", "latency", "delay", "class"];
 
 #[derive(Clone, Copy)]
 struct Edge<'a> {
@@ -21,13 +21,21 @@ struct Edge<'a> {
     line: usize,
 }
 
-/// Commas, semicolons or tabs part them, or else spaces.
+/// Commas or semicolons part them, or else spaces and tabs.
 fn fields(line: &str) -> Vec<&str> {
     let fields: Vec<_> = match line.contains([',', ';']) {
         true => line.split([',', ';']).collect(),
         false => line.split_whitespace().collect(),
     };
     fields.into_iter().map(|field| field.trim().trim_matches('"').trim()).collect()
+}
+
+/// If the fields are a heading, the columns of the two ends, and then those of the values.
+fn columns(fields: &[&str]) -> Option<Vec<usize>> {
+    let names: Vec<_> = fields.iter().map(|field| field.to_lowercase()).collect();
+    let [from, to] = ENDS.map(|known| names.iter().position(|name| known.contains(&&**name)));
+    let is_value = |&column: &usize| VALUES.iter().any(|it| names[column].starts_with(it));
+    Some([from?, to?].into_iter().chain((0..names.len()).filter(is_value)).collect())
 }
 
 fn edge<'a>(fields: &[&'a str], line: usize) -> Result<Edge<'a>> {
@@ -97,7 +105,8 @@ fn drop_mirrors(text: Text, edges: &mut Vec<Edge>) -> Result<Option<String>> {
 
 pub(super) fn read(text: Text) -> Result<Graph> {
     let (mut edges, mut declared) = (Vec::new(), None::<Vec<(String, usize)>>);
-    for (number, line) in text.lines() {
+    let (mut graph, mut heading) = (Graph::default(), None::<Vec<usize>>);
+    for (number, line) in text.lines().filter(|(_, line)| !line.starts_with("sep=")) {
         let line = line.split('#').next().unwrap_or_default().trim_end();
         let blame = |error| text.blame(number, error);
         if let Some(list) = line.strip_prefix("hosts:") {
@@ -106,11 +115,22 @@ pub(super) fn read(text: Text) -> Result<Graph> {
             hosts.extend(more.into_iter().map(|host| (host, number)));
             continue;
         }
-        let fields = fields(line);
-        let is_heading = |names: &[&str; 2]| {
-            fields.len() > 1 && names.iter().zip(&fields).all(|(a, b)| a.eq_ignore_ascii_case(b))
-        };
-        if !HEADINGS.iter().any(is_heading) && fields.iter().any(|field| !field.is_empty()) {
+        let (mut fields, has_columns) = (fields(line), line.contains([',', ';']));
+        if let Some(columns) = columns(&fields) {
+            let others = (0..fields.len()).filter(|column| !columns.contains(column));
+            let others =
+                others.map(|column| fields[column]).filter(|it| has_columns && !it.is_empty());
+            graph
+                .notes
+                .extend(others.map(|it| format!("the column `{}` was passed over", excerpt(it))));
+            heading = Some(columns);
+            continue;
+        }
+        if let Some(columns) = heading.as_ref().filter(|_| has_columns) {
+            fields =
+                columns.iter().map(|&it| fields.get(it).copied().unwrap_or_default()).collect();
+        }
+        if fields.iter().any(|field| !field.is_empty()) {
             let within = format!("`{}`, read as part of an edge list", excerpt(line));
             edges.push(edge(&fields, number).map_err(|error| blame(error.within(&within)))?);
         }
@@ -118,7 +138,6 @@ pub(super) fn read(text: Text) -> Result<Graph> {
     if edges.is_empty() {
         return Err(text.refuse(1, "the edge list has no link"));
     }
-    let mut graph = Graph::default();
     graph.notes.extend(drop_counts(&mut edges));
     graph.notes.extend(drop_mirrors(text, &mut edges)?);
 

@@ -11,12 +11,15 @@ const NO_ROUTE: u8 = 255;
 
 /// Headings, counts and error messages are passed over. An entry that is lost so shows as a hole in its table.
 pub(crate) fn read_tables(text: Text) -> Result<ForwardingTables> {
+    text.check_plain()?;
     let (mut all, mut present) = (ForwardingTables::default(), None);
     for (number, line) in text.lines() {
         let refuse = |cause: &str| text.refuse(number, format!("`{}` {cause}", excerpt(line)));
-        if line.starts_with("Unicast lids") {
+        if line.starts_with("Unicast") {
             let guid = line.split_whitespace().skip_while(|&word| word != "guid").nth(1);
-            let guid = guid.and_then(hex).ok_or_else(|| refuse("names no switch's GUID"))?;
+            let guid = guid
+                .and_then(|guid| hex(guid.trim_end_matches(':')))
+                .ok_or_else(|| refuse("names no switch's GUID"))?;
             let place = format!("{}:{number}", text.path.display());
             if let Some(first) =
                 all.tables.insert(guid, ForwardingTable { place, entries: Vec::new() })
@@ -27,7 +30,7 @@ pub(crate) fn read_tables(text: Text) -> Result<ForwardingTables> {
                 )));
             }
             present = Some(guid);
-        } else if line.starts_with("Multicast mlids") {
+        } else if line.starts_with("Multicast") {
             present = None;
         } else if let Some(table) = present.and_then(|guid| all.tables.get_mut(&guid))
             && line.starts_with("0x")

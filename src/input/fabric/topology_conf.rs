@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::input::host_list::{MAX_HOSTS, expand};
 
 /// The keys that tell nothing of the wiring, in lower case.
-const PASSED_OVER: [&str; 5] = ["linkspeed", "level", "blocksizes", "blocksize", "blockindex"];
+const PASSED_OVER: [&str; 4] = ["linkspeed", "blocksizes", "blocksize", "blockindex"];
 
 pub(super) fn is_statement(line: &str) -> bool {
     let key = line.split_once('=').map_or("", |(key, _)| key.trim());
@@ -21,6 +21,8 @@ pub(super) fn is_statement(line: &str) -> bool {
 struct Entry {
     name: String,
     is_block: bool,
+    /// `scontrol` says that it is above the leaves.
+    is_higher: bool,
     nodes: String,
     switches: String,
 }
@@ -40,6 +42,9 @@ fn entry(line: &str) -> Result<Option<Entry>> {
         match &*key.to_lowercase() {
             "switchname" => entry.name = value,
             "blockname" => (entry.name, entry.is_block) = (value, true),
+            // The blocks that it is made of have lines of their own.
+            "aggregatedblock" => return Ok(None),
+            "level" => entry.is_higher = value != "0",
             "nodes" => entry.nodes = value,
             "switches" => entry.switches = value,
             key if PASSED_OVER.contains(&key) => {}
@@ -50,6 +55,9 @@ fn entry(line: &str) -> Result<Option<Entry>> {
         (true, true) => Ok(None),
         (true, false) => refuse!("the line has no SwitchName or BlockName"),
         (false, true) if !entry.is_block => refuse!("a switch needs Nodes or Switches"),
+        (false, _) if entry.is_higher && entry.switches.is_empty() => {
+            refuse!("a switch above level 0 needs Switches")
+        }
         (false, _) => Ok(Some(entry)),
     }
 }
