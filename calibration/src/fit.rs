@@ -13,6 +13,8 @@ use crate::replay::Replayer;
 use crate::survey::{Series, Survey, survey};
 use crate::{Benchmark, Distance, Experiment, FitError, Measurements, median};
 
+const MOST_PASSES: usize = 8;
+
 /// A fitted machine.
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -117,7 +119,12 @@ impl<'a> Fitter<'a> {
             self.fit_path(path, network.is_none())?;
         }
         if let Some(path) = &network {
-            self.fit_distances(path.distance)?;
+            // Where the nearest two nodes are on different switches, each of these moves the other.
+            for _ in 0..MOST_PASSES {
+                if !self.fit_distances(path.distance)? || !self.fit_delay(path)? {
+                    break;
+                }
+            }
             self.fit_message_rate()?;
         }
         self.fit_collectives()

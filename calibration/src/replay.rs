@@ -46,7 +46,8 @@ impl Replayer {
             let ping = Experiment::pair(Benchmark::PingPong, Distance::Global);
             by_hops.entry(replayer.run(&settings, &ping, Bytes(0))?.packet_hops).or_insert(node);
         }
-        let group = by_hops.range(2..).next().map(|(_, &node)| (Distance::Group, node));
+        // On a machine with one node to a switch, neighbours stand for those that share one.
+        let group = by_hops.values().nth(1).map(|&node| (Distance::Group, node));
         let global = by_hops.values().next_back().map(|&node| (Distance::Global, node));
         replayer.peers = group.into_iter().chain(global).collect();
         Ok(replayer)

@@ -127,6 +127,7 @@ fn ping_pongs_at_three_distances_give_the_latencies_of_the_links() {
         assert_eq!(distances, [Distance::Switch, Distance::Group, Distance::Global]);
         assert_fits(&fit, 0.02);
     }
+    assert_fits(&fit_on(&Preset::Torus.settings(), &tables[1..3].concat()), 0.02);
     // Two more switches of 100 ns, and two more links.
     let fit = fitted(&tables[1..3].concat());
     assert_near(value::<Time>(&fit, "link.local.latency").0 as f64, 150e3, 0.02);

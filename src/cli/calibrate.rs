@@ -1,9 +1,9 @@
 //! `tracewind calibrate`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tracewind::calibration::{Comparison, Distance, Measurements, ReadError, Row, Setup, fit};
-use tracewind::sim::{Preset, Settings};
+use tracewind::sim::Preset;
 use tracewind::workload::Time;
 use tracewind::{
     Error, Result, changed_settings_file, read_measurements, spare_inputs, write_file,
@@ -55,10 +55,10 @@ impl Args {
         // On a fat-tree of any size the first two nodes share a switch, as a ping-pong's are taken to.
         let machine = self.machine.clone().unwrap_or_else(|| Preset::FatTree.to_string());
         let preset = machine.parse::<Preset>().ok();
-        let base = self.base(&machine)?;
+        let grid = self.overrides.after(&[("machine", &vec![machine])])?;
+        let (base, _) = grid.only()?;
         if let Some(out) = &self.out {
-            let machine_file = preset.is_none().then_some(Path::new(&machine));
-            spare_inputs([&**out], files.iter().map(|it| &**it).chain(machine_file))?;
+            spare_inputs([&**out], files.iter().map(|it| &**it).chain(grid.files()))?;
             self.job.check_output(out, self.force)?;
         }
         if self.job.is_given() {
@@ -95,10 +95,6 @@ impl Args {
         fit.remarks.iter().for_each(|remark| print::note(format_args!("note: {remark}")));
         self.out.iter().for_each(|out| print::note(format_args!("Wrote {}", out.display())));
         Ok(())
-    }
-
-    fn base(&self, machine: &str) -> Result<Settings> {
-        Ok(self.overrides.after(&[("machine", &vec![machine.to_owned()])])?.only()?.0)
     }
 
     fn measure(&self, into: &mut Measurements) -> Result<()> {

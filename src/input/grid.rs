@@ -93,7 +93,7 @@ impl Grid {
     }
 
     /// The machine and placement files that it was read from.
-    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
         let choices = self.axes.iter().flat_map(|axis| &axis.choices);
         choices.flat_map(|choice| &choice.changes).flat_map(|change| change.files())
     }

@@ -24,7 +24,8 @@ fn a_latency_table_gives_a_machine_on_which_a_message_takes_that_long() {
     scratch
         .write("my\nlatency", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     scratch.write("base.toml", "preset = \"hyperx\"\nlink.latency = \"20 ns\"\nseed = 7");
-    for start in ["", "--machine slingshot-like", "--machine base.toml"] {
+    scratch.write("fabric", include_str!("../../fixtures/fabrics/cluster.txt"));
+    for start in ["", "--machine slingshot-like", "--machine fabric", "--machine base.toml"] {
         let table =
             scratch.ok(&format!("calibrate --from 'my\nlatency' --force -o m.toml {start}"));
         assert_mentions(&table, &["measured", "fitted", "4194304", "426.43"]);

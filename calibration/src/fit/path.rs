@@ -2,7 +2,7 @@
 //!
 //! The rate comes from long messages, and the CPU's time from a stream. What is left of a ping-pong is delay.
 
-use tracewind_sim::Settings;
+use tracewind_sim::{Family, Settings};
 use tracewind_workload::Bytes;
 
 use super::eager::{self, LONG};
@@ -26,6 +26,10 @@ pub(super) struct Path<'a> {
 }
 
 impl Path<'_> {
+    fn delay_key(&self) -> &'static str {
+        if self.distance == Distance::Node { "node.memory.delay" } else { "nic.delay" }
+    }
+
     /// For each size, the time from one message of the stream to the next.
     fn gaps(&self) -> Vec<(Bytes, f64)> {
         let Some((window, stream)) = self.stream else { return Vec::new() };
@@ -77,17 +81,19 @@ impl<'a> Fitter<'a> {
     /// The CPU's times and the eager limit are fitted only to the path that `sets_protocol`.
     pub(super) fn fit_path(&mut self, path: &Path, sets_protocol: bool) -> Result<(), FitError> {
         let is_memory = path.distance == Distance::Node;
-        let delay = if is_memory { "node.memory.delay" } else { "nic.delay" };
+        if path.ping_pong.is_some() {
+            self.set(path.delay_key(), "[]")?;
+        }
         match path.pace() {
             Some(pace) if is_memory => self.fit_memory_rates(pace)?,
+            Some(pace) if self.settings.family() == Family::Graph => {
+                self.scale_links(path, pace)?
+            }
             Some(pace) => self.fit_link_rate(pace)?,
             None => self.remarks.push(format!(
                 "the rate {} is not fitted: that takes times that grow up to {LONG} or more",
                 path.distance.description()
             )),
-        }
-        if path.ping_pong.is_some() {
-            self.set(delay, "[]")?;
         }
         if is_memory && path.ping_pong.is_some() {
             self.set("node.memory.latency", "0 ns")?;
@@ -98,11 +104,30 @@ impl<'a> Fitter<'a> {
             self.fit_eager_limit(path)?;
             self.fit_cpu_costs(path)?;
         }
-        if path.ping_pong.is_some() {
-            let delays = self.delays(path)?;
-            self.set(delay, costs(&delays))?;
-        }
+        self.fit_delay(path)?;
         if is_memory { self.fit_turnaround() } else { Ok(()) }
+    }
+
+    /// Returns whether that has changed it.
+    pub(super) fn fit_delay(&mut self, path: &Path) -> Result<bool, FitError> {
+        let (key, before) = (path.delay_key(), self.settings.get(path.delay_key())?);
+        if path.ping_pong.is_some() {
+            self.set(key, "[]")?;
+            let delays = self.delays(path)?;
+            self.set(key, costs(&delays))?;
+        }
+        Ok(self.settings.get(key)? != before)
+    }
+
+    /// The links of a site's fabric have rates of their own, which keep their proportions.
+    fn scale_links(&mut self, path: &Path, pace: f64) -> Result<(), FitError> {
+        let ping = Experiment::pair(Benchmark::PingPong, path.distance);
+        let size = Bytes(self.size_of("mpi.eager_limit").0.saturating_add(4 << 20).min(1 << 28));
+        let times = self.replay(&ping, size)?.zip(self.replay(&ping, Bytes(2 * size.0))?);
+        let Some((once, twice)) = times else { return Ok(()) };
+        let scale =
+            self.get("link.bandwidth_scale").unwrap_or(1.0) * (twice - once) / size.0 as f64 / pace;
+        Ok(self.set("link.bandwidth_scale", format!("{scale:.4e}"))?)
     }
 
     fn fit_link_rate(&mut self, pace: f64) -> Result<(), FitError> {

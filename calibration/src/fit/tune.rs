@@ -43,19 +43,20 @@ fn is_short(series: &Series, size: Bytes) -> bool {
 }
 
 impl Fitter<'_> {
-    /// Fits the latencies of the links between switches to the ping-pongs beyond the `nearest`.
-    pub(super) fn fit_distances(&mut self, nearest: Distance) -> Result<(), FitError> {
+    /// Fits the latencies of the links between switches to the ping-pongs beyond the `nearest`, if there are any.
+    pub(super) fn fit_distances(&mut self, nearest: Distance) -> Result<bool, FitError> {
         let at = |distance| {
             let wanted = Experiment::pair(Benchmark::PingPong, distance);
             samples(&self.find(|it| *it == wanted && distance > nearest), is_short)
         };
         let (group, global) = (at(Distance::Group), at(Distance::Global));
+        let are_any = !group.is_empty() || !global.is_empty();
         self.tune_latency("link.local.latency", &group)?;
         // A fat-tree has no global links. Its local ones then serve both distances.
         if !self.tune_latency("link.global.latency", &global)? && nearest == Distance::Switch {
             self.tune_latency("link.local.latency", &[group, global].concat())?;
         }
-        Ok(())
+        Ok(are_any)
     }
 
     fn tune_latency(&mut self, key: &'static str, samples: &[Sample]) -> Result<bool, FitError> {
