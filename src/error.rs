@@ -9,7 +9,7 @@ use tracewind_calibration::{FitError, ReadError};
 use tracewind_parsers::{LoadError, OptionError};
 use tracewind_recorder::RecordError;
 use tracewind_sim::{RunError, SettingError, SetupError};
-use tracewind_workload::{GeneratorError, OutOfMemory, QuantityError, UnknownName};
+use tracewind_workload::{GeneratorError, OutOfMemory, QuantityError, ScaleError, UnknownName};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -69,6 +69,9 @@ pub enum Error {
     /// A generator's parameters were refused.
     #[error(transparent)]
     Generator(#[from] GeneratorError),
+    /// A workload that cannot have the ranks that were asked for.
+    #[error(transparent)]
+    Scale(#[from] ScaleError),
     /// A machine that cannot be built, or cannot run the jobs.
     #[error(transparent)]
     Setup(#[from] SetupError),

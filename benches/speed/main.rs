@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench speed -- [SECTION...]`; see docs/performance.md.
 
+mod fast;
 mod features;
 mod peers;
 mod process;
@@ -15,6 +16,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("caminos", peers::caminos),
     ("simgrid", peers::simgrid),
     ("release", release::compare),
+    ("fast", fast::against_packets),
     ("routings", features::routings),
     ("policies", features::policies),
     ("collectives", features::collectives),

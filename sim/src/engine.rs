@@ -25,13 +25,18 @@ pub(crate) trait Partition: Send {
     /// About how many events its latest window had.
     fn events(&self) -> usize;
 
-    fn has_mail(&self, to: ShardId) -> bool;
+    /// A fabric that is always one shard has none.
+    fn has_mail(&self, _to: ShardId) -> bool {
+        false
+    }
 
     /// Fills `mail`, which is empty, and returns when the first of it is due.
-    fn post(&mut self, to: ShardId, mail: &mut Self::Mail) -> Option<Time>;
+    fn post(&mut self, _to: ShardId, _mail: &mut Self::Mail) -> Option<Time> {
+        None
+    }
 
     /// Empties `mail`.
-    fn receive(&mut self, mail: &mut Self::Mail);
+    fn receive(&mut self, _mail: &mut Self::Mail) {}
 
     /// The bit that its routing sends to all shards.
     fn is_raised(&self) -> bool;

@@ -3,12 +3,14 @@
 //! It knows nothing of what they mean. It may tell of a time before that has come, and may be given a message
 //! that is to be sent later. All times are by the nodes' clock.
 
+mod fast;
 mod messages;
 mod packets;
 mod unshared;
 
 use tracewind_workload::{Bytes, Time};
 
+pub(crate) use fast::{FastFabric, LONG_MESSAGE};
 pub(crate) use packets::PacketFabric;
 pub(crate) use unshared::UnsharedFabric;
 
@@ -28,6 +30,8 @@ pub(crate) struct Envelope {
     /// Any number that tells receiving ranks apart.
     pub(crate) receiver: u32,
     pub(crate) bytes: Bytes,
+    /// The size of the data that it carries, or that it asks or answers for.
+    pub(crate) data: Bytes,
     /// It goes before data.
     pub(crate) is_control: bool,
     /// It goes through shared memory.

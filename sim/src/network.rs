@@ -31,7 +31,7 @@ use ideal::IdealRoutes;
 use injection::Injection;
 pub(crate) use layout::{Layout, shards_for};
 pub(crate) use links::link_records;
-pub(crate) use outputs::{AnyLanes, Outputs};
+pub(crate) use outputs::{AnyLanes, Extrapolation, Outputs};
 pub(crate) use packet::{Packet, PacketId, Route};
 pub(crate) use port::{Pace, PortId, Service};
 pub(crate) use routing::{Move, Routing, View};
@@ -47,7 +47,7 @@ pub(crate) struct Network<'a> {
     pub(crate) switches: Switches,
     routing: Box<dyn Routing>,
     /// Whether the routing looks at the switches after each window.
-    observes: bool,
+    pub(crate) observes: bool,
     /// The routing's bit.
     raised: bool,
     /// In the ideal model, the ways that packets take past the switches.

@@ -5,10 +5,10 @@ use rand::seq::SliceRandom;
 use tracewind_workload::{UnknownName, Workload, named_enum};
 
 use crate::random::{Purpose, Stream};
-use crate::{Machine, NodeId, Settings, SetupError};
+use crate::{JobId, Machine, NodeId, Settings, SetupError};
 
 /// So many jobs each draw their own order of nodes. Later ones go on in the last, or the time would be quadratic.
-const OWN_DRAWS: usize = 64;
+pub(crate) const OWN_DRAWS: usize = 64;
 
 named_enum! {
     /// A rule for placing a job. Each takes whole nodes that no earlier job has, and fills them in rank order.
@@ -40,12 +40,11 @@ pub enum Placement {
     Hosts(Vec<String>),
 }
 
-/// The machine, with room for these jobs on its working nodes if it sizes itself.
-pub(crate) fn machine_for(
-    settings: &Settings,
-    jobs: &[(&Workload, Placement)],
-) -> Result<Machine, SetupError> {
-    let needed = nodes_needed(jobs, settings.node_ranks);
+/// A job, and where it is to run.
+pub(crate) type Wish<'a> = (&'a Workload, Placement);
+
+/// The machine, with so many working nodes if it sizes itself.
+pub(crate) fn machine_for(settings: &Settings, needed: u32) -> Result<Machine, SetupError> {
     let mut machine = Machine::with_nodes(settings, needed)?;
     // Where most routers fail, no size would do.
     while working_nodes(&machine) < needed && machine.nodes() < needed.saturating_mul(4) {
@@ -57,7 +56,7 @@ pub(crate) fn machine_for(
     Ok(machine)
 }
 
-fn working_nodes(machine: &Machine) -> u32 {
+pub(crate) fn working_nodes(machine: &Machine) -> u32 {
     machine.nodes.all().filter(|&node| machine.is_working(node)).count() as u32
 }
 
@@ -98,7 +97,7 @@ fn on_hosts(machine: &Machine, hosts: &[String], ranks: u32) -> Result<Vec<NodeI
 }
 
 /// The nodes that a machine must have for these jobs.
-fn nodes_needed(jobs: &[(&Workload, Placement)], node_ranks: u32) -> u32 {
+pub(crate) fn nodes_needed(jobs: &[Wish], node_ranks: u32) -> u32 {
     let (mut named, mut drawn) = (Vec::new(), 0u32);
     for (workload, placement) in jobs {
         match (placement, workload.hosts()) {
@@ -119,10 +118,10 @@ fn nodes_needed(jobs: &[(&Workload, Placement)], node_ranks: u32) -> u32 {
 /// The node of every rank of every job.
 pub(crate) fn place(
     machine: &Machine,
-    jobs: &[(&Workload, Placement)],
+    jobs: &[(JobId, Wish)],
 ) -> Result<Vec<Vec<NodeId>>, SetupError> {
     let node_ranks = machine.settings.node_ranks;
-    let mut jobs = jobs.to_vec();
+    let (ids, mut jobs): (Vec<_>, Vec<_>) = jobs.iter().cloned().unzip();
     for (workload, placement) in &mut jobs {
         if let Placement::Hosts(hosts) = placement {
             *placement = Placement::Nodes(on_hosts(machine, hosts, workload.ranks())?);
@@ -144,7 +143,8 @@ pub(crate) fn place(
         let Placement::Nodes(nodes) = placement else { continue };
         if nodes.len() != workload.ranks() as usize {
             return Err(SetupError::Traffic(format!(
-                "the placement of job {job} needs one node for each of its {} ranks, and has {}",
+                "the placement of job {} needs one node for each of its {} ranks, and has {}",
+                ids[job],
                 workload.ranks(),
                 nodes.len()
             )));
@@ -159,7 +159,7 @@ pub(crate) fn place(
             orders.remove(&policy);
         }
         let order =
-            orders.entry(policy).or_insert_with(|| order(machine, policy, job as u32).into_iter());
+            orders.entry(policy).or_insert_with(|| order(machine, policy, ids[job].0).into_iter());
         let wanted = nodes_needed(&jobs[job..=job], node_ranks) as usize;
         let free: Vec<_> = order
             .filter(|&node| ranks_on[node.index()] == 0 && machine.is_working(node))
@@ -167,21 +167,18 @@ pub(crate) fn place(
             .collect();
         if free.len() < wanted {
             return Err(SetupError::Traffic(format!(
-                "job {job} needs {wanted} nodes, and the failed routers leave only {} for it",
+                "job {} needs {wanted} nodes, and the failed routers leave only {} for it",
+                ids[job],
                 free.len()
             )));
         }
-        placed[job] = match (policy, workload.hosts()) {
-            (PlacementPolicy::Recorded, Some(hosts)) => {
-                hosts.iter().map(|&host| free[host as usize]).collect()
-            }
-            (PlacementPolicy::Recorded, None) => {
-                return Err(SetupError::Mismatch(format!(
-                    "placement `recorded` needs the ranks' hosts, which the workload of job {job} does not hold; use `linear`"
-                )));
-            }
-            _ => (0..workload.ranks()).map(|rank| free[(rank / node_ranks) as usize]).collect(),
-        };
+        if policy == PlacementPolicy::Recorded && workload.hosts().is_none() {
+            return Err(SetupError::Mismatch(format!(
+                "placement `recorded` needs the ranks' hosts, which the workload of job {} does not hold; use `linear`",
+                ids[job]
+            )));
+        }
+        placed[job] = fill(machine, workload, policy, &free);
         placed[job].iter().for_each(|node| ranks_on[node.index()] += 1);
     }
     match ranks_on.iter().enumerate().max_by_key(|&(_, ranks)| ranks) {
@@ -193,8 +190,25 @@ pub(crate) fn place(
     }
 }
 
+/// The node of each rank of a job that a policy has given these nodes.
+pub(crate) fn fill(
+    machine: &Machine,
+    workload: &Workload,
+    policy: PlacementPolicy,
+    nodes: &[NodeId],
+) -> Vec<NodeId> {
+    match (policy, workload.hosts()) {
+        (PlacementPolicy::Recorded, Some(hosts)) => {
+            hosts.iter().map(|&host| nodes[host as usize]).collect()
+        }
+        _ => (0..workload.ranks())
+            .map(|rank| nodes[(rank / machine.settings.node_ranks) as usize])
+            .collect(),
+    }
+}
+
 /// Every node, in the order in which `policy` takes them.
-fn order(machine: &Machine, policy: PlacementPolicy, job: u32) -> Vec<NodeId> {
+pub(crate) fn order(machine: &Machine, policy: PlacementPolicy, job: u32) -> Vec<NodeId> {
     let nodes = &machine.nodes;
     // The nodes whose homes lie in each run of so many routers.
     let blocks = |routers: u32| {

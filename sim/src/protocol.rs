@@ -181,7 +181,7 @@ pub(crate) struct Protocol<'a, F> {
     settings: &'a Settings,
     nodes: &'a Nodes,
     jobs: &'a [JobPlan<'a>],
-    locations: &'a [Location],
+    locations: Vec<Location>,
     ranks: Vec<RankState>,
     wakeups: VecDeque<(LocalRank, Wakeup)>,
     timers: Slab<TimerId, (LocalRank, Timer)>,
@@ -203,6 +203,7 @@ pub(crate) struct Protocol<'a, F> {
     activity: Option<Vec<Activity>>,
     /// The factor on computation that is counted in flops.
     flops_scale: f64,
+    has_scaled_jobs: bool,
 }
 
 impl<'a, F: Fabric<Message>> Protocol<'a, F> {
@@ -240,7 +241,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             settings,
             nodes,
             jobs,
-            locations,
+            locations: locations.clone(),
             wakeups: VecDeque::new(),
             timers: Slab::default(),
             parked: Slab::default(),
@@ -259,6 +260,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             },
             horizon: Time::ZERO,
             activity: watched.then(Vec::new),
+            has_scaled_jobs: jobs.iter().any(|job| job.workload.is_scaled()),
             flops_scale: settings.compute_scale / settings.speed.0,
             ranks,
         }
@@ -275,11 +277,25 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     }
 
     /// Readies a rank for a pass of its job, and has it resumed at the start.
-    pub(crate) fn start(&mut self, rank: LocalRank, at: Time) {
+    pub(crate) fn start(&mut self, rank: LocalRank, at: Time, now: Time) {
         let state = &mut self.ranks[rank.index()];
         state.origin = at;
         state.finished = false;
-        self.set_timer(rank, at, Timer::Start);
+        self.set_timer(rank, at.max(now), Timer::Start);
+    }
+
+    /// Has a job that has not started fall quiet at this time. All its ranks have to be in this shard.
+    pub(crate) fn watch_until(&mut self, job: JobId, at: Time) {
+        self.ranks_of(job).take(1).for_each(|rank| self.set_timer(rank, at, Timer::Linger));
+    }
+
+    /// Gives such a job its nodes.
+    pub(crate) fn move_job(&mut self, job: JobId, sites: &[Site]) {
+        for (rank, &site) in self.ranks_of(job).zip(sites) {
+            let state = &mut self.ranks[rank.index()];
+            state.site = site;
+            self.locations[state.id.index()].site = site;
+        }
     }
 
     /// The rank's number in its job, if it has not finished.

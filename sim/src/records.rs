@@ -91,6 +91,8 @@ pub struct CriticalPath {
 pub struct JobRecord {
     /// When it started.
     pub start: Time,
+    /// How long it had waited for nodes by then.
+    pub wait: Time,
     /// How long it took from its start. For a background job, the mean of its completed passes; `None` if there was none.
     pub completion_time: Option<Time>,
     /// How often it ran to its end.

@@ -1,7 +1,7 @@
 //! One shard of a replay: its ranks' programs, above the protocol, above a fabric.
 
 use tracewind_workload::hints::prefetch;
-use tracewind_workload::{OpId, Process, Program, Rank, Time};
+use tracewind_workload::{Instant, OpId, Process, Program, Rank, Time};
 
 use crate::JobId;
 use crate::engine::{Activity, Shard};
@@ -27,17 +27,17 @@ impl<'a, F: Fabric<Message>> ReplayShard<'a, F> {
         let protocol = Protocol::new(directory, shard, fabric, log);
         let ranks = protocol.ranks().map(|(job, rank)| Running {
             process: Process::new(&Program::default(), Chain::default()),
-            program: &directory.jobs[job.index()].workload.programs()[rank.index()],
+            program: directory.jobs[job.index()].workload.program(rank),
         });
         Self { ranks: ranks.collect(), protocol }
     }
 
-    /// Starts a job, or starts it again, at a time that has not been simulated.
-    pub(crate) fn start(&mut self, job: JobId, at: Time) {
+    /// Starts a job, or starts it again. The simulation has come up to `now`, before which it must send nothing.
+    pub(crate) fn start(&mut self, job: JobId, at: Chain, now: Time) {
         for rank in self.protocol.ranks_of(job) {
             let running = &mut self.ranks[rank.index()];
-            running.process = Process::new(running.program, Chain::starting_at(at));
-            self.protocol.start(rank, at);
+            running.process = Process::new(running.program, at);
+            self.protocol.start(rank, at.time(), now);
         }
     }
 

@@ -14,8 +14,8 @@ pub(crate) fn configure(
         nodes.flat_map(|&node| machine.nodes.nics_of(node)).map(|nic| nic.router()).collect()
     })?;
     let settings = &mut machine.settings;
-    if settings.model == Model::Packet {
-        // One machine file can serve both models.
+    if settings.model != Model::Ideal {
+        // One machine file can serve every model.
         settings.ideal_latency = None;
         settings.ideal_bandwidth = None;
     } else if settings.ideal_latency.is_some() != settings.ideal_bandwidth.is_some() {

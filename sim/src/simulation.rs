@@ -1,21 +1,24 @@
 //! A replay that has been checked and is ready to run.
 
 mod estimate;
+mod queue;
 mod run;
+mod sites;
 #[cfg(test)]
 mod tests;
 
 use std::sync::OnceLock;
 
-use tracewind_workload::{AlgorithmUse, Schedules, Time, Workload};
+use tracewind_workload::{AlgorithmUse, Program, Schedules, Time, Workload};
 
 pub use estimate::Estimate;
 
+use crate::events::Grid;
 use crate::network::{NetworkConfig, shards_for};
 use crate::protocol::Site;
 use crate::{
-    Binding, JobId, Machine, NodeId, Observer, Outcome, Placement, RunError, Settings, SetupError,
-    placement, setup,
+    JobId, Machine, Model, Observer, Outcome, Placement, RunError, Settings, SetupError, placement,
+    setup,
 };
 
 /// The most ranks in one run.
@@ -28,8 +31,10 @@ pub struct Job<'a> {
     pub workload: &'a Workload,
     /// Where it runs; `None` follows the `placement` setting.
     pub placement: Option<Placement>,
-    /// When it starts.
+    /// When it starts, unless it has to wait for other jobs or for nodes.
     pub start: Time,
+    /// The earlier jobs that have to end before it starts.
+    pub after: &'a [JobId],
     /// Whether it repeats until the other jobs have ended.
     pub background: bool,
 }
@@ -37,7 +42,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// A job that starts at time zero and runs once.
     pub fn new(workload: &'a Workload) -> Self {
-        Self { workload, placement: None, start: Time::ZERO, background: false }
+        Self { workload, placement: None, start: Time::ZERO, after: &[], background: false }
     }
 }
 
@@ -47,8 +52,30 @@ struct Placed<'a> {
     workload: &'a Workload,
     schedules: Schedules<'a>,
     start: Time,
+    after: &'a [JobId],
     background: bool,
+    placement: Placement,
+    /// For a job in a queue, those that it would have on an empty machine.
     sites: Vec<Site>,
+}
+
+/// How jobs share the machine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    /// Each has its own nodes throughout.
+    Together,
+    /// Each gets its nodes when it starts, and gives them back when it ends.
+    Queued,
+    /// Each starts only when the one before it has left the machine idle.
+    InTurn,
+}
+
+impl<'a> Placed<'a> {
+    /// By rank.
+    fn programs(&self) -> impl Iterator<Item = &'a Program> + use<'a> {
+        let workload = self.workload;
+        workload.all_ranks().map(|rank| workload.program(rank))
+    }
 }
 
 /// Jobs on a machine under given policies.
@@ -56,8 +83,7 @@ struct Placed<'a> {
 pub struct Simulation<'a> {
     config: NetworkConfig,
     jobs: Vec<Placed<'a>>,
-    /// Whether each job starts only when the one before it has left the machine idle.
-    in_turn: bool,
+    order: Order,
     warnings: Vec<String>,
     estimate: OnceLock<Estimate>,
 }
@@ -81,40 +107,51 @@ impl<'a> Simulation<'a> {
             .iter()
             .map(|job| (job.workload, job.placement.clone().unwrap_or(by_setting.clone())))
             .collect();
-        let machine = placement::machine_for(settings, &wishes)?;
-        let nodes = placement::place(&machine, &wishes)?;
-
-        let mut sharers = vec![(0, 0); machine.nodes() as usize];
-        nodes.iter().flatten().for_each(|node| sharers[node.index()].1 += 1);
-        let mut site = |node: NodeId| {
-            let (taken, ranks): &mut (u32, u32) = &mut sharers[node.index()];
-            let (slot, ranks, nics) = (*taken, *ranks, machine.nodes.nics_of(node).len() as u32);
-            *taken += 1;
-            // Where a node has more NICs than ranks, each rank has several.
-            let (first, own, stride) = match settings.binding {
-                Binding::Block => {
-                    (slot * nics / ranks, (slot + 1) * nics / ranks - slot * nics / ranks, 1)
-                }
-                Binding::RoundRobin => {
-                    (slot % nics, nics.saturating_sub(slot).div_ceil(ranks), ranks.min(nics))
-                }
-            };
-            let nic = machine.nodes.nic(node, first);
-            Site { node, nic, slot: slot as u16, nics: own.max(1) as u8, nic_stride: stride as u8 }
+        queue::check_order(jobs)?;
+        let at_once = queue::nodes_at_once(jobs, &wishes, settings.node_ranks);
+        let machine = placement::machine_for(settings, at_once)?;
+        let is_drawn = |(_, placement): &placement::Wish| matches!(placement, Placement::Policy(_));
+        let is_short = jobs.len() > 1
+            && wishes.iter().any(is_drawn)
+            && at_once > placement::working_nodes(&machine);
+        let numbered: Vec<_> = (0..).map(JobId).zip(wishes.iter().cloned()).collect();
+        let together = match jobs.iter().all(|job| job.after.is_empty()) {
+            true if is_short => placement::place(&machine, &numbered).ok(),
+            true => Some(placement::place(&machine, &numbered)?),
+            false => None,
         };
-        let placed = jobs.iter().zip(&nodes).map(|(job, nodes)| Placed {
-            workload: job.workload,
-            schedules: Schedules::new(job.workload, &settings.algorithms, |rank| {
-                nodes[rank.index()].0
-            }),
+        let is_queued = together.is_none();
+        let nodes = together.map_or_else(|| queue::place_apart(&machine, jobs, &numbered), Ok)?;
+        let sites = if is_queued {
+            nodes.iter().map(|own| sites::own_sites(&machine, own.clone())).collect()
+        } else {
+            sites::sites(&machine, &nodes)
+        };
+
+        let anywhere = (is_queued && wishes.iter().any(is_drawn)).then(|| {
+            let working = machine.nodes.all().filter(|&node| machine.is_working(node));
+            ("a job that waits for free nodes".to_owned(), working.collect())
+        });
+        let placed = jobs.iter().zip(&nodes).zip(wishes).zip(sites);
+        let placed = placed.map(|(((job, nodes), (workload, placement)), sites)| Placed {
+            workload,
+            schedules: Schedules::new(workload, &settings.algorithms, |rank| nodes[rank.index()].0),
             start: job.start,
+            after: job.after,
             background: job.background,
-            sites: nodes.iter().copied().map(&mut site).collect(),
+            placement,
+            sites,
         });
         let jobs = placed.collect();
-        let named: Vec<_> = (0..).map(|job| format!("job {job}")).zip(nodes).collect();
-        let (config, warnings) = setup::configure(machine, &named)?;
-        Ok(Self { config, jobs, in_turn: false, warnings, estimate: OnceLock::new() })
+        let named = (0..).map(|job| format!("job {job}")).zip(nodes);
+        let (mut config, warnings) =
+            setup::configure(machine, &named.chain(anywhere).collect::<Vec<_>>())?;
+        if is_queued && config.machine.settings.ideal_latency.is_some() {
+            // A job's end shows only at the end of its window, and the next may send at once.
+            config.grid = Grid::new(Time(1));
+        }
+        let order = if is_queued { Order::Queued } else { Order::Together };
+        Ok(Self { config, jobs, order, warnings, estimate: OnceLock::new() })
     }
 
     /// The settings, with the machine's sizes and the routing filled in.
@@ -137,29 +174,54 @@ impl<'a> Simulation<'a> {
         self.jobs.iter().map(|job| job.schedules.uses()).collect()
     }
 
+    /// The same with each job on the nodes that it had in a run, for [`alone`](Self::alone) and [`in_turn`](Self::in_turn).
+    /// Only a job that waited in a queue can have had others.
+    pub fn placed_as_in(mut self, outcome: &Outcome) -> Self {
+        let ranks = outcome.ranks.chunk_by(|a, b| a.job == b.job);
+        for (job, ranks) in self.jobs.iter_mut().zip(ranks).filter(|_| self.order == Order::Queued)
+        {
+            job.sites = sites::own_sites(
+                &self.config.machine,
+                ranks.iter().map(|rank| rank.node).collect(),
+            );
+        }
+        self
+    }
+
     /// One job by itself and once, on the same nodes and with the same start.
     ///
     /// # Panics
     /// If there is no such job.
     pub fn alone(&self, job: JobId) -> Self {
-        self.once(std::slice::from_ref(&self.jobs[job.index()]), false)
+        self.once(std::slice::from_ref(&self.jobs[job.index()]), Order::Together)
     }
 
     /// Every job by itself and once, one after another, so that the machine is built only once.
     ///
     /// A job's completion time is as [`alone`](Self::alone), but that earlier jobs have drawn from the routers' random streams.
     pub fn in_turn(&self) -> Self {
-        self.once(&self.jobs, true)
+        self.once(&self.jobs, Order::InTurn)
     }
 
-    fn once(&self, jobs: &[Placed<'a>], in_turn: bool) -> Self {
+    fn once(&self, jobs: &[Placed<'a>], order: Order) -> Self {
         Self {
             config: self.config.clone(),
             jobs: jobs.iter().map(|job| Placed { background: false, ..job.clone() }).collect(),
-            in_turn,
+            order,
             warnings: self.warnings.clone(),
             estimate: OnceLock::new(),
         }
+    }
+
+    /// Whether the fast model is asked for, and could skip half the work. If not, it is the packet model.
+    fn skips(&self) -> bool {
+        let is_worth_it = |it: Estimate| it.skippable > it.packets_of_one_pass / 2;
+        self.settings().model == Model::Fast && is_worth_it(self.estimate())
+    }
+
+    /// Whether skips, or jobs that move to other nodes, keep the machine in one shard.
+    fn is_indivisible(&self) -> bool {
+        self.order == Order::Queued || self.skips()
     }
 
     /// Replays the jobs. Up to `threads` threads are used while that pays; the outcome does not depend on them.

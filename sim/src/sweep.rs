@@ -35,7 +35,7 @@ pub struct Sweep {
 impl Sweep {
     /// Builds the machine, with at least `nodes` nodes if it sizes itself, and fits the pattern to it.
     pub fn new(settings: &Settings, pattern: &str, nodes: u32) -> Result<Self, SetupError> {
-        if settings.model == Model::Ideal
+        if settings.model != Model::Packet
             || matches!(settings.congestion, Congestion::Throttle | Congestion::Proxy)
         {
             return Err(SetupError::Mismatch(

@@ -19,7 +19,7 @@ use crate::slab::{Maybe, Slab};
 use crate::{Congestion, Model};
 
 /// The bytes that a rank copies through shared memory in one turn.
-const MEMORY_CHUNK: u64 = 16 << 10;
+pub(crate) const MEMORY_CHUNK: u64 = 16 << 10;
 /// The most packets that a message sends in one turn in the ideal model.
 const IDEAL_BURST: u32 = 16;
 
@@ -61,6 +61,8 @@ struct Transfer {
     behind: Maybe<TransferId>,
     /// What to take from the NIC's work to get the time that the message has lost to others and to rate control.
     baseline: Time,
+    /// When its latest packet will have left.
+    latest_sent: Time,
 }
 
 /// A message's last packet has been granted the link.
@@ -180,7 +182,13 @@ impl<'a> Transport<'a> {
 
     #[inline(always)]
     fn insert(&mut self, message: Outgoing) -> TransferId {
-        let new = || Transfer { message, begun: false, behind: Maybe::NONE, baseline: Time::ZERO };
+        let new = || Transfer {
+            message,
+            begun: false,
+            behind: Maybe::NONE,
+            baseline: Time::ZERO,
+            latest_sent: Time::ZERO,
+        };
         let id = self.transfers.reuse(new);
         self.transfers[id].message = message;
         id
@@ -188,9 +196,24 @@ impl<'a> Transport<'a> {
 
     /// Hands a message to its NIC at a later time.
     #[inline(always)]
-    pub(crate) fn submit_at(&mut self, at: Time, message: Outgoing) {
+    pub(crate) fn submit_at(&mut self, at: Time, message: Outgoing) -> TransferId {
         let id = self.insert(message);
         self.nics.schedule(at, message.nic, NodeEvent::Submit(id));
+        id
+    }
+
+    /// The most data in a packet, or in one turn of a copy within a node.
+    pub(crate) fn payload(&self, within_node: bool) -> u64 {
+        if within_node { MEMORY_CHUNK } else { self.payload }
+    }
+
+    /// What a transfer has yet to send, and when its latest packet will have left.
+    pub(crate) fn unsent(&self, id: TransferId) -> (Bytes, Time) {
+        (self.transfers[id].message.left, self.transfers[id].latest_sent)
+    }
+
+    pub(crate) fn shorten(&mut self, id: TransferId, by: Bytes) {
+        self.transfers[id].message.left.0 -= by.0;
     }
 
     /// Hands a message to its NIC, at an event of that node. Its departure need not be reported.
@@ -396,6 +419,7 @@ impl<'a> Transport<'a> {
 
         let transfer = &mut self.transfers[id];
         transfer.begun = true;
+        transfer.latest_sent = at;
         transfer.message.left.0 -= payload;
         transfer.baseline.0 = transfer.baseline.0.wrapping_add(length.0);
         if transfer.message.left > Bytes(0) {

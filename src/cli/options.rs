@@ -1,19 +1,17 @@
 //! Options that several subcommands share.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tracewind::workload::{Algorithms, Workload};
-use tracewind::{
-    Error, Event, Grid, JobSpec, Output, Result, Source, Study, split_list, write_report,
-};
+use tracewind::{Error, Event, Grid, JobSpec, Output, Result, Study, split_list, write_report};
 
 use super::{print, progress};
 
 /// A workload that is read, and not replayed.
 #[derive(clap::Args)]
 pub(super) struct Input {
-    /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
+    /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16; @ranks=N scales it
     pub(super) workload: String,
     #[command(flatten)]
     overrides: Overrides,
@@ -29,7 +27,7 @@ impl Input {
         let (_, options) = self.overrides.after(&[])?.only()?;
         progress::shown(|listener| {
             listener(Event::Loading(&self.workload));
-            Source::new(&self.workload, Path::new("")).load_watched(&options, listener)
+            JobSpec::of_workload(&self.workload)?.load(&options, listener)
         })
     }
 }
@@ -39,7 +37,8 @@ impl Input {
 pub(super) struct Jobs {
     /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
     ///
-    /// Any job may end in @start=TIME, @placement=NAME|FILE and @name=TEXT. Write @@ for an @ in a path or a name.
+    /// Any job may end in @ranks=N, @copies=N, @start=TIME, @after=NAME, @placement=NAME|FILE and @name=TEXT.
+    /// Write @@ for an @ in a path or a name.
     workload: String,
     /// Another job on the same machine; repeatable
     #[arg(long, value_name = "WORKLOAD")]
@@ -78,7 +77,7 @@ pub(super) struct Choices {
     /// A placement, or a file of one node per rank [default: linear]
     #[arg(long, value_name = "NAME|FILE")]
     placement: Vec<String>,
-    /// packet or ideal [default: packet]
+    /// packet, fast or ideal [default: packet]
     #[arg(long, value_name = "NAME")]
     model: Vec<String>,
     /// The seed of every random choice [default: 1]

@@ -93,6 +93,13 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
                 }),
                 ("placement", &|job| text(&job["placement"])),
                 ("start", &|job| time(&job["start_ns"])),
+                ("waited", &|job| {
+                    if job["wait_ns"].as_f64() > Some(0.0) {
+                        time(&job["wait_ns"])
+                    } else {
+                        String::new()
+                    }
+                }),
                 ("time", &|job| time(&job["completion_time_ns"])),
                 ("alone", &|job| time(&job["alone_time_ns"])),
                 ("slowdown", &|job| decimal(&job["slowdown"])),

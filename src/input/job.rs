@@ -1,11 +1,13 @@
 //! A job as users give it: a workload, and where and when it runs.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use tracewind_parsers::{LoadOptions, Monitor, load_monitored};
-use tracewind_workload::{Time, UnknownName, Workload, generate_within, generators};
+use tracewind_sim::JobId;
+use tracewind_workload::{Rank, Time, UnknownName, Workload, generate_within, generators};
 
 use super::Placing;
 use super::placement::absolute;
@@ -68,14 +70,22 @@ impl Source {
     }
 }
 
-/// One job of a run. It is read from `WORKLOAD`, followed by any of `@start=TIME`,
-/// `@placement=NAME` (or a file), `@name=TEXT` and `@background`. `@@` stands for an `@` in a path or a name.
+/// The most copies of one job.
+const MOST_COPIES: u32 = 10_000;
+
+/// One job of a run. It is read from `WORKLOAD`, followed by any of `@ranks=N`, `@copies=N`, `@start=TIME`,
+/// `@after=NAME`, `@placement=NAME` (or a file), `@name=TEXT` and `@background`. `@@` stands for an `@` in a path or a name.
 #[derive(Clone, Debug)]
 pub struct JobSpec {
     /// The workload as the user wrote it.
     pub(crate) workload: String,
     pub(crate) source: Source,
-    name: Option<String>,
+    pub(crate) name: Option<String>,
+    /// The size that it is scaled to.
+    pub(crate) ranks: Option<u32>,
+    copies: u32,
+    /// The name of the jobs that it waits for.
+    pub(crate) after: Option<String>,
     pub(crate) placement: Option<Placing>,
     pub(crate) start: Time,
     pub(crate) background: bool,
@@ -83,7 +93,8 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
-    pub(crate) const KEYS: [&str; 4] = ["name", "start", "placement", "background"];
+    pub(crate) const KEYS: [&str; 7] =
+        ["name", "ranks", "copies", "start", "after", "placement", "background"];
 
     /// A job without options. `workload` is what the results call its source.
     pub(crate) fn of(source: Source, workload: String) -> Self {
@@ -91,11 +102,25 @@ impl JobSpec {
             workload,
             source,
             name: None,
+            ranks: None,
+            copies: 1,
+            after: None,
             placement: None,
             start: Time::ZERO,
             background: false,
             place: None,
         }
+    }
+
+    /// A workload outside any run, which may have `@ranks=N` and no other option.
+    pub fn of_workload(text: &str) -> Result<Self> {
+        let scaled = text.rsplit_once("@ranks=").filter(|_| !Path::new(text).exists());
+        let workload = scaled.map_or(text, |(workload, _)| workload);
+        let mut job = Self::of(Source::new(workload, Path::new("")), workload.to_owned());
+        if let Some((_, ranks)) = scaled {
+            job.set("ranks", ranks, Path::new("")).map_err(|error| error.within(text))?;
+        }
+        Ok(job)
     }
 
     /// Paths in `text` are relative to `folder`.
@@ -115,6 +140,15 @@ impl JobSpec {
     pub(crate) fn set(&mut self, key: &str, value: &str, folder: &Path) -> Result<()> {
         match (key, value) {
             ("name", _) => self.name = Some(value.to_owned()),
+            ("ranks", _) if self.ranks.is_some() => refuse!("`ranks` is given twice"),
+            ("ranks", _) => {
+                let ranks = count(key, value, Rank::LIMIT)?;
+                self.ranks = Some(ranks);
+                // At another size it is another workload, in the results too.
+                self.workload += &format!("@ranks={ranks}");
+            }
+            ("copies", _) => self.copies = count(key, value, MOST_COPIES)?,
+            ("after", _) => self.after = Some(value.to_owned()),
             ("start", _) => self.start = value.parse()?,
             ("placement", _) => self.placement = Some(Placing::new(value, folder)?),
             ("background", "true" | "false") => self.background = value == "true",
@@ -133,13 +167,75 @@ impl JobSpec {
         self.name.as_ref().unwrap_or(&self.workload)
     }
 
-    /// A text that reads back as this job from any folder.
-    pub(crate) fn absolute(&self) -> String {
+    /// Reads its trace or runs its generator, and scales that if asked. Also returns the files that were read.
+    pub fn load(
+        &self,
+        options: &LoadOptions,
+        listener: Listener,
+    ) -> Result<(Workload, Vec<PathBuf>)> {
+        let (workload, files) = self.source.load_watched(options, listener)?;
+        let Some(ranks) = self.ranks else { return Ok((workload, files)) };
+        let scaled =
+            workload.scaled(ranks).map_err(|error| Error::from(error).within(&self.workload))?;
+        Ok((scaled, files))
+    }
+
+    /// The jobs with each copy as one of its own.
+    pub(crate) fn expand(jobs: &[Self]) -> Vec<Self> {
+        let copies = |job: &Self| {
+            std::iter::repeat_n(Self { copies: 1, ..job.clone() }, job.copies as usize)
+        };
+        jobs.iter().flat_map(copies).collect()
+    }
+
+    /// For each job, the earlier ones that it waits for. Consecutive jobs that wait for the same share their list.
+    pub(crate) fn predecessors(jobs: &[Self]) -> Result<Vec<Arc<[JobId]>>> {
+        let (mut lists, mut named) = (Vec::<Arc<[JobId]>>::new(), HashMap::<_, Vec<_>>::new());
+        for (id, job) in (0..).map(JobId).zip(jobs) {
+            let list = match job.after.as_deref() {
+                None => Arc::default(),
+                Some(name) => match (named.get(name), lists.last()) {
+                    (Some(earlier), Some(latest)) if latest.last() == earlier.last() => {
+                        latest.clone()
+                    }
+                    (Some(earlier), _) => earlier[..].into(),
+                    (None, _) if jobs.iter().any(|job| job.name() == name) => {
+                        refuse!(
+                            "{} is to run after `{name}`, which has to be given before it",
+                            job.name()
+                        )
+                    }
+                    (None, _) => {
+                        let mut names: Vec<_> = named.into_keys().collect();
+                        names.sort_unstable();
+                        return Err(
+                            Error::from(UnknownName::new("job", name, names)).within(job.name())
+                        );
+                    }
+                },
+            };
+            lists.push(list);
+            named.entry(job.name()).or_default().push(id);
+        }
+        Ok(lists)
+    }
+
+    /// A text that reads back as this job from any folder. Its name counts only if jobs wait for others.
+    pub(crate) fn absolute(&self, with_name: bool) -> String {
         let quoted = |text: &str| text.replace('@', "@@");
         let mut text = match &self.source {
             Source::Trace(path) => quoted(&absolute(path).to_string_lossy()),
             Source::Generator(spec) => format!("gen:{spec}"),
         };
+        if let Some(ranks) = self.ranks {
+            text += &format!("@ranks={ranks}");
+        }
+        if with_name {
+            text += &format!("@name={}", quoted(self.name()));
+        }
+        if let Some(name) = &self.after {
+            text += &format!("@after={}", quoted(name));
+        }
         if self.start != Time::ZERO {
             text += &format!("@start={}ps", self.start.0);
         }
@@ -150,6 +246,13 @@ impl JobSpec {
             text += &format!("@placement={}", quoted(&placing.absolute()));
         }
         text
+    }
+}
+
+fn count(key: &str, text: &str, most: u32) -> Result<u32> {
+    match text.trim().replace([',', '_'], "").parse() {
+        Ok(count) if (1..=most).contains(&count) => Ok(count),
+        _ => refuse!("`{key}` must be a whole number from 1 to {most}, not `{text}`"),
     }
 }
 

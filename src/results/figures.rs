@@ -43,6 +43,8 @@ pub(crate) struct Figures {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct JobFigures {
+    pub(crate) start: f64,
+    pub(crate) wait: f64,
     pub(crate) completion: Option<f64>,
     pub(crate) alone: Option<f64>,
     pub(crate) passes: u32,
@@ -116,6 +118,8 @@ impl Figures {
         let jobs =
             outcome.jobs.iter().zip(alone).zip(algorithms).map(|((job, alone), uses)| JobFigures {
                 collectives: uses.iter().map(named).collect(),
+                start: job.start.as_ns(),
+                wait: job.wait.as_ns(),
                 completion: job.completion_time.map(Time::as_ns),
                 alone: alone.map(Time::as_ns),
                 passes: job.passes,

@@ -1,6 +1,6 @@
 //! The traffic matrix: who sends how much to whom.
 
-use tracewind_workload::{Algorithms, CollectiveKind, Op, Schedules, Sizes, Workload};
+use tracewind_workload::{Algorithms, CollectiveKind, Op, Rank, Schedules, Sizes, Workload};
 
 use super::{Draft, Kind, Manifest, Output, Rows, table};
 use crate::error::{Result, refuse};
@@ -59,12 +59,13 @@ fn traffic(workload: &Workload, schedules: &Schedules, block: u32) -> impl Itera
     let blocks = workload.ranks().div_ceil(block) as usize;
     let mut row = Row { cells: vec![Default::default(); blocks], used: Vec::new() };
     let mut own = workload.traffic_in_order().peekable();
-    (0..).zip(workload.programs().chunks(block as usize)).map(move |(from, programs)| {
+    (0..blocks as u32).map(move |from| {
         while let Some(pair) = own.next_if(|pair| pair.from.0 / block == from) {
             row.add(pair.to.0 / block, false, pair.messages, pair.bytes);
         }
-        for op in programs.iter().flat_map(|program| &program.ops) {
-            if let Op::Collective { id, member, .. } = *op
+        let ranks = (from * block..workload.ranks().min((from + 1) * block)).map(Rank);
+        for op in ranks.flat_map(|rank| workload.ops(rank)) {
+            if let Op::Collective { id, member, .. } = op
                 && let calls @ 1.. = calls[id.index()]
             {
                 for send in schedules.sends(id, member) {

@@ -26,7 +26,7 @@ pub(crate) struct Loaded {
     pub(super) ignored: Notes,
     /// Those of its first run, which the `traffic` table follows.
     pub(super) algorithms: OnceLock<Algorithms>,
-    source: Source,
+    job: JobSpec,
     options: LoadOptions,
     size: Bytes,
     held: Mutex<Option<Arc<Workload>>>,
@@ -39,13 +39,13 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    fn new(workload: Workload, source: Source, options: LoadOptions) -> Self {
+    fn new(workload: Workload, job: JobSpec, options: LoadOptions) -> Self {
         Self {
             ranks: workload.ranks(),
             assumed: workload.assumed().clone(),
             ignored: workload.ignored().clone(),
             algorithms: OnceLock::new(),
-            source,
+            job,
             options,
             size: workload.footprint(),
             held: Mutex::new(Some(Arc::new(workload))),
@@ -62,8 +62,8 @@ impl Loaded {
         if let Some(workload) = &*held {
             return Ok(workload.clone());
         }
-        let workload = self.source.load(&self.options)?;
-        if let Source::Trace(path) = &self.source
+        let (workload, _) = self.job.load(&self.options, &|_| ())?;
+        if let Source::Trace(path) = &self.job.source
             && hash(&workload) != self.fingerprint()
         {
             refuse!("{} has changed since the study began; repeat the command", path.display());
@@ -142,7 +142,7 @@ type Outcome = Result<Arc<Loaded>, Failure>;
 
 pub(crate) struct Loader<'a> {
     listener: Listener<'a>,
-    known: HashMap<Source, Vec<(LoadOptions, Outcome)>>,
+    known: HashMap<Source, Vec<(LoadOptions, Option<u32>, Outcome)>>,
     /// The size of the workloads that stay in memory.
     kept: u64,
     /// Every file that was read.
@@ -157,19 +157,21 @@ impl<'a> Loader<'a> {
     /// Any error but a stall is the user's to mend first.
     pub(super) fn load(&mut self, job: &JobSpec, options: &LoadOptions) -> Result<Outcome> {
         let known = self.known.entry(job.source.clone()).or_default();
-        if let Some((_, outcome)) = known.iter().find(|known| known.0 == *options) {
+        if let Some((.., outcome)) =
+            known.iter().find(|known| known.0 == *options && known.1 == job.ranks)
+        {
             return Ok(outcome.clone());
         }
         (self.listener)(Event::Loading(&job.workload));
-        let outcome = match job.source.load_watched(options, self.listener) {
+        let outcome = match job.load(options, self.listener) {
             Ok((workload, files)) => {
                 self.files.extend(files);
-                Ok(Arc::new(Loaded::new(workload, job.source.clone(), options.clone())))
+                Ok(Arc::new(Loaded::new(workload, job.clone(), options.clone())))
             }
             Err(error) if error.fault() == Fault::Stall => Err(error.into()),
             Err(error) => return Err(error.at(job.place.as_ref())),
         };
-        known.push((options.clone(), outcome.clone()));
+        known.push((options.clone(), job.ranks, outcome.clone()));
         Ok(outcome)
     }
 
@@ -178,7 +180,7 @@ impl<'a> Loader<'a> {
         // A pipe can be read only once.
         let is_pipe = matches!(source, Source::Trace(path) if !path.is_file() && !path.is_dir());
         let known = self.known.remove(source).unwrap_or_default();
-        for loaded in known.into_iter().filter_map(|(_, outcome)| outcome.ok()) {
+        for loaded in known.into_iter().filter_map(|(.., outcome)| outcome.ok()) {
             if is_pipe || self.kept + loaded.size.0 <= KEPT {
                 self.kept += loaded.size.0;
             } else {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use polars::prelude::DataFrame;
+use tracewind_sim::Estimate;
 
 use super::loader::{Loaded, Loader};
 use super::replay::{Replay, Setup};
@@ -13,6 +14,10 @@ use crate::error::{Error, Failure, Result, refuse};
 use crate::input::{Grid, label};
 use crate::results::{Rows, distinct, setting_columns, spare_inputs, table};
 use crate::work::{Event, Listener};
+
+/// About what one core simulates on a machine whose links fit in its cache, and on a larger one.
+const PACKETS_IN_A_MINUTE: [u64; 2] = [150_000_000, 50_000_000];
+const CACHED_LINKS: u64 = 20_000;
 
 /// A study with its workloads loaded and its runs listed.
 #[derive(Debug)]
@@ -141,7 +146,23 @@ impl Plan<'_> {
         notes.extend(
             self.setups().flat_map(|setup| &setup.warnings).map(|text| format!("warning: {text}")),
         );
+        notes.extend(self.advice_on_model());
         distinct(notes)
+    }
+
+    /// Says so if a run will take minutes, and the fast model would spare most of them.
+    fn advice_on_model(&self) -> Option<String> {
+        let by_packets = self.runs.iter().filter(|run| run.replay.config.get("model") == "packet");
+        let estimates = by_packets.filter_map(|run| Some(run.replay.setup.as_ref().ok()?.estimate));
+        let is_long =
+            |it: &Estimate| it.packets > PACKETS_IN_A_MINUTE[usize::from(it.links > CACHED_LINKS)];
+        let helped =
+            estimates.filter(is_long).filter(|it| it.surely_skippable > it.packets_of_one_pass / 2);
+        let millions = helped.map(|it| it.packets / 1_000_000).max()?;
+        Some(format!(
+            "A run has about {millions} million packets, and may well take over a minute. Most belong to long \
+             messages, so `--model fast` would be quicker."
+        ))
     }
 
     /// The runs that are known to fail before they start, by number.

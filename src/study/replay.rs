@@ -41,13 +41,16 @@ pub(crate) struct Setup {
 #[derive(Clone, Debug)]
 pub(crate) struct Replay {
     pub(crate) jobs: Vec<JobSpec>,
+    /// For each job, those that it waits for.
+    after: Vec<Arc<[JobId]>>,
     pub(crate) config: Config,
     pub(crate) setup: Result<Arc<Setup>, Failure>,
 }
 
 impl Replay {
     pub(crate) fn new(jobs: &[JobSpec], mut config: Config, loader: &mut Loader) -> Result<Self> {
-        let mut jobs = jobs.to_vec();
+        let mut jobs = JobSpec::expand(jobs);
+        let after = JobSpec::predecessors(&jobs)?;
         match jobs.iter_mut().find(|job| job.placement.is_none()) {
             Some(job) => job.placement.clone_from(&config.placement_file),
             // It places no job, so the results must not name it.
@@ -57,10 +60,10 @@ impl Replay {
             jobs.iter().map(|job| loader.load(job, &config.trace)).collect();
         let workloads: Vec<Arc<Loaded>> = match loaded?.into_iter().collect() {
             Ok(workloads) => workloads,
-            Err(failure) => return Ok(Self { jobs, config, setup: Err(failure) }),
+            Err(failure) => return Ok(Self { jobs, after, config, setup: Err(failure) }),
         };
         let held = workloads.iter().map(|loaded| loaded.workload()).collect::<Result<Vec<_>>>()?;
-        let simulation = simulation(&jobs, &held, &config).map_err(|error| {
+        let simulation = simulation(&jobs, &after, &held, &config).map_err(|error| {
             let files = jobs.iter().filter_map(|job| job.placement.as_ref());
             let files: Vec<_> = files
                 .filter(|it| matches!(it, Placing::Listed { .. }))
@@ -86,7 +89,7 @@ impl Replay {
             workloads,
         };
         let config = Config { settings: simulation.settings().clone(), ..config };
-        Ok(Self { jobs, config, setup: Ok(Arc::new(setup)) })
+        Ok(Self { jobs, after, config, setup: Ok(Arc::new(setup)) })
     }
 
     /// The same replay with a seed that is `step` higher.
@@ -123,9 +126,16 @@ impl Replay {
             hasher.update(value.as_bytes());
             hasher.update(b"\n");
         }
-        for (job, loaded) in self.jobs.iter().zip(self.loaded()) {
+        for ((job, after), loaded) in self.jobs.iter().zip(&self.after).zip(self.loaded()) {
             let placement = job.placement.as_ref().map(Placing::placement);
-            let job = (loaded.fingerprint(), job.start, job.background, placement);
+            let job = (
+                loaded.fingerprint(),
+                job.start,
+                after.first().zip(after.last()),
+                after.len(),
+                job.background,
+                placement,
+            );
             hasher.update(format!("{job:?}").as_bytes());
         }
         hasher
@@ -142,9 +152,12 @@ impl Replay {
         self.loaded().iter().map(|loaded| loaded.workload()).collect()
     }
 
-    pub(crate) fn simulation<'a>(&self, workloads: &'a [Arc<Workload>]) -> Result<Simulation<'a>> {
+    pub(crate) fn simulation<'a>(
+        &'a self,
+        workloads: &'a [Arc<Workload>],
+    ) -> Result<Simulation<'a>> {
         let estimate = self.setup.as_ref().map_err(Clone::clone)?.estimate;
-        Ok(simulation(&self.jobs, workloads, &self.config)?.with_estimate(estimate))
+        Ok(simulation(&self.jobs, &self.after, workloads, &self.config)?.with_estimate(estimate))
     }
 
     /// The memory of the run itself, of its tables if it is `saved`, and of those workloads that `count`.
@@ -209,6 +222,7 @@ impl Replay {
                     }
                     _ => error.into(),
                 })?;
+            let simulation = simulation.placed_as_in(&outcome);
             let mut times = |simulation: Simulation, before, share| {
                 let outcome = simulation.run(threads, &mut Part { observer, before, share })?;
                 Result::<Vec<_>>::Ok(outcome.jobs.iter().map(|job| job.completion_time).collect())
@@ -237,13 +251,15 @@ impl Replay {
 
 fn simulation<'a>(
     jobs: &[JobSpec],
+    after: &'a [Arc<[JobId]>],
     workloads: &'a [Arc<Workload>],
     config: &Config,
 ) -> Result<Simulation<'a>> {
-    let jobs = jobs.iter().zip(workloads).map(|(job, workload)| Job {
+    let jobs = jobs.iter().zip(after).zip(workloads).map(|((job, after), workload)| Job {
         workload,
         placement: job.placement.as_ref().map(Placing::placement),
         start: job.start,
+        after,
         background: job.background,
     });
     Ok(Simulation::new(&config.settings, &jobs.collect::<Vec<_>>())?)

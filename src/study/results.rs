@@ -103,7 +103,8 @@ impl Plan<'_> {
             "ranks": loaded.ranks,
             "placement": replay.placement_of(job),
             "background": job.background,
-            "start_ns": job.start,
+            "start_ns": figures.start,
+            "wait_ns": figures.wait,
             "completion_time_ns": figures.completion,
             "alone_time_ns": figures.alone,
             "slowdown": figures.slowdown(),
@@ -148,9 +149,13 @@ impl Plan<'_> {
 
         for (number, run) in self.runs.iter().enumerate() {
             let mut command = vec!["tracewind".to_owned(), "run".to_owned()];
+            let waits = run.replay.jobs.iter().any(|job| job.after.is_some());
             for (index, job) in run.replay.jobs.iter().enumerate() {
                 command.extend(
-                    (index > 0).then(|| "--job".to_owned()).into_iter().chain([job.absolute()]),
+                    (index > 0)
+                        .then(|| "--job".to_owned())
+                        .into_iter()
+                        .chain([job.absolute(waits)]),
                 );
             }
             draft.settings(number, &command, &settings_file(&run.replay.config.values()))?;

@@ -36,7 +36,10 @@ struct Recipe {
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Job {
     workload: Workload,
+    name: String,
+    ranks: Option<u32>,
     start_ps: u64,
+    after: Option<String>,
     background: bool,
     placement: Option<Placement>,
 }
@@ -65,7 +68,15 @@ impl Job {
             sim::Placement::Nodes(nodes) => Placement::Nodes(nodes.iter().map(|it| it.0).collect()),
             sim::Placement::Hosts(hosts) => Placement::Hosts(hosts),
         });
-        Self { workload, start_ps: job.start.0, background: job.background, placement }
+        Self {
+            workload,
+            name: job.name().to_owned(),
+            ranks: job.ranks,
+            start_ps: job.start.0,
+            after: job.after.clone(),
+            background: job.background,
+            placement,
+        }
     }
 
     fn spec(&self) -> Result<JobSpec> {
@@ -77,6 +88,9 @@ impl Job {
                 JobSpec::of(Source::Generator(spec.clone()), format!("gen:{spec}"))
             }
         };
+        job.name = Some(self.name.clone());
+        job.ranks = self.ranks;
+        job.after.clone_from(&self.after);
         job.start = Time(self.start_ps);
         job.background = self.background;
         let listed = |placement: sim::Placement| {

@@ -62,3 +62,48 @@ fn a_mix_in_a_study_file_is_the_run_of_the_command_line() {
         assert_eq!(from_file[column], typed[column], "{column}");
     }
 }
+
+#[test]
+fn copies_run_side_by_side_and_a_later_job_waits_for_all_of_them() {
+    let scratch = Scratch::new();
+    scratch.write("ping.goal", ping(1000));
+    let row = scratch.json(&format!(
+        "run ping.goal@copies=40@name=first --job ping.goal@after=first@name=last {MACHINE} --out out"
+    ));
+    // The 72 nodes hold 36 copies at once.
+    let (once, jobs) = (1042.56, scratch.table("out/jobs"));
+    assert_close(&row["completion_time_ns"], 3.0 * once, 1e-6);
+    for (job, start, wait) in [(35, 0.0, 0.0), (36, once, once), (40, 2.0 * once, 0.0)] {
+        assert_close(&jobs[job]["start_ns"], start, 1e-6);
+        assert_close(&jobs[job]["wait_ns"], wait, 1e-6);
+    }
+    assert!(jobs.len() == 41 && jobs.iter().all(|job| job["slowdown"] == 1.0));
+    scratch.refuses("run ping.goal@name=first --job ping.goal@after=frist", 2, &["`first`"]);
+    scratch.refuses("run ping.goal@after=b --job ping.goal@name=b", 2, &["given before it"]);
+    scratch.refuses("run ping.goal@copies=0", 2, &["from 1 to 10000"]);
+}
+
+#[test]
+fn a_scaled_job_is_the_larger_job_in_every_command() {
+    let scratch = Scratch::new();
+    let (scaled, large) = ("gen:stencil,dims=3x3x3@ranks=125", "gen:stencil,dims=5x5x5");
+    let ended = scratch.run(&format!("run {scaled} --out scaled"));
+    assert!(ended.err.contains("scaled from a grid of 3x3x3 (periodic) to 5x5x5"), "{}", ended.err);
+    scratch.ok(&format!("convert {scaled} scaled.tw"));
+    let time =
+        |workload: &str| scratch.json(&format!("run {workload}"))["completion_time_ns"].clone();
+    assert_eq!([time(scaled), time("scaled.tw")], [time(large), time(large)]);
+    assert_eq!(scratch.json(&format!("inspect {scaled}"))["p2p_messages"], 125 * 26);
+    scratch.refuses("run gen:stencil,dims=3x3x3@ranks=127", 2, &["125 (5x5x5) and 128 (4x4x8)"]);
+    scratch.refuses("run gen:incast@ranks=512", 2, &["cannot be scaled"]);
+}
+
+#[test]
+fn a_long_run_is_told_of_the_fast_model_only_if_that_would_help() {
+    let scratch = Scratch::new();
+    let advises =
+        |words: &str| scratch.run(&format!("run {words} --dry-run")).err.contains("--model fast");
+    assert!(advises("gen:shift,bytes=16GiB"));
+    assert!(!advises("gen:shift,bytes=16GiB --model fast") && !advises("gen:shift,bytes=16MiB"));
+    assert!(!advises("gen:alltoall,ranks=4096,bytes=64KiB"));
+}

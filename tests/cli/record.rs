@@ -2,6 +2,7 @@
 
 mod exports;
 mod libraries;
+mod scaling;
 mod schedules;
 mod waiting;
 

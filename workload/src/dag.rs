@@ -6,6 +6,7 @@ use crate::collective::{Collective, Sizes};
 use crate::graph::Graph;
 use crate::ids::{CollectiveId, CommId, OpId, Rank};
 use crate::origin::Origin;
+use crate::scaling::Scaling;
 use crate::units::{Bytes, Time};
 
 /// One step of a rank's program.
@@ -181,17 +182,50 @@ pub struct Workload {
     pub(crate) assumed: Notes,
     pub(crate) ignored: Notes,
     pub(crate) origin: Origin,
+    pub(crate) scaling: Option<Box<Scaling>>,
 }
 
 impl Workload {
     /// The number of ranks.
+    #[inline]
     pub fn ranks(&self) -> u32 {
-        self.programs.len() as u32
+        self.scaling.as_ref().map_or(self.programs.len() as u32, |scaling| scaling.ranks())
     }
 
-    /// Every rank's program, by rank.
+    /// The ranks, in order.
+    pub fn all_ranks(&self) -> impl Iterator<Item = Rank> + use<> {
+        (0..self.ranks()).map(Rank)
+    }
+
+    /// The programs, by [recorded rank](Self::recorded_rank).
     pub fn programs(&self) -> &[Program] {
         &self.programs
+    }
+
+    /// The program that a rank runs. If the workload is [scaled](Self::scaled), it names the far ends that the
+    /// recorded rank had, and [`op`](Self::op) gives this one's.
+    #[inline]
+    pub fn program(&self, rank: Rank) -> &Program {
+        &self.programs[self.recorded_rank(rank).index()]
+    }
+
+    /// One of a rank's operations.
+    #[inline]
+    pub fn op(&self, rank: Rank, id: OpId) -> Op {
+        match &self.scaling {
+            None => self.programs[rank.index()].ops[id.index()],
+            Some(scaling) => scaling.relocate(rank, id, self.program(rank).ops[id.index()]),
+        }
+    }
+
+    /// All of a rank's operations.
+    #[inline]
+    pub fn ops(&self, rank: Rank) -> impl ExactSizeIterator<Item = Op> {
+        let scaling = self.scaling.as_deref();
+        self.program(rank).ops.iter().enumerate().map(move |(id, &op)| match scaling {
+            Some(scaling) if op.communicates() => scaling.relocate(rank, OpId(id as u32), op),
+            _ => op,
+        })
     }
 
     /// The ranks of a communicator, by member number.
@@ -242,7 +276,8 @@ impl Workload {
                 size_of::<Collective>() + size_of_val(&sizes[..])
             }
         });
-        Bytes(programs.chain(tags).chain(collectives).sum::<usize>() as u64)
+        let scaling = self.scaling.iter().map(|scaling| scaling.footprint());
+        Bytes(programs.chain(tags).chain(collectives).chain(scaling).sum::<usize>() as u64)
     }
 
     /// What leads from its operations back to the trace.
@@ -251,20 +286,18 @@ impl Workload {
     }
 
     #[inline]
-    pub(crate) fn op(&self, rank: Rank, op: OpId) -> Op {
-        self.programs[rank.index()].ops[op.index()]
-    }
-
-    #[inline]
     pub(crate) fn op_mut(&mut self, rank: Rank, op: OpId) -> &mut Op {
         &mut self.programs[rank.index()].ops[op.index()]
     }
 
     pub(crate) fn place(&self, rank: Rank, op: OpId) -> String {
-        self.origin.place(rank, self.op(rank, op).line())
+        let recorded = self.recorded_rank(rank);
+        let place = self.origin.place(recorded, self.op(rank, op).line());
+        if self.is_scaled() { format!("rank {rank}, which acts as {place},") } else { place }
     }
 
     pub(crate) fn tag(&self, rank: Rank, send: OpId) -> Option<u32> {
+        let rank = self.recorded_rank(rank);
         let (send, before) = self.programs[rank.index()].ops.get(..=send.index())?.split_last()?;
         let number = before.iter().filter(|op| op.has_tag()).count();
         self.origin.tags.get(rank.index())?.get(number).copied().filter(|_| send.has_tag())

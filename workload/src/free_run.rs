@@ -29,7 +29,8 @@ pub(crate) struct FreeRun {
 impl FreeRun {
     pub(crate) fn new(workload: &Workload, mut fabric: FreeFabric) -> Self {
         fabric.events.extend((0..workload.ranks()).map(|rank| Event::Resume(Rank(rank))));
-        let processes = workload.programs.iter().map(|program| Process::new(program, Time::ZERO));
+        let processes =
+            workload.all_ranks().map(|rank| Process::new(workload.program(rank), Time::ZERO));
         Self { fabric, processes: processes.collect() }
     }
 
@@ -51,7 +52,7 @@ impl FreeRun {
                 continue;
             };
             let process = &mut self.processes[rank.index()];
-            let program = &workload.programs[rank.index()];
+            let program = workload.program(rank);
             let runtime = &mut FreeRuntime { fabric: &mut self.fabric, workload, rank };
             match event {
                 // A send that was let go may still get its handshake.
@@ -112,7 +113,7 @@ impl FreeRun {
     /// Whether `op` holds `rank` up.
     pub(crate) fn is_blocked(&mut self, workload: &Workload, rank: Rank, op: OpId) -> bool {
         let process = &mut self.processes[rank.index()];
-        match workload.programs[rank.index()].graph {
+        match workload.program(rank).graph {
             Some(_) => process.pending_since(op).is_some(),
             None => process.blocked_on() == Some(op),
         }

@@ -53,6 +53,7 @@ impl Restorer {
             assumed,
             ignored,
             origin,
+            scaling: None,
         };
         workload.validate_groups()?;
         for (collective, id) in workload.collectives.iter().zip(0..) {

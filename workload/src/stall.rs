@@ -34,7 +34,10 @@ impl Stall {
     pub fn new(workload: &Workload, stuck: &[(Rank, OpId)]) -> Self {
         let mut blocked = BTreeMap::new();
         for &(rank, op) in stuck {
-            let Some(program) = workload.programs.get(rank.index()) else { continue };
+            if rank.0 >= workload.ranks() {
+                continue;
+            }
+            let program = workload.program(rank);
             if let Some(op) = program.graph.as_ref().and_then(Graph::on_cycle) {
                 let step =
                     format!("{} has an operation that requires itself", workload.place(rank, op));
@@ -153,7 +156,7 @@ impl Waits<'_> {
         let root = from_root.then(|| &members[call.root as usize]);
         let is_behind = |rank: &&Rank| {
             self.blocked.get(rank).is_some_and(|&op| {
-                let ops = &self.workload.programs[rank.index()].ops;
+                let ops = &self.workload.program(**rank).ops;
                 let covers = |wait: &Op| {
                     matches!(*wait, Op::Wait { first, count, .. } if (first.0..first.0 + count).contains(&op.0))
                 };
@@ -200,7 +203,7 @@ impl Waits<'_> {
 }
 
 fn entry(workload: &Workload, rank: Rank, call: CollectiveId) -> Option<OpId> {
-    let mut ops = workload.programs[rank.index()].ops.iter();
-    let at = ops.position(|op| matches!(op, Op::Collective { id, .. } if *id == call))?;
+    let mut ops = workload.ops(rank);
+    let at = ops.position(|op| matches!(op, Op::Collective { id, .. } if id == call))?;
     Some(OpId(at as u32))
 }

@@ -113,8 +113,8 @@ impl Workload {
         let [mut sends, mut puts, mut gets, mut atomics, mut active] = [Tally::default(); 5];
         let [mut computes, mut pauses, mut receives, mut watches, mut waits] = [0; 5];
         let mut classes = [Tally::default(); 65];
-        let mut computed = Vec::with_capacity(self.programs.len());
-        for program in &self.programs {
+        let mut computed = Vec::with_capacity(self.ranks() as usize);
+        for program in self.all_ranks().map(|rank| self.program(rank)) {
             let mut total = Time::ZERO;
             for op in &program.ops {
                 let mut message = |kind: &mut Tally, bytes: Bytes| {
@@ -203,19 +203,18 @@ impl Workload {
 
     /// The same, worked out one sender at a time.
     pub fn traffic_in_order(&self) -> impl Iterator<Item = Traffic> {
-        let ranks = || (0..).map(Rank).zip(&self.programs);
         // A get is in the program of the rank that its data goes to.
-        let mut gets = vec![Vec::new(); self.programs.len()];
-        for (rank, program) in ranks() {
-            for op in &program.ops {
-                if let Op::Remote { access: Access::Get, target, bytes, .. } = *op {
+        let mut gets = vec![Vec::new(); self.ranks() as usize];
+        for rank in self.all_ranks() {
+            for op in self.ops(rank) {
+                if let Op::Remote { access: Access::Get, target, bytes, .. } = op {
                     gets[target.index()].push((rank, bytes));
                 }
             }
         }
-        let mut cells = vec![Tally::default(); self.programs.len()];
-        ranks().zip(gets).flat_map(move |((from, program), gets)| {
-            let pushes = program.ops.iter().filter_map(|op| match *op {
+        let mut cells = vec![Tally::default(); self.ranks() as usize];
+        self.all_ranks().zip(gets).flat_map(move |(from, gets)| {
+            let pushes = self.ops(from).filter_map(|op| match op {
                 Op::Remote { access: Access::Get, .. } => None,
                 Op::Send { to, bytes, .. } | Op::Remote { target: to, bytes, .. } => {
                     Some((to, bytes))

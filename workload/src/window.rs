@@ -37,6 +37,9 @@ pub enum WindowError {
         /// The length of the contention-free replay.
         length: Time,
     },
+    /// Ranks that share their programs cannot keep different parts of them.
+    #[error("a window has to be taken before the workload is scaled")]
+    Scaled,
     /// The workload has no end to measure from.
     #[error(transparent)]
     Stall(#[from] Stall),
@@ -76,6 +79,9 @@ impl Workload {
     /// collectives that their last member enters within it; and the computation that falls in it.
     /// Adjoining windows therefore share nothing and miss nothing.
     pub fn window(mut self, window: Window) -> Result<Self, WindowError> {
+        if self.is_scaled() {
+            return Err(WindowError::Scaled);
+        }
         let run = FreeRun::new(&self, FreeFabric::keeping_starts(&self));
         let FreeFabric { starts, collectives, finish, .. } = run.complete(&self)?;
         let time = |bound, open| match bound {

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use tracewind_workload::leb128;
-use tracewind_workload::{Notes, Op, OpId, Partner, Program, Sizes, Time, Workload};
+use tracewind_workload::{Notes, Op, OpId, Partner, Rank, Sizes, Time, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form};
@@ -27,15 +27,17 @@ pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
     end_section(&mut encoder)?;
     let origin = workload.origin();
     let mut previous = None;
-    for (rank, program) in workload.programs().iter().enumerate() {
-        let file = origin.files.get(rank).and_then(Option::as_ref);
+    for rank in workload.all_ranks() {
+        let recorded = workload.recorded_rank(rank).index();
+        let file = origin.files.get(recorded).and_then(Option::as_ref);
         encoder.number(file != previous);
         if file != previous {
             encoder.text(file.map_or("", |name| name));
         }
         previous = file;
-        encoder.list(origin.tags.get(rank).map_or(&[][..], |tags| tags), |e, &tag| e.number(tag));
-        encoder.program(rank as u32, program);
+        encoder
+            .list(origin.tags.get(recorded).map_or(&[][..], |tags| tags), |e, &tag| e.number(tag));
+        encoder.program(workload, rank);
         end_section(&mut encoder)?;
     }
     out.write_all(&checksum.digest().to_le_bytes())?;
@@ -103,11 +105,12 @@ impl Encoder {
         });
     }
 
-    fn program(&mut self, rank: u32, program: &Program) {
+    fn program(&mut self, workload: &Workload, rank: Rank) {
+        let program = workload.program(rank);
         self.count(program.ops.len());
         let mut previous_line = 0;
-        for (at, &op) in (0..).zip(&program.ops) {
-            if let Some(line) = self.op(rank, at, op) {
+        for (at, op) in (0..).zip(workload.ops(rank)) {
+            if let Some(line) = self.op(rank.0, at, op) {
                 self.near(std::mem::replace(&mut previous_line, line), line);
             }
         }

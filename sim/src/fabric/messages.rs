@@ -79,6 +79,26 @@ impl<M: Copy> Messages<M> {
         self[label] = message;
     }
 
+    #[inline(always)]
+    fn assembly(&mut self, label: Label) -> &mut Assembly {
+        if label.index() >= self.assemblies.len() {
+            self.assemblies.resize(label.index() + 1, Assembly::default());
+        }
+        &mut self.assemblies[label.index()]
+    }
+
+    /// Of a message of `all` packets, how many have arrived, and when the latest did. Both counts wrap.
+    pub(super) fn arrived(&self, label: Label, all: u32) -> (u32, Time) {
+        let assembly = self.assemblies.get(label.index()).copied().unwrap_or_default();
+        (assembly.balance.wrapping_add(if assembly.has_first { all } else { 0 }), assembly.latest)
+    }
+
+    /// Counts packets that will never be sent. They must not be the message's last.
+    pub(super) fn count_as_arrived(&mut self, label: Label, packets: u32) {
+        let assembly = self.assembly(label);
+        assembly.balance = assembly.balance.wrapping_add(packets);
+    }
+
     /// Counts a packet. If it completes its message, returns when that arrives, and its packets' time on links.
     #[inline(always)]
     pub(super) fn assemble(&mut self, packet: &Packet) -> Option<(Time, Time)> {
@@ -86,10 +106,7 @@ impl<M: Copy> Messages<M> {
         if packet.is_first && packet.following == 0 {
             return Some((packet.tail, slowest));
         }
-        if packet.label.index() >= self.assemblies.len() {
-            self.assemblies.resize(packet.label.index() + 1, Assembly::default());
-        }
-        let assembly = &mut self.assemblies[packet.label.index()];
+        let assembly = self.assembly(packet.label);
         let all = if packet.is_first { packet.following.wrapping_add(1) } else { 0 };
         assembly.balance = assembly.balance.wrapping_add(1).wrapping_sub(all);
         assembly.has_first |= packet.is_first;

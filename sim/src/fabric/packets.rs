@@ -1,6 +1,10 @@
 //! The fabric that carries messages as packets: through the switches, or in the ideal model past them.
 
+mod progress;
+
 use tracewind_workload::{Bytes, Time};
+
+pub(super) use progress::{Progress, Ticket};
 
 use super::messages::{InFlight, Letter, Messages};
 use super::{Arrival, Envelope, Fabric, Leaving, Notice};
@@ -70,6 +74,27 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
     }
 
     #[inline(always)]
+    pub(super) fn submit(&mut self, at: Time, envelope: &Envelope, message: &M) -> Ticket {
+        let label = self.messages.insert(InFlight {
+            message: *message,
+            left: Leaving { at: envelope.earliest_end, nic_wait: envelope.held },
+            reports_leaving: envelope.reports_leaving,
+        });
+        let nic = self.layout.nic(envelope.from);
+        let message = Outgoing {
+            label,
+            nic: if envelope.within_node { self.transport.nics.memory_beside(nic) } else { nic },
+            to: envelope.to,
+            receiver: envelope.receiver,
+            left: envelope.bytes,
+            sender: envelope.sender,
+            order: if envelope.is_control { Order::Control } else { Order::Flow },
+        };
+        let transfer = self.transport.submit_at(self.in_network(at), message);
+        Ticket { label, transfer, bytes: envelope.bytes, within_node: envelope.within_node }
+    }
+
+    #[inline(always)]
     fn depart(&mut self, Departure { label, nic, to, at, nic_wait }: Departure) -> Option<Notice> {
         let flight = &mut self.messages[label];
         flight.left.at = flight.left.at.max(Time(at.0 - self.skew.0));
@@ -131,22 +156,7 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
 
     #[inline(always)]
     fn send(&mut self, at: Time, envelope: &Envelope, message: &M) {
-        let label = self.messages.insert(InFlight {
-            message: *message,
-            left: Leaving { at: envelope.earliest_end, nic_wait: envelope.held },
-            reports_leaving: envelope.reports_leaving,
-        });
-        let nic = self.layout.nic(envelope.from);
-        let message = Outgoing {
-            label,
-            nic: if envelope.within_node { self.transport.nics.memory_beside(nic) } else { nic },
-            to: envelope.to,
-            receiver: envelope.receiver,
-            left: envelope.bytes,
-            sender: envelope.sender,
-            order: if envelope.is_control { Order::Control } else { Order::Flow },
-        };
-        self.transport.submit_at(self.in_network(at), message);
+        self.submit(at, envelope, message);
     }
 
     #[inline]
@@ -206,7 +216,7 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
             return self.config.wire_time(bytes, self.node_pace);
         }
         let machine = &self.config.machine;
-        let route = (machine.settings.model == Model::Packet)
+        let route = (machine.settings.model != Model::Ideal)
             .then(|| machine.direct_route(from.router(), to));
         let ends = [from, to].map(|nic| machine.graph.nic_link(nic));
         let links = route.into_iter().flatten().chain(ends);

@@ -5,7 +5,7 @@ use tracewind_workload::{Bandwidth, Bytes, Time};
 use super::{Arrival, Envelope, Fabric, Leaving, Notice};
 use crate::engine::Partition;
 use crate::events::{EventQueue, Grid, Key, WindowId};
-use crate::ids::{Address, Label, ShardId, TimerId};
+use crate::ids::{Address, Label, TimerId};
 use crate::network::{Counts, Outputs};
 use crate::slab::Slab;
 use crate::{RoutingSwitch, Settings};
@@ -154,16 +154,6 @@ impl<M: Send> Partition for UnsharedFabric<M> {
     fn events(&self) -> usize {
         self.events.len()
     }
-
-    fn has_mail(&self, _: ShardId) -> bool {
-        false
-    }
-
-    fn post(&mut self, _: ShardId, (): &mut ()) -> Option<Time> {
-        None
-    }
-
-    fn receive(&mut self, (): &mut ()) {}
 
     fn is_raised(&self) -> bool {
         false

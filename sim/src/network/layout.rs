@@ -155,8 +155,7 @@ pub(crate) fn shards_for(
     nodes: u64,
     packets: impl FnOnce() -> u64,
 ) -> usize {
-    if threads < 2 || nodes < 512 || machine.settings.model != Model::Packet || packets() < 500_000
-    {
+    if threads < 2 || nodes < 512 || machine.settings.model == Model::Ideal || packets() < 500_000 {
         return 1;
     }
     // Threads wait for each other by spinning, so there must be a core for each.

@@ -2,12 +2,15 @@
 
 mod lanes;
 mod meter;
+mod sample;
 
 use ahash::AHashMap;
 use tracewind_workload::hints::prefetch;
 use tracewind_workload::{Bytes, Time};
 
 pub(crate) use lanes::{AnyLanes, Lanes};
+pub(crate) use sample::Extrapolation;
+use sample::Samples;
 
 use super::arbiter::{BacklogId, Head, Ring};
 use super::flow_control::{FlowControl, Reserved};
@@ -51,6 +54,8 @@ pub(crate) struct Outputs {
     settled_until: Time,
     busy_so_far: [Time; LinkClass::ALL.len()],
     per_port_series: bool,
+    /// Only the fast model has them.
+    samples: Option<Box<Samples>>,
 }
 
 impl Outputs {
@@ -79,6 +84,7 @@ impl Outputs {
             settled_until: Time::ZERO,
             busy_so_far: Default::default(),
             per_port_series: settings.link_series,
+            samples: None,
         }
     }
 

@@ -34,6 +34,10 @@ impl Pace {
         Time((self.0 * u64::from(bytes) + (1 << 31)) >> 32)
     }
 
+    pub(super) fn bytes_in(self, time: Time) -> u64 {
+        ((u128::from(time.0) << 32) / u128::from(self.0.max(1))) as u64
+    }
+
     #[inline]
     pub(crate) fn time_for(self, bytes: impl Into<u64>) -> Time {
         Time(((u128::from(self.0) * u128::from(bytes.into()) + (1 << 31)) >> 32) as u64)

@@ -39,10 +39,24 @@ impl Series {
         end: Time,
         part: impl Fn(&mut Load) -> &mut Time,
     ) {
+        self.overlap(row, start, end, |load, time| *part(load) += time);
+    }
+
+    /// Adds a load to a row, evenly over the time from `start` to `end`.
+    pub(crate) fn spread(&mut self, row: usize, start: Time, end: Time, whole: Load) {
+        self.overlap(row, start, end, |load, time| {
+            let share = time.0 as f64 / (end - start).0 as f64;
+            *load += Load { busy: whole.busy.scaled(share), stalled: whole.stalled.scaled(share) };
+        });
+    }
+
+    /// Visits each interval of a row with the part of a span that lies in it.
+    #[inline(always)]
+    fn overlap(&mut self, row: usize, start: Time, end: Time, visit: impl Fn(&mut Load, Time)) {
         self.cover(end);
         for interval in start.0 >> self.shift..=end.0 >> self.shift {
             let (from, to) = (Time(interval << self.shift), Time(1 << self.shift) * (interval + 1));
-            *part(&mut self.rows[row][interval as usize]) += end.min(to) - start.max(from);
+            visit(&mut self.rows[row][interval as usize], end.min(to) - start.max(from));
         }
     }
 

@@ -39,6 +39,12 @@ impl Chain {
         Self { time, ..Self::default() }
     }
 
+    /// Goes on to `until` between two jobs. No message leads from one to the other.
+    pub(crate) fn wait_until(&mut self, until: Time) {
+        self.pay(until - self.time);
+        self.last_message = 0;
+    }
+
     #[inline(always)]
     pub(super) fn compute(&mut self, time: Time) {
         self.time += time;

@@ -37,7 +37,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     /// The position of a rank's next write to another, or 0 if nobody watches for any of its writes.
     pub(super) fn number_write(&mut self, rank: LocalRank, to: Rank) -> u32 {
         let state = &mut self.ranks[rank.index()];
-        let program = &self.jobs[state.job.index()].workload.programs()[state.rank().index()];
+        let program = self.jobs[state.job.index()].workload.program(state.rank());
         let is_watched =
             |op: &Op| matches!(op, Op::Remote { watcher, .. } if watcher.get().is_some());
         if !*state.is_watched.get_or_insert_with(|| program.ops.iter().any(is_watched)) {

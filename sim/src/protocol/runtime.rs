@@ -62,6 +62,13 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     #[inline(always)]
     fn start(&mut self, id: OpId, op: &Op, clock: &Chain) -> Started {
         let (protocol, rank) = (&mut *self.protocol, self.rank);
+        let own;
+        let op = if protocol.has_scaled_jobs {
+            own = protocol.own_op(rank, id);
+            &own
+        } else {
+            op
+        };
         match *op {
             Op::Send { to, recv, bytes, mode, .. } => {
                 let purpose =
@@ -109,6 +116,13 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
 }
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// An operation with the far ends that it has for this rank, which may share its program with others.
+    #[inline(never)]
+    fn own_op(&self, rank: LocalRank, id: OpId) -> Op {
+        let state = &self.ranks[rank.index()];
+        self.jobs[state.job.index()].workload.op(state.rank(), id)
+    }
+
     /// The CPU time of a send.
     #[inline(always)]
     pub(super) fn send_cost(&self, bytes: Bytes, mode: SendMode) -> Time {

@@ -4,7 +4,7 @@
 //! over those, in stripes.
 
 use ahash::AHashMap;
-use tracewind_workload::{Bytes, Time};
+use tracewind_workload::{Bytes, Rank, Time};
 
 use super::message::{Message, Purpose};
 use super::{LocalRank, Protocol, Site};
@@ -61,7 +61,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     ) -> bool {
         let Purpose::Operation { origin, target, .. } = message.purpose else { return false };
         let state = &self.ranks[rank.index()];
-        let programs = self.jobs[state.job.index()].workload.programs();
+        let workload = self.jobs[state.job.index()].workload;
         let is_answer =
             matches!(message.kind, MessageKind::Clear | MessageKind::Ack | MessageKind::Reply);
         let [own, far] =
@@ -70,7 +70,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         for (nic, rank, op) in
             [(&mut envelope.from, message.from, own), (&mut envelope.to, message.to, far)]
         {
-            let graph = programs[rank.index() - state.first_rank.index()].graph.as_ref();
+            let graph = workload.program(Rank(rank.0 - state.first_rank.0)).graph.as_ref();
             if let Some(named) = graph.zip(op).and_then(|(graph, op)| graph.nic(op)) {
                 *nic = self.nodes.nic(self.nodes.owner(*nic).0, named.into());
                 is_named = true;

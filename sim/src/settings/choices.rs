@@ -39,6 +39,8 @@ named_enum! {
     pub enum Model as "model" {
         /// Packets, buffers, credits and arbitration.
         Packet = "packet",
+        /// The same, but long messages skip ahead at the rates that their packets show.
+        Fast = "fast",
         /// A fabric without contention: a message shares only its two NICs.
         Ideal = "ideal",
     }

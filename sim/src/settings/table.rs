@@ -223,6 +223,8 @@ settings! {
     "mpi.rendezvous_cost" rendezvous_cost: Time = "0 ns", Time::ZERO => SECOND;
     /// In VEF, whether a send above the eager limit holds its sender until the last byte has left.
     "mpi.hold_large_sends" hold_large_sends: bool = "true";
+    /// The fast model simulates at least so many packets of a message whose rate varies. Fewer are quicker, and less exact.
+    "fast.packets" fast_packets: u32 = "800", 16 => u32::MAX;
     /// With `ideal.bandwidth`, makes the ideal model latency + bytes / bandwidth, with nothing shared.
     "ideal.latency" ideal_latency: Option<Time> = "auto", Time::ZERO => SECOND;
     /// See `ideal.latency`; `inf` is allowed.

@@ -5,7 +5,9 @@
 use tracewind_workload::{Access, Bytes, CollectiveId, Op, Rank, SendMode, Time};
 
 use super::{Placed, Simulation};
+use crate::fabric::LONG_MESSAGE;
 use crate::network::NetworkConfig;
+use crate::transport::MEMORY_CHUNK;
 use crate::{LinkClass, Settings};
 
 /// The most members of a collective without a root whose messages are counted.
@@ -28,6 +30,10 @@ pub struct Estimate {
     pub packets: u64,
     /// The same for one pass of every job.
     pub packets_of_one_pass: u64,
+    /// Of one pass, about the packets that the fast model may skip if rates are steady, and the turns of copies within nodes.
+    pub skippable: u64,
+    /// The same if they are not.
+    pub surely_skippable: u64,
     /// About the rows of [`Outcome::links`](crate::Outcome::links).
     pub links: u64,
     /// About the entries of all series in [`LoadSeries::links`](crate::LoadSeries::links).
@@ -44,9 +50,22 @@ struct Traffic {
     queued: u64,
     packets: u64,
     bytes: u64,
+    skippable: u64,
+    surely_skippable: u64,
+}
+
+/// What one rank sends or receives.
+#[derive(Clone, Copy, Default)]
+struct Volume {
+    messages: u64,
+    bytes: u64,
 }
 
 impl Traffic {
+    fn volume(self) -> Volume {
+        Volume { messages: self.messages, bytes: self.bytes }
+    }
+
     #[inline]
     fn add(&mut self, more: Self, times: u64) {
         let sum = |own: u64, more: u64| own.saturating_add(more.saturating_mul(times));
@@ -55,6 +74,8 @@ impl Traffic {
             queued: sum(self.queued, more.queued),
             packets: sum(self.packets, more.packets),
             bytes: sum(self.bytes, more.bytes),
+            skippable: sum(self.skippable, more.skippable),
+            surely_skippable: sum(self.surely_skippable, more.surely_skippable),
         };
     }
 
@@ -67,7 +88,7 @@ impl Traffic {
 /// What one pass of a job asks for.
 #[derive(Default)]
 struct Demand {
-    packets: u64,
+    all: Traffic,
     /// The memory of the messages that can be under way at once.
     in_flight: u64,
     /// About what it would take on an idle network.
@@ -127,9 +148,9 @@ impl Simulation<'_> {
         let repeated = jobs().map(|(job, demand)| {
             let passes = (end - job.start).0 as f64 / demand.duration.0.max(1) as f64;
             if job.background {
-                (demand.packets as f64 * passes.max(1.0)) as u64
+                (demand.all.packets as f64 * passes.max(1.0)) as u64
             } else {
-                demand.packets
+                demand.all.packets
             }
         });
         let packets = repeated.fold(0, u64::saturating_add);
@@ -142,7 +163,7 @@ impl Simulation<'_> {
         // Even a saturated network leaves most buffers far from full.
         let buffered =
             (links * settings.buffer.0 / u64::from(self.config.full_packet) / 4).min(packets);
-        let programs = self.jobs.iter().flat_map(|job| job.workload.programs());
+        let programs = self.jobs.iter().flat_map(Placed::programs);
         let ranks = programs
             .map(|it| BYTES_PER_RANK + it.graph.as_ref().map_or(0, |_| 4 * it.ops.len() as u64));
         let memory = [
@@ -151,9 +172,13 @@ impl Simulation<'_> {
             buffered * BYTES_PER_PACKET,
         ];
         let memory = memory.into_iter().chain(ranks).chain(demands.iter().map(|it| it.in_flight));
+        let mut one_pass = Traffic::default();
+        demands.iter().for_each(|demand| one_pass.add(demand.all, 1));
         Estimate {
             packets,
-            packets_of_one_pass: demands.iter().map(|it| it.packets).fold(0, u64::saturating_add),
+            packets_of_one_pass: one_pass.packets,
+            skippable: one_pass.skippable,
+            surely_skippable: one_pass.surely_skippable,
             links,
             link_intervals: series * intervals,
             memory: Bytes(memory.fold(0, u64::saturating_add)),
@@ -163,52 +188,52 @@ impl Simulation<'_> {
 
 impl Counter<'_> {
     fn demand(&self) -> Demand {
-        let programs = self.job.workload.programs();
-        let (mut demand, mut incoming) =
-            (Demand::default(), vec![Traffic::default(); programs.len()]);
+        let ranks = self.job.workload.ranks() as usize;
+        let (mut demand, mut incoming) = (Demand::default(), vec![Volume::default(); ranks]);
         let (mut bursts, mut slowest) = (0, Time::ZERO);
-        for rank in (0..programs.len() as u32).map(Rank) {
+        for rank in self.job.workload.all_ranks() {
             let (sent, burst, computed) = self.program(rank, &mut incoming);
-            demand.packets = demand.packets.saturating_add(sent.packets);
+            demand.all.add(sent, 1);
             demand.in_flight += burst.memory();
             bursts += burst.messages - burst.queued;
-            slowest = slowest.max(computed + self.time(sent));
+            slowest = slowest.max(computed + self.time(sent.volume()));
         }
         // What one rank gets beyond the others' share queues for its link, however small it is.
         let all: u64 = incoming.iter().map(|it| it.messages).sum();
         let most = incoming.iter().map(|it| it.messages).max().unwrap_or(0);
-        let excess = most.saturating_sub(2 * all / programs.len().max(1) as u64);
+        let excess = most.saturating_sub(2 * all / ranks.max(1) as u64);
         demand.in_flight += excess.min(bursts) * BYTES_PER_QUEUED_MESSAGE;
         demand.duration = incoming.iter().map(|&it| self.time(it)).fold(slowest, Time::max);
 
         let mut widest = 0;
         for (id, calls) in self.job.schedules.distinct() {
             let (all, burst, time) = self.collective(id);
-            demand.packets = demand.packets.saturating_add(all.packets.saturating_mul(calls));
+            demand.all.add(all, calls);
             widest = widest.max(burst.memory());
             // Communicators that share no rank work side by side.
             let members =
                 self.job.workload.members(self.job.workload.collectives()[id.index()].comm);
-            demand.duration += (time * calls).scaled(members.len() as f64 / programs.len() as f64);
+            demand.duration += (time * calls).scaled(members.len() as f64 / ranks as f64);
         }
         demand.in_flight = demand.in_flight.max(widest);
         demand
     }
 
     /// What a rank sends outside collectives, the most of it between two waits for another rank, and its other time.
-    fn program(&self, rank: Rank, incoming: &mut [Traffic]) -> (Traffic, Traffic, Time) {
+    fn program(&self, rank: Rank, incoming: &mut [Volume]) -> (Traffic, Traffic, Time) {
         let settings = self.settings;
         let [mut sent, mut burst, mut largest] = [Traffic::default(); 3];
         let (mut computed, mut awaits_others) = (Time::ZERO, false);
-        for op in &self.job.workload.programs()[rank.index()].ops {
+        for op in self.job.workload.ops(rank) {
             let mut add = |to: Rank, bytes, packets| {
                 let message = self.message(rank, to, bytes, packets);
-                [&mut burst, &mut incoming[to.index()]]
-                    .into_iter()
-                    .for_each(|it| it.add(message, 1));
+                burst.add(message, 1);
+                let incoming = &mut incoming[to.index()];
+                incoming.messages += 1;
+                incoming.bytes = incoming.bytes.saturating_add(message.bytes);
             };
             // Whether it ends only once another rank has answered, and if so whether it blocks.
-            let depends = match *op {
+            let depends = match op {
                 Op::Send { to, bytes, mode, blocking, .. } => {
                     add(to, bytes, self.packets_of_send(bytes, mode));
                     settings.needs_handshake(bytes, mode).then_some(blocking)
@@ -278,7 +303,7 @@ impl Counter<'_> {
             let stands_for = stride.min(count - member).into();
             all.add(sent, stands_for);
             bursts.add(widest, stands_for);
-            slowest = slowest.max(self.time(sent) + self.settings.overhead * (2 * rounds));
+            slowest = slowest.max(self.time(sent.volume()) + self.settings.overhead * (2 * rounds));
         }
         (all, bursts, slowest)
     }
@@ -287,7 +312,11 @@ impl Counter<'_> {
     fn message(&self, from: Rank, to: Rank, bytes: Bytes, packets: u64) -> Traffic {
         let sites = &self.job.sites;
         let is_far = sites[from.index()].node != sites[to.index()].node;
+        let pieces = if is_far { packets } else { bytes.0 / MEMORY_CHUNK };
         Traffic {
+            skippable: pieces.saturating_sub(LONG_MESSAGE),
+            surely_skippable: pieces
+                .saturating_sub((2 * u64::from(self.settings.fast_packets)).max(LONG_MESSAGE)),
             messages: 1,
             queued: (bytes > self.prompt).into(),
             packets: if is_far && self.settings.ideal_latency.is_none() { packets } else { 0 },
@@ -306,7 +335,7 @@ impl Counter<'_> {
     }
 
     /// The least time in which one rank can send or receive this.
-    fn time(&self, traffic: Traffic) -> Time {
+    fn time(&self, traffic: Volume) -> Time {
         Time(traffic.bytes).scaled(self.byte_time).max(self.settings.overhead * traffic.messages)
     }
 }

@@ -1,15 +1,17 @@
 //! Runs a simulation: starts and restarts its jobs, keeps the observer informed, and gathers the outcome.
 
-use tracewind_workload::{Stall, Time};
+use tracewind_workload::{Instant, Stall, Time};
 
-use super::Simulation;
+use super::queue::{Admitted, Queue};
+use super::sites::own_sites;
+use super::{Order, Simulation};
 use crate::engine::Engine;
-use crate::fabric::{Fabric, PacketFabric, UnsharedFabric};
+use crate::fabric::{Fabric, FastFabric, PacketFabric, UnsharedFabric};
 use crate::ids::ShardId;
 use crate::latency::LatencyLog;
 use crate::network::{Counts, Layout, link_records};
 use crate::protocol::{
-    Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
+    Chain, Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
 };
 use crate::replay::ReplayShard;
 use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError};
@@ -17,7 +19,12 @@ use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunErr
 /// How far a job has come.
 #[derive(Clone, Copy, Default)]
 struct Passes {
-    /// When its present pass began; `None` once it has ended for good.
+    /// When its first pass began, and how long it had been ready by then.
+    start: Time,
+    wait: Time,
+    /// When the first of the jobs began that it had to wait for, directly or not. Their critical path leads on into its own.
+    path_start: Time,
+    /// When its present pass began; `None` before the first, and once it has ended for good.
     began: Option<Time>,
     count: u32,
     /// The length of those passes together.
@@ -31,6 +38,9 @@ struct Run<'a, F: Fabric<Message>> {
     layout: &'a Layout,
     engine: Engine<ReplayShard<'a, F>>,
     passes: Vec<Passes>,
+    queue: Option<Queue<'a>>,
+    /// With a queue, the latest end of a job, with its `path_start`. A job's arrival counts as an end of nothing.
+    latest: (Chain, Time),
     /// The jobs that are not background jobs, and have not ended.
     running: usize,
     /// Records that are known already, and before which another may yet come.
@@ -44,11 +54,15 @@ impl Simulation<'_> {
         observer: &mut dyn Observer,
     ) -> Result<Outcome, RunError> {
         let (config, settings) = (&self.config, self.settings());
-        let layout = &Layout::new(&config.machine, shards);
+        let layout = &Layout::new(&config.machine, if self.is_indivisible() { 1 } else { shards });
         let directory = &self.directory(layout);
         match settings.ideal_latency.zip(settings.ideal_bandwidth) {
             Some((latency, bandwidth)) => {
                 let fabric = |_| UnsharedFabric::new(config.grid, settings, latency, bandwidth);
+                Run::new(self, directory, layout, fabric, observer).complete(observer)
+            }
+            None if self.skips() => {
+                let fabric = |_| FastFabric::new(config, layout);
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None => {
@@ -65,8 +79,8 @@ impl Simulation<'_> {
             jobs: Vec::new(),
             locations: Vec::new(),
             shards: Vec::new(),
-            // Without background jobs nothing depends on when a job ends, and the run just goes on until all is quiet.
-            watched: self.jobs.iter().any(|job| job.background),
+            // Without background jobs or a queue nothing depends on when a job ends, and the run just goes on until all is quiet.
+            watched: self.order == Order::Queued || self.jobs.iter().any(|job| job.background),
         };
         let mut counts = vec![0; layout.shards().len()];
         for job in &self.jobs {
@@ -115,29 +129,42 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
                 if directory.watched { jobs } else { 0 },
             ),
             passes: vec![Passes::default(); jobs],
+            queue: (simulation.order == Order::Queued)
+                .then(|| Queue::new(simulation.machine(), &simulation.jobs)),
+            latest: Default::default(),
             running: simulation.jobs.iter().filter(|job| !job.background).count(),
             undelivered: Vec::new(),
         };
-        let at_once = if simulation.in_turn { 1 } else { jobs };
-        for (job, placed) in (0..).map(JobId).zip(&simulation.jobs[..at_once]) {
-            run.start(job, placed.start);
+        let at_once = if simulation.order == Order::InTurn { 1 } else { jobs };
+        for (job, placed) in (0..).map(JobId).zip(&simulation.jobs) {
+            let passes = &mut run.passes[job.index()];
+            passes.start = placed.start;
+            passes.path_start = placed.start;
+            if run.queue.is_some() && !placed.background {
+                if placed.start > Time::ZERO {
+                    run.engine.shards[0].protocol.watch_until(job, placed.start);
+                }
+            } else if job.index() < at_once {
+                run.start(job, Chain::starting_at(placed.start));
+            }
         }
+        run.admit();
         run
     }
 
     fn complete(mut self, observer: &mut dyn Observer) -> Result<Outcome, RunError> {
-        let ops =
-            self.foreground().flat_map(|job| self.simulation.jobs[job.index()].workload.programs());
+        let ops = self.foreground().flat_map(|job| self.simulation.jobs[job.index()].programs());
         let ops = ops.map(|program| program.ops.len() as u64).sum();
         loop {
             self.engine.advance(Time::LIMIT);
             let quiet = match self.engine.next_time() {
                 None if self.has_waiting_packets() => Vec::new(),
-                None if self.simulation.in_turn => vec![self.turn()],
+                None if self.simulation.order == Order::InTurn => vec![self.turn()],
                 None if !self.directory.watched => self.foreground().collect(),
                 _ => self.engine.take_quiet_jobs(),
             };
             quiet.into_iter().try_for_each(|job| self.end_pass(job))?;
+            self.admit();
             self.flush(observer);
             if self.running == 0 {
                 return Ok(self.outcome());
@@ -177,9 +204,43 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         jobs.filter(|(_, job)| !job.background).map(|(id, _)| id)
     }
 
-    fn start(&mut self, job: JobId, at: Time) {
-        self.passes[job.index()].began = Some(at);
-        self.engine.shards.iter_mut().for_each(|shard| shard.start(job, at));
+    fn start(&mut self, job: JobId, at: Chain) {
+        self.passes[job.index()].began = Some(at.time());
+        let now = self.now();
+        self.engine.shards.iter_mut().for_each(|shard| shard.start(job, at, now));
+    }
+
+    /// Starts the jobs of the queue whose turn has come.
+    fn admit(&mut self) {
+        while let Some(Admitted { job, ready, nodes }) = self.queue.as_mut().and_then(Queue::admit)
+        {
+            // What let it start lies up to a window back. Nothing is lost as long as its first message does not.
+            let (mut at, path_start) = self.latest;
+            at.wait_until(self.now() - self.simulation.settings().overhead);
+            let passes = &mut self.passes[job.index()];
+            passes.start = at.time();
+            passes.wait = at.time() - ready;
+            passes.path_start = path_start;
+            let sites = own_sites(self.simulation.machine(), nodes);
+            self.engine.shards[0].protocol.move_job(job, &sites);
+            self.start(job, at);
+        }
+    }
+
+    /// Tells the queue, if there is one, that a job has ended or that its time has come.
+    fn note_in_queue(
+        &mut self,
+        job: JobId,
+        at: Chain,
+        path_start: Time,
+        note: fn(&mut Queue<'a>, JobId, Time),
+    ) {
+        if let Some(queue) = &mut self.queue {
+            if at.time() >= self.latest.0.time() {
+                self.latest = (at, path_start);
+            }
+            note(queue, job, self.latest.0.time());
+        }
     }
 
     /// The job that has the machine, where they take turns.
@@ -192,13 +253,23 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let (job, grid) = (self.turn(), self.simulation.config.grid);
         let own = self.simulation.jobs[job.index()].start;
         let idle = grid.end(grid.window(idle.max(self.engine.now())));
-        self.start(job, idle + (own - grid.start(grid.window(own))));
+        self.start(job, Chain::starting_at(idle + (own - grid.start(grid.window(own)))));
     }
 
     /// Deals with a job that has nothing left under way: it has ended, or is stuck.
     fn end_pass(&mut self, job: JobId) -> Result<(), RunError> {
         let placed = &self.simulation.jobs[job.index()];
-        let Some(began) = self.passes[job.index()].began else { return Ok(()) };
+        let Some(began) = self.passes[job.index()].began else {
+            if self.passes[job.index()].count == 0 {
+                self.note_in_queue(
+                    job,
+                    Chain::starting_at(placed.start),
+                    placed.start,
+                    Queue::arrive,
+                );
+            }
+            return Ok(());
+        };
         let mut stuck: Vec<_> =
             self.engine.shards.iter_mut().flat_map(|shard| shard.stuck(job)).collect();
         if !stuck.is_empty() {
@@ -211,20 +282,20 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             return Err(RunError::TooLong);
         }
         let passes = &mut self.passes[job.index()];
-        *passes = Passes {
-            began: None,
-            count: passes.count + 1,
-            total: passes.total + (end.time() - began),
-            end,
-        };
+        passes.began = None;
+        passes.count += 1;
+        passes.total += end.time() - began;
+        passes.end = end;
+        let path_start = passes.path_start;
         if !placed.background {
             self.running -= 1;
-            if self.simulation.in_turn && self.running > 0 {
+            self.note_in_queue(job, end.chain, path_start, Queue::end);
+            if self.simulation.order == Order::InTurn && self.running > 0 {
                 self.start_next_turn(end.time());
             }
         } else if end.time() > began {
             // A job that takes no time puts no load on anything, however often it is repeated.
-            self.start(job, self.now());
+            self.start(job, Chain::starting_at(self.now()));
         }
         Ok(())
     }
@@ -277,18 +348,18 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let (links, load) = outputs.map_or_else(Default::default, |outputs| {
             link_records(machine, self.layout, outputs, end.time())
         });
-        let jobs =
-            self.passes.iter().zip(&self.simulation.jobs).map(|(passes, placed)| JobRecord {
-                start: placed.start,
-                completion_time: passes.total.0.checked_div(passes.count.into()).map(Time),
-                passes: passes.count,
-                last_rank: passes.end.rank,
-            });
+        let jobs = self.passes.iter().map(|passes| JobRecord {
+            start: passes.start,
+            wait: passes.wait,
+            completion_time: passes.total.0.checked_div(passes.count.into()).map(Time),
+            passes: passes.count,
+            last_rank: passes.end.rank,
+        });
         let ranks = (self.directory.locations.iter().zip(&self.directory.shards)).map(
             |(location, shard)| self.engine.shards[shard.index()].protocol.record(location.local),
         );
         let switches = self.engine.shards[0].protocol.fabric.routing_switches().iter();
-        let (counts, start) = (self.counts(), self.simulation.jobs[last_job.index()].start);
+        let (counts, start) = (self.counts(), self.passes[last_job.index()].path_start);
         Outcome {
             completion_time: end.time(),
             messages: self.protocols().map(|protocol| protocol.ledger.delivered).sum(),

@@ -98,6 +98,47 @@ const WORKLOADS: &[&str] = &[
     "random-access,ranks=9,updates=60,window=16",
 ];
 
+const LONG_WORKLOADS: &[&str] = &[
+    "uniform,ranks=7,bytes=1MB,messages=2",
+    "allreduce,ranks=5,bytes=2MB",
+    "stencil,dims=2x3,bytes=3MB,compute=30us",
+    "upc-alltoall,ranks=4,bytes=1MB",
+];
+
+/// `None` if the drawn settings do not go together, or their faults cut a job in two.
+fn simulation<'a>(settings: &Settings, jobs: &[Job<'a>]) -> Option<Simulation<'a>> {
+    match Simulation::new(settings, jobs) {
+        Err(error)
+            if error.is_mismatch()
+                || ["in two", "too small"].iter().any(|it| error.to_string().contains(it)) =>
+        {
+            None
+        }
+        other => Some(other.unwrap()),
+    }
+}
+
+fn assert_accounted(outcome: &Outcome, records: &Records) {
+    for rank in &outcome.ranks {
+        assert_eq!(rank.activities.into_iter().sum::<Time>(), rank.finish);
+    }
+    assert!(outcome.links.iter().all(|link| link.busy + link.stalled <= outcome.completion_time));
+    let path = outcome.critical_path.unwrap();
+    let parts = [
+        path.compute,
+        path.overhead,
+        path.nic_wait,
+        path.wire,
+        path.queueing,
+        path.memory,
+        path.start,
+    ];
+    assert_eq!(parts.into_iter().sum::<Time>(), outcome.completion_time);
+    for message in &records.messages {
+        assert!(message.issued <= message.sent && message.sent <= message.delivered, "{message:?}");
+    }
+}
+
 fn assert_conserved(outcome: &Outcome, records: &Records, packet_model: bool) {
     let mut balance: BTreeMap<(bool, u32), i64> = BTreeMap::new();
     let key = |end| match end {
@@ -153,6 +194,50 @@ proptest! {
     })]
 
     #[test]
+    fn a_fast_run_completes_counts_every_packet_and_accounts_for_all_time(
+        settings in any_settings(),
+        spec in select(LONG_WORKLOADS),
+        packets in select(&["16", "100"][..]),
+    ) {
+        let settings = settings.with("model", "fast").unwrap().with("fast.packets", packets).unwrap();
+        let workload = generate(spec).unwrap();
+        let Some(simulation) = simulation(&settings, &[Job::new(&workload)]) else { return Ok(()) };
+        let mut records = Records::default();
+        let outcome = simulation.run(1, &mut records).unwrap();
+        if settings.congestion == Congestion::None && settings.overload_messages.is_none() {
+            prop_assert_eq!(outcome.packets, simulation.estimate().packets);
+        }
+        assert_accounted(&outcome, &records);
+    }
+
+    #[test]
+    fn jobs_in_a_queue_never_share_a_node_and_account_for_all_time(
+        settings in any_settings(),
+        jobs in prop::collection::vec((select(&WORKLOADS[2..]), 0..3u64, any::<prop::sample::Index>()), 2..5),
+    ) {
+        let workloads: Vec<_> = jobs.iter().map(|(spec, ..)| generate(spec).unwrap()).collect();
+        let earlier: Vec<_> = (0..jobs.len() as u32).map(JobId).collect();
+        let jobs = jobs.iter().zip(&workloads).enumerate().map(|(id, ((_, start, other), workload))| Job {
+            start: Time::from_ns(7777 * start),
+            after: if id % 2 == 1 { &earlier[other.index(id)..][..1] } else { &[] },
+            ..Job::new(workload)
+        });
+        let jobs: Vec<_> = jobs.collect();
+        let Some(simulation) = simulation(&settings, &jobs) else { return Ok(()) };
+        let mut records = Records::default();
+        let outcome = simulation.run(1, &mut records).unwrap();
+        assert_accounted(&outcome, &records);
+        let end = |job: JobId| outcome.jobs[job.index()].start + outcome.jobs[job.index()].completion_time.unwrap();
+        for (job, record) in jobs.iter().zip(&outcome.jobs) {
+            prop_assert!(job.after.iter().map(|&other| end(other)).chain([job.start]).all(|time| time <= record.start));
+        }
+        for (a, b) in outcome.ranks.iter().flat_map(|a| outcome.ranks.iter().map(move |b| (a, b))) {
+            let is_before = |a: JobId, b: JobId| end(a) <= outcome.jobs[b.index()].start;
+            prop_assert!(a.node != b.node || a.job == b.job || is_before(a.job, b.job) || is_before(b.job, a.job));
+        }
+    }
+
+    #[test]
     fn any_valid_run_completes_conserves_bytes_and_accounts_for_all_time(
         settings in any_settings(),
         specs in prop::collection::vec(select(WORKLOADS), 1..=2),
@@ -164,10 +249,7 @@ proptest! {
         if let Some(second) = jobs.get_mut(1) {
             second.start = Time::from_ns(1234); second.background = background;
         }
-        let simulation = match Simulation::new(&settings, &jobs) {
-            Err(error) if error.is_mismatch() || error.to_string().contains("in two") => return Ok(()),
-            other => other.unwrap(),
-        };
+        let Some(simulation) = simulation(&settings, &jobs) else { return Ok(()) };
         let mut records = Records::default();
         let outcome = simulation.run(1, &mut records).unwrap();
 
@@ -178,16 +260,7 @@ proptest! {
                 prop_assert_eq!(outcome.packets, simulation.estimate().packets);
             }
         }
-        for rank in &outcome.ranks {
-            prop_assert_eq!(rank.activities.into_iter().sum::<Time>(), rank.finish);
-        }
-        prop_assert!(outcome.links.iter().all(|link| link.busy + link.stalled <= outcome.completion_time));
-        let path = outcome.critical_path.unwrap();
-        prop_assert_eq!(path.compute + path.overhead + path.nic_wait + path.wire + path.queueing + path.memory + path.start, outcome.completion_time);
-
-        for message in &records.messages {
-            prop_assert!(message.issued <= message.sent && message.sent <= message.delivered, "{message:?}");
-        }
+        assert_accounted(&outcome, &records);
 
         let mut counting = simulation.clone();
         counting.config.counts_all = true;

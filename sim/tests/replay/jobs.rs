@@ -100,3 +100,65 @@ fn threads_change_nothing_in_a_large_run() {
             .unwrap();
     assert!(simulation.run(1, &mut ()).unwrap() == simulation.run(2, &mut ()).unwrap());
 }
+
+/// A job that computes on so many ranks, each on its own node.
+fn computing(ranks: u32, microseconds: u64) -> Workload {
+    let mut job = Builder::new(ranks);
+    (0..ranks).for_each(|rank| job.rank(Rank(rank)).compute(ns(1000 * microseconds)));
+    job.finish().unwrap()
+}
+
+#[test]
+fn a_job_that_does_not_fit_waits_its_turn_and_takes_the_first_nodes_to_be_free() {
+    let workloads = [(36, 100), (36, 30), (30, 10), (60, 5), (2, 1), (6, 1)]
+        .map(|(ranks, time)| computing(ranks, time));
+    let mut jobs: Vec<_> = workloads.iter().map(Job::new).collect();
+    jobs[5].start = ns(500_000);
+    for model in ["model=packet", "model=ideal"] {
+        let outcome = run_jobs(&format!("{DRAGONFLY_72} {model}"), &jobs);
+        let times: Vec<_> = outcome
+            .jobs
+            .iter()
+            .map(|job| (job.start.0 / 1_000_000, job.wait.0 / 1_000_000))
+            .collect();
+        // The small job does not pass the large one before it.
+        assert_eq!(times, [(0, 0), (0, 0), (30, 30), (100, 100), (100, 100), (500, 0)]);
+        assert_eq!(outcome.completion_time, ns(501_000));
+        let third = outcome.ranks.iter().filter(|rank| rank.job.0 == 2);
+        assert!(third.map(|rank| rank.node.0).eq(36..66));
+    }
+}
+
+#[test]
+fn jobs_in_a_row_take_the_sum_of_their_times_on_the_nodes_of_one() {
+    let workload = generate("alltoall,ranks=64,bytes=20kB").unwrap();
+    let earlier = [JobId(0), JobId(1)];
+    let after = |after| Job { after, ..Job::new(&workload) };
+    let jobs = [after(&[]), after(&earlier[..1]), after(&earlier[1..])];
+    for words in
+        ["routing=minimal", "model=ideal ideal.latency=1us ideal.bandwidth=10GB/s node.overhead=0"]
+    {
+        let (once, thrice) = (run(words, &workload), run_jobs(words, &jobs));
+        assert_within(ratio(thrice.completion_time, once.completion_time), 2.999..=3.001, words);
+        assert_eq!(thrice.links.len(), once.links.len());
+        assert!(thrice.jobs.iter().all(|job| job.wait < ns(1)));
+        // The critical path runs through all three.
+        let wire = |outcome: &Outcome| outcome.critical_path.unwrap().wire;
+        assert_within(ratio(wire(&thrice), wire(&once)), 2.9..=3.1, words);
+    }
+}
+
+#[test]
+fn a_job_that_could_never_start_is_refused() {
+    let (small, large) = (computing(40, 1), computing(50, 1));
+    let error =
+        |jobs: &[Job]| Simulation::new(&settings(DRAGONFLY_72), jobs).err().unwrap().to_string();
+    let background = Job { background: true, ..Job::new(&small) };
+    assert!(error(&[background.clone(), Job::new(&large)]).contains("need 90 nodes"));
+    assert!(
+        error(&[background, Job { after: &[JobId(0)], ..Job::new(&small) }]).contains("never ends")
+    );
+    assert!(
+        error(&[Job { after: &[JobId(0)], ..Job::new(&small) }]).contains("not an earlier one")
+    );
+}

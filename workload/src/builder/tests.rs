@@ -30,8 +30,17 @@ fn refusal(job: Builder) -> String {
 
 /// Passes through the checks that a stored workload gets.
 fn revalidate(workload: &Workload) -> Result<Workload, BuildError> {
-    let Workload { programs, communicators, collectives, hosts, format, assumed, ignored, origin } =
-        workload.clone();
+    let Workload {
+        programs,
+        communicators,
+        collectives,
+        hosts,
+        format,
+        assumed,
+        ignored,
+        origin,
+        ..
+    } = workload.clone();
     let binary = origin.binary;
     let preamble = Preamble { communicators, collectives, hosts, format, assumed, ignored, binary };
     let mut restorer = Restorer::new(preamble)?;

@@ -233,9 +233,9 @@ fn blocking_calls(workload: &Workload) -> Vec<bool> {
     let mut blocking = vec![true; workload.collectives().len()];
     let mut asked = vec![false; workload.ranks() as usize];
     for call in workload.collectives() {
-        let first = workload.members(call.comm)[0].index();
-        if !std::mem::replace(&mut asked[first], true) {
-            for op in &workload.programs()[first].ops {
+        let first = workload.members(call.comm)[0];
+        if !std::mem::replace(&mut asked[first.index()], true) {
+            for op in workload.ops(first) {
                 if let Op::Collective { id, member: 0, blocking: false, .. } = op {
                     blocking[id.index()] = false;
                 }

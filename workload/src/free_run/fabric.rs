@@ -167,6 +167,7 @@ impl Runtime for FreeRuntime<'_> {
     fn start(&mut self, id: OpId, op: &Op, &at: &Time) -> Started {
         let Self { fabric, workload, rank } = self;
         let rank = *rank;
+        let op = &if workload.is_scaled() { workload.op(rank, id) } else { *op };
         let is_unbound = op.is_unbound();
         if is_unbound {
             if fabric.excused.contains(&(rank, id)) {
@@ -201,7 +202,7 @@ impl Runtime for FreeRuntime<'_> {
             _ => {}
         }
         // In a graph every pending operation holds up its successors.
-        if is_unbound && workload.programs[rank.index()].graph.is_some() {
+        if is_unbound && workload.program(rank).graph.is_some() {
             fabric.halts.iter_mut().for_each(|halts| halts.push((rank, id)));
         }
         Started::PENDING

@@ -8,20 +8,25 @@ use crate::network::{PortId, Service};
 
 impl Outputs {
     pub(super) fn end_stall(&mut self, port: PortId, now: Time) {
-        let row = self.row(port);
+        let (row, skipped) = (self.row(port), self.skipped());
         let cold = &mut self.cold[port.index()];
         self.ports[port.index()].service = Service::OnDemand;
         if now > cold.stalled_since {
             cold.stalled += now - cold.stalled_since;
             if let Some(series) = &mut self.series {
-                series.add(row, cold.stalled_since, now, |load| &mut load.stalled);
+                series.add(row, cold.stalled_since + skipped, now + skipped, |load| {
+                    &mut load.stalled
+                });
+            }
+            if let Some(samples) = &mut self.samples {
+                samples.add_stall(port, now - cold.stalled_since);
             }
         }
     }
 
     /// The row of [`series`](Self::series) that counts a port.
     #[inline]
-    fn row(&self, port: PortId) -> usize {
+    pub(super) fn row(&self, port: PortId) -> usize {
         if self.per_port_series { port.index() } else { self.ports[port.index()].class as usize }
     }
 
@@ -40,17 +45,33 @@ impl Outputs {
         port.bytes += u64::from(bytes);
         if end <= self.settled_until {
             self.busy_so_far[port.class as usize].0 += length.0;
-        } else if let Some(series) = &mut self.series {
-            let row = if self.per_port_series { id.index() } else { port.class as usize };
-            series.add(row, start, end, |load| &mut load.busy);
+            return (&mut self.ports[id.index()], start, length);
         }
-        (port, start, length)
+        (self.count_busy(id, start, end), start, length)
+    }
+
+    /// Counts time on a link that cannot be summed with that of its class.
+    #[inline(never)]
+    fn count_busy(&mut self, id: PortId, start: Time, end: Time) -> &mut Port {
+        let (row, skipped) = (self.row(id), self.skipped());
+        if let Some(series) = &mut self.series {
+            series.add(row, start + skipped, end + skipped, |load| &mut load.busy);
+        }
+        if let Some(samples) = &mut self.samples {
+            samples.add_busy(id, start, end - start);
+        }
+        &mut self.ports[id.index()]
+    }
+
+    /// How far the nodes' clock, which the series follow, is ahead of that of the ports.
+    fn skipped(&self) -> Time {
+        self.samples.as_ref().map_or(Time::ZERO, |samples| samples.skipped)
     }
 
     /// Readies the series for a window that begins at `start`.
     #[inline]
     pub(in crate::network) fn open(&mut self, start: Time) {
-        if start >= self.settled_until && !self.per_port_series {
+        if start >= self.settled_until && !self.per_port_series && self.samples.is_none() {
             self.settle();
             self.settled_until =
                 self.series.as_mut().map_or(Time(u64::MAX), |series| series.interval_end(start));
@@ -67,10 +88,12 @@ impl Outputs {
     /// Ends the stalls that are still going on when the run stops.
     pub(in crate::network) fn stop(&mut self, end: Time) {
         self.settle();
+        let skipped = self.skipped();
         for port in (0..self.ports.len() as u32).map(PortId) {
             if self.ports[port.index()].service == Service::Stalled {
-                self.end_stall(port, end);
+                self.end_stall(port, end - skipped);
             }
+            self.ports[port.index()].busy_until += skipped;
         }
     }
 }

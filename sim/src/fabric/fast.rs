@@ -1,0 +1,334 @@
+//! The fast model: the packet fabric, whose clock stands still while long messages go on at the rates just measured.
+//!
+//! A skip changes nothing in the network. It takes packets off the messages at their senders, and moves the nodes'
+//! clock on. So whatever is dated ahead waits here, and reaches the packet fabric only with its window.
+
+mod long;
+mod skip;
+
+use std::collections::BTreeMap;
+
+use tracewind_workload::{Bytes, Time};
+
+use long::LongMessage;
+use skip::Sample;
+
+use super::{Arrival, Envelope, Fabric, Leaving, Notice, PacketFabric};
+use crate::RoutingSwitch;
+use crate::engine::Partition;
+use crate::events::WindowId;
+use crate::ids::{Address, Label, ShardId, TimerId};
+use crate::network::{Counts, Layout, NetworkConfig, Outputs};
+use crate::slab::Slab;
+
+/// A message of fewer packets is over before its rate is known.
+pub(crate) const LONG_MESSAGE: u64 = 32;
+
+struct Flight<M> {
+    message: M,
+    envelope: Envelope,
+    /// Its position among the long messages, once it is one of them.
+    long: Option<u32>,
+    /// When it has left, once that has been settled.
+    left: Option<Leaving>,
+}
+
+/// What is dated for a later window.
+#[derive(Clone, Copy)]
+struct Dated {
+    at: Time,
+    /// The size of the data that it belongs to, which bounds how late it may be.
+    data: Bytes,
+    action: Action,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Send(Label),
+    Timer(Address, TimerId),
+}
+
+/// The time and the packets that have been skipped, with their share of what the packet fabric counts.
+#[derive(Default)]
+struct Skipped {
+    windows: u64,
+    time: Time,
+    counts: Counts,
+    paced: Time,
+    overloaded: Time,
+}
+
+/// A skip concerns the whole machine, which is therefore one shard.
+pub(crate) struct FastFabric<'a, M> {
+    packets: PacketFabric<'a, Label>,
+    config: &'a NetworkConfig,
+    flights: Slab<Label, Flight<M>>,
+    long: Vec<LongMessage>,
+    /// The other messages in the network, by the bits in the size of their data.
+    short: [u32; 65],
+    /// By window, and in the order of coming.
+    dated: BTreeMap<(WindowId, u64), Dated>,
+    serial: u64,
+    /// The first window that has not been opened or skipped.
+    unopened: WindowId,
+    /// Whether the open window has yet to be considered for a skip.
+    may_skip: bool,
+    /// The size of the data that the latest notice was about.
+    latest_data: Bytes,
+    /// By timer, the same when it was set.
+    timer_data: Vec<Bytes>,
+    /// The arrival that follows the latest notice.
+    arrival: Option<(Label, Arrival)>,
+    sample: Sample,
+    skipped: Skipped,
+    routing_switches: Vec<RoutingSwitch>,
+}
+
+fn bits(data: Bytes) -> usize {
+    (u64::BITS - data.0.leading_zeros()) as usize
+}
+
+impl<'a, M: Copy + Send> FastFabric<'a, M> {
+    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout) -> Self {
+        let mut packets = PacketFabric::new(config, layout, ShardId(0));
+        packets.outputs().into_iter().for_each(Outputs::keep_samples);
+        Self {
+            packets,
+            config,
+            flights: Slab::default(),
+            long: Vec::new(),
+            short: [0; 65],
+            dated: BTreeMap::new(),
+            serial: 0,
+            unopened: WindowId(0),
+            may_skip: false,
+            latest_data: Bytes(0),
+            timer_data: Vec::new(),
+            arrival: None,
+            sample: Sample::default(),
+            skipped: Skipped::default(),
+            routing_switches: Vec::new(),
+        }
+    }
+
+    fn date(&mut self, dated: Dated) {
+        let window = self.config.grid.window(dated.at.min(Time::LIMIT * 2) + self.config.skew);
+        if window < self.unopened && dated.at >= self.now() {
+            return self.hand_over(dated.at, dated);
+        }
+        // What a late timer has led to is late too.
+        self.serial += 1;
+        self.dated.insert((window.max(self.unopened), self.serial), dated);
+    }
+
+    fn hand_over(&mut self, at: Time, dated: Dated) {
+        let at = at - self.skipped.time;
+        match dated.action {
+            Action::Timer(node, timer) => {
+                self.timer_data.resize(self.timer_data.len().max(timer.index() + 1), Bytes(0));
+                self.timer_data[timer.index()] = dated.data;
+                self.packets.set_timer(at, node, timer);
+            }
+            Action::Send(label) => {
+                let flight = &mut self.flights[label];
+                let envelope =
+                    Envelope { reports_leaving: true, earliest_end: Time::ZERO, ..flight.envelope };
+                let ticket = self.packets.submit(at, &envelope, &label);
+                let packets = self.packets.packets_of(ticket);
+                if packets < LONG_MESSAGE {
+                    self.short[bits(envelope.data)] += 1;
+                } else {
+                    flight.long = Some(self.long.len() as u32);
+                    if self.long.is_empty() {
+                        self.sample.start_at(at);
+                    }
+                    self.long.push(LongMessage::new(label, ticket, packets, self.skipped.time));
+                    self.sample.note_change();
+                }
+            }
+        }
+    }
+
+    /// A message's last packet has left, at a time of the packet fabric.
+    fn leave(&mut self, label: Label, left: Leaving) -> Option<Notice> {
+        if let Some(long) = self.flights[label].long {
+            self.sample.note_change();
+            if !self.long[long as usize].leave() {
+                return None;
+            }
+        }
+        self.settle_leaving(label, Leaving { at: left.at + self.skipped.time, ..left })
+    }
+
+    fn settle_leaving(&mut self, label: Label, mut left: Leaving) -> Option<Notice> {
+        let flight = &mut self.flights[label];
+        left.at = left.at.max(flight.envelope.earliest_end);
+        if let Some(long) = flight.long {
+            let waited = left.nic_wait - flight.envelope.held;
+            left.nic_wait = flight.envelope.held + self.long[long as usize].for_all_packets(waited);
+        }
+        flight.left = Some(left);
+        self.latest_data = flight.envelope.data;
+        flight.envelope.reports_leaving.then_some(Notice::Left(label, left))
+    }
+
+    /// A message's last packet has arrived, at a time of the packet fabric. Returns a notice that has to come first.
+    fn arrive(&mut self, label: Label, mut arrival: Arrival) -> Option<Notice> {
+        let Flight { envelope, long, left, .. } = self.flights[label];
+        let (transit, mut notice) = (arrival.at - arrival.left.at, None);
+        arrival.at += self.skipped.time;
+        match long {
+            None => self.short[bits(envelope.data)] -= 1,
+            Some(position) => {
+                let long = &self.long[position as usize];
+                arrival.at += long.time_owed(self.skipped.time);
+                if !envelope.within_node {
+                    let bytes = Bytes(long.removed() * self.config.machine.settings.payload.0);
+                    let rest = self.packets.time_to_leave(envelope.from, envelope.to, bytes);
+                    arrival.wire += if bytes.0 > 0 { rest } else { Time::ZERO };
+                }
+                if left.is_none() {
+                    let at = (arrival.at - transit).max(self.now());
+                    notice = self.settle_leaving(label, Leaving { at, ..arrival.left });
+                }
+                self.long.swap_remove(position as usize);
+                if let Some(moved) = self.long.get(position as usize) {
+                    self.flights[moved.label].long = Some(position);
+                }
+                self.sample.note_change();
+            }
+        }
+        arrival.left = self.flights[label].left.unwrap_or_default();
+        let least_transit = if envelope.within_node { transit } else { Time::ZERO };
+        arrival.at = arrival.at.max(arrival.left.at + least_transit);
+        self.arrival = Some((label, arrival));
+        notice
+    }
+
+    fn end_window(&mut self) {
+        self.latest_data = Bytes(0);
+        self.sample.count(self.packets.events());
+        if std::mem::take(&mut self.may_skip) {
+            self.consider_skip();
+        }
+    }
+}
+
+impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
+    const SHARES: bool = true;
+
+    fn now(&self) -> Time {
+        self.packets.now() + self.skipped.time
+    }
+
+    fn send(&mut self, at: Time, envelope: &Envelope, message: &M) {
+        let flight = Flight { message: *message, envelope: *envelope, long: None, left: None };
+        let label = self.flights.insert(flight);
+        self.date(Dated { at, data: envelope.data, action: Action::Send(label) });
+    }
+
+    fn set_timer(&mut self, at: Time, node: Address, timer: TimerId) {
+        self.date(Dated { at, data: self.latest_data, action: Action::Timer(node, timer) });
+    }
+
+    fn open(&mut self, window: WindowId) {
+        let start = self.config.grid.start(window) - self.config.skew;
+        while let Some(first) = self.dated.first_entry().filter(|first| first.key().0 <= window) {
+            let dated = first.remove();
+            self.hand_over(dated.at.max(start), dated);
+        }
+        self.packets.open(WindowId(window.0 - self.skipped.windows));
+        self.unopened = WindowId(window.0 + 1);
+        self.may_skip = true;
+    }
+
+    fn next(&mut self) -> Option<Notice> {
+        loop {
+            if let Some((label, arrival)) = self.arrival.take() {
+                self.latest_data = self.flights.remove(label).envelope.data;
+                return Some(Notice::Arrived(label, arrival));
+            }
+            let notice = match self.packets.next() {
+                Some(Notice::Timer(timer)) => {
+                    // A job may have ended, whose next pass starts with this window's end.
+                    self.may_skip = false;
+                    self.latest_data = self.timer_data[timer.index()];
+                    Some(Notice::Timer(timer))
+                }
+                Some(Notice::Left(own, left)) => self.leave(*self.packets.message(own), left),
+                Some(Notice::Arrived(own, arrival)) => {
+                    self.arrive(*self.packets.message(own), arrival)
+                }
+                None => {
+                    self.end_window();
+                    return None;
+                }
+            };
+            if notice.is_some() {
+                return notice;
+            }
+        }
+    }
+
+    fn message(&self, label: Label) -> &M {
+        &self.flights[label].message
+    }
+
+    fn upcoming(&self) -> Option<&M> {
+        None
+    }
+
+    fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time {
+        self.packets.time_to_leave(from, to, bytes)
+    }
+
+    fn slow_down(&mut self, nic: Address, factor: f64) {
+        self.packets.slow_down(nic, factor);
+    }
+
+    fn paced(&self) -> Time {
+        self.packets.paced() + self.skipped.paced
+    }
+
+    fn overloaded(&self) -> Time {
+        self.packets.overloaded() + self.skipped.overloaded
+    }
+
+    fn counts(&self) -> Counts {
+        [self.packets.counts(), self.skipped.counts].into_iter().sum()
+    }
+
+    fn outputs(&mut self) -> Option<&mut Outputs> {
+        self.packets.outputs()
+    }
+
+    fn routing_switches(&self) -> &[RoutingSwitch] {
+        &self.routing_switches
+    }
+}
+
+impl<M: Copy + Send> Partition for FastFabric<'_, M> {
+    type Mail = ();
+
+    fn next_window(&self) -> WindowId {
+        let dated = self.dated.first_key_value().map_or(WindowId::NEVER, |(key, _)| key.0);
+        let network = WindowId(self.packets.next_window().0.saturating_add(self.skipped.windows));
+        network.min(dated.max(self.unopened))
+    }
+
+    fn events(&self) -> usize {
+        self.packets.events()
+    }
+
+    fn is_raised(&self) -> bool {
+        self.packets.is_raised()
+    }
+
+    fn signal(&mut self, raised: bool, _: Time) {
+        self.packets.signal(raised, self.packets.now() + self.config.skew);
+        let new = &self.packets.routing_switches()[self.routing_switches.len()..];
+        let shifted =
+            |&switch: &RoutingSwitch| RoutingSwitch { at: switch.at + self.skipped.time, ..switch };
+        self.routing_switches.extend(new.iter().map(shifted));
+    }
+}

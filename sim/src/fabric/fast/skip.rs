@@ -1,0 +1,233 @@
+//! When the fast model skips, and how far.
+//!
+//! Where every long message has a steady rate, it skips to the next change. Elsewhere it repeats each short sample
+//! several times, as often as leaves every message enough real packets to show what it meets.
+
+use tracewind_workload::{Bytes, Time};
+
+use super::FastFabric;
+use super::long::LongMessage;
+use crate::events::WindowId;
+use crate::fabric::{Fabric, PacketFabric};
+use crate::ids::Label;
+use crate::network::{Counts, Extrapolation};
+
+/// The events of a sample for each long message. They are those of about four packets.
+const EVENTS_PER_MESSAGE: usize = 20;
+/// `fast.packets` suffices for messages with up to so many packets in the network each. More take longer to change.
+const IN_FLIGHT: f64 = 64.0;
+/// A message whose rate is yet to settle needs so many times the packets.
+const UNSETTLED: f64 = 2.0;
+/// Nothing is repeated while over this share of the messages is filling buffers.
+const MOST_FILLING: f64 = 0.25;
+/// Nor until the packets in the network have been replaced so often. Back-pressure takes that long to spread.
+const WARM_UP: f64 = 3.0;
+/// A steady state shows within that time, if the network is taken to hold so many packets of each message at least.
+const FEWEST_IN_FLIGHT: f64 = 16.0;
+/// The largest share of a message that one repeated sample may stand for.
+const LARGEST_STEP: f64 = 1.0 / 16.0;
+
+/// What the packet fabric has counted up to some time.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    at: Time,
+    counts: Counts,
+    paced: Time,
+    overloaded: Time,
+}
+
+impl Reading {
+    fn of(packets: &PacketFabric<Label>) -> Self {
+        Self {
+            at: packets.now(),
+            counts: packets.counts(),
+            paced: packets.paced(),
+            overloaded: packets.overloaded(),
+        }
+    }
+}
+
+/// The stretch of simulation that is being measured.
+#[derive(Default)]
+pub(super) struct Sample {
+    start: Reading,
+    events: usize,
+    /// The samples and the marks since a long message last began or ended.
+    since_change: u32,
+    marks: u32,
+    /// The sample with which the next mark is made.
+    next_mark: u32,
+}
+
+impl Sample {
+    pub(super) fn count(&mut self, events: usize) {
+        self.events += events;
+    }
+
+    /// Leaves out the idle time before a first long message.
+    pub(super) fn start_at(&mut self, at: Time) {
+        self.start.at = at;
+    }
+
+    pub(super) fn note_change(&mut self) {
+        self.since_change = 0;
+        self.marks = 0;
+        self.next_mark = 0;
+    }
+}
+
+impl<M: Copy + Send> FastFabric<'_, M> {
+    /// Ends the sample, if it is long enough.
+    pub(super) fn consider_skip(&mut self) {
+        let is_complete = self.sample.events >= EVENTS_PER_MESSAGE * self.long.len();
+        // A short message may end soon, and the sample is good until then.
+        let waits =
+            self.smallest_short().is_some_and(|data| self.packets_in(data) < self.least_packets())
+                && self.sample.events < 4 * EVENTS_PER_MESSAGE * self.long.len();
+        if !is_complete || waits {
+            return;
+        }
+        let length = self.packets.now() - self.sample.start.at;
+        for long in &mut self.long {
+            long.observe(self.packets.progress(long.ticket, long.has_left()), length);
+        }
+        if !self.long.is_empty() && length > Time::ZERO && !self.skip_to_change() {
+            self.repeat_sample(length);
+        }
+        self.packets.outputs().into_iter().for_each(|outputs| outputs.begin_sample());
+        self.sample.start = Reading::of(&self.packets);
+        self.sample.events = 0;
+    }
+
+    fn least_packets(&self) -> f64 {
+        self.config.machine.settings.fast_packets.into()
+    }
+
+    fn packets_in(&self, data: Bytes) -> f64 {
+        data.0 as f64 / self.config.machine.settings.payload.0 as f64
+    }
+
+    /// The least data that a short message in the network carries or speaks of, to a power of two.
+    fn smallest_short(&self) -> Option<Bytes> {
+        let bits = self.short.iter().position(|&count| count > 0)?;
+        Some(Bytes(((1u128 << bits) / 2) as u64))
+    }
+
+    /// Skips to the next change if every rate is steady, and returns whether it has.
+    fn skip_to_change(&mut self) -> bool {
+        let sample = &mut self.sample;
+        sample.since_change += 1;
+        if sample.since_change < sample.next_mark {
+            return false;
+        }
+        // The spans grow, so that a longer pattern, or some jitter, shows as steady in the end.
+        sample.next_mark = sample.since_change + sample.since_change.div_ceil(3);
+        sample.marks += 1;
+        // A routing that watches the network over time may yet change its mind.
+        let may_be_steady =
+            sample.marks > 2 && !self.packets.routing_observes() && self.smallest_short().is_none();
+        let rates: Option<Vec<f64>> = may_be_steady
+            .then(|| self.long.iter().map(LongMessage::steady_rate).collect())
+            .flatten();
+        self.long.iter_mut().for_each(LongMessage::mark);
+        let Some(rates) = rates else { return false };
+
+        let moving = self.long.iter().zip(&rates).filter(|(_, rate)| **rate > 0.0);
+        let Some(first_end) =
+            moving.map(|(long, rate)| Time((long.unearned() / rate) as u64)).min()
+        else {
+            return false;
+        };
+        let windows = self.windows_within(first_end, f64::INFINITY);
+        if windows == 0 {
+            return false;
+        }
+        let time = (self.config.grid.width * windows).0 as f64;
+        let removed = self.long.iter_mut().zip(rates).map(|(long, rate)| long.earn(rate * time));
+        let removed: Vec<_> = removed.collect();
+        self.skip(windows, &removed, Extrapolation::Regular);
+        self.sample.next_mark = 0;
+        true
+    }
+
+    /// Counts the sample several times, as far as the messages allow.
+    fn repeat_sample(&mut self, length: Time) {
+        let begun = || self.long.iter().filter(|long| long.has_begun());
+        let count = begun().count() as f64;
+        if count == 0.0
+            || begun().filter(|long| long.is_filling()).count() as f64 > MOST_FILLING * count
+        {
+            return;
+        }
+        let in_flight = begun().map(LongMessage::in_flight).sum::<f64>() / count;
+        if begun().map(LongMessage::arrived).sum::<f64>() / count
+            < WARM_UP * in_flight.max(FEWEST_IN_FLIGHT)
+        {
+            return;
+        }
+        let least = self.least_packets() * (in_flight / IN_FLIGHT).max(1.0);
+        let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));
+        let long = self.long.iter().map(|long| {
+            let needed = if long.is_filling() { UNSETTLED * least } else { least };
+            long.packets() / needed.max(long.latest() / LARGEST_STEP)
+        });
+        let speedup = long.chain(short).fold(f64::INFINITY, f64::min);
+        if speedup <= 1.0 {
+            return;
+        }
+        let slack = self.long.iter().filter_map(|long| long.slack(self.skipped.time)).min();
+        let wanted = length.scaled(speedup - 1.0).min(slack.unwrap_or(Time::LIMIT));
+        let windows = self.windows_within(wanted, speedup * least);
+        let time = self.config.grid.width * windows;
+        let (factor, skipped) = (time.0 as f64 / length.0 as f64, self.skipped.time + time);
+        let removed = self
+            .long
+            .iter_mut()
+            .map(|long| long.earn(factor * long.latest()) + long.advance(speedup - 1.0, skipped));
+        let removed: Vec<_> = removed.collect();
+        self.skip(windows, &removed, Extrapolation::Proportional);
+    }
+
+    /// The windows that can be skipped in `time`. What is dated in them may be late only if its data has so many `packets`.
+    fn windows_within(&self, time: Time, packets: f64) -> u64 {
+        let end = WindowId(self.unopened.0 + self.config.grid.window(time.min(Time::LIMIT)).0);
+        let mut passed = self.dated.range(..(end, 0));
+        let urgent = passed.find(|(_, dated)| self.packets_in(dated.data) < packets);
+        urgent.map_or(end, |(key, _)| key.0).0.saturating_sub(self.unopened.0)
+    }
+
+    /// Moves the clock on, takes so many packets off each long message, and counts them like those of the sample.
+    fn skip(&mut self, windows: u64, removed: &[u64], extrapolation: Extrapolation) {
+        let (before, after) = (self.sample.start, Reading::of(&self.packets));
+        let (length, time) = (after.at - before.at, self.config.grid.width * windows);
+        let mut packets = 0;
+        for (long, &removed) in self.long.iter().zip(removed).filter(|(_, removed)| **removed > 0) {
+            self.packets.shorten(long.ticket, removed);
+            packets += if self.flights[long.label].envelope.within_node { 0 } else { removed };
+        }
+        if let Some(outputs) = self.packets.outputs() {
+            outputs.skip(after.at + self.config.skew, length, time, extrapolation);
+        }
+
+        let skipped = &mut self.skipped;
+        let sampled = after.counts.packets - before.counts.packets;
+        let (before_counts, sampled) = if sampled > 0 {
+            (before.counts, sampled)
+        } else {
+            (Counts::default(), after.counts.packets.max(1))
+        };
+        let like = |after: u64, before: u64| {
+            ((after - before) as f64 * packets as f64 / sampled as f64).round() as u64
+        };
+        skipped.counts.packets += packets;
+        skipped.counts.hops += like(after.counts.hops, before_counts.hops);
+        skipped.counts.nonminimal += like(after.counts.nonminimal, before_counts.nonminimal);
+        skipped.counts.marked += like(after.counts.marked, before_counts.marked);
+        let factor = time.0 as f64 / length.0 as f64;
+        skipped.paced += (after.paced - before.paced).scaled(factor);
+        skipped.overloaded += (after.overloaded - before.overloaded).scaled(factor);
+        skipped.windows += windows;
+        skipped.time += time;
+        self.unopened.0 += windows;
+    }
+}

@@ -1,0 +1,60 @@
+//! Lets the layer above follow a message packet by packet, and take packets off it.
+
+use tracewind_workload::{Bytes, Time};
+
+use super::PacketFabric;
+use crate::ids::{Label, TransferId};
+
+/// A message that has been submitted and has not arrived.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    pub(super) label: Label,
+    /// It is good until the message has left.
+    pub(super) transfer: TransferId,
+    pub(super) bytes: Bytes,
+    pub(super) within_node: bool,
+}
+
+/// A message's packets so far, with the time of the latest. Only differences of the times have a meaning.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    pub(crate) sent: u64,
+    pub(crate) latest_sent: Time,
+    pub(crate) arrived: u64,
+    pub(crate) latest_arrival: Time,
+}
+
+impl<M: Copy> PacketFabric<'_, M> {
+    pub(crate) fn packets_of(&self, ticket: Ticket) -> u64 {
+        ticket.bytes.0.div_ceil(self.transport.payload(ticket.within_node))
+    }
+
+    /// Packets that were [taken off](Self::shorten) count as sent and as arrived.
+    pub(crate) fn progress(&self, ticket: Ticket, has_left: bool) -> Progress {
+        let (all, payload) = (self.packets_of(ticket), self.transport.payload(ticket.within_node));
+        let (unsent, latest_sent) =
+            if has_left { (Bytes(0), Time::ZERO) } else { self.transport.unsent(ticket.transfer) };
+        let sent = all - unsent.0.div_ceil(payload);
+        let (arrived, latest_arrival) = if ticket.within_node {
+            (sent, latest_sent)
+        } else {
+            let (low_bits, latest) = self.messages.arrived(ticket.label, all as u32);
+            (sent - u64::from((sent as u32).wrapping_sub(low_bits)), latest)
+        };
+        Progress { sent, latest_sent, arrived, latest_arrival }
+    }
+
+    /// Takes whole packets off a message that has begun to leave. It must keep two.
+    pub(crate) fn shorten(&mut self, ticket: Ticket, packets: u64) {
+        let bytes = Bytes(packets * self.transport.payload(ticket.within_node));
+        self.transport.shorten(ticket.transfer, bytes);
+        if !ticket.within_node {
+            self.messages.count_as_arrived(ticket.label, packets as u32);
+        }
+    }
+
+    /// Whether the routing follows the network over time.
+    pub(crate) fn routing_observes(&self) -> bool {
+        self.transport.nics.network.observes
+    }
+}

@@ -1,0 +1,97 @@
+//! The fast model against closed forms, on messages that no run by packets would get through, and against the packet model.
+
+use tracewind_sim::LinkEnd;
+
+use super::*;
+
+const GIB: u64 = 1 << 30;
+
+fn on_the_wire(bytes: u64) -> Time {
+    FULL_PACKET * (bytes / 4096)
+}
+
+#[test]
+fn a_lone_message_takes_its_bytes_at_the_link_rate_on_every_link_of_its_way() {
+    let bytes = 512 * GIB;
+    let outcome = run_jobs(
+        &format!("{FAT_TREE_64} model=fast"),
+        &[on(&streams(&[(0, 1)], 1, bytes), &[0, 63])],
+    );
+    assert_within(ratio(outcome.completion_time, on_the_wire(bytes)), 0.9999..=1.0001, "time");
+    // The handshake has two packets, and the way five switches.
+    assert_eq!(outcome.packets, bytes / 4096 + 2);
+    assert_within(outcome.packet_hops as f64 / outcome.packets as f64, 4.999..=5.001, "hops");
+    let loaded: Vec<_> = outcome.links.iter().filter(|link| link.bytes.0 > GIB).collect();
+    assert_eq!(loaded.len(), 6);
+    for link in loaded {
+        assert_within(ratio(link.busy, on_the_wire(bytes)), 0.999..=1.001, "link");
+    }
+    let path = outcome.critical_path.unwrap();
+    assert_within(ratio(path.wire, outcome.completion_time), 0.999..=1.0, "wire");
+    let sampled: Time =
+        outcome.load.classes.iter().flat_map(|(_, row)| row).map(|load| load.busy).sum();
+    assert_within(ratio(sampled, on_the_wire(bytes) * 6), 0.999..=1.001, "load over time");
+}
+
+#[test]
+fn senders_that_share_a_link_take_the_time_of_all_their_bytes() {
+    for (words, spec, sharers) in [
+        (format!("{DRAGONFLY_72} routing=minimal"), "shift,ranks=72,by=8", 8),
+        (DRAGONFLY_72.to_owned(), "incast,ranks=20", 19),
+        (FAT_TREE_64.to_owned(), "incast,ranks=13", 12),
+        (format!("{HYPERX_256} routing=dor"), "shift,ranks=16,by=4", 4),
+    ] {
+        let outcome = run_generated(&format!("{words} model=fast"), &format!("{spec},bytes=64GiB"));
+        assert_within(
+            ratio(outcome.completion_time, on_the_wire(64 * GIB) * sharers),
+            0.96..=1.03,
+            spec,
+        );
+    }
+}
+
+#[test]
+fn copies_within_a_node_go_at_the_rate_of_its_memory() {
+    let words =
+        "model=fast node.ranks=8 node.memory.bandwidth=50GB/s node.memory.rank_bandwidth=inf";
+    let outcome = run_generated(words, "shift,ranks=8,bytes=50GB");
+    assert_within(ratio(outcome.completion_time, ns(8_000_000_000)), 0.99..=1.01, "copies");
+    assert!(outcome.links.iter().all(|link| link.bytes.0 == 0));
+}
+
+#[test]
+fn short_messages_are_those_of_the_packet_model() {
+    let spec = "stencil,dims=4x4x4,iterations=2";
+    assert!(run_generated("model=fast", spec) == run_generated("model=packet", spec));
+}
+
+#[test]
+fn a_victim_of_short_messages_waits_behind_long_ones_as_in_the_packet_model() {
+    let victim = generate("shift,ranks=2,bytes=2KiB,iterations=100,compute=50us").unwrap();
+    let hot = generate("incast,ranks=6,bytes=64MiB").unwrap();
+    let jobs = [on(&victim, &[3, 56]), Job { background: true, ..on(&hot, &[57, 0, 1, 2, 4, 5]) }];
+    let time = |model| {
+        run_jobs(&format!("{DRAGONFLY_72} routing=minimal model={model}"), &jobs).completion_time
+    };
+    let alone = run_jobs(&format!("{DRAGONFLY_72} routing=minimal"), &jobs[..1]).completion_time;
+    assert!(ratio(time("packet"), alone) > 1.2);
+    assert_within(ratio(time("fast"), time("packet")), 0.99..=1.01, "victim");
+}
+
+#[test]
+fn routings_keep_their_order_and_nearly_their_times() {
+    let spec = "shift,ranks=72,by=8,bytes=16MiB";
+    for routing in ["minimal", "valiant", "adaptive"] {
+        let [packet, fast] = ["packet", "fast"].map(|model| {
+            run_generated(&format!("{DRAGONFLY_72} routing={routing} model={model}"), spec)
+        });
+        assert_within(ratio(fast.completion_time, packet.completion_time), 0.93..=1.07, routing);
+        assert_eq!(fast.packets, packet.packets);
+        let injected = |outcome: &Outcome| -> u64 {
+            let from_nodes =
+                outcome.links.iter().filter(|link| matches!(link.from, LinkEnd::Node(_)));
+            from_nodes.map(|link| link.bytes.0).sum()
+        };
+        assert_within(injected(&fast) as f64 / injected(&packet) as f64, 0.93..=1.07, routing);
+    }
+}

@@ -1,0 +1,110 @@
+//! Finds the grid in which a workload's messages all go to neighbours.
+
+use std::array::from_fn;
+
+use ahash::AHashSet;
+
+use super::ScaleError;
+use super::grid::{DIMENSIONS, Grid, Offset, factorings};
+use crate::collective::Sizes;
+use crate::dag::{Op, Workload};
+use crate::ids::Rank;
+
+/// Halos that are wider than two ranks' domains are not known in practice.
+const LONGEST_REACH: u32 = 2;
+
+/// The grid with the nearest neighbours, and then the fewest dimensions, that explains every message and communicator.
+pub(super) fn grid(workload: &Workload) -> Result<Grid, ScaleError> {
+    let refuse = |cause: &str| Err(ScaleError::NoGrid(cause.into()));
+    if workload.collectives.iter().any(|call| matches!(call.sizes, Sizes::PerPair(_))) {
+        return refuse("an all-to-all has a size for each pair of ranks, and new pairs have none");
+    }
+    let peers: Vec<_> = workload.all_ranks().map(|rank| peers(workload, rank)).collect();
+    if peers.iter().all(Vec::is_empty) {
+        return refuse(
+            "its ranks exchange no messages outside collectives, so nothing shows a grid",
+        );
+    }
+    let shapes = (1..=LONGEST_REACH).flat_map(|reach| {
+        let widths = (1..=DIMENSIONS).flat_map(|count| factorings(workload.ranks(), count));
+        widths.map(move |widths| Grid {
+            widths: from_fn(|axis| widths.get(axis).copied().unwrap_or(1)),
+            periodic: Default::default(),
+            reach,
+        })
+    });
+    let mut used: Vec<_> = workload.collectives.iter().map(|call| call.comm).collect();
+    used.sort_unstable();
+    used.dedup();
+    let mut objection = None;
+    for grid in shapes.filter_map(|shape| fit(shape, &peers)) {
+        let misfit = used.iter().find(|&&comm| grid.span(workload.members(comm)).is_none());
+        let cause = match misfit {
+            _ if !(0..DIMENSIONS).any(|axis| grid.can_grow(axis)) => format!(
+                "its ranks form a {grid}; record it with at least {} ranks along a dimension",
+                2 * grid.reach + 1
+            ),
+            Some(comm) => {
+                format!("its ranks form a {grid}, of which communicator {comm} is no row or plane")
+            }
+            None => return Ok(grid),
+        };
+        // Where the nearest neighbours already explain the messages, a longer reach would only misread them.
+        if objection.as_ref().is_some_and(|&(reach, _)| reach < grid.reach) {
+            break;
+        }
+        objection.get_or_insert((grid.reach, cause));
+    }
+    refuse(&objection.map_or_else(|| irregularity(&peers), |(_, cause)| cause))
+}
+
+/// The other ranks that a rank sends to or accesses.
+fn peers(workload: &Workload, rank: Rank) -> Vec<Rank> {
+    let peers = workload.program(rank).ops.iter().filter_map(|op| match *op {
+        Op::Send { to, .. } | Op::Remote { target: to, .. } => Some(to).filter(|&to| to != rank),
+        _ => None,
+    });
+    peers.collect::<AHashSet<_>>().into_iter().collect()
+}
+
+/// The grid with its periodic edges, if every rank sends in the same directions as far as it has neighbours there.
+fn fit(mut grid: Grid, peers: &[Vec<Rank>]) -> Option<Grid> {
+    let pairs = || {
+        (0..).map(Rank).zip(peers).flat_map(|(from, peers)| peers.iter().map(move |&to| (from, to)))
+    };
+    let open = grid;
+    for (from, to) in pairs() {
+        for (axis, distance) in open.offset(from, to).map(i32::unsigned_abs).into_iter().enumerate()
+        {
+            if distance > grid.reach {
+                let is_wrapped = grid.widths[axis] - distance <= grid.reach && grid.can_grow(axis);
+                grid.periodic[axis] = is_wrapped.then_some(true)?;
+            }
+        }
+    }
+    let offsets: AHashSet<Offset> = pairs().map(|(from, to)| grid.offset(from, to)).collect();
+    let is_regular = (0..).map(Rank).zip(peers).all(|(rank, peers)| {
+        offsets.iter().filter(|&&offset| grid.neighbour(rank, offset).is_some()).count()
+            == peers.len()
+    });
+    is_regular.then_some(grid)
+}
+
+fn irregularity(peers: &[Vec<Rank>]) -> String {
+    let (rank, most) = peers
+        .iter()
+        .enumerate()
+        .rev()
+        .max_by_key(|(_, peers)| peers.len())
+        .expect("there are ranks");
+    let mut shown = most.clone();
+    shown.sort_unstable();
+    let listed: Vec<_> = shown.iter().take(12).map(Rank::to_string).collect();
+    format!(
+        "in no grid of one to four dimensions do all its ranks send to their neighbours alone, and alike \
+         (rank {rank} sends to {} ranks: {}{}). If only its start or end is irregular, leave that out with `trace.window`",
+        shown.len(),
+        listed.join(", "),
+        if shown.len() > listed.len() { ", ..." } else { "" },
+    )
+}

@@ -1,0 +1,114 @@
+//! A scaled program against the same program written out at the larger size.
+
+use proptest::prelude::*;
+
+use super::grid::{DIMENSIONS, Grid, Offset};
+use crate::{
+    Builder, Bytes, Call, CollectiveKind, Message, Op, OpId, Rank, Selector, Time, Workload,
+};
+
+/// A halo exchange along each dimension, with or without the diagonals, and a broadcast in each row.
+fn halo(grid: Grid, diagonals: bool) -> Workload {
+    let steps = (0..3i32.pow(DIMENSIONS as u32))
+        .map(|step| -> Offset { std::array::from_fn(|axis| step / 3i32.pow(axis as u32) % 3 - 1) });
+    let axes = |step: &Offset| step.iter().filter(|&&distance| distance != 0).count();
+    let fits = |step: &Offset| {
+        step.iter().zip(grid.widths).all(|(&distance, width)| distance == 0 || width > 1)
+    };
+    let steps: Vec<_> = steps
+        .filter(|step| fits(step) && (axes(step) == 1 || diagonals && axes(step) > 1))
+        .collect();
+    let mut job = Builder::new(grid.ranks());
+    let rows = (0..grid.ranks() / grid.widths[0]).map(|row| {
+        job.communicator((0..grid.widths[0]).map(|at| Rank(row * grid.widths[0] + at)).collect())
+    });
+    let rows: Vec<_> = rows.collect();
+    for own in (0..grid.ranks()).map(Rank) {
+        let mut rank = job.rank(own);
+        for round in 1..=2 {
+            let mut requests = Vec::new();
+            for (tag, step) in (0..).zip(&steps) {
+                let from = grid.neighbour(own, step.map(|distance| -distance));
+                requests.extend(from.map(|from| rank.irecv(Selector::from(from).tag(tag))));
+                let message = |to| Message::to(to, Bytes(u64::from(100 * round + tag))).tag(tag);
+                requests.extend(grid.neighbour(own, *step).map(|to| rank.isend(message(to))));
+            }
+            rank.compute(Time::from_ns(5));
+            rank.wait_all(requests);
+            let row = rows[(own.0 / grid.widths[0]) as usize];
+            rank.collective(Call::new(CollectiveKind::Broadcast, Bytes(8)).comm(row).root(0));
+            rank.collective(Call::new(CollectiveKind::Allreduce, Bytes(16)));
+        }
+    }
+    job.finish().unwrap()
+}
+
+/// Every rank's operations, with each collective as what it is rather than by its number.
+fn spelt_out(workload: &Workload) -> Vec<Vec<String>> {
+    let spell = |op| match op {
+        Op::Collective { id, member, .. } => {
+            let call = &workload.collectives()[id.index()];
+            format!(
+                "{member} {:?}",
+                (call.kind, call.root, &call.sizes, workload.members(call.comm))
+            )
+        }
+        op => format!("{op:?}"),
+    };
+    workload.all_ranks().map(|rank| workload.ops(rank).map(spell).collect()).collect()
+}
+
+fn cube(width: u32, dimensions: usize, periodic: [bool; DIMENSIONS]) -> Grid {
+    let widths = std::array::from_fn(|axis| if axis < dimensions { width } else { 1 });
+    Grid { widths, periodic, reach: 1 }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_scaled_halo_is_the_larger_halo(
+        dimensions in 1..=4usize, from in 3..=4u32, to in 3..=7u32, periodic: [bool; 4], diagonals: bool,
+    ) {
+        let to = if dimensions == 4 { to.min(5) } else { to };
+        let diagonals = diagonals && dimensions < 4;
+        let large = halo(cube(to, dimensions, periodic), diagonals);
+        let scaled = halo(cube(from, dimensions, periodic), diagonals).scaled(large.ranks()).unwrap();
+        prop_assert!(spelt_out(&scaled) == spelt_out(&large));
+        prop_assert_eq!(scaled.collectives().len(), large.collectives().len());
+        prop_assert_eq!(scaled.check(), Ok(()));
+    }
+}
+
+#[test]
+fn a_size_that_does_not_fit_names_the_nearest_that_do() {
+    let error = halo(cube(4, 3, [false; 4]), true).scaled(211).unwrap_err().to_string();
+    assert!(error.contains("grid of 4x4x4 (open)"), "{error}");
+    assert!(error.ends_with("210 (5x6x7) and 216 (6x6x6)"), "{error}");
+}
+
+#[test]
+fn a_grid_without_an_inner_rank_or_a_job_without_a_grid_is_refused() {
+    let error = halo(cube(2, 3, [false; 4]), true).scaled(64).unwrap_err().to_string();
+    assert!(error.contains("grid of 2x2x2") && error.contains("at least 3 ranks"), "{error}");
+    for spec in ["incast,ranks=27", "uniform,ranks=64", "allreduce,ranks=8"] {
+        let error = crate::generate(spec).unwrap().scaled(216).unwrap_err().to_string();
+        assert!(error.starts_with("it cannot be scaled"), "{spec}: {error}");
+    }
+}
+
+#[test]
+fn ranks_that_differ_in_their_messages_repeat_only_in_whole_periods() {
+    let mut job = Builder::new(4);
+    for own in 0..4 {
+        let mut rank = job.rank(Rank(own));
+        (0..=own).for_each(|_| _ = rank.send(Message::to(Rank((own + 1) % 4), Bytes(8))));
+        (0..=(own + 3) % 4).for_each(|_| _ = rank.recv(Rank((own + 3) % 4).into()));
+    }
+    let ring = job.finish().unwrap();
+    assert!(ring.clone().scaled(10).unwrap_err().to_string().ends_with("8 (8) and 12 (12)"));
+    let scaled = ring.scaled(12).unwrap();
+    assert_eq!(scaled.summary().p2p_messages, 3 * (1 + 2 + 3 + 4));
+    assert!(matches!(scaled.op(Rank(7), OpId(3)), Op::Send { to: Rank(8), .. }));
+    assert_eq!(scaled.check(), Ok(()));
+}
