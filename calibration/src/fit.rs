@@ -14,6 +14,8 @@ use crate::survey::{Series, Survey, survey};
 use crate::{Benchmark, Distance, Experiment, FitError, Measurements, median};
 
 const MOST_PASSES: usize = 8;
+/// A median error above this is remarked on.
+const FAR_OFF: f64 = 0.25;
 
 /// A fitted machine.
 #[derive(Clone, Debug)]
@@ -93,7 +95,15 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
         let rows = series.points().map(row).collect::<Result<_, FitError>>()?;
         Ok(Comparison { experiment, sources: series.sources.clone(), rows })
     };
-    let comparisons = survey.iter().map(compare).collect::<Result<_, FitError>>()?;
+    let comparisons: Vec<_> = survey.iter().map(compare).collect::<Result<_, FitError>>()?;
+    for it in comparisons.iter().filter(|it| it.median_error().is_some_and(|error| error > FAR_OFF))
+    {
+        fitter.remarks.push(format!(
+            "the {} is not reproduced: check that it ran there, on idle cores, and that the machine \
+             has the right topology and `mpi.library`",
+            it.experiment
+        ));
+    }
     Ok(Fit { settings: fitter.settings, comparisons, remarks: fitter.remarks })
 }
 

@@ -144,6 +144,16 @@ fn a_stream_goes_with_the_ping_pong_that_has_its_rate() {
 }
 
 #[test]
+fn tables_that_contradict_each_other_are_remarked_on() {
+    let is_remarked = |rate: f64| {
+        let both = osu("Bi-Directional Bandwidth", |bytes| rate.min(2.5 * bytes as f64) * 2.0);
+        let fit = fitted(&[USUAL.osu_latency(), USUAL.osu_bw(), both].concat());
+        fit.remarks.iter().any(|it| it.contains("two-way stream") && it.contains("not reproduced"))
+    };
+    assert!(is_remarked(1.0) && !is_remarked(USUAL.rate));
+}
+
+#[test]
 fn many_streams_give_the_nics_message_rate() {
     let pairs =
         osu("Multiple Bandwidth / Message Rate", |bytes| (20.0 * bytes as f64).min(USUAL.rate))
