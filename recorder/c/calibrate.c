@@ -210,5 +210,7 @@ int main(int argc, char **argv) {
 #endif
     }
     doze();
+    /* Over TCP, MPICH 4.0 can hang if one rank finalizes while another is still in a call. */
+    usleep(500000);
     return MPI_Finalize();
 }

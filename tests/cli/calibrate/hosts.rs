@@ -35,10 +35,9 @@ fn two_hosts_are_measured_and_recorded() {
         let rate = fitted::<Bandwidth>(&bench, "link", "bandwidth").bytes_per_second() * 8.0;
         assert!((40e6..=420e6).contains(&rate), "{library}: {rate}");
 
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/recording/programs.c");
         let mut compile = Command::new(format!("mpicc.{library}"));
-        succeed(bench.prepare(compile.args([source, "-o", "app", "-lm"])));
-        across_hosts(&bench, &format!("record -o trace -- {launcher}{variables} ./app shift 1000"));
+        succeed(bench.prepare(compile.arg(program("swap.c")).args(["-o", "app"])));
+        across_hosts(&bench, &format!("record -o trace -- {launcher}{variables} ./app"));
         let trace = load(&bench.0.path("trace"), &LoadOptions::default()).unwrap();
         // Each rank sends 256 KiB in each of eight steps.
         assert_eq!(trace.summary().p2p_bytes, 2 * 8 * (256 << 10));
