@@ -8,12 +8,17 @@ use tracewind::workload::{Algorithms, CollectiveKind};
 use crate::Outcome;
 use crate::process::{back_to_back, both_ways, run, tracewind, uniform};
 
+/// In three dimensions, Valiant routing on 1,000 routers would be saturated at a load of 0.4.
+const TORUS: &str = "torus topology.dimensions=4";
+
 /// Uniform traffic at a load that Valiant routing can still carry, against Dragonfly `minimal` with default settings.
 fn against_minimal(settings: &str) -> Outcome {
+    // Reading tables takes as long as a short run.
+    let microseconds = if settings.contains("topology.tables") { 2500 } else { 250 };
     let nodes = if settings.contains("machine=") { 1000 } else { 1056 };
     let [minimal, own] = back_to_back([
-        uniform(0.4, 1056, 250, "routing=minimal"),
-        uniform(0.4, nodes, 250, settings),
+        uniform(0.4, 1056, microseconds, "routing=minimal"),
+        uniform(0.4, nodes, microseconds, settings),
     ])?;
     println!(
         "{:5.1} M hops/s  {:4.2} of minimal  {:4.0} MiB  {settings}",
@@ -27,12 +32,13 @@ fn against_minimal(settings: &str) -> Outcome {
 pub(crate) fn routings() -> Outcome {
     all_routings().try_for_each(|routing| match routing.family {
         Family::Dragonfly => against_minimal(&format!("routing={}", routing.name)),
+        Family::Torus => against_minimal(&format!("machine={TORUS} routing={}", routing.name)),
         // Any machine is a graph.
         Family::Graph if routing.name == "table" => by_table(),
         Family::Graph => against_minimal(&format!("machine=fat-tree routing={}", routing.name)),
         family => against_minimal(&format!("machine={family} routing={}", routing.name)),
     })?;
-    ["dragonfly", "fat-tree", "hyperx", "torus"].iter().try_for_each(|machine| {
+    ["dragonfly", "fat-tree", "hyperx", TORUS].iter().try_for_each(|machine| {
         against_minimal(&format!("machine={machine} link.failed.share=0.02"))
     })
 }

@@ -63,7 +63,7 @@ impl OnGraph {
         if detours == Detours::ByLoad && paths.is_tree && !paths.has_slow_links {
             detours = Detours::Never;
         }
-        let turns = paths.last_stage > 1 || detours != Detours::Never && !paths.is_tree;
+        let turns = paths.last_stage > 1 || detours == Detours::ByLoad && !paths.is_tree;
         let by_hop = turns && paths.longest <= SHORT_PATH;
         let (for_one_leg, for_two) = match by_hop {
             true => (paths.longest, 2 * paths.longest),
