@@ -113,7 +113,9 @@ impl Error {
             Self::At(_, error) | Self::In(_, error) => error.fault(),
             Self::Load(error) if error.is_stall() => Fault::Stall,
             Self::Load(error) if error.is_system() => Fault::System,
-            Self::Run(RunError::Stall { .. } | RunError::Deadlock(_)) => Fault::Stall,
+            Self::Run(
+                RunError::Stall { .. } | RunError::Deadlock(_) | RunError::PauseDeadlock(_),
+            ) => Fault::Stall,
             Self::Record(error) if error.is_system() => Fault::System,
             Self::Failed(failure) => failure.fault,
             Self::Write(..) | Self::Slurm(_) => Fault::System,

@@ -39,6 +39,12 @@ pub enum RunError {
     /// Packets wait for each other's buffers.
     #[error("the network deadlocked at {0:.3}; that is a fault in Tracewind, not in the workload")]
     Deadlock(Time),
+    /// Under `pfc`, links have paused each other.
+    #[error(
+        "a deadlock of pauses by {0:.3}: under `pfc`, links in a cycle have each paused the one before, and none can go on; \
+         use a routing without cycles, such as `up-down`, or switch.flow_control `drop` or `trim`"
+    )]
+    PauseDeadlock(Time),
     /// The simulated time passed [`Time::LIMIT`].
     #[error("the run would last more than 53 days of simulated time, which is the limit")]
     TooLong,

@@ -17,7 +17,7 @@ pub(crate) use unshared::UnsharedFabric;
 use crate::RoutingSwitch;
 use crate::engine::Partition;
 use crate::events::WindowId;
-use crate::ids::{Address, Label, TimerId};
+use crate::ids::{Address, Label, TimerId, TrafficClass};
 use crate::network::{Counts, Outputs};
 
 /// What a fabric has to know of a message.
@@ -29,6 +29,7 @@ pub(crate) struct Envelope {
     pub(crate) sender: u16,
     /// Any number that tells receiving ranks apart.
     pub(crate) receiver: u32,
+    pub(crate) class: TrafficClass,
     pub(crate) bytes: Bytes,
     /// The size of the data that it carries, or that it asks or answers for.
     pub(crate) data: Bytes,
@@ -58,6 +59,8 @@ pub(crate) struct Arrival {
     pub(crate) left: Leaving,
     /// The latency of its last packet's path, and each packet's time on the slowest link of its own.
     pub(crate) wire: Time,
+    /// How long after it had left its last packet was sent again.
+    pub(crate) recovery: Time,
 }
 
 pub(crate) enum Notice {

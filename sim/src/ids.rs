@@ -40,6 +40,12 @@ impl Address {
         self.0 & ((1 << Self::PORT_BITS) - 1)
     }
 
+    /// A number that tells NICs apart, for hashing.
+    #[inline]
+    pub(crate) fn bits(self) -> u32 {
+        self.0
+    }
+
     /// The NIC's position among all, where each router has `terminals` of them.
     #[inline]
     pub(crate) fn number(self, terminals: u32) -> u32 {
@@ -71,3 +77,17 @@ id! {
     /// A timer that has been set. Only its owner knows what it stands for.
     pub(crate) TimerId
 }
+
+id! {
+    /// The sending end of an open connection.
+    pub(crate) ConnectionId
+}
+
+id! {
+    /// An acknowledgement that is about to be sent, or to be read.
+    pub(crate) AnswerId
+}
+
+/// A traffic class's position among those of a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct TrafficClass(pub(crate) u8);

@@ -38,8 +38,8 @@ pub use placement::{Placement, PlacementPolicy};
 pub use records::*;
 pub use routing::{RoutingInfo, routings};
 pub use settings::{
-    Arbitration, Arrangement, Binding, Congestion, Family, Model, Preset, Queueing, SettingError,
-    Settings,
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Preset,
+    Queueing, Recovery, SettingError, Settings,
 };
 pub use simulation::{Estimate, Job, Simulation};
 pub use sweep::Sweep;

@@ -4,10 +4,13 @@
 //! router by router. The NICs' ports are here too, and their events count as those of their router.
 
 mod arbiter;
+mod classes;
 mod config;
+mod ethernet;
 mod event;
 mod fifo;
 mod flow_control;
+mod header;
 mod ideal;
 mod injection;
 mod layout;
@@ -23,16 +26,17 @@ mod switch;
 use tracewind_workload::Time;
 
 pub(crate) use arbiter::{Arbiter, Reach, Request};
+pub(crate) use classes::Share;
 pub(crate) use config::{Channels, MAX_HOPS, NetworkConfig};
 pub(crate) use event::{CreditId, NodeEvent};
 use event::{Event, kind};
-pub(crate) use flow_control::Credits;
+pub(crate) use header::{Answer, Content, Header, Segment, Sequence};
 use ideal::IdealRoutes;
 use injection::Injection;
 pub(crate) use layout::{Layout, shards_for};
 pub(crate) use links::link_records;
 pub(crate) use outputs::{AnyLanes, Extrapolation, Outputs};
-pub(crate) use packet::{Packet, PacketId, Route};
+pub(crate) use packet::{Packet, PacketId, Role, Route};
 pub(crate) use port::{Pace, PortId, Service};
 pub(crate) use routing::{Move, Routing, View};
 pub(crate) use switch::{Counts, Mail, Switches};

@@ -7,8 +7,8 @@ use tracewind_workload::Time;
 use crate::events::Key;
 use crate::ids::{Address, NicId, ShardId, TransferId};
 use crate::network::{
-    AnyLanes, Arbiter, CreditId, Credits, Layout, Network, NetworkConfig, NodeEvent, PacketId,
-    PortId, Reach, Request, Service,
+    AnyLanes, Arbiter, CreditId, Layout, Network, NetworkConfig, NodeEvent, PacketId, PortId,
+    Reach, Request, Service,
 };
 use crate::queueing::Lane;
 
@@ -37,6 +37,8 @@ struct Nic {
     key: Key,
     /// The only offer, which needs no arbiter.
     sole: Option<Offer>,
+    /// That of its latest packet. It counts them.
+    entropy: u8,
     /// The control packets in the arbiter.
     urgent: u32,
     /// The earliest start of the next message, by the message rate.
@@ -74,6 +76,7 @@ impl<'a> Nics<'a> {
             address,
             key: Network::key(layout, address),
             sole: None,
+            entropy: 0,
             urgent: 0,
             next_message: Time::ZERO,
             work: Time::ZERO,
@@ -169,8 +172,7 @@ impl<'a> Nics<'a> {
             return None;
         }
         let port = self.port(nic);
-        let reserved =
-            self.network.switches.outputs.claim::<AnyLanes, Credits>(port, lane, bytes, now)?;
+        let reserved = self.network.switches.outputs.claim::<AnyLanes>(port, lane, bytes, now)?;
         Some(Slot { lane, counted: reserved.counted })
     }
 
@@ -236,12 +238,17 @@ impl<'a> Nics<'a> {
     #[inline(never)]
     fn arbitrate(&mut self, now: Time, nic: NicId) -> Option<(TransferId, Slot)> {
         let (port, urgent) = (self.port(nic), &mut self.nics[nic.index()].urgent);
-        let grant = self.network.switches.outputs.grant::<AnyLanes, Credits, _>(
-            &mut self.arbiter,
-            port,
-            now,
-            |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, Reach::HEADS, |_| true),
-        )?;
+        let switches = &mut self.network.switches;
+        let grant = if switches.has_rival_classes() && *urgent == 0 {
+            switches.grant_by_class(&mut self.arbiter, port, now)?
+        } else {
+            switches.outputs.grant::<AnyLanes, _>(
+                &mut self.arbiter,
+                port,
+                now,
+                |arbiter, ring| *urgent == 0 || arbiter.prefer(ring, Reach::HEADS, |_| true),
+            )?
+        };
         *urgent -= u32::from(grant.request.input == self.control);
         Some((grant.request.item, Slot { lane: grant.lane, counted: grant.reserved.counted }))
     }
@@ -306,7 +313,10 @@ impl<'a> Nics<'a> {
         packet.slowest = length.0 as u32;
         packet.lane = slot.lane;
         packet.counted = slot.counted;
-        self.network.inject(now, start, own.key, id);
+        own.entropy = own.entropy.wrapping_add(1);
+        packet.entropy = own.entropy;
+        let arrival = if switches.store_and_forward { end } else { start };
+        self.network.inject(now, arrival, own.key, id);
         (end, length)
     }
 

@@ -35,7 +35,7 @@ use stripes::Stripes;
 use crate::engine::Activity;
 use crate::events::WindowId;
 use crate::fabric::{Fabric, Notice};
-use crate::ids::{Address, ShardId, TimerId};
+use crate::ids::{Address, ShardId, TimerId, TrafficClass};
 use crate::machine::Nodes;
 use crate::slab::Slab;
 use crate::{JobId, NodeId, RankRecord, Settings};
@@ -91,6 +91,7 @@ pub(crate) struct JobPlan<'a> {
     pub(crate) workload: &'a Workload,
     pub(crate) schedules: &'a Schedules<'a>,
     pub(crate) first_rank: GlobalRank,
+    pub(crate) class: TrafficClass,
 }
 
 /// What all shards know of a run.
@@ -151,6 +152,7 @@ struct RankState {
     /// That of its job's rank 0.
     first_rank: GlobalRank,
     job: JobId,
+    class: TrafficClass,
     /// The messages that it has made.
     serial: u32,
     /// The requests to send that wait for it to post their receives.
@@ -221,6 +223,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 id,
                 first_rank: plan.first_rank,
                 job,
+                class: plan.class,
                 serial: 0,
                 early_requests: 0,
                 accounted: Time::ZERO,

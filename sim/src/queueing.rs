@@ -14,6 +14,9 @@ use crate::{Family, Machine, Model, Queueing, RouterId, SetupError};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Lane(pub(crate) u32);
 
+/// The bits of a lane that name its NIC.
+const NIC_BITS: u32 = 24;
+
 #[derive(Clone)]
 pub(crate) struct Queues {
     scheme: Queueing,
@@ -65,6 +68,21 @@ impl Queues {
         (self.scheme != Queueing::VoqNet).then_some(self.count)
     }
 
+    /// The first of a virtual channel's lanes.
+    #[inline]
+    pub(crate) fn first_lane(&self, channel: u8) -> Lane {
+        Lane(u32::from(channel) * self.per_class().unwrap_or(1 << NIC_BITS))
+    }
+
+    #[inline]
+    pub(crate) fn channel_of(&self, lane: Lane) -> u8 {
+        match self.scheme {
+            Queueing::Single => lane.0 as u8,
+            Queueing::VoqNet => (lane.0 >> NIC_BITS) as u8,
+            _ => (lane.0 / self.by_count) as u8,
+        }
+    }
+
     /// Where lanes are per NIC, that of this one.
     #[inline]
     pub(crate) fn lane_of(&self, nic: Address) -> Lane {
@@ -100,7 +118,7 @@ impl Queues {
         let number = |nic| self.nodes.number(nic);
         let band = |nic| (u64::from(number(nic)) * u64::from(self.count) / self.by_nics) as u32;
         let key = match self.scheme {
-            Queueing::VoqNet => return Lane(u32::from(class) << 24 | number(to)),
+            Queueing::VoqNet => return Lane(u32::from(class) << NIC_BITS | number(to)),
             Queueing::Bbq => band(to),
             Queueing::Flow2Sl => self.count + band(to) - band(from),
             Queueing::Vftree => from.router().0 + to.router().0,

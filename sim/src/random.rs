@@ -35,3 +35,14 @@ impl Stream {
         &mut self.0
     }
 }
+
+/// A hash that is the same on every computer. It is SplitMix64's finaliser, applied to each word in turn.
+#[inline]
+pub(crate) fn mix<const N: usize>(words: [u64; N]) -> u64 {
+    words.into_iter().fold(0, |hash: u64, word| {
+        let mixed = (hash ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    })
+}

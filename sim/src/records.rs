@@ -17,8 +17,14 @@ pub struct Outcome {
     pub packet_hops: u64,
     /// Those of the packets that left the shortest path.
     pub nonminimal_packets: u64,
-    /// Packets that arrived with a congestion mark; each caused a notification.
+    /// Packets that arrived with a congestion mark; each was answered.
     pub marks: u64,
+    /// Packets that switches dropped or trimmed.
+    pub drops: u64,
+    /// Packets that were sent again.
+    pub retransmissions: u64,
+    /// Under `pfc`, the time that links were paused while packets waited for them, summed over links.
+    pub paused: Time,
     /// The time that admission control or rate control held messages back, summed over messages.
     pub throttled: Time,
     /// The time by which the overload model lengthened the NICs' work. If it is not zero, the result rests on that model.
@@ -78,6 +84,8 @@ pub struct CriticalPath {
     pub wire: Time,
     /// Waiting in the fabric, and in the NIC for the fabric's credits.
     pub queueing: Time,
+    /// Waiting to learn of a lost packet, after its message had left.
+    pub recovery: Time,
     /// Messages within a node: their latency, their copying, and their wait for the memory.
     pub memory: Time,
     /// The time before the job's start.

@@ -5,6 +5,7 @@
 
 mod dragonfly;
 mod fat_tree;
+mod flowlets;
 mod graph;
 mod hyperx;
 mod table;
@@ -50,6 +51,14 @@ const MOST_CREDITS: Option<Policy> = policy(Metric::Quickest, Choice::Emptiest, 
 const SHORTEST: Option<Policy> = policy(Metric::Hops, Choice::ByDestination, Detours::Never);
 const UP_DOWN: Option<Policy> = policy(Metric::UpDown, Choice::ByDestination, Detours::Never);
 
+const fn balancing(choice: Choice) -> Option<Policy> {
+    policy(Metric::Minimal, choice, Detours::Never)
+}
+
+/// The entropy values among which `spray` takes turns, and `reps` chooses.
+const SPRAYED: Choice = Choice::Hashed { entropies: 64 };
+const RECYCLED: Choice = Choice::Hashed { entropies: 256 };
+
 /// Name, constructor, what it does where no formula holds, and description.
 type Entry = (&'static str, Build, Option<Policy>, &'static str);
 
@@ -91,6 +100,10 @@ const REGISTRY: &[Entry] = {
         ("adaptive", Listed(Graph), ADAPTIVE, "The emptiest output on a shortest path, or a detour, by load. For any topology."),
         ("shortest", Listed(Graph), SHORTEST, "One shortest path to each destination. For any topology."),
         ("up-down", Listed(Graph), UP_DOWN, "One shortest path that never goes up after down. For any topology."),
+        ("ecmp", Listed(Graph), balancing(Choice::Hashed { entropies: 1 }), "One of the equal paths for each pair of NICs, by a hash. For any topology."),
+        ("spray", Listed(Graph), balancing(SPRAYED), "Each packet by the next of 64 hashed paths. For any topology."),
+        ("flowlet", Listed(Graph), balancing(Choice::Flowlet), "As `ecmp`, but after a pause a flow may move to the emptiest output. For any topology."),
+        ("reps", Listed(Graph), balancing(RECYCLED), "Each packet by a path on which an earlier one met no congestion. For any topology."),
         ("table", Table, None, "The forwarding tables of topology.tables."),
     ]
 };
@@ -106,6 +119,11 @@ impl Build {
             Self::Table => Family::Graph,
         }
     }
+}
+
+/// Whether the packets from one NIC to another take the same path, or change it only when none is under way.
+pub(crate) fn keeps_order(name: &str) -> bool {
+    ["d-mod-k", "s-mod-k", "dor", "shortest", "up-down", "table", "ecmp", "flowlet"].contains(&name)
 }
 
 fn default_of(family: Family) -> &'static str {

@@ -1,6 +1,7 @@
 //! Settings: a machine and its policies, by the keys that users write.
 
 mod choices;
+mod classes;
 mod costs;
 mod presets;
 mod table;
@@ -13,7 +14,11 @@ use tracewind_workload::{Algorithms, Bandwidth, Bytes, SendMode, Time, UnknownNa
 use crate::topology::SIZES;
 use crate::{ForwardingTables, Graph, LinkClass};
 
-pub use choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
+pub use choices::{
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Queueing,
+    Recovery,
+};
+pub(crate) use classes::NORMAL;
 pub use presets::Preset;
 use table::KEYS;
 pub use table::Settings;

@@ -1,14 +1,28 @@
 //! Checks that a machine and its policies make sense together.
 
-use crate::network::NetworkConfig;
-use crate::{Congestion, Machine, Model, NodeId, Queueing, SetupError, routing};
+use crate::network::{NetworkConfig, Share};
+use crate::{
+    Arbitration, Congestion, FlowControlKind, Machine, Model, NodeId, Queueing, Recovery, Settings,
+    SetupError, routing,
+};
 
-/// The network's configuration, and warnings for the user. Each job is given by its name and its nodes.
+/// The network's configuration, and warnings for the user. Each job is given by its name and its nodes,
+/// and `shares` are those of their traffic classes.
 pub(crate) fn configure(
     mut machine: Machine,
     jobs: &[(String, Vec<NodeId>)],
+    shares: &[Share],
 ) -> Result<(NetworkConfig, Vec<String>), SetupError> {
     machine.check_joined(jobs)?;
+    if machine.settings.model == Model::Ideal {
+        // It bounds what any switch and transport could do, so a machine that has its own can be run ideally too.
+        let settings = &mut machine.settings;
+        settings.flow_control = FlowControlKind::Credits;
+        settings.store_and_forward = false;
+        if settings.congestion.needs_acknowledgements() {
+            settings.congestion = Congestion::None;
+        }
+    }
     let routing = routing::resolve(&mut machine, |machine| {
         let nodes = jobs.iter().flat_map(|(_, nodes)| nodes);
         nodes.flat_map(|&node| machine.nodes.nics_of(node)).map(|nic| nic.router()).collect()
@@ -36,7 +50,67 @@ pub(crate) fn configure(
         settings.overload_messages = None;
         settings.overload_ranks = None;
     }
-    let config = NetworkConfig::new(machine, &*routing)?;
+    if settings.model != Model::Ideal {
+        check_transport(settings, shares.len()).map_err(SetupError::Mismatch)?;
+    }
+    let config = NetworkConfig::new(machine, &*routing, shares)?;
     let warnings = config.warning().into_iter().collect();
     Ok((config, warnings))
+}
+
+/// Fills in the way of recovery, and says why the switches and the transport do not go together if so.
+fn check_transport(settings: &mut Settings, classes: usize) -> Result<(), String> {
+    let (flow_control, congestion) = (settings.flow_control, settings.congestion);
+    let name = settings.routing.clone().unwrap_or_default();
+    let has_credits = flow_control == FlowControlKind::Credits;
+    if name == "reps" && !matches!(congestion, Congestion::Nscc | Congestion::Dcqcn) {
+        return Err("routing `reps` follows the marks that acknowledgements echo, so it needs congestion `nscc` or `dcqcn`".into());
+    }
+    if !has_credits && congestion == Congestion::Ecn {
+        return Err(format!(
+            "congestion `ecn` tells a root of congestion by its credits, and `{flow_control}` has none; use `dcqcn`"
+        ));
+    }
+    if !has_credits && settings.queueing != Queueing::Single {
+        return Err(format!(
+            "queueing `{}` divides a port's credits, and `{flow_control}` has none; use `single`",
+            settings.queueing
+        ));
+    }
+    let needs = match () {
+        _ if !has_credits => Some(format!("switch.flow_control `{flow_control}`")),
+        _ if classes > 1 => Some("a second traffic class".to_owned()),
+        _ => None,
+    };
+    if let Some(what) = &needs
+        && settings.arbitration != Arbitration::RoundRobin
+    {
+        return Err(format!(
+            "{what} decides which packet goes first, so switch.arbitration has to be `round-robin`"
+        ));
+    }
+    if let Some(what) =
+        needs.or_else(|| settings.store_and_forward.then(|| "switch.store_and_forward".into()))
+        && !settings.voq
+    {
+        return Err(format!("{what} needs packets to wait by their output; set switch.voq = true"));
+    }
+    if has_credits {
+        return Ok(());
+    }
+    let may_go_back = routing::keeps_order(&name) && flow_control != FlowControlKind::Trim;
+    let usual = if may_go_back && congestion != Congestion::Nscc {
+        Recovery::GoBackN
+    } else {
+        Recovery::Selective
+    };
+    match *settings.recovery.get_or_insert(usual) {
+        Recovery::GoBackN if flow_control == FlowControlKind::Trim => {
+            Err("`trim` names each lost packet, which `go-back-n` cannot use; set transport.recovery = selective".into())
+        }
+        Recovery::GoBackN if !may_go_back => Err(format!(
+            "routing `{name}` reorders packets, which `go-back-n` takes for loss; use `ecmp`, or transport.recovery = selective"
+        )),
+        _ => Ok(()),
+    }
 }

@@ -14,15 +14,19 @@ use tracewind_workload::{AlgorithmUse, Program, Schedules, Time, Workload};
 pub use estimate::Estimate;
 
 use crate::events::Grid;
-use crate::network::{NetworkConfig, shards_for};
+use crate::ids::TrafficClass;
+use crate::network::{NetworkConfig, Share, shards_for};
 use crate::protocol::Site;
+use crate::settings::NORMAL;
 use crate::{
-    JobId, Machine, Model, Observer, Outcome, Placement, RunError, Settings, SetupError, placement,
-    setup,
+    Congestion, JobId, Machine, Model, Observer, Outcome, Placement, RunError, Settings,
+    SetupError, placement, setup,
 };
 
 /// The most ranks in one run.
 const MAX_RANKS: u64 = 1 << 26;
+/// The most traffic classes in one run, as in Ethernet.
+const MAX_CLASSES: usize = 8;
 
 /// A workload with its place and time in a run.
 #[derive(Clone, Debug)]
@@ -37,12 +41,21 @@ pub struct Job<'a> {
     pub after: &'a [JobId],
     /// Whether it repeats until the other jobs have ended.
     pub background: bool,
+    /// Its traffic class, which `class.priority` or `class.weight` names; by default `normal`.
+    pub class: Option<&'a str>,
 }
 
 impl<'a> Job<'a> {
     /// A job that starts at time zero and runs once.
     pub fn new(workload: &'a Workload) -> Self {
-        Self { workload, placement: None, start: Time::ZERO, after: &[], background: false }
+        Self {
+            workload,
+            placement: None,
+            start: Time::ZERO,
+            after: &[],
+            background: false,
+            class: None,
+        }
     }
 }
 
@@ -54,6 +67,7 @@ struct Placed<'a> {
     start: Time,
     after: &'a [JobId],
     background: bool,
+    class: TrafficClass,
     placement: Placement,
     /// For a job in a queue, those that it would have on an empty machine.
     sites: Vec<Site>,
@@ -132,20 +146,22 @@ impl<'a> Simulation<'a> {
             let working = machine.nodes.all().filter(|&node| machine.is_working(node));
             ("a job that waits for free nodes".to_owned(), working.collect())
         });
-        let placed = jobs.iter().zip(&nodes).zip(wishes).zip(sites);
-        let placed = placed.map(|(((job, nodes), (workload, placement)), sites)| Placed {
+        let (shares, classes) = traffic_classes(settings, jobs)?;
+        let placed = jobs.iter().zip(classes).zip(&nodes).zip(wishes).zip(sites);
+        let placed = placed.map(|((((job, class), nodes), (workload, placement)), sites)| Placed {
             workload,
             schedules: Schedules::new(workload, &settings.algorithms, |rank| nodes[rank.index()].0),
             start: job.start,
             after: job.after,
             background: job.background,
+            class,
             placement,
             sites,
         });
         let jobs = placed.collect();
         let named = (0..).map(|job| format!("job {job}")).zip(nodes);
         let (mut config, warnings) =
-            setup::configure(machine, &named.chain(anywhere).collect::<Vec<_>>())?;
+            setup::configure(machine, &named.chain(anywhere).collect::<Vec<_>>(), &shares)?;
         if is_queued && config.machine.settings.ideal_latency.is_some() {
             // A job's end shows only at the end of its window, and the next may send at once.
             config.grid = Grid::new(Time(1));
@@ -216,7 +232,9 @@ impl<'a> Simulation<'a> {
     /// Whether the fast model is asked for, and could skip half the work. If not, it is the packet model.
     fn skips(&self) -> bool {
         let is_worth_it = |it: Estimate| it.skippable > it.packets_of_one_pass / 2;
-        self.settings().model == Model::Fast && is_worth_it(self.estimate())
+        // Their rates change over milliseconds, which no sample shows.
+        let drifts = matches!(self.settings().congestion, Congestion::Ecn | Congestion::Dcqcn);
+        self.settings().model == Model::Fast && !drifts && is_worth_it(self.estimate())
     }
 
     /// Whether skips, or jobs that move to other nodes, keep the machine in one shard.
@@ -231,4 +249,35 @@ impl<'a> Simulation<'a> {
         let shards = shards_for(self.machine(), threads, nodes, || self.estimate().packets);
         self.run_in_shards(shards, observer)
     }
+}
+
+/// The claims of the traffic classes that the jobs have, and each job's class.
+fn traffic_classes(
+    settings: &Settings,
+    jobs: &[Job],
+) -> Result<(Vec<Share>, Vec<TrafficClass>), SetupError> {
+    let (mut names, mut shares, mut classes) = (Vec::new(), Vec::new(), Vec::new());
+    for name in jobs.iter().map(|job| job.class.unwrap_or(NORMAL)) {
+        if !names.contains(&name) {
+            let unknown = |error| {
+                SetupError::Traffic(format!(
+                    "{error}; class.priority and class.weight name the classes"
+                ))
+            };
+            shares.push(settings.share_of(name).map_err(unknown)?);
+            names.push(name);
+        }
+        if names.len() > MAX_CLASSES {
+            return Err(SetupError::Traffic(format!(
+                "the jobs have more than {MAX_CLASSES} traffic classes, which is the limit"
+            )));
+        }
+        classes
+            .push(TrafficClass(names.iter().position(|known| *known == name).unwrap_or(0) as u8));
+    }
+    // The ideal model has no queues to divide.
+    if settings.model == Model::Ideal {
+        return Ok((vec![Share::NORMAL], vec![TrafficClass::default(); jobs.len()]));
+    }
+    Ok((shares, classes))
 }

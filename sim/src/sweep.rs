@@ -6,9 +6,10 @@ use tracewind_workload::{Bytes, Geometry, Pattern, Time};
 
 use crate::engine::Engine;
 use crate::latency::LatencyLog;
-use crate::network::{Counts, Layout, NetworkConfig, Pace, shards_for};
+use crate::network::{Counts, Layout, NetworkConfig, Pace, Share, shards_for};
 use crate::{
-    Congestion, LinkClass, LoadPoint, Machine, Model, RunError, Settings, SetupError, Shape, setup,
+    Congestion, FlowControlKind, LinkClass, LoadPoint, Machine, Model, RunError, Settings,
+    SetupError, Shape, setup,
 };
 use sources::{SOURCE_QUEUE, Sources};
 
@@ -42,7 +43,16 @@ impl Sweep {
                 "open-loop traffic is packets, not messages, so it needs model `packet`, and congestion `none` or `ecn`".into(),
             ));
         }
-        let machine = Machine::with_nodes(settings, nodes)?;
+        // A preset's own transport must not keep its network from being measured.
+        let mut open = settings.clone();
+        open.flow_control = FlowControlKind::Credits;
+        if open.congestion.needs_acknowledgements() {
+            open.congestion = Congestion::None;
+        }
+        let left_out = (open != *settings).then(|| {
+            "open-loop traffic is not acknowledged, so it runs on credits and with congestion `none`".to_owned()
+        });
+        let machine = Machine::with_nodes(&open, nodes)?;
         let geometry = Geometry {
             nodes: machine.nodes(),
             group: machine.nodes_per_group(),
@@ -57,7 +67,8 @@ impl Sweep {
         let pattern = Pattern::new(pattern, &geometry)
             .map_err(|error| SetupError::Traffic(error.to_string()))?;
         let everywhere = [("the pattern".to_owned(), machine.nodes.all().collect())];
-        let (config, warnings) = setup::configure(machine, &everywhere)?;
+        let (config, mut warnings) = setup::configure(machine, &everywhere, &[Share::NORMAL])?;
+        warnings.extend(left_out);
         Ok(Self { config, pattern, warnings, warm_up: None, measure: None })
     }
 

@@ -1,18 +1,26 @@
 //! The transport layer: cuts messages into packets, keeps each flow in order, and obeys congestion control.
 
+mod connections;
+mod control;
 mod ecn;
 mod flows;
+mod outstanding;
+mod receiver;
+mod receiving;
+mod reps;
+mod sending;
 
 use std::collections::VecDeque;
 
 use tracewind_workload::{Bytes, Time};
 
+use connections::Connections;
 use ecn::Rates;
 use flows::Flows;
 
 use crate::events::Key;
-use crate::ids::{Address, Label, NicId, ShardId, TimerId, TransferId};
-use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Route};
+use crate::ids::{Address, Label, NicId, ShardId, TimerId, TrafficClass, TransferId};
+use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Role, Route};
 use crate::nic::{Nics, Offer, Slot};
 use crate::queueing::Lane;
 use crate::slab::{Maybe, Slab};
@@ -30,8 +38,10 @@ pub(crate) enum Order {
     Flow,
     /// One packet, which goes before data.
     Control,
-    /// The same for the answer to a mark.
-    Notification,
+    /// The same for the answer to a mark, or an acknowledgement.
+    Answer,
+    /// The same for a packet that is sent again.
+    Again,
     /// One packet, behind all earlier ones in its queue.
     Fifo,
 }
@@ -49,6 +59,7 @@ pub(crate) struct Outgoing {
     /// The rank's position on its node. Senders take turns.
     pub(crate) sender: u16,
     pub(crate) order: Order,
+    pub(crate) class: TrafficClass,
 }
 
 /// A message that has not wholly left.
@@ -103,6 +114,9 @@ pub(crate) struct Transport<'a> {
     departures: VecDeque<Departure>,
     flows: Flows,
     rates: Option<Rates>,
+    connections: Option<Box<Connections>>,
+    /// Whether there are either.
+    is_controlled: bool,
 }
 
 impl<'a> Transport<'a> {
@@ -123,6 +137,10 @@ impl<'a> Transport<'a> {
             submitted: None,
             flows: Flows::new(nics.len()),
             rates: (settings.congestion == Congestion::Ecn).then(|| Rates::new(settings)),
+            connections: config
+                .is_acknowledged
+                .then(|| Box::new(Connections::new(config, nics.len()))),
+            is_controlled: config.is_acknowledged || settings.congestion == Congestion::Ecn,
             nics,
         }
     }
@@ -158,6 +176,10 @@ impl<'a> Transport<'a> {
                 }
                 NodeEvent::Credit(credit) => self.nics.take_credit(credit),
                 NodeEvent::Paced(id) => self.offer(id),
+                NodeEvent::Resume(id) => self.resume(id),
+                NodeEvent::Timeout(id) => self.time_out(id),
+                NodeEvent::Answer(id) => self.send_answer(id),
+                NodeEvent::Answered(id) => self.read_answer(id),
                 NodeEvent::Marked(_) | NodeEvent::Notified(_) => {
                     self.react(key, event);
                     continue;
@@ -191,6 +213,13 @@ impl<'a> Transport<'a> {
         };
         let id = self.transfers.reuse(new);
         self.transfers[id].message = message;
+        id
+    }
+
+    /// The same for a packet of the transport's own, which joins no flow.
+    fn insert_own(&mut self, packet: Outgoing) -> TransferId {
+        let id = self.insert(packet);
+        self.transfers[id].behind = Maybe::NONE;
         id
     }
 
@@ -270,27 +299,42 @@ impl<'a> Transport<'a> {
     /// The bytes that wait in the queue that a packet for `to` would join.
     #[inline]
     pub(crate) fn queued(&self, nic: NicId, to: Address) -> u64 {
-        self.nics.offered(nic, self.lane(nic, to))
+        self.nics.offered(nic, self.lane(nic, to, TrafficClass::default()))
     }
 
     #[inline(always)]
     fn is_slowed(&self, message: &Outgoing) -> bool {
-        self.rates
-            .as_ref()
-            .is_some_and(|rates| rates.holds(self.nics.address(message.nic), message.to, self.now))
+        let holds =
+            |rates: &Rates| rates.holds(self.nics.address(message.nic), message.to, self.now);
+        self.is_controlled && self.rates.as_ref().is_none_or(holds)
     }
 
     #[inline(always)]
-    fn lane(&self, nic: NicId, to: Address) -> Lane {
+    fn lane(&self, nic: NicId, to: Address, class: TrafficClass) -> Lane {
         let from = self.nics.address(nic);
-        self.config.queues.lane(0, from, to, from.router(), || from.router())
+        self.config.queues.lane(
+            self.config.classes.first_channel(class),
+            from,
+            to,
+            from.router(),
+            || from.router(),
+        )
     }
 
     /// The ideal model has a lane for each destination. Control packets take the NIC's own, or they would upset the order of the data.
     #[inline(always)]
     fn lane_of(&self, message: &Outgoing) -> Lane {
         let is_apart = self.is_ideal && !message.is_data();
-        self.lane(message.nic, if is_apart { self.nics.address(message.nic) } else { message.to })
+        let class = if message.order == Order::Answer {
+            self.config.classes.control(message.class)
+        } else {
+            message.class
+        };
+        self.lane(
+            message.nic,
+            if is_apart { self.nics.address(message.nic) } else { message.to },
+            class,
+        )
     }
 
     /// The payload of a message's next packet, and its size on the wire.
@@ -328,15 +372,18 @@ impl<'a> Transport<'a> {
         packet.latency = Time::ZERO;
         packet.label = message.label;
         packet.following = following;
-        packet.is_first = is_first;
+        packet.role = match () {
+            _ if message.order == Order::Answer => Role::Answer,
+            _ if is_first => Role::First,
+            _ => Role::Later,
+        };
         packet.marked = false;
-        packet.is_notification = message.order == Order::Notification;
         id
     }
 
     #[inline(always)]
     fn depart(&mut self, message: &Outgoing, at: Time, nic_wait: Time) {
-        if self.submitted.is_none() && message.order != Order::Notification {
+        if self.submitted.is_none() && !matches!(message.order, Order::Answer | Order::Again) {
             let &Outgoing { label, nic, to, .. } = message;
             self.departures.push_back(Departure { label, nic, to, at, nic_wait });
         }
@@ -345,7 +392,11 @@ impl<'a> Transport<'a> {
     /// Lets a transfer's next packet compete for the link, now or when rate control allows.
     #[inline(always)]
     fn offer_when_due(&mut self, id: TransferId) {
-        if self.rates.is_none() || !self.pace(id) {
+        if !self.is_controlled {
+            self.offer(id);
+        } else if self.connections.is_some() {
+            self.join_connection(id);
+        } else if !self.pace(id) {
             self.offer(id);
         }
     }
@@ -361,14 +412,19 @@ impl<'a> Transport<'a> {
             return false;
         };
         let earliest = rates.reserve(self.nics.address(nic), to, self.now, length);
-        let lost = earliest - self.nics.busy_until(nic).max(self.now);
-        self.paced += lost;
-        let baseline = &mut self.transfers[id].baseline;
-        baseline.0 = baseline.0.wrapping_sub(lost.0);
+        self.count_as_paced(id, earliest - self.nics.busy_until(nic).max(self.now));
         if earliest > self.now {
             self.nics.schedule(earliest, nic, NodeEvent::Paced(id));
         }
         earliest > self.now
+    }
+
+    /// Notes time that a transfer loses to congestion control while its link is idle.
+    #[inline]
+    fn count_as_paced(&mut self, id: TransferId, lost: Time) {
+        self.paced += lost;
+        let baseline = &mut self.transfers[id].baseline;
+        baseline.0 = baseline.0.wrapping_sub(lost.0);
     }
 
     #[inline(always)]
@@ -398,23 +454,28 @@ impl<'a> Transport<'a> {
     #[inline(never)]
     fn serve(&mut self, nic: NicId) {
         while let Some((id, slot)) = self.nics.grant(self.now, nic) {
-            self.emit(id, slot);
+            if self.connections.is_some() {
+                self.emit_with_header(id, slot);
+            } else {
+                self.emit(id, slot);
+            }
         }
         if let Some(next) = self.nics.upcoming(nic) {
             self.transfers.prefetch(next);
         }
     }
 
+    /// Sends a transfer's next packet, and returns it unless it is a copy within the node.
     #[inline(always)]
-    fn emit(&mut self, id: TransferId, slot: Slot) {
+    fn emit(&mut self, id: TransferId, slot: Slot) -> Option<PacketId> {
         let (now, Transfer { message, begun, .. }) = (self.now, self.transfers[id]);
         let (nic, (payload, bytes)) = (message.nic, self.next_size(&message));
-        let (at, length) = if self.nics.is_memory(nic) {
-            self.nics.copy(now, nic, bytes)
+        let (packet, (at, length)) = if self.nics.is_memory(nic) {
+            (None, self.nics.copy(now, nic, bytes))
         } else {
             let born = self.submitted.as_ref().map_or(now, |submitted| submitted[id.index()]);
             let packet = self.packet(&message, !begun, bytes, born);
-            self.nics.transmit(now, nic, slot, packet, !begun && message.is_data())
+            (Some(packet), self.nics.transmit(now, nic, slot, packet, !begun && message.is_data()))
         };
 
         let transfer = &mut self.transfers[id];
@@ -423,7 +484,8 @@ impl<'a> Transport<'a> {
         transfer.message.left.0 -= payload;
         transfer.baseline.0 = transfer.baseline.0.wrapping_add(length.0);
         if transfer.message.left > Bytes(0) {
-            return self.offer_when_due(id);
+            self.offer_when_due(id);
+            return packet;
         }
         let nic_wait = Time(self.nics.work(nic).0.wrapping_sub(transfer.baseline.0));
         let next = transfer.behind.get();
@@ -435,14 +497,26 @@ impl<'a> Transport<'a> {
         if let Some(next) = next {
             self.offer_when_due(next);
         }
+        packet
     }
 
-    /// Takes a packet out of the network, and returns it if it belongs to a message.
+    /// Takes a packet out of the network, and returns it if it brings new data of a message.
     #[inline(always)]
     pub(crate) fn receive(&mut self, id: PacketId) -> Option<&Packet> {
-        let &Packet { marked, is_notification, tail, route, .. } =
-            &self.nics.network.switches.packets[id];
-        if marked | is_notification {
+        let is_new = !self.is_controlled
+            || if self.connections.is_some() {
+                self.receive_with_header(id)
+            } else {
+                self.receive_marked(id)
+            };
+        Some(self.nics.network.switches.packets.remove(id)).filter(|_| is_new)
+    }
+
+    /// Has a marked packet answered, or an answer acted on. Returns whether it has data.
+    #[inline(never)]
+    fn receive_marked(&mut self, id: PacketId) -> bool {
+        let &Packet { marked, role, tail, route, .. } = &self.nics.network.switches.packets[id];
+        if marked || role == Role::Answer {
             let event = if marked {
                 NodeEvent::Marked(route.from)
             } else {
@@ -450,7 +524,7 @@ impl<'a> Transport<'a> {
             };
             self.nics.schedule(tail, self.layout.nic(route.to), event);
         }
-        Some(self.nics.network.switches.packets.remove(id)).filter(|_| !is_notification)
+        role.has_data()
     }
 
     /// Answers a marked packet, or slows a flow that has been notified.
@@ -458,15 +532,9 @@ impl<'a> Transport<'a> {
     fn react(&mut self, key: Key, event: NodeEvent) {
         let nic = self.layout.nic_at(self.shard, key.unit(), key.port());
         match (event, &mut self.rates) {
-            (NodeEvent::Marked(to), _) => self.submit(Outgoing {
-                label: Label::default(),
-                nic,
-                to,
-                receiver: 0,
-                left: Bytes(0),
-                sender: 0,
-                order: Order::Notification,
-            }),
+            (NodeEvent::Marked(to), _) => {
+                self.submit(Outgoing::own(nic, to, TrafficClass::default(), Order::Answer))
+            }
             (NodeEvent::Notified(to), Some(rates)) => {
                 rates.forget(self.nics.network.window_start());
                 rates.notify(self.nics.address(nic), to, self.now);
@@ -477,6 +545,20 @@ impl<'a> Transport<'a> {
 }
 
 impl Outgoing {
+    /// A packet without data that the transport itself sends.
+    fn own(nic: NicId, to: Address, class: TrafficClass, order: Order) -> Self {
+        Self {
+            label: Label::default(),
+            nic,
+            to,
+            receiver: 0,
+            left: Bytes(0),
+            sender: 0,
+            order,
+            class,
+        }
+    }
+
     /// Whether it is data, which takes turns and costs the NIC its work for a message.
     #[inline(always)]
     fn is_data(&self) -> bool {

@@ -40,7 +40,9 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
         if row[name].as_f64() > Some(0.0) { show(&row[name]) } else { String::new() }
     };
     let parts = |parts: &[(&str, &str)]| {
-        let is_rare = |column: &str| matches!(column, "critical_memory_ns" | "critical_start_ns");
+        let is_rare = |column: &str| {
+            matches!(column, "critical_recovery_ns" | "critical_memory_ns" | "critical_start_ns")
+        };
         let known = parts.iter().filter(|(column, _)| {
             row[*column].as_f64().is_some_and(|ns| ns > 0.0 || !is_rare(column))
         });
@@ -64,6 +66,7 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
                 ("critical_nic_wait_ns", "NIC wait"),
                 ("critical_wire_ns", "wire"),
                 ("critical_queueing_ns", "queueing"),
+                ("critical_recovery_ns", "recovery"),
                 ("critical_memory_ns", "shared memory"),
                 ("critical_start_ns", "before the start"),
             ]),
@@ -74,7 +77,12 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
         ("packets", count(&row["packets"])),
         ("non-minimal", percent(&row["nonminimal_share"])),
         ("busiest link", percent(&row["max_link_utilisation"])),
-        ("stalled for credit", unless_zero("stalled_ns", time)),
+        (
+            if row["paused_ns"].as_f64() > Some(0.0) { "paused" } else { "stalled for credit" },
+            unless_zero("stalled_ns", time),
+        ),
+        ("dropped or trimmed", unless_zero("drops", count)),
+        ("sent again", unless_zero("retransmissions", count)),
         ("congestion marks", unless_zero("marks", count)),
         ("throttled", unless_zero("throttled_ns", time)),
         ("routing switched", list(results.switches[0].iter().map(switch).collect())),

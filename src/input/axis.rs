@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use tracewind_sim::{Congestion, Model, PlacementPolicy, Preset, Queueing, Settings, routings};
+use tracewind_sim::{
+    Congestion, FlowControlKind, Model, PlacementPolicy, Preset, Queueing, Settings, routings,
+};
 use tracewind_workload::{Algorithms, CollectiveKind, Library};
 
 use super::config::Change;
@@ -86,6 +88,7 @@ impl Axis {
             "congestion" => names!(Congestion),
             "placement" => names!(PlacementPolicy),
             "model" => names!(Model),
+            "switch.flow_control" => names!(FlowControlKind),
             "mpi.library" => names!(Library),
             key => {
                 let kind: CollectiveKind = key.strip_prefix("collective.")?.parse().ok()?;

@@ -74,7 +74,7 @@ impl Source {
 const MOST_COPIES: u32 = 10_000;
 
 /// One job of a run. It is read from `WORKLOAD`, followed by any of `@ranks=N`, `@copies=N`, `@start=TIME`,
-/// `@after=NAME`, `@placement=NAME` (or a file), `@name=TEXT` and `@background`. `@@` stands for an `@` in a path or a name.
+/// `@after=NAME`, `@class=NAME`, `@placement=NAME` (or a file), `@name=TEXT` and `@background`. `@@` stands for an `@` in a path or a name.
 #[derive(Clone, Debug)]
 pub struct JobSpec {
     /// The workload as the user wrote it.
@@ -86,6 +86,7 @@ pub struct JobSpec {
     copies: u32,
     /// The name of the jobs that it waits for.
     pub(crate) after: Option<String>,
+    pub(crate) class: Option<String>,
     pub(crate) placement: Option<Placing>,
     pub(crate) start: Time,
     pub(crate) background: bool,
@@ -93,8 +94,8 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
-    pub(crate) const KEYS: [&str; 7] =
-        ["name", "ranks", "copies", "start", "after", "placement", "background"];
+    pub(crate) const KEYS: [&str; 8] =
+        ["name", "ranks", "copies", "start", "after", "class", "placement", "background"];
 
     /// A job without options. `workload` is what the results call its source.
     pub(crate) fn of(source: Source, workload: String) -> Self {
@@ -105,6 +106,7 @@ impl JobSpec {
             ranks: None,
             copies: 1,
             after: None,
+            class: None,
             placement: None,
             start: Time::ZERO,
             background: false,
@@ -149,6 +151,7 @@ impl JobSpec {
             }
             ("copies", _) => self.copies = count(key, value, MOST_COPIES)?,
             ("after", _) => self.after = Some(value.to_owned()),
+            ("class", _) => self.class = Some(value.to_owned()),
             ("start", _) => self.start = value.parse()?,
             ("placement", _) => self.placement = Some(Placing::new(value, folder)?),
             ("background", "true" | "false") => self.background = value == "true",
@@ -235,6 +238,9 @@ impl JobSpec {
         }
         if let Some(name) = &self.after {
             text += &format!("@after={}", quoted(name));
+        }
+        if let Some(class) = &self.class {
+            text += &format!("@class={}", quoted(class));
         }
         if self.start != Time::ZERO {
             text += &format!("@start={}ps", self.start.0);

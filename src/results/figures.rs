@@ -9,12 +9,13 @@ use tracewind_workload::{AlgorithmUse, Time};
 use super::{Rows, table};
 
 /// The parts of a critical path: the column of each, and what users call it.
-pub(crate) const PATH_PARTS: [(&str, &str); 7] = [
+pub(crate) const PATH_PARTS: [(&str, &str); 8] = [
     ("critical_compute_ns", "compute"),
     ("critical_overhead_ns", "software overhead"),
     ("critical_nic_wait_ns", "NIC wait"),
     ("critical_wire_ns", "wire time"),
     ("critical_queueing_ns", "queueing in the network"),
+    ("critical_recovery_ns", "recovery from loss"),
     ("critical_memory_ns", "shared memory"),
     ("critical_start_ns", "waiting for the job's start"),
 ];
@@ -35,6 +36,9 @@ pub(crate) struct Figures {
     packet_hops: u64,
     nonminimal_packets: u64,
     marks: u64,
+    drops: u64,
+    retransmissions: u64,
+    paused: f64,
     throttled: f64,
     stalled: f64,
     hottest_link: Option<f64>,
@@ -140,6 +144,7 @@ impl Figures {
                     path.nic_wait,
                     path.wire,
                     path.queueing,
+                    path.recovery,
                     path.memory,
                     path.start,
                 ]
@@ -153,6 +158,9 @@ impl Figures {
             packet_hops: outcome.packet_hops,
             nonminimal_packets: outcome.nonminimal_packets,
             marks: outcome.marks,
+            drops: outcome.drops,
+            retransmissions: outcome.retransmissions,
+            paused: outcome.paused.as_ns(),
             throttled: outcome.throttled.as_ns(),
             stalled: outcome.links.iter().map(|link| link.stalled).sum::<Time>().as_ns(),
             hottest_link: busiest.map(|busy| share(busy, end(outcome))),
@@ -194,6 +202,9 @@ impl Figures {
             "max_link_utilisation": run.and_then(|it| it.hottest_link),
             "stalled_ns": run.map(|it| it.stalled),
             "marks": run.map(|it| it.marks),
+            "drops": run.map(|it| it.drops),
+            "retransmissions": run.map(|it| it.retransmissions),
+            "paused_ns": run.map(|it| it.paused),
             "throttled_ns": run.map(|it| it.throttled),
             "overloaded_ns": run.map(|it| it.overloaded),
             "routing_switches": run.map(|it| it.switches.len() as u32),

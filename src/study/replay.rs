@@ -134,6 +134,7 @@ impl Replay {
                 after.first().zip(after.last()),
                 after.len(),
                 job.background,
+                &job.class,
                 placement,
             );
             hasher.update(format!("{job:?}").as_bytes());
@@ -250,7 +251,7 @@ impl Replay {
 }
 
 fn simulation<'a>(
-    jobs: &[JobSpec],
+    jobs: &'a [JobSpec],
     after: &'a [Arc<[JobId]>],
     workloads: &'a [Arc<Workload>],
     config: &Config,
@@ -260,6 +261,7 @@ fn simulation<'a>(
         placement: job.placement.as_ref().map(Placing::placement),
         start: job.start,
         after,
+        class: job.class.as_deref(),
         background: job.background,
     });
     Ok(Simulation::new(&config.settings, &jobs.collect::<Vec<_>>())?)

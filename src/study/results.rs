@@ -102,6 +102,7 @@ impl Plan<'_> {
             "workload": job.workload.clone(),
             "ranks": loaded.ranks,
             "placement": replay.placement_of(job),
+            "class": job.class.clone().unwrap_or_else(|| "normal".to_owned()),
             "background": job.background,
             "start_ns": figures.start,
             "wait_ns": figures.wait,

@@ -40,6 +40,7 @@ struct Job {
     ranks: Option<u32>,
     start_ps: u64,
     after: Option<String>,
+    class: Option<String>,
     background: bool,
     placement: Option<Placement>,
 }
@@ -74,6 +75,7 @@ impl Job {
             ranks: job.ranks,
             start_ps: job.start.0,
             after: job.after.clone(),
+            class: job.class.clone(),
             background: job.background,
             placement,
         }
@@ -91,6 +93,7 @@ impl Job {
         job.name = Some(self.name.clone());
         job.ranks = self.ranks;
         job.after.clone_from(&self.after);
+        job.class.clone_from(&self.class);
         job.start = Time(self.start_ps);
         job.background = self.background;
         let listed = |placement: sim::Placement| {

@@ -7,7 +7,7 @@ use tracewind_workload::hints::prefetch;
 
 use super::Leaving;
 use crate::ids::{Label, ShardId};
-use crate::network::Packet;
+use crate::network::{Packet, Role};
 
 #[derive(Clone, Copy)]
 pub(crate) struct InFlight<M> {
@@ -102,14 +102,14 @@ impl<M: Copy> Messages<M> {
     /// Counts a packet. If it completes its message, returns when that arrives, and its packets' time on links.
     #[inline(always)]
     pub(super) fn assemble(&mut self, packet: &Packet) -> Option<(Time, Time)> {
-        let slowest = Time(packet.slowest.into());
-        if packet.is_first && packet.following == 0 {
+        let (slowest, is_first) = (Time(packet.slowest.into()), packet.role == Role::First);
+        if is_first && packet.following == 0 {
             return Some((packet.tail, slowest));
         }
         let assembly = self.assembly(packet.label);
-        let all = if packet.is_first { packet.following.wrapping_add(1) } else { 0 };
+        let all = if is_first { packet.following.wrapping_add(1) } else { 0 };
         assembly.balance = assembly.balance.wrapping_add(1).wrapping_sub(all);
-        assembly.has_first |= packet.is_first;
+        assembly.has_first |= is_first;
         assembly.latest = assembly.latest.max(packet.tail);
         assembly.serialisation.0 += slowest.0;
         (assembly.has_first && assembly.balance == 0).then(|| {

@@ -89,6 +89,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
             left: envelope.bytes,
             sender: envelope.sender,
             order: if envelope.is_control { Order::Control } else { Order::Flow },
+            class: envelope.class,
         };
         let transfer = self.transport.submit_at(self.in_network(at), message);
         Ticket { label, transfer, bytes: envelope.bytes, within_node: envelope.within_node }
@@ -113,7 +114,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
         let left = self.messages[label].left;
         self.messages.release(label, self.shard);
         let at = left.at + self.config.machine.settings.memory_latency;
-        Notice::Arrived(label, Arrival { at, left, wire: Time::ZERO })
+        Notice::Arrived(label, Arrival { at, left, wire: Time::ZERO, recovery: Time::ZERO })
     }
 
     /// Counts the packets that have left the network towards their messages, until one is complete.
@@ -137,10 +138,9 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
                 self.messages.release(packet.label, self.layout.shard(packet.route.from.router()));
                 let (at, wire) =
                     (Time(at.0 - self.skew.0), Time(packet.latency.0 + serialisation.0));
-                return Some(Notice::Arrived(
-                    packet.label,
-                    Arrival { at, left: self.messages[packet.label].left, wire },
-                ));
+                let left = self.messages[packet.label].left;
+                let recovery = packet.born - left.at;
+                return Some(Notice::Arrived(packet.label, Arrival { at, left, wire, recovery }));
             }
         }
     }

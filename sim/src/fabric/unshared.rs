@@ -98,7 +98,12 @@ impl<M: Copy + Send> Fabric<M> for UnsharedFabric<M> {
             };
             self.arrival = Some((
                 label,
-                Arrival { at: left.at + medium.latency, left, wire: medium.latency + length },
+                Arrival {
+                    at: left.at + medium.latency,
+                    left,
+                    wire: medium.latency + length,
+                    recovery: Time::ZERO,
+                },
             ));
             if envelope.reports_leaving {
                 return Some(Notice::Left(label, left));

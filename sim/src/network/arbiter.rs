@@ -244,6 +244,29 @@ impl<I: Id> Arbiter<I> {
         Some(self.backlogs[ring.0.get()?].turns.front()?.item)
     }
 
+    /// The latest item of a backlog's first input.
+    pub(super) fn last(&self, id: BacklogId) -> Option<I> {
+        self.lasts[id.index() * self.inputs].get()
+    }
+
+    /// Gives the turn to the lane with the least `place`. Equal ones take turns.
+    #[inline]
+    pub(super) fn prefer_lane<K: PartialOrd>(&self, ring: &mut Ring, place: impl Fn(Lane) -> K) {
+        let Some((last, first)) = self.ends(*ring).filter(|(last, first)| last != first) else {
+            return;
+        };
+        let (mut least, mut before) = (place(self.backlogs[first].lane), first);
+        while before != last {
+            let id = self.backlogs[before].next.or(before);
+            let own = place(self.backlogs[id].lane);
+            if own < least {
+                least = own;
+                ring.0 = Maybe::some(before);
+            }
+            before = id;
+        }
+    }
+
     /// Gives the turn to the request of the lowest priority within reach, passing
     /// over those that are not `eligible`. Returns whether any is.
     #[inline(never)]

@@ -2,10 +2,12 @@
 
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use super::{Pace, Routing};
+use super::classes::Classes;
+use super::flow_control::Thresholds;
+use super::{Pace, Routing, Share};
 use crate::events::Grid;
 use crate::queueing::Queues;
-use crate::{Congestion, LinkClass, Machine, Model, SetupError};
+use crate::{Congestion, FlowControlKind, LinkClass, Machine, Model, SetupError};
 
 /// The full packets that a router's output holds beyond the one on the wire.
 const OUTPUT_STAGE: u64 = 2;
@@ -36,6 +38,11 @@ pub(crate) struct NetworkConfig {
     pub(crate) machine: Machine,
     pub(crate) queues: Queues,
     pub(crate) channels: Channels,
+    pub(crate) classes: Classes,
+    /// Under `pfc`, by class of link.
+    pub(super) thresholds: [Thresholds; LinkClass::ALL.len()],
+    /// Whether packets go over connections, and are acknowledged.
+    pub(crate) is_acknowledged: bool,
     /// Whether the routing reads its ports' occupancy.
     pub(crate) sensed: bool,
     pub(crate) grid: Grid,
@@ -53,7 +60,12 @@ pub(crate) struct NetworkConfig {
 }
 
 impl NetworkConfig {
-    pub(crate) fn new(machine: Machine, routing: &dyn Routing) -> Result<Self, SetupError> {
+    /// `shares` are those of the jobs' traffic classes.
+    pub(crate) fn new(
+        machine: Machine,
+        routing: &dyn Routing,
+        shares: &[Share],
+    ) -> Result<Self, SetupError> {
         let settings = &machine.settings;
         if routing.hop_bound() > MAX_HOPS {
             return Err(SetupError::Mismatch(format!(
@@ -78,15 +90,33 @@ impl NetworkConfig {
         let fastest = machine.classes().map(|class| Pace::new(machine.bandwidth(class))).min();
         let fifo = !settings.voq && settings.model != Model::Ideal;
         let stage = if fifo { 0 } else { OUTPUT_STAGE };
-        let config = Self {
+        let has_credits = settings.flow_control == FlowControlKind::Credits;
+        // Where packets are lost, none can wait in a cycle.
+        let channels =
+            if settings.flow_control.is_lossy() { Channels::local(1) } else { routing.channels() };
+        let most = channels.local.max(channels.global).max(1);
+        if most as usize * (shares.len() + 1) > usize::from(u8::MAX)
+            && (shares.len() > 1 || !has_credits)
+        {
+            return Err(SetupError::Mismatch(format!(
+                "{} traffic classes of {most} virtual channels each pass the limit of 255 channels",
+                shares.len()
+            )));
+        }
+        let mut config = Self {
+            classes: Classes::new(shares, !has_credits, most as u8),
+            thresholds: Default::default(),
+            is_acknowledged: !has_credits || settings.congestion.needs_acknowledgements(),
             ahead: fastest.unwrap_or_default().time_for(full_packet) * stage,
             counts_all: fifo
                 || queues.per_class().is_none()
                 || settings.congestion == Congestion::Ecn
+                || settings.store_and_forward
+                || shares.len() > 1
                 || settings.overload_messages.or(settings.overload_ranks).is_some(),
             fifo,
             queues,
-            channels: routing.channels(),
+            channels,
             sensed: routing.senses(),
             grid: Grid::new(width),
             skew: if settings.ideal_latency.is_some() {
@@ -98,13 +128,22 @@ impl NetworkConfig {
             machine,
         };
         config.machine.classes().try_for_each(|class| config.check(class))?;
+        if config.machine.settings.flow_control == FlowControlKind::Pfc {
+            for class in config.machine.classes().collect::<Vec<_>>() {
+                config.thresholds[class as usize] = Thresholds::new(&config, class)?;
+            }
+        }
         Ok(config)
+    }
+
+    pub(crate) fn has_credits(&self) -> bool {
+        self.machine.settings.flow_control == FlowControlKind::Credits
     }
 
     fn check(&self, class: LinkClass) -> Result<(), SetupError> {
         let settings = &self.machine.settings;
         let full = Bytes(self.full_packet.into());
-        if self.capacity(class) < self.full_packet {
+        if self.has_credits() && self.capacity(class) < self.full_packet {
             let lanes = self.lanes_on(class).unwrap_or(1);
             return Err(SetupError::Machine(format!(
                 "switch.buffer = {} is too small: each queue on {class} links (the routing's channels: {}, times \
@@ -135,7 +174,7 @@ impl NetworkConfig {
         let class = self
             .machine
             .classes()
-            .find(|&class| u64::from(self.capacity(class)) < needed(class))?;
+            .find(|&class| self.has_credits() && u64::from(self.capacity(class)) < needed(class))?;
         Some(format!(
             "a queue on {class} links holds {}, less than the {} of one credit round trip, so one queue alone \
              cannot fill the link; switch.buffer = {} would be enough",
@@ -152,7 +191,7 @@ impl NetworkConfig {
     }
 
     fn lanes_on(&self, class: LinkClass) -> Option<u32> {
-        Some(self.queues.per_class()? * self.channels.on(class).max(1))
+        Some(self.queues.per_class()? * self.channels.on(class).max(1) * self.classes.of_jobs())
     }
 
     /// From a router's grant to the first byte's arrival at the far end.

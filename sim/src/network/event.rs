@@ -3,7 +3,7 @@
 use tracewind_workload::id;
 
 use super::{PacketId, PortId};
-use crate::ids::{Address, NicId, TimerId, TransferId};
+use crate::ids::{Address, AnswerId, ConnectionId, NicId, TimerId, TransferId};
 use crate::queueing::Lane;
 
 /// The kinds of a router's events, in the order in which those of one instant happen.
@@ -50,6 +50,14 @@ pub(crate) enum NodeEvent {
     Marked(Address),
     /// Likewise a notification.
     Notified(Address),
+    /// A connection's pace lets it go on.
+    Resume(ConnectionId),
+    /// A packet of a connection may have gone unanswered for too long.
+    Timeout(ConnectionId),
+    /// A packet has come that is to be answered.
+    Answer(AnswerId),
+    /// An answer has come.
+    Answered(AnswerId),
     /// A message is handed to its NIC.
     Submit(TransferId),
     Timer(TimerId),
@@ -60,9 +68,13 @@ impl NodeEvent {
     #[inline(always)]
     pub(super) fn step(self) -> u8 {
         match self {
-            Self::Credit(_) | Self::Paced(_) => 0,
-            Self::Idle(_) | Self::Marked(_) | Self::Notified(_) => 1,
-            Self::Submit(_) | Self::Timer(_) => 2,
+            Self::Credit(_) | Self::Paced(_) | Self::Resume(_) => 0,
+            Self::Idle(_)
+            | Self::Marked(_)
+            | Self::Notified(_)
+            | Self::Answer(_)
+            | Self::Answered(_) => 1,
+            Self::Submit(_) | Self::Timer(_) | Self::Timeout(_) => 2,
         }
     }
 }

@@ -1,6 +1,12 @@
 //! Flow control: what keeps a link from overrunning the buffer at its far end.
 
+mod loss;
+mod pause;
+
 use tracewind_workload::Time;
+
+pub(super) use loss::{LossRules, Losses};
+pub(super) use pause::{Held, OPEN, Pauses, Thresholds};
 
 use super::event::{CreditId, Event, NodeEvent};
 use super::outputs::Lanes;
@@ -38,16 +44,53 @@ impl Buffered {
     }
 }
 
-/// A parameter of the switch and the NIC, which is fixed when they are compiled.
+/// A packet that cannot go on at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Waiting {
+    pub(super) now: Time,
+    pub(super) packet: PacketId,
+    pub(super) unit: u32,
+    pub(super) input: PortId,
+    pub(super) output: PortId,
+    /// The one that it wants there.
+    pub(super) lane: Lane,
+}
+
+/// A parameter of the switch, which is fixed when that is compiled.
 pub(crate) trait FlowControl {
+    /// Packets wait in the order of coming, whatever their input.
+    const QUEUES_AT_OUTPUT: bool = false;
+    /// An input keeps a count of its own, which packets that leave the fabric change too.
+    const COUNTS_BY_INPUT: bool = false;
+
+    /// Returns the lane in which a packet waits, or `None` if it is dropped.
+    fn stays(switches: &mut Switches, waiting: Waiting) -> Option<Lane>;
+
+    /// A packet has been granted its output `now`, and its last byte will leave the buffer of `input` at `freed`.
+    fn leaves(switches: &mut Switches, input: PortId, packet: Buffered, now: Time, freed: Time);
+}
+
+impl Outputs {
     /// Whether a packet may enter a link for the lane at `slot`.
-    fn reserve(outputs: &mut Outputs, port: PortId, slot: usize, bytes: u32) -> Option<Reserved>;
+    #[inline(always)]
+    pub(super) fn reserve(&mut self, port: PortId, slot: usize, bytes: u32) -> Option<Reserved> {
+        let credits = &mut self.credits[slot];
+        let counted = *credits <= self.ports[port.index()].counting_threshold;
+        let room = credits.checked_sub(bytes)?;
+        if counted {
+            *credits = room;
+            self.count_used(port, bytes.into());
+        }
+        Some(Reserved { counted, room })
+    }
 
-    /// A packet that came in by `input` has to wait in the buffer.
-    fn stays(switches: &mut Switches, input: PortId, packet: PacketId, now: Time);
-
-    /// A packet's last byte will leave the buffer of `input` at `freed`.
-    fn leaves(switches: &mut Switches, input: PortId, packet: Buffered, freed: Time);
+    /// Gives a lane credits, or takes them.
+    #[inline(always)]
+    fn credit(&mut self, port: PortId, slot: usize, bytes: i32) {
+        self.credits[slot] = self.credits[slot].wrapping_add_signed(bytes);
+        // A pause says nothing of the bytes at the far end.
+        self.count_used(port, if self.pauses { 0 } else { (-bytes).into() });
+    }
 }
 
 /// A sender keeps count of the room in each queue at the far end, and nothing is ever lost.
@@ -58,28 +101,20 @@ pub(crate) struct Credits;
 
 impl FlowControl for Credits {
     #[inline(always)]
-    fn reserve(outputs: &mut Outputs, port: PortId, slot: usize, bytes: u32) -> Option<Reserved> {
-        let credits = &mut outputs.credits[slot];
-        let counted = *credits <= outputs.ports[port.index()].counting_threshold;
-        let room = credits.checked_sub(bytes)?;
-        if counted {
-            *credits = room;
-            outputs.count_used(port, bytes.into());
-        }
-        Some(Reserved { counted, room })
-    }
-
-    #[inline(always)]
-    fn stays(switches: &mut Switches, input: PortId, packet: PacketId, now: Time) {
+    fn stays(
+        switches: &mut Switches,
+        Waiting { now, packet, input, lane, .. }: Waiting,
+    ) -> Option<Lane> {
         let packet = &mut switches.packets[packet];
         if !std::mem::replace(&mut packet.counted, true) {
-            let (lane, bytes) = (packet.lane, packet.bytes);
-            switches.send_credit(input, now, lane, -(bytes as i32));
+            let (own, bytes) = (packet.lane, packet.bytes);
+            switches.send_credit(input, now, own, -(bytes as i32));
         }
+        Some(lane)
     }
 
     #[inline(always)]
-    fn leaves(switches: &mut Switches, input: PortId, packet: Buffered, freed: Time) {
+    fn leaves(switches: &mut Switches, input: PortId, packet: Buffered, _: Time, freed: Time) {
         if packet.counted {
             switches.send_credit(input, freed, packet.lane, packet.bytes as i32);
         }
@@ -159,15 +194,13 @@ impl Switches {
             wheel.take(next, due);
             let demand = match next < window {
                 true => 0,
-                false if outputs.opens_lanes::<L>() => u32::MAX,
+                false if outputs.opens_lanes::<L>() || outputs.pauses => u32::MAX,
                 false => *window_demand,
             };
             for (&(Credit { port, lane, bytes }, offset), id) in due.iter().zip(0..) {
                 let slot = outputs.slot::<L>(port, lane);
-                let credits = &mut outputs.credits[slot];
-                if *credits >= demand || bytes < 0 {
-                    *credits = credits.wrapping_add_signed(bytes);
-                    outputs.count_used(port, (-bytes).into());
+                if outputs.credits[slot] >= demand || bytes < 0 && !outputs.pauses {
+                    outputs.credit(port, slot, bytes);
                     outputs.close_if_unused::<L>(port, lane, slot);
                 } else {
                     let id = CreditId(id);
@@ -204,8 +237,7 @@ impl Credit {
     fn give<L: Lanes, I: Id>(self, outputs: &mut Outputs, arbiter: &mut Arbiter<I>) -> PortId {
         let Self { port, lane, bytes } = self;
         let slot = outputs.slot::<L>(port, lane);
-        outputs.credits[slot] += bytes as u32;
-        outputs.count_used(port, (-bytes).into());
+        outputs.credit(port, slot, bytes);
         outputs.retry::<L, I>(arbiter, port, lane);
         port
     }

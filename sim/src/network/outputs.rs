@@ -13,13 +13,14 @@ pub(crate) use sample::Extrapolation;
 use sample::Samples;
 
 use super::arbiter::{BacklogId, Head, Ring};
-use super::flow_control::{FlowControl, Reserved};
+use super::classes::Scheduler;
+use super::flow_control::Reserved;
 use super::port::{ColdPort, Port};
 use super::series::Series;
 use super::{Arbiter, NetworkConfig, PortId, Request, Service};
-use crate::LinkClass;
 use crate::queueing::Lane;
 use crate::slab::{Id, Maybe};
+use crate::{FlowControlKind, LinkClass};
 
 /// A request that has won its port.
 pub(crate) struct Grant<I> {
@@ -48,6 +49,8 @@ pub(crate) struct Outputs {
     open_lanes: AHashMap<(PortId, Lane), u32>,
     closed_lanes: Vec<u32>,
     sensed: bool,
+    /// Whether credits stand for pauses.
+    pub(super) pauses: bool,
     /// Load over time, in a row per port or per class.
     pub(super) series: Option<Box<Series>>,
     /// Time on links that ends by then lies in one interval of the series. It is summed by class, and added later.
@@ -62,7 +65,7 @@ impl Outputs {
     /// Room for so many ports, which are then [pushed](Self::push).
     pub(super) fn new(config: &NetworkConfig, ports: usize) -> Self {
         let settings = &config.machine.settings;
-        let classes = config.channels.local.max(config.channels.global).max(1);
+        let classes = config.classes.channels();
         let stride = config.queues.per_class().map_or(0, |queues| queues * classes) as usize;
         let rows = if settings.link_series { ports } else { LinkClass::ALL.len() };
         let packet_time =
@@ -79,6 +82,7 @@ impl Outputs {
             open_lanes: AHashMap::new(),
             closed_lanes: Vec::new(),
             sensed: config.sensed,
+            pauses: settings.flow_control == FlowControlKind::Pfc,
             series: (settings.load_statistics || settings.link_series)
                 .then(|| Box::new(Series::new(rows, packet_time))),
             settled_until: Time::ZERO,
@@ -114,9 +118,19 @@ impl Outputs {
         backlog.map_or(0, |backlog| arbiter.bytes(backlog))
     }
 
+    /// The latest that has come to wait for a lane, where all share one input.
+    pub(super) fn last_waiting<I: Id>(
+        &self,
+        arbiter: &Arbiter<I>,
+        port: PortId,
+        lane: Lane,
+    ) -> Option<I> {
+        arbiter.last(self.backlogs[self.find(port, lane)?].get()?)
+    }
+
     /// Reserves room for a packet, if nothing waits for the port and it falls idle by `deadline`.
     #[inline(always)]
-    pub(crate) fn claim<L: Lanes, F: FlowControl>(
+    pub(crate) fn claim<L: Lanes>(
         &mut self,
         port: PortId,
         lane: Lane,
@@ -131,7 +145,7 @@ impl Outputs {
             return Some(Reserved::UNLIMITED);
         }
         let slot = self.slot::<L>(port, lane);
-        F::reserve(self, port, slot, bytes)
+        self.reserve(port, slot, bytes)
     }
 
     /// Lets a request wait for a port.
@@ -190,7 +204,7 @@ impl Outputs {
     /// Takes the next request that has room at the far end, and reserves that. Lanes and inputs take turns,
     /// unless `choose` gives the turn to another. If it returns `false`, none may go.
     #[inline(always)]
-    pub(crate) fn grant<L: Lanes, F: FlowControl, I: Id>(
+    pub(crate) fn grant<L: Lanes, I: Id>(
         &mut self,
         arbiter: &mut Arbiter<I>,
         port: PortId,
@@ -203,7 +217,7 @@ impl Outputs {
                 return None;
             }
             let Some(Head { lane, slot, bytes }) = arbiter.peek(*ring) else { break };
-            let reserved = F::reserve(self, port, slot, bytes);
+            let reserved = self.reserve(port, slot, bytes);
             let state = &mut self.ports[port.index()];
             let Some(reserved) = reserved else {
                 arbiter.leave(&mut state.ring);
@@ -228,6 +242,23 @@ impl Outputs {
             self.cold[port.index()].stalled_since = state.busy_until.max(now);
         }
         None
+    }
+
+    /// The same among traffic classes.
+    #[inline]
+    pub(super) fn grant_by_class<I: Id>(
+        &mut self,
+        scheduler: &mut Scheduler,
+        arbiter: &mut Arbiter<I>,
+        port: PortId,
+        now: Time,
+    ) -> Option<Grant<I>> {
+        let grant = self.grant::<AnyLanes, I>(arbiter, port, now, |arbiter, ring| {
+            arbiter.prefer_lane(ring, |lane| scheduler.place(port, lane));
+            true
+        })?;
+        scheduler.charge(port, grant.lane, grant.request.bytes);
+        Some(grant)
     }
 
     #[inline(always)]

@@ -73,6 +73,25 @@ impl Route {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Of a message's packets, one after the first.
+    #[default]
+    Later,
+    First,
+    /// The answer to a mark, or an acknowledgement. It belongs to no message.
+    Answer,
+    /// All but its header is lost.
+    Trimmed,
+}
+
+impl Role {
+    #[inline]
+    pub(crate) fn has_data(self) -> bool {
+        matches!(self, Self::Later | Self::First)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(64))]
 pub(crate) struct Packet {
@@ -92,13 +111,13 @@ pub(crate) struct Packet {
     /// Its message, and the packets that follow it there. Only the low bits of that number are kept.
     pub(crate) label: Label,
     pub(crate) following: u32,
-    pub(crate) is_first: bool,
+    pub(crate) role: Role,
     /// Whether it took credits for its present queue.
     pub(crate) counted: bool,
-    /// A congestion root has marked it.
+    /// A switch has marked it as congested.
     pub(crate) marked: bool,
-    /// It is the answer to a mark, and belongs to no message.
-    pub(crate) is_notification: bool,
+    /// What its sender gives a routing that hashes, to spread packets over the paths.
+    pub(crate) entropy: u8,
 }
 
 const _: () = assert!(size_of::<Packet>() == 64);

@@ -24,6 +24,11 @@ pub(crate) struct View<'a> {
     pub(super) outputs: &'a Outputs,
     pub(super) queues: &'a Queues,
     pub(super) first_port: PortId,
+    /// What the packet's sender has chosen for a routing that hashes.
+    pub(crate) entropy: u8,
+    /// The first virtual channel of the packet's traffic class, and a mask that is 0 if that has only one.
+    pub(super) first_channel: u8,
+    pub(super) channel_mask: u8,
     /// The packet's size.
     pub(super) bytes: u32,
     /// An output that falls idle by then grants at once. `None` while the packet's input is busy.
@@ -94,7 +99,13 @@ impl View<'_> {
     #[inline(always)]
     pub(super) fn lane(&self, route: &Route, step: Move) -> Lane {
         let next = || self.outputs.ports[self.id(step.port).index()].peer.router;
-        self.queues.lane(step.class, route.from, route.to, self.router, next)
+        self.queues.lane(
+            self.first_channel + (step.class & self.channel_mask),
+            route.from,
+            route.to,
+            self.router,
+            next,
+        )
     }
 }
 

@@ -9,20 +9,25 @@ mod contention;
 mod hop;
 mod lookahead;
 
+use std::marker::PhantomData;
+
 use tracewind_workload::Time;
 
+use super::classes::{Classes, Scheduler};
 use super::event::{Event, NodeEvent, kind};
 use super::fifo::Fifos;
-use super::flow_control::{Credit, FlowControl, ReturningCredits};
+use super::flow_control::{
+    Credit, Credits, FlowControl, Held, LossRules, Losses, Pauses, ReturningCredits, Thresholds,
+};
 use super::marker::Marker;
-use super::outputs::Lanes;
-use super::{Arbiter, Credits, Outputs, Packet, PacketId, PortId, Routing};
-use crate::RouterId;
+use super::outputs::{Grant, Lanes};
+use super::{Arbiter, Header, Outputs, Packet, PacketId, PortId, Routing};
 use crate::events::{EventQueue, Key, WindowId};
 use crate::machine::Routes;
 use crate::queueing::Queues;
 use crate::random::Stream;
-use crate::slab::Slab;
+use crate::slab::{Id, Slab};
+use crate::{LinkClass, RouterId};
 
 /// What is known of the switches when their code is compiled.
 pub(super) trait Design: Lanes {
@@ -31,6 +36,8 @@ pub(super) trait Design: Lanes {
     const FIFO: bool = false;
     /// Packets come straight from their sender to their last router.
     const IDEAL: bool = false;
+    /// There may be several traffic classes, and packets may be stored before they are forwarded.
+    const GENERAL: bool = false;
 }
 
 /// Virtual output queues, with a fixed number of lanes.
@@ -39,6 +46,7 @@ pub(super) struct Common;
 struct PerDestination;
 struct Fifo;
 struct Ideal;
+struct General<F>(PhantomData<F>);
 
 impl Lanes for Common {
     const FIXED: bool = true;
@@ -47,6 +55,7 @@ impl Lanes for Common {
 impl Lanes for PerDestination {}
 impl Lanes for Fifo {}
 impl Lanes for Ideal {}
+impl<F> Lanes for General<F> {}
 
 impl Design for Common {
     type FlowControl = Credits;
@@ -66,6 +75,11 @@ impl Design for Ideal {
     const IDEAL: bool = true;
 }
 
+impl<F: FlowControl> Design for General<F> {
+    type FlowControl = F;
+    const GENERAL: bool = true;
+}
+
 /// Which of those a machine has.
 #[derive(Clone, Copy)]
 enum DesignName {
@@ -73,15 +87,20 @@ enum DesignName {
     PerDestination,
     Fifo,
     Ideal,
+    GeneralCredits,
+    Pauses,
+    Losses,
 }
 
-/// Counts of delivered packets.
+/// Counts of the packets that were delivered, and of those that were lost and sent again.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub(crate) packets: u64,
     pub(crate) hops: u64,
     pub(crate) nonminimal: u64,
     pub(crate) marked: u64,
+    pub(crate) drops: u64,
+    pub(crate) retransmissions: u64,
 }
 
 impl std::iter::Sum for Counts {
@@ -91,6 +110,8 @@ impl std::iter::Sum for Counts {
             hops: sum.hops + counts.hops,
             nonminimal: sum.nonminimal + counts.nonminimal,
             marked: sum.marked + counts.marked,
+            drops: sum.drops + counts.drops,
+            retransmissions: sum.retransmissions + counts.retransmissions,
         })
     }
 }
@@ -100,6 +121,7 @@ impl std::iter::Sum for Counts {
 pub(crate) struct Mail {
     arrivals: Vec<(Time, Key)>,
     packets: Vec<Packet>,
+    headers: Vec<Header>,
     pub(super) credits: Vec<(Time, Credit)>,
 }
 
@@ -124,6 +146,8 @@ struct Router {
 pub(crate) struct Switches {
     pub(crate) outputs: Outputs,
     pub(crate) packets: Slab<PacketId, Packet>,
+    /// By packet, if the transport writes any.
+    pub(crate) headers: Vec<Header>,
     /// The packets that have left the last router in the open window. Each reaches its NIC at its `tail`.
     pub(crate) deliveries: Vec<PacketId>,
     pub(crate) counts: Counts,
@@ -148,12 +172,19 @@ pub(crate) struct Switches {
     /// With virtual output queues they share nothing with those that pass through. So they are simulated apart, as if
     /// by another router, and the processor need not guess which of the two each packet is.
     exit_offset: u32,
-    queues: Box<Queues>,
+    pub(super) queues: Box<Queues>,
     /// An output grants packets until it is booked this far ahead.
     ahead: Time,
     oldest_first: bool,
     fifos: Fifos,
     marker: Option<Marker>,
+    pub(super) classes: Classes,
+    scheduler: Option<Scheduler>,
+    pub(crate) store_and_forward: bool,
+    /// Under `pfc`, by class of link, and by each input's lanes.
+    pub(super) thresholds: [Thresholds; LinkClass::ALL.len()],
+    pub(super) held: Vec<Held>,
+    pub(super) loss: LossRules,
 }
 
 impl Switches {
@@ -185,6 +216,9 @@ impl Switches {
             DesignName::PerDestination => self.run_as::<_, PerDestination>(routing),
             DesignName::Fifo => self.run_as::<_, Fifo>(routing),
             DesignName::Ideal => self.run_as::<_, Ideal>(routing),
+            DesignName::GeneralCredits => self.run_as::<_, General<Credits>>(routing),
+            DesignName::Pauses => self.run_as::<_, General<Pauses>>(routing),
+            DesignName::Losses => self.run_as::<_, General<Losses>>(routing),
         }
     }
 
@@ -200,6 +234,9 @@ impl Switches {
             match self.events.pop()? {
                 (key, Event::Arrival(packet)) if D::FIFO => {
                     self.buffer::<R, D>(routing, key, packet)
+                }
+                (key, Event::Arrival(packet)) if D::FlowControl::COUNTS_BY_INPUT => {
+                    self.offer_head::<R, D>(routing, key, packet)
                 }
                 (key, Event::Arrival(packet)) if key.unit() < self.exit_offset => {
                     self.offer::<R, D>(routing, key, packet, false)
@@ -234,11 +271,43 @@ impl Switches {
     }
 
     pub(super) fn receive(&mut self, mail: &mut Mail) {
+        let mut headers = mail.headers.drain(..);
         for ((at, key), packet) in mail.arrivals.drain(..).zip(mail.packets.drain(..)) {
             let id = self.packets.insert(packet);
+            headers.next().into_iter().for_each(|header| self.set_header(id, header));
             self.events.schedule_later(at, key, Event::Arrival(id));
         }
         mail.credits.drain(..).for_each(|(at, credit)| self.expect_credit(at, credit));
+    }
+
+    #[inline]
+    pub(crate) fn set_header(&mut self, id: PacketId, header: Header) {
+        if id.index() >= self.headers.len() {
+            self.headers.resize(id.index() + 1, header);
+        }
+        self.headers[id.index()] = header;
+    }
+
+    /// Whether jobs of several traffic classes may want a port.
+    #[inline]
+    pub(crate) fn has_rival_classes(&self) -> bool {
+        self.classes.of_jobs() > 1
+    }
+
+    /// What goes next at a NIC's port, where that is so.
+    #[inline(never)]
+    pub(crate) fn grant_by_class<I: Id>(
+        &mut self,
+        arbiter: &mut Arbiter<I>,
+        port: PortId,
+        now: Time,
+    ) -> Option<Grant<I>> {
+        self.outputs.grant_by_class(self.scheduler.as_mut()?, arbiter, port, now)
+    }
+
+    /// A router's toss of a coin.
+    pub(super) fn toss(&mut self, unit: u32) -> bool {
+        self.routers[unit as usize].random.below(2) == 0
     }
 
     fn port(&self, router: RouterId, port: u32) -> PortId {

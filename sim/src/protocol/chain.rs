@@ -7,12 +7,12 @@ use tracewind_workload::{Instant, Time};
 
 use crate::{CriticalPath, MessageId};
 
-/// Its time is its job's start plus all its parts.
+/// Its time is its job's start plus all its parts. That spares it a field for the overhead, so that it fits a cache line.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Chain {
     pub(super) time: Time,
     compute: Time,
-    overhead: Time,
+    recovery: Time,
     nic_wait: Time,
     wire: Time,
     queueing: Time,
@@ -54,7 +54,6 @@ impl Chain {
     #[inline(always)]
     pub(super) fn pay(&mut self, overhead: Time) {
         self.time += overhead;
-        add(&mut self.overhead, overhead);
     }
 
     /// Goes on to `until` with a message within a node.
@@ -77,6 +76,13 @@ impl Chain {
         self.time = until;
     }
 
+    /// Goes on by the time that it took to notice a loss. The message then travels.
+    #[inline(always)]
+    pub(super) fn recover(&mut self, time: Time) {
+        self.time.0 += time.0;
+        add(&mut self.recovery, time);
+    }
+
     #[inline(always)]
     pub(super) fn end_with(&mut self, message: MessageId) {
         self.last_message = message.0;
@@ -94,10 +100,12 @@ impl Chain {
 
     /// The parts, for a job that began at `start`.
     pub(crate) fn critical_path(&self, start: Time) -> CriticalPath {
-        let Self { compute, overhead, nic_wait, wire, queueing, memory, .. } = *self;
+        let Self { compute, recovery, nic_wait, wire, queueing, memory, .. } = *self;
         CriticalPath {
             compute,
-            overhead,
+            overhead: self.time
+                - [start, compute, recovery, nic_wait, wire, queueing, memory].into_iter().sum(),
+            recovery,
             nic_wait,
             wire,
             queueing,

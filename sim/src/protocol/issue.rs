@@ -159,6 +159,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             receiver: message.to.0,
             bytes: message.payload(),
             data: message.bytes,
+            class: self.ranks[rank.index()].class,
             is_control: message.is_control(),
             within_node: message.flags.has(Flags::WITHIN_NODE),
             reports_leaving: message.flags.has(Flags::ENDS_ON_LEAVING),

@@ -6,9 +6,11 @@
 
 use std::sync::Arc;
 
+use super::flowlets::Flowlets;
 use crate::machine::{GLOBAL_COST, Metric, Nodes, Paths, PortSet, Remainder, SHORT_PATH};
 use crate::network::{Channels, Move, Route, Routing, View};
-use crate::{RouterId, Settings};
+use crate::random::mix;
+use crate::{FlowControlKind, RouterId, Settings};
 
 /// How many links and how many intermediates a loaded router considers for a detour.
 const NEIGHBOURS_DRAWN: u32 = 4;
@@ -23,6 +25,11 @@ pub(super) enum Choice {
     BySource,
     Random,
     Emptiest,
+    /// By the two NICs, and one of so many values from the sender.
+    Hashed {
+        entropies: u16,
+    },
+    Flowlet,
 }
 
 /// When a packet leaves the best paths.
@@ -50,6 +57,8 @@ pub(super) struct OnGraph {
     by_hop: bool,
     bias: u64,
     full_packet: u64,
+    seed: u64,
+    flowlets: Flowlets,
 }
 
 impl OnGraph {
@@ -74,8 +83,23 @@ impl OnGraph {
             Detours::ByLoad if !paths.is_tree => for_two.min(for_one_leg + SPARE_CLASSES),
             _ => for_one_leg,
         };
+        // Ethernet has no channels that change along a path, so under `pfc` these can deadlock as they really do.
+        let is_ethernet = matches!(choice, Choice::Hashed { .. } | Choice::Flowlet)
+            && settings.flow_control != FlowControlKind::Credits;
+        let classes = if is_ethernet { 1 } else { classes };
         let (bias, full_packet) = (settings.packets(settings.adaptive_bias), settings.packets(1.0));
-        Self { paths, nodes, choice, detours, classes, by_hop, bias, full_packet }
+        Self {
+            paths,
+            nodes,
+            choice,
+            detours,
+            classes,
+            by_hop,
+            bias,
+            full_packet,
+            seed: settings.seed,
+            flowlets: Flowlets::new(settings.flowlet_gap),
+        }
     }
 
     /// Whether there are classes enough for a packet that has come so far to take these legs.
@@ -100,7 +124,11 @@ impl OnGraph {
             Choice::ByDestination => by_nic(route.to),
             Choice::BySource => by_nic(route.from),
             Choice::Random => ports.pick(|count| view.random.below(count)),
-            Choice::Emptiest => {
+            Choice::Hashed { entropies } => {
+                let entropy = u16::from(view.entropy) & (entropies - 1);
+                ports.pick(|count| scaled(self.hash(view, route, entropy), count))
+            }
+            Choice::Emptiest | Choice::Flowlet => {
                 // Ties go to a random port: the salt orders the ports anew for each packet.
                 let salt = view.random.below(u32::MAX) | 1;
                 let rank = |port: u32| {
@@ -110,6 +138,13 @@ impl OnGraph {
                 ports.min_of(rank) as u32 & ((1 << 14) - 1)
             }
         }
+    }
+
+    /// Each switch has its own salt, or the levels of a tree would all choose alike and leave links idle.
+    #[inline]
+    fn hash(&self, view: &View, route: &Route, entropy: u16) -> u64 {
+        let pair = u64::from(route.from.bits()) << 32 | u64::from(route.to.bits());
+        mix([self.seed.rotate_left(32) ^ pair, u64::from(view.router.0) << 16 | u64::from(entropy)])
     }
 
     fn intermediate(&self, view: &mut View) -> RouterId {
@@ -174,6 +209,12 @@ impl OnGraph {
     }
 }
 
+/// A hash as a number below `count`.
+#[inline]
+fn scaled(hash: u64, count: u32) -> u32 {
+    (((hash >> 32) * u64::from(count)) >> 32) as u32
+}
+
 impl Routing for OnGraph {
     fn channels(&self) -> Channels {
         Channels { local: self.classes, global: self.classes }
@@ -185,7 +226,7 @@ impl Routing for OnGraph {
     }
 
     fn senses(&self) -> bool {
-        self.choice == Choice::Emptiest
+        matches!(self.choice, Choice::Emptiest | Choice::Flowlet)
     }
 
     #[inline(always)]
@@ -200,6 +241,11 @@ impl Routing for OnGraph {
         route.pass_via_if(route.is_via(here));
         let ports = paths.ports(here, route.target(), route.state);
         let mut port = self.choose(view, route, ports);
+        if self.choice == Choice::Flowlet {
+            let hash = self.hash(view, route, 0);
+            let hashed = ports.pick(|count| scaled(hash, count));
+            port = self.flowlets.port(view, hash, |port| ports.contains(port), [hashed, port]);
+        }
         if self.detours == Detours::ByLoad
             && view.load(port) > self.bias
             && route.is_direct()
@@ -207,10 +253,10 @@ impl Routing for OnGraph {
         {
             port = self.adapt(view, route, ports, port);
         }
-        if self.by_hop {
+        if self.by_hop && self.classes > 1 {
             return Move { port, class: route.hops };
         }
         route.state = paths.edge(here, port).stage_after(route.state);
-        Move { port, class: route.state / 2 }
+        Move { port, class: if self.classes > 1 { route.state / 2 } else { 0 } }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracewind_workload::{Time, generate};
 
 use super::*;
-use crate::network::{Layout, NetworkConfig, Route, Switches};
+use crate::network::{Layout, NetworkConfig, Route, Share, Switches};
 use crate::{Graph, Job, NodeId, RouterId, Simulation};
 
 fn shapes(family: Family) -> &'static [&'static str] {
@@ -65,6 +65,9 @@ fn for_each_machine(check: impl Fn(Machine, &str)) {
             let mut settings = Settings::default().with("topology.kind", family).unwrap();
             settings.routing = Some(name.to_owned());
             settings.seed = seed;
+            if name == "reps" {
+                settings.congestion = crate::Congestion::Nscc;
+            }
             if family == Family::Graph {
                 settings.set_graph(Arc::new(Graph::drawn(seed, 6 + seed as u32 % 17, 24)));
             }
@@ -102,7 +105,7 @@ type Channel = (RouterId, u32, u8);
 /// Routes every pair many times under random congestion, and returns which channels wait for which.
 fn dependencies(machine: Machine, case: &str) -> BTreeMap<Channel, BTreeSet<Channel>> {
     let mut routing = build(&machine);
-    let config = NetworkConfig::new(machine, &*routing).unwrap();
+    let config = NetworkConfig::new(machine, &*routing, &[Share::NORMAL]).unwrap();
     let machine = &config.machine;
     let mut switches = Switches::new(&config, &Layout::new(machine, 1), Default::default());
     let mut waits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();

@@ -81,10 +81,16 @@ named_enum! {
 named_enum! {
     /// How injection is held back.
     pub enum Congestion as "congestion policy" {
-        /// Only credits hold a sender back.
+        /// Only the flow control holds a sender back.
         None = "none",
         /// Congestion roots mark packets, and notified senders slow the flow.
         Ecn = "ecn",
+        /// RoCE's: switches mark by queue length, and notified senders cut their rate.
+        Dcqcn = "dcqcn",
+        /// Ultra Ethernet's: a window that follows marks, delay and loss.
+        Nscc = "nscc",
+        /// In the manner of Slingshot: a window for each pair of NICs, which shrinks if their receiver is congested.
+        Pairwise = "pairwise",
         /// A rank over its limit of messages in flight stops and waits.
         Throttle = "throttle",
         /// A server issues the node's messages within the limits, and the ranks go on.
@@ -99,5 +105,43 @@ named_enum! {
         Block = "block",
         /// Consecutive ranks take the NICs in turn.
         RoundRobin = "round-robin",
+    }
+}
+
+named_enum! {
+    /// What a switch does when a buffer fills.
+    pub enum FlowControlKind as "flow control" {
+        /// A sender knows the room at the far end, and nothing is lost.
+        Credits = "credits",
+        /// An input tells its sender to pause. Nothing is lost if its headroom suffices.
+        Pfc = "pfc",
+        /// An output drops what its queue cannot hold.
+        Drop = "drop",
+        /// An output cuts such a packet to its header, so that the sender soon hears of it.
+        Trim = "trim",
+    }
+}
+
+named_enum! {
+    /// What a sender sends again after a loss.
+    pub enum Recovery as "recovery" {
+        /// Only the lost packets. The receiver takes any order.
+        Selective = "selective",
+        /// The lost packet and all after it. The receiver takes packets only in order.
+        GoBackN = "go-back-n" | "go-back-N",
+    }
+}
+
+impl Congestion {
+    /// Whether it acts on acknowledgements.
+    pub(crate) fn needs_acknowledgements(self) -> bool {
+        matches!(self, Self::Dcqcn | Self::Nscc | Self::Pairwise)
+    }
+}
+
+impl FlowControlKind {
+    /// Whether it drops or trims packets as a matter of course.
+    pub(crate) fn is_lossy(self) -> bool {
+        matches!(self, Self::Drop | Self::Trim)
     }
 }

@@ -37,6 +37,10 @@ named_enum! {
         HdrFatTree = "hdr-fat-tree",
         /// 2,048 nodes on two levels of 64-port InfiniBand NDR switches. Fitted to MareNostrum 5.
         NdrFatTree = "ndr-fat-tree",
+        /// The smallest full fat-tree of 400 Gb/s RoCE that holds the job: `pfc`, `dcqcn` and `ecmp`. Estimated.
+        RoceFatTree = "roce-fat-tree",
+        /// The same of Ultra Ethernet: `trim`, `nscc` and `reps`. Estimated.
+        UecFatTree = "uec-fat-tree",
         /// 9,472 nodes of 8 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies and buffers.
         FrontierLike = "frontier-like" | "frontier",
         /// 10,624 nodes of 12 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies and buffers.
@@ -76,6 +80,7 @@ impl Preset {
             Self::FrontierLike | Self::AuroraLike | Self::LumiLike => Some(Self::SlingshotLike),
             Self::LeonardoLike => Some(Self::HdrFatTree),
             Self::JupiterLike | Self::DgxSuperpodLike => Some(Self::NdrFatTree),
+            Self::UecFatTree => Some(Self::RoceFatTree),
             Self::ThetaLike => Some(Self::AriesLike),
             _ => None,
         }
@@ -132,6 +137,7 @@ impl Preset {
                  topology.routers_per_group = 32
                  topology.global_links_per_router = 10
                  topology.groups = 74
+                 congestion = pairwise
                  node.nics = 4
                  link.bandwidth = 200 Gb/s
                  link.latency = 10 ns
@@ -178,6 +184,25 @@ impl Preset {
                  nic.delay = 8 B: 610 ns, 64 B: 740 ns, 512 B: 1.01 us, 4 KiB: 2.28 us, \
                      16 KiB: 2.28 us, 16385 B: 3.55 us, 32 KiB: 3.55 us, 256 KiB: 2.8 us, \
                      2 MiB: 3.95 us"
+            }
+            Self::RoceFatTree => {
+                "topology.kind = fat-tree
+                 routing = ecmp
+                 congestion = dcqcn
+                 link.bandwidth = 400 Gb/s
+                 link.node.latency = 10 ns
+                 link.local.latency = 50 ns
+                 switch.flow_control = pfc
+                 switch.latency = 500 ns
+                 switch.buffer = 2 MiB
+                 packet.header = 82 B"
+            }
+            Self::UecFatTree => {
+                "routing = reps
+                 congestion = nscc
+                 switch.flow_control = trim
+                 switch.store_and_forward = true
+                 packet.header = 64 B"
             }
             Self::NdrFatTree => {
                 "topology.kind = fat-tree

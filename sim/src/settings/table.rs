@@ -5,7 +5,11 @@ use std::sync::Arc;
 use tracewind_workload::{Algorithms, Bandwidth, Bytes, Time};
 
 use super::Key;
-use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
+use super::choices::{
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Queueing,
+    Recovery,
+};
+use super::classes::ByClass;
 use super::costs::Costs;
 use super::value::{Limited, NameList, Value};
 use crate::machine::PathCache;
@@ -156,6 +160,12 @@ settings! {
     "switch.voq" voq: bool = "true";
     /// round-robin or oldest-first.
     "switch.arbitration" arbitration: Arbitration = "round-robin";
+    /// credits, pfc, drop or trim: what a switch does when a buffer fills.
+    "switch.flow_control" flow_control: FlowControlKind = "credits";
+    /// Whether a switch waits for a packet's last byte before it sends on the first.
+    "switch.store_and_forward" store_and_forward: bool = "false";
+    /// `drop` and `trim`: what an output holds of each class; `auto` is five bandwidth-delay products, or one with `trim`.
+    "switch.output_queue" output_queue: Option<Bytes> = "auto", Bytes(0) => GIB;
     /// The ports that a switch has; a topology that needs more is refused. `auto` is as many as needed.
     "switch.ports" switch_ports: Option<u32> = "auto", 1 => 16_384;
     /// The routers that have failed, by name or number. Their nodes take no jobs.
@@ -267,6 +277,39 @@ settings! {
     "ecn.recovery" ecn_recovery: u32 = "8", 1 => 1_000_000;
     /// A flow that neither sends nor is notified for this long recovers half its steps.
     "ecn.timer" ecn_timer: Time = "150 us", Time::from_ns(1) => SECOND;
+    /// `dcqcn` and `nscc`: the queue from which an output begins to mark; `auto` is the policy's own.
+    "ecn.min_queue" ecn_min_queue: Option<Bytes> = "auto", Bytes(0) => GIB;
+    /// `dcqcn` and `nscc`: the queue at which it marks the share `ecn.marking`, and beyond which it marks all.
+    "ecn.max_queue" ecn_max_queue: Option<Bytes> = "auto", Bytes(0) => GIB;
+    /// The weight of each notice, and of each period without one, in a sender's estimate of congestion.
+    "dcqcn.gain" dcqcn_gain: f64 = "0.00390625", 0.0 => 1.0;
+    /// The least time between two cuts of a sender's rate.
+    "dcqcn.interval" dcqcn_interval: Time = "50 us", Time::ZERO => SECOND;
+    /// The period after which a sender that has had no notice speeds up.
+    "dcqcn.period" dcqcn_period: Time = "55 us", Time::from_ns(100) => SECOND;
+    /// The share of its link's rate that a sender then adds, once it has recovered.
+    "dcqcn.step" dcqcn_step: f64 = "0.001", 1e-5 => 1.0;
+    /// The queueing delay that `nscc` aims for; `auto` is one idle round trip, or three quarters of it with `trim`.
+    "nscc.target" nscc_target: Option<Time> = "auto", Time::from_ns(1) => SECOND;
+
+    /// An input pauses a queue that holds more than this; `auto` is its share of `switch.buffer`, less the headroom.
+    "pfc.xoff" pfc_xoff: Option<Bytes> = "auto", Bytes(0) => GIB;
+    /// It resumes when the queue is down to this; `auto` is three packets less.
+    "pfc.xon" pfc_xon: Option<Bytes> = "auto", Bytes(0) => GIB;
+    /// The room for what comes after a pause; `auto` is enough to lose nothing.
+    "pfc.headroom" pfc_headroom: Option<Bytes> = "auto", Bytes(0) => GIB;
+    /// selective or go-back-n; `auto` is go-back-n under `pfc` and `drop` if the routing keeps packets in order.
+    "transport.recovery" recovery: Option<Recovery> = "auto";
+    /// A packet that goes unanswered for this long is sent again; `auto` is longer than full queues can hold it.
+    "transport.timeout" timeout: Option<Time> = "auto", Time::from_ns(1) => SECOND;
+    /// A receiver acknowledges after so many bytes at the latest.
+    "transport.acknowledge_every" acknowledge_every: Bytes = "16 KiB", Bytes(0) => GIB;
+    /// Traffic classes by priority. A higher one always goes first, and a class that is not named has 0.
+    "class.priority" class_priority: ByClass = "[high: 1, low: -1]", -1e6 => 1e6;
+    /// Traffic classes by weight, as ["gold: 3"]. Those of one priority share a link so; a class that is not named has 1.
+    "class.weight" class_weight: ByClass = "[]", 1e-3 => 1e6;
+    /// `flowlet`: the pause after which a flow may take another path.
+    "flowlet.gap" flowlet_gap: Time = "10 us", Time::ZERO => SECOND;
 
     /// `throttle` and `proxy`: messages in flight from one rank; `auto` is no limit.
     "throttle.per_rank" per_rank: Option<u32> = "4", 1 => u32::MAX;

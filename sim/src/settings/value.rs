@@ -5,7 +5,10 @@ use std::str::FromStr;
 
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use super::choices::{Arbitration, Arrangement, Binding, Congestion, Family, Model, Queueing};
+use super::choices::{
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Queueing,
+    Recovery,
+};
 use crate::PlacementPolicy;
 
 /// A setting's value, which reads back what it prints.
@@ -34,6 +37,7 @@ macro_rules! values {
 
 values!(Time, Bytes, Bandwidth, String);
 values!(Arbitration, Arrangement, Binding, Congestion, Family, Model, PlacementPolicy, Queueing);
+values!(FlowControlKind, Recovery);
 values!(bool: "`true` or `false`", f64: "a number");
 values!(u32: "a whole number from 0 to 4294967295", u64: "a whole number from 0 up");
 

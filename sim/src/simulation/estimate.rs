@@ -16,6 +16,8 @@ const SAMPLE: u32 = 128;
 const BYTES_PER_PORT: u64 = 200;
 const BYTES_PER_RANK: u64 = 1024;
 const BYTES_PER_PACKET: u64 = 64;
+/// What both ends keep of a connection.
+const BYTES_PER_PAIR: u64 = 150;
 /// What a message takes from its issue until it is waited for, and what more while it waits in a queue.
 const BYTES_PER_MESSAGE: u64 = 110;
 const BYTES_PER_QUEUED_MESSAGE: u64 = 150;
@@ -89,6 +91,8 @@ impl Traffic {
 #[derive(Default)]
 struct Demand {
     all: Traffic,
+    /// About the most ranks that one rank sends to.
+    peers: u64,
     /// The memory of the messages that can be under way at once.
     in_flight: u64,
     /// About what it would take on an idle network.
@@ -114,7 +118,7 @@ impl NetworkConfig {
 
     /// About the bytes that the network takes without any packet.
     pub(crate) fn idle_memory(&self) -> u64 {
-        let lanes = u64::from(self.queues.per_class().unwrap_or(4) * self.channels.local);
+        let lanes = u64::from(self.queues.per_class().unwrap_or(4) * self.classes.channels());
         (self.link_count() + u64::from(self.machine.nodes())) * (BYTES_PER_PORT + 8 * lanes)
             + self.machine.routes().bytes()
     }
@@ -166,14 +170,19 @@ impl Simulation<'_> {
         let programs = self.jobs.iter().flat_map(Placed::programs);
         let ranks = programs
             .map(|it| BYTES_PER_RANK + it.graph.as_ref().map_or(0, |_| 4 * it.ops.len() as u64));
+        let mut one_pass = Traffic::default();
+        demands.iter().for_each(|demand| one_pass.add(demand.all, 1));
+        let pairs = jobs().map(|(job, demand)| {
+            let ranks = job.sites.len() as u64;
+            demand.all.messages.min(ranks * demand.peers.min(ranks))
+        });
         let memory = [
+            if self.config.is_acknowledged { pairs.sum::<u64>() * BYTES_PER_PAIR } else { 0 },
             self.config.idle_memory(),
             series * (INTERVALS + intervals) * BYTES_PER_INTERVAL,
             buffered * BYTES_PER_PACKET,
         ];
         let memory = memory.into_iter().chain(ranks).chain(demands.iter().map(|it| it.in_flight));
-        let mut one_pass = Traffic::default();
-        demands.iter().for_each(|demand| one_pass.add(demand.all, 1));
         Estimate {
             packets,
             packets_of_one_pass: one_pass.packets,
@@ -195,6 +204,7 @@ impl Counter<'_> {
             let (sent, burst, computed) = self.program(rank, &mut incoming);
             demand.all.add(sent, 1);
             demand.in_flight += burst.memory();
+            demand.peers = demand.peers.max(burst.messages);
             bursts += burst.messages - burst.queued;
             slowest = slowest.max(computed + self.time(sent.volume()));
         }
@@ -209,6 +219,7 @@ impl Counter<'_> {
         for (id, calls) in self.job.schedules.distinct() {
             let (all, burst, time) = self.collective(id);
             demand.all.add(all, calls);
+            demand.peers = demand.peers.max(all.messages / ranks as u64);
             widest = widest.max(burst.memory());
             // Communicators that share no rank work side by side.
             let members =

@@ -14,7 +14,12 @@ use crate::protocol::{
     Chain, Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
 };
 use crate::replay::ReplayShard;
-use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError};
+use crate::{
+    FlowControlKind, JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError,
+};
+
+/// A link that is paused for so long without a break never resumes. The watchdogs of switches take the same view.
+const LONGEST_PAUSE: Time = Time::from_ns(200_000_000);
 
 /// How far a job has come.
 #[derive(Clone, Copy, Default)]
@@ -89,6 +94,7 @@ impl Simulation<'_> {
                 workload: job.workload,
                 schedules: &job.schedules,
                 first_rank,
+                class: job.class,
             });
             for &site in &job.sites {
                 let shard = layout.shard(site.nic.router());
@@ -170,13 +176,36 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
                 return Ok(self.outcome());
             }
             match self.engine.next_time() {
+                None if self.pauses() => return Err(RunError::PauseDeadlock(self.engine.now())),
                 None => return Err(RunError::Deadlock(self.engine.now())),
                 Some(next) if next >= Time::LIMIT => return Err(RunError::TooLong),
                 _ => {}
             }
-            if self.engine.begin_stretch() && !observer.progress(self.progress(ops)) {
-                return Err(RunError::Cancelled);
+            if self.engine.begin_stretch() {
+                self.watch_pauses()?;
+                if !observer.progress(self.progress(ops)) {
+                    return Err(RunError::Cancelled);
+                }
             }
+        }
+    }
+
+    fn pauses(&self) -> bool {
+        self.simulation.settings().flow_control == FlowControlKind::Pfc
+    }
+
+    /// Beside a background job a deadlock never lets the run fall quiet. A lower class may be paused for any time.
+    fn watch_pauses(&mut self) -> Result<(), RunError> {
+        if !self.pauses() || !self.directory.watched || self.simulation.config.classes.of_jobs() > 1
+        {
+            return Ok(());
+        }
+        let now = self.engine.now();
+        let outputs =
+            self.engine.shards.iter_mut().filter_map(|shard| shard.protocol.fabric.outputs());
+        match outputs.filter_map(|outputs| outputs.oldest_stall()).min() {
+            Some(since) if now - since > LONGEST_PAUSE => Err(RunError::PauseDeadlock(since)),
+            _ => Ok(()),
         }
     }
 
@@ -367,6 +396,9 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             packet_hops: counts.hops,
             nonminimal_packets: counts.nonminimal,
             marks: counts.marked,
+            drops: counts.drops,
+            retransmissions: counts.retransmissions,
+            paused: links.iter().filter(|_| self.pauses()).map(|link| link.stalled).sum(),
             throttled: self
                 .protocols()
                 .map(|protocol| protocol.ledger.throttled + protocol.fabric.paced())

@@ -35,13 +35,11 @@ impl Observer for Records {
     }
 }
 
+fn choice(key: &'static str, values: &[impl ToString]) -> BoxedStrategy<(&'static str, String)> {
+    select(values.iter().map(|value| (key, value.to_string())).collect::<Vec<_>>()).boxed()
+}
+
 fn any_settings() -> impl Strategy<Value = Settings> {
-    fn choice(
-        key: &'static str,
-        values: &[impl ToString],
-    ) -> BoxedStrategy<(&'static str, String)> {
-        select(values.iter().map(|value| (key, value.to_string())).collect::<Vec<_>>()).boxed()
-    }
     let choices = vec![
         choice("queueing", Queueing::ALL),
         choice("congestion", Congestion::ALL),
@@ -87,6 +85,33 @@ fn any_settings() -> impl Strategy<Value = Settings> {
     )
 }
 
+fn any_ethernet() -> impl Strategy<Value = Settings> {
+    let choices = vec![
+        choice("topology.kind", &["fat-tree", "fat-tree", "dragonfly", "hyperx"]),
+        choice("routing", &["ecmp", "ecmp", "spray", "flowlet", "reps", "adaptive"]),
+        choice("switch.flow_control", crate::FlowControlKind::ALL),
+        choice("congestion", &["none", "dcqcn", "nscc", "pairwise", "throttle"]),
+        choice("transport.recovery", &["auto", "auto", "selective"]),
+        choice("transport.timeout", &["auto", "3 us"]),
+        choice("switch.output_queue", &["auto", "0", "9 kB"]),
+        choice("switch.store_and_forward", &[true, false]),
+        choice("switch.buffer", &["2 MiB"]),
+        choice("pfc.xoff", &["auto", "5 kB", "20 kB"]),
+        choice("pfc.headroom", &["auto", "auto", "0"]),
+        choice("class.weight", &["gold: 3"]),
+        choice("link.local.latency", &["3 ns", "1 us"]),
+        choice("link.node.bandwidth", &["37 Gb/s", "100 Gb/s", "400 Gb/s"]),
+        choice("node.ranks", &[1, 3]),
+        choice("placement", &["linear", "random"]),
+        choice("seed", &[1, 2, 3]),
+    ];
+    choices.prop_map(|choices| {
+        choices
+            .into_iter()
+            .fold(Settings::default(), |settings, (key, value)| settings.with(key, value).unwrap())
+    })
+}
+
 const WORKLOADS: &[&str] = &[
     "uniform,ranks=37,bytes=9kB,messages=8",
     "incast,ranks=23,bytes=100kB",
@@ -130,6 +155,7 @@ fn assert_accounted(outcome: &Outcome, records: &Records) {
         path.nic_wait,
         path.wire,
         path.queueing,
+        path.recovery,
         path.memory,
         path.start,
     ];
@@ -235,6 +261,38 @@ proptest! {
             let is_before = |a: JobId, b: JobId| end(a) <= outcome.jobs[b.index()].start;
             prop_assert!(a.node != b.node || a.job == b.job || is_before(a.job, b.job) || is_before(b.job, a.job));
         }
+    }
+
+    #[test]
+    fn over_any_loss_every_message_arrives_once_at_any_number_of_shards(
+        settings in any_ethernet(),
+        spec in select(WORKLOADS),
+        class in select(&["normal", "high", "gold"][..]),
+        shards in 2..=3usize,
+    ) {
+        let [workload, rival] = [spec, "incast,ranks=9,bytes=60kB"].map(|spec| generate(spec).unwrap());
+        let jobs = [Job { class: Some(class), ..Job::new(&workload) }, Job::new(&rival)];
+        let Some(simulation) = simulation(&settings, &jobs) else { return Ok(()) };
+        let mut records = Records::default();
+        let outcome = match simulation.run(1, &mut records) {
+            Err(RunError::PauseDeadlock(_)) if settings.family != crate::Family::FatTree => return Ok(()),
+            other => other.unwrap(),
+        };
+        assert_accounted(&outcome, &records);
+        let ideal = settings.clone().with("model", "ideal").unwrap().with("routing", "auto").unwrap();
+        let mut expected = Records::default();
+        Simulation::new(&ideal, &jobs).unwrap().run(1, &mut expected).unwrap();
+        let delivered = |records: &Records| {
+            let data = records.messages.iter().filter(|message| message.bytes.0 > 0);
+            let mut all: Vec<_> = data.map(|it| (it.job, it.from, it.to, it.bytes)).collect();
+            all.sort_unstable();
+            all
+        };
+        prop_assert!(delivered(&records) == delivered(&expected));
+        if simulation.config.timeout().is_none() {
+            prop_assert_eq!((outcome.drops, outcome.retransmissions), (0, 0));
+        }
+        prop_assert!(simulation.run_in_shards(shards, &mut ()).unwrap() == outcome);
     }
 
     #[test]

@@ -122,6 +122,7 @@ impl<'a> Sources<'a> {
                 left,
                 sender: 0,
                 order: Order::Fifo,
+                class: Default::default(),
             });
         }
         self.plan_packet(id, Time(now.0 + self.slot.0));

@@ -2,6 +2,7 @@
 
 mod congestion;
 mod defaults;
+mod ethernet;
 mod fast;
 mod faults;
 mod graphs;

@@ -223,6 +223,9 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         skipped.counts.hops += like(after.counts.hops, before_counts.hops);
         skipped.counts.nonminimal += like(after.counts.nonminimal, before_counts.nonminimal);
         skipped.counts.marked += like(after.counts.marked, before_counts.marked);
+        skipped.counts.drops += like(after.counts.drops, before_counts.drops);
+        skipped.counts.retransmissions +=
+            like(after.counts.retransmissions, before_counts.retransmissions);
         let factor = time.0 as f64 / length.0 as f64;
         skipped.paced += (after.paced - before.paced).scaled(factor);
         skipped.overloaded += (after.overloaded - before.overloaded).scaled(factor);

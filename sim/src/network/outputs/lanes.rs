@@ -29,8 +29,14 @@ impl Outputs {
         if self.opens_lanes::<L>() {
             self.open_lane(port, lane)
         } else {
-            port.index() * self.stride + lane.0 as usize
+            self.fixed_slot(port, lane)
         }
+    }
+
+    /// The same where every port has a fixed number of lanes.
+    #[inline(always)]
+    pub(in crate::network) fn fixed_slot(&self, port: PortId, lane: Lane) -> usize {
+        port.index() * self.stride + lane.0 as usize
     }
 
     #[inline(never)]
@@ -64,7 +70,7 @@ impl Outputs {
     #[inline]
     pub(super) fn find(&self, port: PortId, lane: Lane) -> Option<usize> {
         if self.stride > 0 {
-            return Some(port.index() * self.stride + lane.0 as usize);
+            return Some(self.fixed_slot(port, lane));
         }
         self.open_lanes.get(&(port, lane)).map(|&slot| slot as usize)
     }

@@ -24,6 +24,13 @@ impl Outputs {
         }
     }
 
+    /// When the oldest stall began that is still going on.
+    pub(crate) fn oldest_stall(&self) -> Option<Time> {
+        let stalled =
+            self.ports.iter().zip(&self.cold).filter(|(port, _)| port.service == Service::Stalled);
+        stalled.map(|(_, cold)| cold.stalled_since + self.skipped()).min()
+    }
+
     /// The row of [`series`](Self::series) that counts a port.
     #[inline]
     pub(super) fn row(&self, port: PortId) -> usize {

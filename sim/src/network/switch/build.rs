@@ -4,15 +4,16 @@ use super::{Counts, DesignName, Mail, Router, Switches};
 use crate::events::{EventQueue, Key};
 use crate::ids::{Address, ShardId};
 use crate::machine::RouterPort;
+use crate::network::classes::Scheduler;
 use crate::network::event::kind;
 use crate::network::fifo::Fifos;
-use crate::network::flow_control::ReturningCredits;
+use crate::network::flow_control::{LossRules, OPEN, ReturningCredits};
 use crate::network::marker::Marker;
 use crate::network::port::{ColdPort, Peer, Port};
 use crate::network::{Arbiter, Layout, Network, NetworkConfig, Outputs, PortId};
 use crate::random::{Purpose, Stream};
 use crate::slab::Slab;
-use crate::{Arbitration, LinkClass, Model, RouterId};
+use crate::{Arbitration, FlowControlKind, LinkClass, Model, RouterId};
 
 /// The capacity of a far end that takes everything.
 const UNLIMITED: u32 = u32::MAX;
@@ -21,7 +22,8 @@ impl Switches {
     pub(crate) fn new(config: &NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
         let (machine, settings) = (&config.machine, &config.machine.settings);
         let (ids, ideal) = (layout.routers(shard), settings.model == Model::Ideal);
-        let exit_offset = if config.fifo { 0 } else { layout.widest() };
+        let pauses = settings.flow_control == FlowControlKind::Pfc;
+        let exit_offset = if config.fifo || pauses { 0 } else { layout.widest() };
         let router = |purpose, unit: u32| {
             // Units between the last router and the first exit have no events.
             let (id, first_port) = ids
@@ -34,11 +36,21 @@ impl Switches {
             .map(|unit| router(Purpose::Router, unit))
             .chain((0..leaves.min(exit_offset)).map(|unit| router(Purpose::Exit, unit)))
             .collect();
-        let smallest_queue =
-            machine.classes().map(|class| config.capacity(class)).min().unwrap_or(0);
+        let outputs = outputs(config, layout, shard, exit_offset);
         let first_nic_port = layout.first_nic_port(shard);
         Self {
-            outputs: outputs(config, layout, shard, exit_offset),
+            scheduler: Scheduler::new(&config.classes, &config.queues, outputs.ports.len()),
+            classes: config.classes.clone(),
+            store_and_forward: settings.store_and_forward,
+            thresholds: config.thresholds,
+            held: vec![Default::default(); if pauses { outputs.credits.len() } else { 0 }],
+            loss: LossRules {
+                queue: config.output_queue(),
+                trimmed: (settings.flow_control == FlowControlKind::Trim)
+                    .then_some(settings.header.0 as u32),
+            },
+            outputs,
+            headers: Vec::new(),
             packets: Slab::default(),
             deliveries: Vec::new(),
             counts: Counts::default(),
@@ -53,6 +65,11 @@ impl Switches {
             design: match config.queues.per_class() {
                 _ if ideal => DesignName::Ideal,
                 _ if config.fifo => DesignName::Fifo,
+                _ if pauses => DesignName::Pauses,
+                _ if settings.flow_control.is_lossy() => DesignName::Losses,
+                _ if settings.store_and_forward || config.classes.of_jobs() > 1 => {
+                    DesignName::GeneralCredits
+                }
                 None => DesignName::PerDestination,
                 Some(_) => DesignName::Common,
             },
@@ -64,7 +81,7 @@ impl Switches {
             ahead: config.ahead,
             oldest_first: settings.arbitration == Arbitration::OldestFirst && !ideal,
             fifos: Fifos::new(if config.fifo { first_nic_port.index() } else { 0 }),
-            marker: Marker::new(settings, config.full_packet, smallest_queue),
+            marker: Marker::new(config),
         }
     }
 }
@@ -79,9 +96,15 @@ struct Buffers {
 fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset: u32) -> Outputs {
     let (machine, settings) = (&config.machine, &config.machine.settings);
     let buffers: Vec<_> = (LinkClass::ALL.iter())
-        .map(|&class| Buffers {
-            capacity: config.capacity(class),
-            counting_threshold: config.counting_threshold(class),
+        .map(|&class| match settings.flow_control {
+            FlowControlKind::Credits => Buffers {
+                capacity: config.capacity(class),
+                counting_threshold: config.counting_threshold(class),
+            },
+            FlowControlKind::Pfc => Buffers { capacity: OPEN, counting_threshold: 1 },
+            FlowControlKind::Drop | FlowControlKind::Trim => {
+                Buffers { capacity: UNLIMITED, counting_threshold: 0 }
+            }
         })
         .collect();
     let nics = layout.nics(shard).count();
@@ -116,11 +139,13 @@ fn outputs(config: &NetworkConfig, layout: &Layout, shard: ShardId, exit_offset:
             let Buffers { capacity, counting_threshold } = buffers[link.kind.class as usize];
             port.counting_threshold = counting_threshold;
             let on_wire = (port.delay * 2).as_ns() * 1e-9 * link.kind.bandwidth.bytes_per_second();
-            outputs.push(
-                port,
-                cold(key, capacity),
-                (on_wire as u32).saturating_add(config.full_packet),
-            );
+            // Only credits tell a port what is on the wire.
+            let in_flight = if config.has_credits() {
+                (on_wire as u32).saturating_add(config.full_packet)
+            } else {
+                0
+            };
+            outputs.push(port, cold(key, capacity), in_flight);
         }
     }
     let Buffers { capacity, counting_threshold } = buffers[LinkClass::Node as usize];

@@ -7,8 +7,9 @@ use super::{Design, Switches};
 use crate::LinkClass;
 use crate::events::Key;
 use crate::network::event::{Event, kind};
-use crate::network::flow_control::FlowControl;
+use crate::network::flow_control::{FlowControl, Waiting};
 use crate::network::ideal;
+use crate::network::marker::Output;
 use crate::network::outputs::Grant;
 use crate::network::{PacketId, PortId, Reach, Request, Routing, Service};
 use crate::queueing::Lane;
@@ -41,7 +42,8 @@ impl Switches {
         let now = self.events.time_of(key);
         let input =
             self.input_port::<D>(id, self.routers[key.unit() as usize].first_port, key.port());
-        D::FlowControl::stays(self, input, id, now);
+        let waiting = Waiting { now, packet: id, unit: key.unit(), input, output, lane };
+        let Some(lane) = D::FlowControl::stays(self, waiting) else { return };
         let packet = &self.packets[id];
         let request = Request {
             item: id,
@@ -51,7 +53,7 @@ impl Switches {
                 (_, true) => (packet.born.0 >> AGE_SHIFT) as u32,
                 _ => 0,
             },
-            input: key.port() as u16,
+            input: if D::FlowControl::QUEUES_AT_OUTPUT { 0 } else { key.port() as u16 },
             passed_over: 0,
         };
         self.outputs.enqueue::<D, _>(&mut self.arbiter, output, lane, request);
@@ -75,7 +77,7 @@ impl Switches {
                 self.packets.prefetch(next);
             }
             if self.marker.is_some() {
-                self.mark::<D>(unit, &grant);
+                self.mark::<D>(unit, &grant, exits);
             }
             let input = u32::from(grant.request.input);
             let now =
@@ -116,6 +118,11 @@ impl Switches {
         first_port: PortId,
         port: PortId,
     ) -> Option<Grant<PacketId>> {
+        if D::GENERAL
+            && let Some(scheduler) = &mut self.scheduler
+        {
+            return self.outputs.grant_by_class(scheduler, &mut self.arbiter, port, now);
+        }
         let (fifos, oldest_first, mut retry) = (&self.fifos, self.oldest_first, None);
         let mut has_free_input = |request: &mut Request<PacketId>| {
             let free = fifos.busy_until(first_port.plus(request.input.into()));
@@ -126,20 +133,15 @@ impl Switches {
             }
             !passed_over
         };
-        let grant = self.outputs.grant::<D, D::FlowControl, _>(
-            &mut self.arbiter,
-            port,
-            now,
-            |arbiter, ring| {
-                if D::FIFO {
-                    arbiter.prefer(ring, Reach::ALL, &mut has_free_input)
-                } else if D::IDEAL {
-                    arbiter.prefer(ring, ideal::REACH, |_| true)
-                } else {
-                    !oldest_first || arbiter.prefer(ring, Reach::HEADS, |_| true)
-                }
-            },
-        );
+        let grant = self.outputs.grant::<D, _>(&mut self.arbiter, port, now, |arbiter, ring| {
+            if D::FIFO {
+                arbiter.prefer(ring, Reach::ALL, &mut has_free_input)
+            } else if D::IDEAL {
+                arbiter.prefer(ring, ideal::REACH, |_| true)
+            } else {
+                !oldest_first || arbiter.prefer(ring, Reach::HEADS, |_| true)
+            }
+        });
         if let (None, Some(free)) = (&grant, retry) {
             let key = self.outputs.cold[port.index()].key.of_kind(kind::RETRY);
             self.events.schedule(free, key, Event::Retry(port));
@@ -148,15 +150,15 @@ impl Switches {
     }
 
     #[inline(always)]
-    fn mark<D: Design>(&mut self, unit: u32, grant: &Grant<PacketId>) {
+    fn mark<D: Design>(&mut self, unit: u32, grant: &Grant<PacketId>, is_last_hop: bool) {
         let (router, packet) =
             (&mut self.routers[unit as usize], &mut self.packets[grant.request.item]);
         let input = router.first_port.plus(grant.request.input.into());
         let in_fifo = if D::FIFO { self.fifos.behind(input, packet.lane) } else { 0 };
         let queued = grant.behind + in_fifo as u64 * u64::from(packet.bytes);
-        let marker = self.marker.as_ref().filter(|_| !packet.is_notification);
-        packet.marked |= marker
-            .is_some_and(|marker| marker.marks(queued, grant.reserved.room, &mut router.random));
+        let output = Output { queued, credits: grant.reserved.room, is_last_hop };
+        let marker = self.marker.filter(|_| packet.role.has_data());
+        packet.marked |= marker.is_some_and(|marker| marker.marks(output, &mut router.random));
     }
 
     /// Puts an arrival in its FIFO, and offers it if it is the head.
@@ -184,7 +186,8 @@ impl Switches {
         self.offer_head::<R, D>(routing, key, head);
     }
 
-    fn offer_head<R: Routing + ?Sized, D: Design>(
+    /// Offers a packet whose event does not tell whether it leaves the fabric here.
+    pub(super) fn offer_head<R: Routing + ?Sized, D: Design>(
         &mut self,
         routing: &mut R,
         key: Key,

@@ -42,9 +42,18 @@ impl Switches {
         let (first_port, bytes, route) = (router.first_port, packet.bytes, &mut packet.route);
         let input_is_free = !D::FIFO || self.fifos.busy_until(first_port.plus(key.port())) <= now;
         let deadline = input_is_free.then_some(Time(now.0 + self.ahead.0));
+        let class = D::GENERAL.then(|| self.classes.of(&self.queues, packet.lane));
+        let first_channel = class.map_or(0, |class| self.classes.first_channel(class));
+        let has_one_channel = D::FlowControl::QUEUES_AT_OUTPUT
+            || class.is_some_and(|class| self.classes.is_control(class));
         let (port, lane) = if exits {
             routing.arrived(route, bytes, now);
-            (route.to.port(), if D::IDEAL { self.queues.lane_of(route.from) } else { Lane(0) })
+            let lane = match () {
+                _ if D::IDEAL => self.queues.lane_of(route.from),
+                _ if D::GENERAL => self.queues.first_lane(first_channel),
+                _ => Lane(0),
+            };
+            (route.to.port(), lane)
         } else {
             let mut view = View {
                 router: router.id,
@@ -53,6 +62,9 @@ impl Switches {
                 outputs: &self.outputs,
                 queues: &self.queues,
                 first_port,
+                entropy: packet.entropy,
+                first_channel,
+                channel_mask: if has_one_channel { 0 } else { u8::MAX },
                 bytes,
                 deadline,
             };
@@ -63,7 +75,7 @@ impl Switches {
         let output = first_port.plus(port);
         let reserved = deadline.and_then(
             #[inline(always)]
-            |deadline| self.outputs.claim::<D, D::FlowControl>(output, lane, bytes, deadline),
+            |deadline| self.outputs.claim::<D>(output, lane, bytes, deadline),
         );
         match reserved {
             Some(reserved) => {
@@ -108,6 +120,10 @@ impl Switches {
         let freed = later(Time(start.0 + length.0), packet.tail);
         packet.tail = Time(freed.0 + port.delay.0);
         packet.latency.0 += port.delay.0;
+        let is_stored = D::GENERAL && self.store_and_forward;
+        if is_stored {
+            packet.latency.0 += length.0;
+        }
         packet.slowest = packet.slowest.max(length.0 as u32);
         packet.route.hops += 1;
         if hop.exits {
@@ -122,14 +138,21 @@ impl Switches {
             packet.counted = counted;
             let is_last = port.peer.router == packet.route.to.router();
             let key = port.peer.key.plus_units(select_unpredictable(is_last, self.exit_offset, 0));
-            let (at, shard) = (Time(start.0 + port.delay.0), port.peer_shard);
+            let at = if is_stored { packet.tail } else { Time(start.0 + port.delay.0) };
+            let shard = port.peer_shard;
             if shard == self.shard {
                 self.events.schedule_later(at, key, Event::Arrival(id));
             } else {
                 self.export(shard, at, key, id);
             }
         }
-        D::FlowControl::leaves(self, self.input_port::<D>(id, first_port, hop.input), held, freed);
+        D::FlowControl::leaves(
+            self,
+            self.input_port::<D>(id, first_port, hop.input),
+            held,
+            now,
+            freed,
+        );
         if D::FIFO {
             self.leave_fifo(&hop, held.lane, freed);
         }
@@ -139,6 +162,7 @@ impl Switches {
     fn export(&mut self, shard: u8, at: Time, key: Key, id: PacketId) {
         let mail = &mut self.outboxes[usize::from(shard)];
         mail.arrivals.push((at, key));
+        mail.headers.extend(self.headers.get(id.index()));
         mail.packets.push(*self.packets.remove(id));
     }
 }
@@ -155,6 +179,7 @@ impl Switches {
                 *used = 4096 * u64::from(packets);
             }
         }
+        let entropy = random.below(256) as u8;
         View {
             router,
             now: Time::ZERO,
@@ -162,6 +187,9 @@ impl Switches {
             outputs: &self.outputs,
             queues: &self.queues,
             first_port: *first_port,
+            entropy,
+            first_channel: 0,
+            channel_mask: u8::MAX,
             bytes: 1,
             deadline: Some(Time::ZERO),
         }
