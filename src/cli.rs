@@ -17,6 +17,7 @@ mod record;
 mod replay;
 mod report;
 mod run;
+mod sensitivity;
 mod study;
 mod task;
 mod timeline;
@@ -51,6 +52,7 @@ enum Command {
     Compare(compare::Args),
     Study(study::Args),
     Curve(curve::Args),
+    Sensitivity(sensitivity::Args),
     Inspect(inspect::Args),
     Convert(convert::Args),
     Record(record::Args),
@@ -78,6 +80,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Compare(args) => args.run(),
         Command::Study(args) => args.run(),
         Command::Curve(args) => args.run(),
+        Command::Sensitivity(args) => args.run(),
         Command::Inspect(args) => args.run(),
         Command::Convert(args) => args.run(),
         Command::Record(args) => return args.run().unwrap_or_else(fail),

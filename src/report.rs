@@ -36,6 +36,10 @@ pub fn write_report(folder: &Path) -> Result<PathBuf> {
     let mut data = match saved.manifest.kind {
         Kind::Study => study(&saved)?,
         Kind::Curve => json!({"curve": json_rows(&saved.table("curve")?)}),
+        Kind::Sensitivity => json!({
+            "sensitivity": json_rows(&saved.table("sensitivity")?),
+            "tolerance": json_rows(&saved.table("tolerance")?),
+        }),
         Kind::Inspection => {
             refuse!("{} holds no replay, only what `inspect` wrote", folder.display())
         }

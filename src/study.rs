@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use baseline::Reference;
 pub use execute::Execution;
 pub use plan::Plan;
-use replay::Replay;
+pub(crate) use replay::Replay;
 pub use results::Results;
 pub use slurm::Slurm;
 pub use task::run_task;
@@ -96,6 +96,10 @@ impl Study {
     /// several, as in `routing=minimal,queueing=single`. By default it is the first combination.
     pub fn against(self, baseline: &str) -> Self {
         Self { baseline: vec![Reference { text: baseline.to_owned(), place: None }], ..self }
+    }
+
+    pub(crate) fn title(&self) -> &str {
+        &self.title
     }
 
     /// Runs the study on all cores, in silence, and writes nothing.

@@ -217,3 +217,22 @@ function curveFigure(curves, column) {
     })),
   });
 }
+
+// `points` are those of one quantity. Each tolerance is marked on the curve.
+function sensitivityFigure(points, tolerances, column) {
+  const [unit, scale] = unitOf(largest(points.map((row) => row.completion_time_ns)));
+  const latency = column.endsWith("_ns");
+  const [across, step] = latency ? unitOf(largest(points.map((row) => row[column]))) : ["%", 0.01];
+  const at = (row) => [row[column] / step, (points[0].completion_time_ns * (1 + row.cost)) / scale];
+  const describe = ({ data: { value: [x, y] } }) => `${latency ? time(x * step) : percent(x * step)}\n${time(y * scale)}`;
+  const marks = tolerances.filter((row) => row[column] != null).map((row) => ({ value: at(row), name: `+${Math.round(100 * row.cost)}%` }));
+  return frame({
+    tooltip: tooltip({ formatter: describe }),
+    xAxis: axis(`${latency ? "added latency" : "bandwidth lost"} (${across})`),
+    yAxis: axis(`completion time (${unit})`, { scale: true, nameGap: 48 }),
+    series: [
+      { type: "line", symbolSize: 6, data: points.map((row) => ({ value: at(row) })) },
+      { type: "scatter", symbol: "diamond", symbolSize: 12, z: 4, data: marks, label: { show: true, position: "top", formatter: "{b}" } },
+    ],
+  });
+}

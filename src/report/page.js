@@ -194,11 +194,31 @@ function showCurves(points) {
   update();
 }
 
+function showSensitivity({ sensitivity, tolerance }) {
+  const of = (quantity) => sensitivity.filter((row) => row.quantity === quantity);
+  const tolerated = table(tolerance, [
+    ["cost", (row) => percent(row.cost)],
+    ["added latency", (row) => time(row.added_latency_ns) || "none"],
+    ["bandwidth lost", (row) => percent(row.bandwidth_loss) || "none"],
+  ]);
+  fill(
+    "answer",
+    paragraph("lead", `It completes in ${time(sensitivity[0].completion_time_ns)}. Each change below, by itself, costs that share of the time.`),
+    paragraph("aside", `Machine: ${tolerance[0].topology}.`),
+    sideBySide([element("div", { className: "card", id: "ranking" }, tolerated)]),
+    sideBySide([
+      figure("Completion time against added latency", 360, sensitivityFigure(of("latency"), tolerance, "added_latency_ns")),
+      figure("Completion time against bandwidth", 360, sensitivityFigure(of("bandwidth"), tolerance, "bandwidth_loss")),
+    ]),
+  );
+}
+
 addEventListener("DOMContentLoaded", () => {
   const data = JSON.parse(document.getElementById("data").textContent);
   document.title = `${data.title} · Tracewind`;
   fill("title", data.title);
   if (data.curve) showCurves(data.curve);
+  else if (data.sensitivity) showSensitivity(data);
   else showCase(data, 0);
   const notes = [...(data.failures ?? []).map(([run, cause]) => `run ${run} failed: ${cause}`), ...data.notes];
   if (notes.length) fill("notes", element("h2", {}, "Notes"), element("ul", {}, notes.map((note) => element("li", {}, note))));

@@ -19,7 +19,17 @@ const ADVICE: &str = "choose another folder, or add --force to replace the resul
 pub(super) const SETTINGS: &str = "settings";
 pub(crate) const REPORT: &str = "report.html";
 /// With [`Details::NAMES`], every table that a folder can hold.
-const TABLES: [&str; 6] = ["runs", "jobs", "summary", "messages", "traffic", "curve"];
+const TABLES: [&str; 9] = [
+    "runs",
+    "jobs",
+    "collectives",
+    "summary",
+    "messages",
+    "traffic",
+    "curve",
+    "sensitivity",
+    "tolerance",
+];
 
 /// Where results go.
 #[derive(Clone, Debug)]

@@ -15,6 +15,7 @@ pub(super) const MANIFEST: &str = "results.json";
 pub(crate) enum Kind {
     Study,
     Curve,
+    Sensitivity,
     Inspection,
 }
 

@@ -91,17 +91,21 @@ impl Study {
     /// The only replay of a study that has one, which will be written to `out`.
     pub(crate) fn only_replay(&self, out: &Path, listener: Listener) -> Result<Replay> {
         self.grid.check_single()?;
-        let mut plan = self.plan(listener)?;
-        if plan.runs.len() > 1 {
-            refuse!("the study has {} runs, where one is wanted", plan.runs.len());
-        }
+        let plan = self.plan(listener)?;
         spare_inputs([out], plan.inputs())?;
         plan.notes().iter().for_each(|note| listener(Event::Note(note)));
-        Ok(plan.runs.swap_remove(0).replay)
+        plan.into_only_replay()
     }
 }
 
 impl Plan<'_> {
+    pub(crate) fn into_only_replay(mut self) -> Result<Replay> {
+        if self.runs.len() > 1 {
+            refuse!("the study has {} runs, where one is wanted", self.runs.len());
+        }
+        Ok(self.runs.swap_remove(0).replay)
+    }
+
     pub(super) fn setups(&self) -> impl Iterator<Item = &Setup> {
         self.runs.iter().filter_map(|run| run.replay.setup.as_deref().ok())
     }

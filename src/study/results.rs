@@ -32,6 +32,22 @@ pub struct Results {
 }
 
 impl Replay {
+    /// Keeps its settings as those of run `number`, with the `subcommand` that makes it again.
+    pub(crate) fn write_settings(
+        &self,
+        draft: &mut Draft,
+        number: usize,
+        subcommand: &str,
+    ) -> Result<()> {
+        let mut command = vec!["tracewind".to_owned(), subcommand.to_owned()];
+        let waits = self.jobs.iter().any(|job| job.after.is_some());
+        for (index, job) in self.jobs.iter().enumerate() {
+            command.extend((index > 0).then(|| "--job".to_owned()));
+            command.push(job.absolute(waits));
+        }
+        draft.settings(number, &command, &settings_file(&self.config.values()))
+    }
+
     /// The worst slowdown of a job that is not a background job.
     fn slowdown(&self, figures: &Figures) -> Option<f64> {
         let foreground = self.jobs.iter().zip(&figures.jobs).filter(|(job, _)| !job.background);
@@ -149,17 +165,7 @@ impl Plan<'_> {
         draft.table("traffic", &traffic.to_frame())?;
 
         for (number, run) in self.runs.iter().enumerate() {
-            let mut command = vec!["tracewind".to_owned(), "run".to_owned()];
-            let waits = run.replay.jobs.iter().any(|job| job.after.is_some());
-            for (index, job) in run.replay.jobs.iter().enumerate() {
-                command.extend(
-                    (index > 0)
-                        .then(|| "--job".to_owned())
-                        .into_iter()
-                        .chain([job.absolute(waits)]),
-                );
-            }
-            draft.settings(number, &command, &settings_file(&run.replay.config.values()))?;
+            run.replay.write_settings(&mut draft, number, "run")?;
         }
 
         let mut manifest = Manifest::new(Kind::Study, &self.study.title);

@@ -15,6 +15,7 @@ mod parquet;
 mod record;
 mod run;
 mod safety;
+mod sensitivity;
 mod slurm;
 mod study;
 mod support;

@@ -51,6 +51,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             // Where nothing is shared, the fabric's latency is all that a message has.
             let delay =
                 if F::SHARES { self.settings.nic_delay.of(message.payload()) } else { Time::ZERO };
+            let delay = delay + self.settings.added_latency;
             end.recover(arrival.recovery);
             end.travel(arrival.at + delay, arrival.wire + delay, arrival.left.nic_wait);
         }

@@ -206,6 +206,8 @@ settings! {
     "node.memory.turnaround" turnaround: Costs = "[]", Time::ZERO => SECOND;
     /// By size, what the two hosts add to a message between nodes, while it occupies nothing.
     "nic.delay" nic_delay: Costs = "[]", Time::ZERO => SECOND;
+    /// What is added to the latency of every message between nodes, handshakes too, in every model.
+    "nic.added_latency" added_latency: Time = "0 ns", Time::ZERO => SECOND;
     /// The most messages that a NIC starts in a second; `auto` is no limit.
     "nic.message_rate" message_rate: Option<f64> = "auto", 1.0 => 1e12;
     /// The time that a NIC is busy before each message that it sends.
