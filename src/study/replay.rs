@@ -233,6 +233,10 @@ impl Replay {
                 1 => vec![outcome.jobs[0].completion_time],
                 count @ ..=FEW_JOBS => (0..count)
                     .map(|job| {
+                        // A background job without a whole pass has no slowdown, and its pass can be very long.
+                        if outcome.jobs[job as usize].completion_time.is_none() {
+                            return Ok(vec![None]);
+                        }
                         times(simulation.alone(JobId(job)), first + share * f64::from(job), share)
                     })
                     .collect::<Result<Vec<_>>>()?

@@ -89,7 +89,8 @@ impl NetworkConfig {
             (Queues::new(&machine)?, (settings.payload.0 + settings.header.0) as u32);
         let fastest = machine.classes().map(|class| Pace::new(machine.bandwidth(class))).min();
         let fifo = !settings.voq && settings.model != Model::Ideal;
-        let stage = if fifo { 0 } else { OUTPUT_STAGE };
+        // A higher class could not pass the packets in an output stage.
+        let stage = if fifo || shares.len() > 1 { 0 } else { OUTPUT_STAGE };
         let has_credits = settings.flow_control == FlowControlKind::Credits;
         // Where packets are lost, none can wait in a cycle.
         let channels =
@@ -190,8 +191,9 @@ impl NetworkConfig {
         Bytes(self.machine.classes().map(total).max().unwrap_or(0).next_multiple_of(1024))
     }
 
+    /// Those of one traffic class, which has a buffer to itself.
     fn lanes_on(&self, class: LinkClass) -> Option<u32> {
-        Some(self.queues.per_class()? * self.channels.on(class).max(1) * self.classes.of_jobs())
+        Some(self.queues.per_class()? * self.channels.on(class).max(1))
     }
 
     /// From a router's grant to the first byte's arrival at the far end.

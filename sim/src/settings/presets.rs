@@ -79,7 +79,7 @@ impl Preset {
         match self {
             Self::FrontierLike | Self::AuroraLike | Self::LumiLike => Some(Self::SlingshotLike),
             Self::LeonardoLike => Some(Self::HdrFatTree),
-            Self::JupiterLike | Self::DgxSuperpodLike => Some(Self::NdrFatTree),
+            Self::JupiterLike | Self::DgxSuperpodLike | Self::RoceFatTree => Some(Self::NdrFatTree),
             Self::UecFatTree => Some(Self::RoceFatTree),
             Self::ThetaLike => Some(Self::AriesLike),
             _ => None,
@@ -186,12 +186,9 @@ impl Preset {
                      2 MiB: 3.95 us"
             }
             Self::RoceFatTree => {
-                "topology.kind = fat-tree
+                "topology.down = auto
                  routing = ecmp
                  congestion = dcqcn
-                 link.bandwidth = 400 Gb/s
-                 link.node.latency = 10 ns
-                 link.local.latency = 50 ns
                  switch.flow_control = pfc
                  switch.latency = 500 ns
                  switch.buffer = 2 MiB

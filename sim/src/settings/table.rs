@@ -154,7 +154,7 @@ settings! {
 
     /// The time from a packet's grant to its first byte on the output link.
     "switch.latency" switch_latency: Time = "100 ns", Time::ZERO => SECOND;
-    /// The buffer of an input port, divided among its queues.
+    /// The buffer of an input port for one traffic class, divided among its queues.
     "switch.buffer" buffer: Bytes = "256 KiB", Bytes(1) => GIB;
     /// `true`: a queue's packets wait by output port. `false`: each queue is a FIFO.
     "switch.voq" voq: bool = "true";

@@ -186,6 +186,7 @@ fn congestion_control_or_a_higher_class_protects_a_victim_and_keeps_the_hot_link
         ),
         ("nscc on credits", settings("congestion=nscc"), None, 0.7),
         ("nscc", Preset::UecFatTree.settings(), None, 0.7),
+        ("a class", settings(""), Some("high"), 0.9),
         (
             "a class under pfc",
             Preset::RoceFatTree.settings().with("congestion", "none").unwrap(),
@@ -208,6 +209,7 @@ fn two_classes_share_a_link_by_their_weights_or_their_priority() {
         "topology.kind=fat-tree topology.down=2x2 topology.up=1x1 class.weight=[gold:3,bulk:1]";
     for fabric in [
         "",
+        "queueing=voq-net",
         "switch.flow_control=pfc",
         UEC,
         "switch.flow_control=drop congestion=nscc",

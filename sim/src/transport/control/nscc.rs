@@ -21,6 +21,8 @@ pub(super) struct Nscc {
     path: Path,
     /// The queueing delay that it aims for.
     target: f64,
+    /// What a receiver takes before it answers.
+    unanswered: f64,
     window: f64,
     /// The least round trip that it has seen.
     base: f64,
@@ -53,6 +55,7 @@ impl Nscc {
         let mut fresh = Self {
             path,
             target: settings.nscc_target.map_or(usual, |time| time.0 as f64),
+            unanswered: settings.acknowledge_every.0 as f64,
             window: 0.0,
             base: path.round_trip,
             average_delay: 0.0,
@@ -71,7 +74,7 @@ impl Nscc {
     /// On a very short path, one and a half round trips would not cover the packets between two acknowledgements.
     fn largest_window(&self) -> f64 {
         let bandwidth_delay = self.path.bandwidth_delay * self.base / self.path.round_trip;
-        (1.5 * bandwidth_delay).max(bandwidth_delay + 2.0 * self.path.packet)
+        (1.5 * bandwidth_delay).max(bandwidth_delay + self.unanswered + 2.0 * self.path.packet)
     }
 
     fn scale(&self) -> f64 {
