@@ -22,6 +22,7 @@ mod study;
 mod task;
 mod timeline;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -66,15 +67,27 @@ enum Command {
     Task(task::Args),
 }
 
-pub(crate) fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        // A usage error repeats the word that it refuses.
-        if std::env::args_os().any(|word| word.to_string_lossy().contains(char::is_control)) {
-            print::note(error.render());
-            std::process::exit(error.exit_code());
+/// The whole `tracewind` command, on this process's arguments.
+pub fn main() -> ExitCode {
+    ExitCode::from(command(std::env::args_os()))
+}
+
+/// The whole `tracewind` command on these words, of which the first is the program's name. Returns the exit code.
+pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let words: Vec<OsString> = words.into_iter().map(Into::into).collect();
+    let cli = match Cli::try_parse_from(&words) {
+        Ok(cli) => cli,
+        Err(error) => {
+            // A usage error repeats the word that it refuses.
+            if words.iter().any(|word| word.to_string_lossy().contains(char::is_control)) {
+                print::note(error.render());
+            } else {
+                // A reader such as `head` may leave early.
+                let _ = error.print();
+            }
+            return error.exit_code() as u8;
         }
-        error.exit()
-    });
+    };
     let result = match cli.command {
         Command::Run(args) => args.run(),
         Command::Compare(args) => args.run(),
@@ -93,10 +106,10 @@ pub(crate) fn main() -> ExitCode {
         Command::Completions(args) => args.run::<Cli>(),
         Command::Task(args) => args.run(),
     };
-    result.map_or_else(fail, |()| ExitCode::SUCCESS)
+    result.map_or_else(fail, |()| 0)
 }
 
-fn fail(error: Error) -> ExitCode {
+fn fail(error: Error) -> u8 {
     print::note(format_args!("error: {error}"));
-    ExitCode::from(error.fault() as u8)
+    error.fault() as u8
 }

@@ -22,10 +22,15 @@
 //! load, and [`Timeline`] writes a replay for Perfetto. To build a workload in code, or to drive the
 //! engine without tables, use [`workload`] and [`sim`].
 
+// The command uses the library as any other program does.
+extern crate self as tracewind;
+
+mod cli;
 mod curve;
 mod error;
 mod input;
 mod memory;
+mod program;
 mod report;
 mod results;
 mod sensitivity;
@@ -33,9 +38,11 @@ mod study;
 mod timeline;
 mod work;
 
+pub use cli::{command, main};
 pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
 pub use input::{Grid, JobSpec, Source};
+pub use program::Host;
 pub use report::write_report;
 pub use results::{Output, SCHEMA_VERSION};
 pub use sensitivity::{Sensitivities, Sensitivity, Tolerance};

@@ -1,7 +1,5 @@
-//! The `tracewind` command: a thin layer over the library.
-
-mod cli;
+//! The `tracewind` command.
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    tracewind::main()
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitStatus;
 
 use tracewind::parsers::{self, Cause, LoadOptions};
 use tracewind::recorder::{Clock, Launch};
@@ -66,7 +66,7 @@ impl Job {
 }
 
 impl Args {
-    pub(super) fn run(self) -> Result<ExitCode> {
+    pub(super) fn run(self) -> Result<u8> {
         self.job.check_output(&self.out, self.force)?;
         let mut logs = match &self.logs {
             Some(folder) => tempfile::Builder::new()
@@ -156,10 +156,10 @@ fn parent(path: &Path) -> &Path {
 }
 
 /// As a shell gives it.
-fn exit_code(status: ExitStatus) -> ExitCode {
+fn exit_code(status: ExitStatus) -> u8 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return ExitCode::from(128 + signal as u8);
+        return 128 + signal as u8;
     }
-    ExitCode::from(status.code().unwrap_or(1) as u8)
+    status.code().unwrap_or(1) as u8
 }

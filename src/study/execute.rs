@@ -37,7 +37,7 @@ pub struct Execution {
     pub output: Option<Output>,
     /// Whether to write the `messages` table too.
     pub messages: bool,
-    /// Whether to send the runs to Slurm. Its tasks start this very program, which must be `tracewind`.
+    /// Whether to send the runs to Slurm. Its tasks start this very program, which must call [`main`](crate::main).
     pub on_slurm: bool,
     /// Whether to leave the `summary` empty if there is no `output`. Making it takes longer than a small run.
     pub without_summary: bool,

@@ -2,6 +2,7 @@
 
 mod commands;
 
+use std::ffi::OsString;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use super::Replay;
 use super::store::{Ending, Slot, Store};
 use super::task::write_task;
 use crate::error::{Error, Failure, Fault, Result};
+use crate::program;
 use crate::results::write_file;
 use crate::work::{Event, Listener};
 use commands::Array;
@@ -136,10 +138,11 @@ fn prepare(replays: &[(&Replay, &Slot)], tasks: usize, store: &Store) -> std::io
         write_task(&folder.join(format!("task-{index}.json")), store, own)?;
     }
     let script = folder.join("job.sh");
-    let quoted = |path: PathBuf| {
-        shlex::try_quote(&path.to_string_lossy()).map(String::from).map_err(std::io::Error::other)
+    let quoted = |word: OsString| {
+        shlex::try_quote(&word.to_string_lossy()).map(String::from).map_err(std::io::Error::other)
     };
-    let (program, folder) = (quoted(std::env::current_exe()?)?, quoted(folder)?);
+    let program: std::io::Result<Vec<_>> = program::command()?.into_iter().map(quoted).collect();
+    let (program, folder) = (program?.join(" "), quoted(folder.into())?);
     // The script opens its own log, since sbatch would read `%` and `\` in a path as patterns.
     let text = format!(
         "#!/bin/sh\n\

@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Replay;
 use crate::error::{Error, Failure, Result};
+use crate::program;
 use crate::results::{DRAFTS, Details, Figures, Rows, SAVED_NAME_LENGTH};
 
 /// How a run ended.
@@ -33,13 +34,7 @@ pub(super) struct Slot {
 
 impl Store {
     pub(super) fn new(folder: PathBuf, messages: bool) -> Self {
-        let program = std::env::current_exe().and_then(fs::metadata).ok();
-        let stamp = program.map(|file| (file.len(), file.modified().ok()));
-        Self {
-            folder,
-            build: format!("{} {stamp:?} {messages}", env!("CARGO_PKG_VERSION")),
-            messages,
-        }
+        Self { folder, build: format!("{} {messages}", program::build()), messages }
     }
 
     pub(super) fn folder(&self) -> &Path {
