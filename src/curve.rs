@@ -11,9 +11,10 @@ use crate::error::{Result, refuse};
 use crate::input::{Config, Grid, label, settings_file};
 use crate::memory::available_memory;
 use crate::results::{
-    Draft, Kind, Lock, Manifest, Output, Rows, distinct, latency_columns, setting_columns, table,
+    Draft, Kind, Lock, Manifest, Output, Rows, Tables, distinct, latency_columns, setting_columns,
+    table,
 };
-use crate::work::{Event, Listener, in_parallel, threads};
+use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 
 /// A traffic pattern, offered at several loads to each combination of machine and settings.
 ///
@@ -81,6 +82,17 @@ impl Curve {
         output: Option<&Output>,
         listener: Listener,
     ) -> Result<Curves> {
+        self.run_until(&Interrupt::default(), most_threads, output, listener)
+    }
+
+    /// The same, unless `interrupt` is raised first.
+    pub fn run_until(
+        &self,
+        interrupt: &Interrupt,
+        most_threads: Option<NonZeroUsize>,
+        output: Option<&Output>,
+        listener: Listener,
+    ) -> Result<Curves> {
         if let Some(load) = self.loads.iter().find(|&&load| !(load > 0.0 && load <= 1.0)) {
             refuse!("the load {load} is not a fraction of the link rate, above 0 and at most 1");
         }
@@ -121,9 +133,11 @@ impl Curve {
         };
         let threads = threads(most_threads).min(self.points_that_fit(&series)?);
         let points = in_parallel(&rows, threads, |&(index, load), threads| {
+            interrupt.check()?;
             Ok((index, series[index].sweep.at(load, threads).inspect(|_| count())?))
         })?;
         let saturations = in_parallel(&series, threads, |it, threads| {
+            interrupt.check()?;
             Ok(self
                 .saturation
                 .then(|| it.sweep.saturation(threads))
@@ -204,8 +218,19 @@ impl Curve {
         for (run, series) in series.iter().enumerate() {
             draft.settings(run, &command, &settings_file(&series.config.values()))?;
         }
+        draft.publish(&self.manifest(curves), None).map(drop)
+    }
+
+    fn manifest(&self, curves: &Curves) -> Manifest {
         let mut manifest = Manifest::new(Kind::Curve, &self.pattern);
         manifest.notes.clone_from(&curves.notes);
-        draft.publish(&manifest, None).map(drop)
+        manifest
+    }
+
+    /// What it has measured, as a results folder would hold it.
+    pub fn tables(&self, curves: &Curves) -> Tables {
+        let mut tables = Tables::in_memory(self.manifest(curves));
+        tables.hold("curve", curves.points.clone());
+        tables
     }
 }

@@ -29,6 +29,7 @@ mod cli;
 mod curve;
 mod error;
 mod input;
+mod inspection;
 mod memory;
 mod program;
 mod report;
@@ -41,14 +42,15 @@ mod work;
 pub use cli::{command, main};
 pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
-pub use input::{Grid, JobSpec, Source};
+pub use input::{Built, Frame, Grid, JobSpec, MachineSpec, Operations, Source, Value};
+pub use inspection::Inspection;
 pub use program::Host;
-pub use report::write_report;
-pub use results::{Output, SCHEMA_VERSION};
+pub use report::{report_page, write_report};
+pub use results::{Output, SCHEMA_VERSION, Tables};
 pub use sensitivity::{Sensitivities, Sensitivity, Tolerance};
 pub use study::{Execution, Plan, Results, Slurm, Study};
 pub use timeline::Timeline;
-pub use work::{Event, Listener};
+pub use work::{Event, Interrupt, Listener};
 pub use {
     polars, tracewind_calibration as calibration, tracewind_parsers as parsers,
     tracewind_recorder as recorder, tracewind_sim as sim, tracewind_workload as workload,
@@ -58,6 +60,6 @@ pub use {
 #[doc(hidden)]
 pub use {
     input::{changed_settings_file, machine_file, read_measurements, split_list},
-    results::{check_file, json_rows, save_inspection, spare_inputs, why_no_winner, write_file},
+    results::{check_file, json_rows, spare_inputs, why_no_winner, write_file},
     study::run_task,
 };

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Result, refuse};
-use crate::results::{Kind, PATH_PARTS, REPORT, Saved, ids, json_rows, why_no_winner, write_file};
+use crate::results::{Kind, PATH_PARTS, REPORT, Tables, ids, json_rows, why_no_winner, write_file};
 
 /// The most runs that the page can show in detail. The ranking has them all.
 const DETAILED: usize = 40;
@@ -32,30 +32,32 @@ const PAGE: &str = concat!(
 
 /// Writes `report.html` into a folder of results, and returns its path.
 pub fn write_report(folder: &Path) -> Result<PathBuf> {
-    let saved = Saved::open(folder)?;
+    let (page, path) = (report_page(&Tables::open(folder)?)?, folder.join(REPORT));
+    write_file(&path, |file| file.write_all(page.as_bytes()))?;
+    Ok(path)
+}
+
+/// The text of that page.
+pub fn report_page(saved: &Tables) -> Result<String> {
     let mut data = match saved.manifest.kind {
-        Kind::Study => study(&saved)?,
+        Kind::Study => study(saved)?,
         Kind::Curve => json!({"curve": json_rows(&saved.table("curve")?)}),
         Kind::Sensitivity => json!({
             "sensitivity": json_rows(&saved.table("sensitivity")?),
             "tolerance": json_rows(&saved.table("tolerance")?),
         }),
         Kind::Inspection => {
-            refuse!("{} holds no replay, only what `inspect` wrote", folder.display())
+            refuse!("the folder holds no replay, only what `inspect` wrote of {}", saved.title())
         }
     };
     data["title"] = json!(saved.manifest.title);
     data["notes"] = json!(saved.manifest.notes);
     // Without a `<`, no name can end the element that holds the data.
     let data = data.to_string().replace('<', "\\u003c");
-
-    let path = folder.join(REPORT);
-    let data = format!("<script id=\"data\" type=\"application/json\">{data}</script>");
-    write_file(&path, |file| writeln!(file, "{PAGE}{data}\n</html>"))?;
-    Ok(path)
+    Ok(format!("{PAGE}<script id=\"data\" type=\"application/json\">{data}</script>\n</html>\n"))
 }
 
-fn study(saved: &Saved) -> Result<Value> {
+fn study(saved: &Tables) -> Result<Value> {
     let (summary, runs) = (json_rows(&saved.table("summary")?), json_rows(&saved.table("runs")?));
     // Each case's winner and baseline come first, so that a large study has some detail for all.
     let mut entries: Vec<_> = summary.iter().collect();
@@ -126,7 +128,7 @@ struct RunRows {
 }
 
 impl RunRows {
-    fn new(saved: &Saved, name: &'static str) -> Result<Self> {
+    fn new(saved: &Tables, name: &'static str) -> Result<Self> {
         saved.read(name, None, Some(&["run"]), |table| {
             let runs = ids(&table, "run")?;
             let counts = runs.chunk_by(|a, b| a == b).map(|rows| (rows[0], rows.len()));

@@ -11,7 +11,7 @@ mod lock;
 mod manifest;
 mod parquet;
 mod rows;
-mod saved;
+mod tables;
 mod traffic;
 mod verdict;
 
@@ -27,9 +27,8 @@ pub(crate) use frame::{counts, flags, ids, reals, texts};
 pub(crate) use lock::Lock;
 pub(crate) use manifest::{Kind, Manifest};
 pub(crate) use rows::{Rows, table};
-pub(crate) use saved::Saved;
-pub use traffic::save_inspection;
-pub(crate) use traffic::traffic_blocks;
+pub use tables::Tables;
+pub(crate) use traffic::{exact_traffic, save_inspection, traffic_blocks};
 pub(crate) use verdict::TIE;
 pub use verdict::why_no_winner;
 

@@ -12,9 +12,9 @@ use tracewind_workload::{Bandwidth, Bytes, Time, Workload};
 use crate::error::{Error, Result, refuse};
 use crate::input::Config;
 use crate::memory::available_memory;
-use crate::results::{Draft, Kind, Manifest, Output, table};
+use crate::results::{Draft, Kind, Manifest, Output, Tables, table};
 use crate::study::{Replay, Study};
-use crate::work::{Event, Listener, in_parallel, threads};
+use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 use search::Search;
 
 /// The rises in completion time whose causes are looked for, in per cent.
@@ -45,6 +45,8 @@ pub struct Sensitivity {
     pub threads: Option<NonZeroUsize>,
     /// Where to keep the tables.
     pub output: Option<Output>,
+    /// Stops the replays when it is raised.
+    pub interrupt: Interrupt,
 }
 
 /// What a [`Sensitivity`] measured.
@@ -147,12 +149,12 @@ fn bandwidth_loss(change: f64) -> f64 {
 }
 
 /// Tells a listener how far the replay in progress has come.
-struct Reporter<'a>(Listener<'a>);
+struct Reporter<'a>(Listener<'a>, &'a Interrupt);
 
 impl Observer for Reporter<'_> {
     fn progress(&mut self, Progress { now, done }: Progress) -> bool {
         (self.0)(Event::Progress { finished: 0, runs: 1, done, now: Some(now) });
-        true
+        !self.1.is_raised()
     }
 }
 
@@ -191,9 +193,7 @@ impl Sensitivity {
             draft.table("sensitivity", &found.points)?;
             draft.table("tolerance", &found.tolerance_table())?;
             replay.write_settings(&mut draft, 0, "sensitivity")?;
-            let mut manifest = Manifest::new(Kind::Sensitivity, study.title());
-            manifest.notes.clone_from(&found.notes);
-            draft.publish(&manifest, None)?;
+            draft.publish(&found.manifest(study), None)?;
             lock.discard_work();
         }
         Ok(found)
@@ -209,7 +209,12 @@ impl Sensitivity {
         let (memory, threads) = (available_memory(), threads(self.threads));
         replay.check_memory(false, memory)?;
         let run = |replay: &Replay, threads| {
-            Result::<_>::Ok(replay.simulation(workloads)?.run(threads, &mut Reporter(listener))?)
+            self.interrupt.check()?;
+            Result::<_>::Ok(
+                replay
+                    .simulation(workloads)?
+                    .run(threads, &mut Reporter(listener, &self.interrupt))?,
+            )
         };
         let unchanged = run(replay, threads)?;
         let time = unchanged.completion_time.as_ns();
@@ -234,6 +239,20 @@ impl Sensitivity {
 }
 
 impl Sensitivities {
+    fn manifest(&self, study: &Study) -> Manifest {
+        let mut manifest = Manifest::new(Kind::Sensitivity, study.title());
+        manifest.notes.clone_from(&self.notes);
+        manifest
+    }
+
+    /// What was measured of `study`, as a results folder would hold it.
+    pub fn tables(&self, study: &Study) -> Tables {
+        let mut tables = Tables::in_memory(self.manifest(study));
+        tables.hold("sensitivity", self.points.clone());
+        tables.hold("tolerance", self.tolerance_table());
+        tables
+    }
+
     /// The `tolerance` table: a row for each of [`tolerances`](Self::tolerances).
     pub fn tolerance_table(&self) -> DataFrame {
         let rows = table!(it in self.tolerances =>

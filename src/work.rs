@@ -1,11 +1,13 @@
 //! Spreads work over threads, and tells a listener how far it has come.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use tracewind_sim::RunError;
 use tracewind_workload::Time;
 
 use crate::error::Result;
@@ -39,6 +41,34 @@ pub enum Event<'a> {
 
 /// Hears [`Event`]s, from any thread. `&|_| ()` ignores them.
 pub type Listener<'a> = &'a (dyn Fn(Event<'_>) + Sync);
+
+/// Lets another thread stop work that is under way. Its clones are one and the same.
+#[derive(Clone, Debug, Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    /// Makes the work end soon, with an error. Runs that have been saved stay.
+    pub fn raise(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_raised() { Err(RunError::Cancelled.into()) } else { Ok(()) }
+    }
+
+    /// Sleeps, unless it is raised meanwhile.
+    pub(crate) fn sleep(&self, time: Duration) -> Result<()> {
+        let step = Duration::from_millis(100);
+        (0..time.div_duration_f64(step).ceil() as u32).try_for_each(|_| {
+            thread::sleep(step);
+            self.check()
+        })
+    }
+}
 
 /// The threads to use: as many as asked for, or else one per core.
 pub(crate) fn threads(asked: Option<NonZeroUsize>) -> usize {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
-use tracewind::{Failure, Fault, Output, Result, save_inspection};
+use tracewind::{Failure, Fault, Output, Result};
 
 use super::options::Input;
 use super::print::{self, count, decimal, size, text, time};
@@ -32,19 +32,13 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let output = self.out.map(|folder| Output { folder, force: self.force });
         output.iter().try_for_each(Output::check)?;
-        let (workload, inputs) = self.input.load()?;
-        output.iter().try_for_each(|output| output.spare(&inputs))?;
-        let stall = workload.check().err();
-        let mut summary =
-            serde_json::to_value(workload.summary()).expect("a summary is plain data");
-        summary["can_complete"] = stall.is_none().into();
+        let inspection = self.input.inspect()?;
         if let Some(output) = output {
-            let (algorithms, counts) = (self.input.algorithms()?, format!("{summary:#}\n"));
-            save_inspection(&self.input.workload, &workload, &algorithms, &counts, &output)?;
+            inspection.save(&output)?;
             print::note(format_args!("Wrote the traffic matrix to {}", output.folder.display()));
         }
-        if self.json { print::json(summary) } else { describe(&summary) }?;
-        stall.map_or(Ok(()), |stall| {
+        if self.json { print::json(inspection.counts) } else { describe(&inspection.counts) }?;
+        inspection.stall.map_or(Ok(()), |stall| {
             Err(Failure { fault: Fault::Stall, cause: stall.to_string() }.into())
         })
     }

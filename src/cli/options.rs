@@ -3,8 +3,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use tracewind::workload::{Algorithms, Workload};
-use tracewind::{Error, Event, Grid, JobSpec, Output, Result, Study, split_list, write_report};
+use tracewind::workload::Workload;
+use tracewind::{
+    Error, Event, Grid, Inspection, JobSpec, Output, Result, Study, split_list, write_report,
+};
 
 use super::{print, progress};
 
@@ -18,8 +20,9 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub(super) fn algorithms(&self) -> Result<Algorithms> {
-        Ok(self.overrides.after(&[])?.only()?.0.algorithms())
+    pub(super) fn inspect(&self) -> Result<Inspection> {
+        let (grid, job) = (self.overrides.after(&[])?, JobSpec::of_workload(&self.workload)?);
+        progress::shown(|listener| Inspection::new(&job, &grid, listener))
     }
 
     /// The workload, and the files that were read.

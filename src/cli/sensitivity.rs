@@ -29,8 +29,11 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let study = self.jobs.study(&self.choices)?;
-        let sensitivity =
-            Sensitivity { threads: self.threads.limit(), output: self.destination.output() };
+        let sensitivity = Sensitivity {
+            threads: self.threads.limit(),
+            output: self.destination.output(),
+            ..Sensitivity::default()
+        };
         let found = progress::shown(|listener| sensitivity.run(&study, listener))?;
         found.notes.iter().for_each(print::note);
         self.destination.finish()?;

@@ -7,10 +7,11 @@ use tracewind_sim::{
 };
 use tracewind_workload::{Algorithms, CollectiveKind, Library};
 
+use super::Value;
 use super::config::Change;
 use super::machine_file::read_machine;
 use super::placement::is_host_list;
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Place, Result, refuse};
 
 /// One value of an [`Axis`].
 #[derive(Clone, Debug)]
@@ -72,6 +73,20 @@ impl Axis {
             let cause = format!("`{}` has more than {} values", self.key, Self::LIMIT);
             return Err(Error::Invalid(cause).at(place));
         }
+        Ok(())
+    }
+
+    /// The same for a value that need not be a text.
+    pub(super) fn add_value(&mut self, value: &Value) -> Result<()> {
+        let name = value.name();
+        if let Value::Text(text) = value {
+            return self.add(text, Path::new(""), None);
+        }
+        if self.choices.iter().any(|choice| choice.name == name) {
+            refuse!("`{}` has two values that are called `{name}`", self.key);
+        }
+        let changes = vec![value.change(&self.key)?];
+        self.choices.push(Choice { changes, ..Choice::named(name, None) });
         Ok(())
     }
 

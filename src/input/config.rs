@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracewind_parsers::LoadOptions;
-use tracewind_sim::{ForwardingTables, Graph, Settings};
+use tracewind_sim::{ForwardingTables, Graph, Preset, Settings};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::fabric::{Text, read_graph, read_tables};
+use super::frame::NextHops;
 use super::text::{read_dump, read_text};
 use super::{Placing, absolute};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 
 const GRAPH_KEY: &str = "topology.file";
-const TABLES_KEY: &str = "topology.tables";
+pub(super) const TABLES_KEY: &str = "topology.tables";
 
 /// A file that a setting names.
 #[derive(Clone, Debug)]
@@ -22,11 +23,22 @@ pub(crate) struct Origin {
     path: PathBuf,
     /// A hash of its text.
     digest: u128,
+    /// Whether it is no file after all, and the path is only a name.
+    is_in_memory: bool,
 }
 
 impl Origin {
     fn of(text: Text) -> Self {
-        Self { path: absolute(text.path), digest: xxh3_128(text.text.as_bytes()) }
+        Self {
+            path: absolute(text.path),
+            digest: xxh3_128(text.text.as_bytes()),
+            is_in_memory: false,
+        }
+    }
+
+    pub(super) fn in_memory(name: &str, contents: &impl std::fmt::Debug) -> Self {
+        let digest = xxh3_128(format!("{contents:?}").as_bytes());
+        Self { path: format!("<{name}>").into(), digest, is_in_memory: true }
     }
 }
 
@@ -41,6 +53,8 @@ pub(crate) struct Config {
     pub(crate) machine_file: Option<PathBuf>,
     pub(crate) graph_file: Option<Origin>,
     pub(crate) tables_file: Option<Origin>,
+    /// What `graph_file` holds.
+    pub(crate) graph: Option<Arc<Graph>>,
 }
 
 /// One key with a value that has been checked.
@@ -55,6 +69,7 @@ pub(super) enum Change {
     Placement(Placing),
     Graph(Origin, Arc<Graph>),
     Tables(Origin, Arc<ForwardingTables>),
+    NextHops(NextHops),
 }
 
 impl Change {
@@ -96,7 +111,7 @@ impl Change {
                 let named = config.origins().map(|origin| &*origin.path);
                 named.chain(config.machine_file.as_deref()).chain(placement).collect()
             }
-            Self::Setting { .. } => Vec::new(),
+            Self::Setting { .. } | Self::NextHops(_) => Vec::new(),
             Self::Placement(placing) => placing.file().into_iter().collect(),
             Self::Graph(origin, _) | Self::Tables(origin, _) => vec![&origin.path],
         }
@@ -104,6 +119,15 @@ impl Change {
 }
 
 impl Config {
+    pub(super) fn of_preset(preset: Preset) -> Self {
+        Self { settings: preset.settings(), ..Self::default() }
+    }
+
+    /// Whether a process that has only its [`values`](Self::values) can make it again.
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.origins().all(|origin| !origin.is_in_memory)
+    }
+
     pub(super) fn apply(&mut self, change: &Change) -> Result<()> {
         match change {
             Change::Machine(machine) => self.clone_from(machine),
@@ -117,11 +141,21 @@ impl Config {
                 self.settings.set_graph(graph.clone());
                 self.settings.set(GRAPH_KEY, &origin.path.to_string_lossy())?;
                 self.graph_file = Some(origin.clone());
+                self.graph = Some(graph.clone());
             }
             Change::Tables(origin, tables) => {
                 self.settings.set_tables(tables.clone());
                 self.settings.set(TABLES_KEY, &origin.path.to_string_lossy())?;
                 self.tables_file = Some(origin.clone());
+            }
+            Change::NextHops(hops) => {
+                let name = &hops.0.name;
+                let Some(graph) = &self.graph else {
+                    refuse!("{name}: forwarding tables need a machine that is given as a graph");
+                };
+                let (graph, tables) = hops.on(graph)?;
+                self.settings.set_graph(graph.into());
+                self.apply(&Change::Tables(Origin::in_memory(name, &tables), tables.into()))?;
             }
         }
         Ok(())

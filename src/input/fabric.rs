@@ -11,6 +11,7 @@ use std::path::Path;
 
 use tracewind_sim::Graph;
 
+pub(super) use edge_list::read_edges;
 pub(super) use forwarding::read_tables;
 
 use crate::error::{Error, Place, Result};

@@ -6,7 +6,7 @@ use std::path::Path;
 use tracewind_parsers::LoadOptions;
 use tracewind_sim::{Preset, Settings, routings};
 
-use super::{Axis, Choice, Config};
+use super::{Axis, Choice, Config, Value};
 use crate::error::{Error, Result, refuse};
 
 /// The settings that have an option and a column of their own.
@@ -48,6 +48,13 @@ impl Grid {
     ) -> Result<()> {
         let mut axis = Axis::new(key);
         values.into_iter().try_for_each(|value| axis.add(value.as_ref(), Path::new(""), None))?;
+        self.insert(axis)
+    }
+
+    /// The same for values that need not be texts.
+    pub fn vary_with(&mut self, key: &str, values: &[Value]) -> Result<()> {
+        let mut axis = Axis::new(key);
+        values.iter().try_for_each(|value| axis.add_value(value))?;
         self.insert(axis)
     }
 

@@ -1,6 +1,7 @@
 //! A job as users give it: a workload, and where and when it runs.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use tracewind_parsers::{LoadOptions, Monitor, load_monitored};
 use tracewind_sim::JobId;
 use tracewind_workload::{Rank, Time, UnknownName, Workload, generate_within, generators};
 
-use super::Placing;
 use super::placement::absolute;
+use super::{Frame, Placing};
 use crate::error::{Error, Place, Result, refuse};
 use crate::memory::available_memory;
 use crate::work::{Event, Listener, with_ticks};
@@ -22,6 +23,26 @@ pub enum Source {
     Trace(PathBuf),
     /// A generator with its parameters: what follows `gen:`.
     Generator(String),
+    /// A workload that is in memory already.
+    Built(Built),
+}
+
+/// A workload in memory. Two are equal if they are the very same.
+#[derive(Clone, Debug)]
+pub struct Built(pub Arc<Workload>);
+
+impl PartialEq for Built {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Built {}
+
+impl Hash for Built {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        Arc::as_ptr(&self.0).hash(hasher);
+    }
 }
 
 impl Source {
@@ -63,6 +84,7 @@ impl Source {
                 let workload = with_ticks(report, || load_monitored(path, options, &monitor))?;
                 Ok((workload, monitor.files()))
             }
+            Self::Built(built) => Ok((Workload::clone(&built.0), Vec::new())),
             Self::Generator(spec) => generate_within(spec, available_memory())
                 .map(|workload| (workload, Vec::new()))
                 .map_err(|error| Error::from(error).within(&format!("gen:{spec}"))),
@@ -112,6 +134,22 @@ impl JobSpec {
             background: false,
             place: None,
         }
+    }
+
+    /// A job whose workload was built in code. Results call that `name`.
+    pub fn built(name: &str, workload: Arc<Workload>) -> Self {
+        Self::of(Source::Built(Built(workload)), name.to_owned())
+    }
+
+    /// The same job with one more option, such as `start`.
+    pub fn with(mut self, key: &str, value: &str) -> Result<Self> {
+        self.set(key, value, Path::new("")).map_err(|error| error.within(&self.workload))?;
+        Ok(self)
+    }
+
+    /// The same job on the nodes or hosts of a frame.
+    pub fn placed(self, frame: &Frame) -> Result<Self> {
+        Ok(Self { placement: Some(Placing::of_frame(frame)?), ..self })
     }
 
     /// A workload outside any run, which may have `@ranks=N` and no other option.
@@ -183,6 +221,18 @@ impl JobSpec {
         Ok((scaled, files))
     }
 
+    /// The same, without a second copy of a workload that is in memory.
+    pub(crate) fn share(
+        &self,
+        options: &LoadOptions,
+        listener: Listener,
+    ) -> Result<(Arc<Workload>, Vec<PathBuf>)> {
+        match (&self.source, self.ranks) {
+            (Source::Built(built), None) => Ok((built.0.clone(), Vec::new())),
+            _ => self.load(options, listener).map(|(workload, files)| (workload.into(), files)),
+        }
+    }
+
     /// The jobs with each copy as one of its own.
     pub(crate) fn expand(jobs: &[Self]) -> Vec<Self> {
         let copies = |job: &Self| {
@@ -229,6 +279,7 @@ impl JobSpec {
         let mut text = match &self.source {
             Source::Trace(path) => quoted(&absolute(path).to_string_lossy()),
             Source::Generator(spec) => format!("gen:{spec}"),
+            Source::Built(_) => format!("<{}>", quoted(self.name())),
         };
         if let Some(ranks) = self.ranks {
             text += &format!("@ranks={ranks}");

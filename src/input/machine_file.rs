@@ -16,10 +16,9 @@ const HARDWARE: [&str; 6] = ["topology.", "link.", "switch.", "packet.", "node."
 
 /// The preset called `name`, or else the machine file or the fabric of that name in `folder`.
 pub(super) fn read_machine(name: &str, folder: &Path) -> Result<Config> {
-    let from = |preset: Preset| Config { settings: preset.settings(), ..Config::default() };
     let path = folder.join(name);
     match name.parse() {
-        Ok(preset) => return Ok(from(preset)),
+        Ok(preset) => return Ok(Config::of_preset(preset)),
         Err(unknown) if !path.exists() && !name.contains(['.', '/']) => return Err(unknown.into()),
         Err(_) => {}
     }
@@ -35,7 +34,7 @@ pub(super) fn read_machine(name: &str, folder: &Path) -> Result<Config> {
         .into_iter()
         .partition(|item| item.key == "preset");
     let mut config = match presets.first() {
-        Some(item) => from(item.blame(item.text()?.parse())?),
+        Some(item) => Config::of_preset(item.blame(item.text()?.parse())?),
         None => Config::default(),
     };
     for item in items {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tracewind_sim::{NodeId, Placement, PlacementPolicy};
 
+use super::frame::{self, Frame};
 use super::host_list::{MAX_HOSTS, expand};
 use super::text::read_text;
 use crate::error::{Error, Place, Result, refuse};
@@ -42,6 +43,11 @@ impl Placing {
             Err(_) => (read_placement(&path)?, Some(path)),
         };
         Ok(Self::Listed { name: name.to_owned(), path, placement: placement.into() })
+    }
+
+    pub(super) fn of_frame(frame: &Frame) -> Result<Self> {
+        let placement = frame::read_placement(frame)?.into();
+        Ok(Self::Listed { name: frame.name.clone(), path: None, placement })
     }
 
     /// The name as the user wrote it.

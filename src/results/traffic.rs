@@ -1,5 +1,6 @@
 //! The traffic matrix: who sends how much to whom.
 
+use polars::prelude::DataFrame;
 use tracewind_workload::{Algorithms, CollectiveKind, Op, Rank, Schedules, Sizes, Workload};
 
 use super::{Draft, Kind, Manifest, Output, Rows, table};
@@ -86,14 +87,8 @@ pub(crate) fn traffic_blocks(workload: &Workload, algorithms: &Algorithms) -> Ro
     matrix
 }
 
-/// Writes the workload's exact traffic matrix as `traffic.parquet`, and `summary` as `inspect.json`.
-pub fn save_inspection(
-    name: &str,
-    workload: &Workload,
-    algorithms: &Algorithms,
-    summary: &str,
-    output: &Output,
-) -> Result<()> {
+/// The collectives of a workload whose exact matrix is not too large.
+fn exact_schedules<'a>(workload: &'a Workload, algorithms: &Algorithms) -> Result<Schedules<'a>> {
     let schedules = Schedules::new(workload, algorithms, |rank| rank.0);
     // Any other matrix is about as large as the workload. In this one, the first row tells the size of the rest.
     for (id, _) in schedules.distinct() {
@@ -107,6 +102,30 @@ pub fn save_inspection(
             }
         }
     }
+    Ok(schedules)
+}
+
+/// The exact matrix of the workload called `name`.
+pub(crate) fn exact_traffic(
+    name: &str,
+    workload: &Workload,
+    algorithms: &Algorithms,
+) -> Result<DataFrame> {
+    let mut matrix = Row::default().take(0, 1);
+    traffic(workload, &exact_schedules(workload, algorithms)?, 1)
+        .for_each(|row| matrix.append(row));
+    Ok(matrix.keyed("workload", name.to_owned()).to_frame())
+}
+
+/// Writes the workload's exact traffic matrix as `traffic.parquet`, and `summary` as `inspect.json`.
+pub(crate) fn save_inspection(
+    name: &str,
+    workload: &Workload,
+    algorithms: &Algorithms,
+    summary: &str,
+    output: &Output,
+) -> Result<()> {
+    let schedules = exact_schedules(workload, algorithms)?;
     let lock = output.lock()?;
     output.check_saved(|_| false)?;
     let mut draft = Draft::new(&lock)?;

@@ -5,12 +5,12 @@ use std::num::NonZeroUsize;
 
 use tracewind_workload::Bytes;
 
-use super::local::run_here;
+use super::local::{Keep, run_here};
 use super::store::{Ending, Slot, Store};
 use super::{Plan, Results, slurm};
 use crate::error::{Result, refuse};
-use crate::results::Output;
-use crate::work::{Event, Listener};
+use crate::results::{Details, Output, Tables};
+use crate::work::{Event, Interrupt, Listener};
 
 /// How to carry out a [`Plan`].
 ///
@@ -41,6 +41,8 @@ pub struct Execution {
     pub on_slurm: bool,
     /// Whether to leave the `summary` empty if there is no `output`. Making it takes longer than a small run.
     pub without_summary: bool,
+    /// Stops the runs when it is raised.
+    pub interrupt: Interrupt,
 }
 
 impl super::Study {
@@ -56,13 +58,11 @@ impl Plan<'_> {
     /// A run that fails is recorded in the results. If all do, that is an error, and no table is written.
     pub fn execute(&self, execution: &Execution, listener: Listener) -> Result<Results> {
         let Some(output) = &execution.output else {
-            if execution.on_slurm || execution.messages {
-                refuse!("Slurm and the table of messages need a results folder");
-            }
-            let replays: Vec<_> = self.runs.iter().map(|run| (&run.replay, None)).collect();
-            let endings = run_here(&replays, None, execution.threads, execution.memory, listener)?;
+            let runs = self.run_unsaved(Keep::Figures, execution, listener)?;
+            let endings = runs.into_iter().map(|(ending, _)| ending).collect();
             return self.results(endings, !execution.without_summary);
         };
+        execution.interrupt.check()?;
         self.study.check_output(output)?;
         output.spare(self.inputs())?;
         let lock = output.lock()?;
@@ -89,6 +89,34 @@ impl Plan<'_> {
         Ok(results)
     }
 
+    /// The same, and gives every table and the report, also where there is no output folder.
+    pub fn tabulate(&self, execution: &Execution, listener: Listener) -> Result<(Results, Tables)> {
+        if let Some(output) = &execution.output {
+            let results = self.execute(execution, listener)?;
+            let mut tables = Tables::open(&output.folder)?;
+            results.tables().into_iter().for_each(|(name, frame)| tables.hold(name, frame.clone()));
+            return Ok((results, tables));
+        }
+        let runs = self.run_unsaved(Keep::Details, execution, listener)?;
+        let (endings, details) = runs.into_iter().unzip();
+        let results = self.results(endings, true)?;
+        let tables = self.in_memory(&results, details)?;
+        Ok((results, tables))
+    }
+
+    fn run_unsaved(
+        &self,
+        keep: Keep,
+        execution: &Execution,
+        listener: Listener,
+    ) -> Result<Vec<(Ending, Option<Details>)>> {
+        if execution.on_slurm || execution.messages {
+            refuse!("Slurm and the table of messages need a results folder");
+        }
+        let replays: Vec<_> = self.runs.iter().map(|run| (&run.replay, None)).collect();
+        run_here(&replays, keep, execution, listener)
+    }
+
     /// The ending of every run: saved before, or made now.
     fn complete(
         &self,
@@ -98,7 +126,7 @@ impl Plan<'_> {
         listener: Listener,
     ) -> Result<Vec<Ending>> {
         if execution.on_slurm {
-            slurm::await_earlier(store, listener)?;
+            slurm::await_earlier(store, &execution.interrupt, listener)?;
         }
         let saved =
             |slot: &Slot| slot.ending()?.ok().filter(|_| !store.messages || slot.has_messages());
@@ -113,9 +141,10 @@ impl Plan<'_> {
             listener(Event::Note(&format!("{done} of {} runs are saved already", slots.len())));
         }
         let fresh = if execution.on_slurm {
-            self.study.slurm.run(&missing, store, listener)?
+            self.study.slurm.run(&missing, store, &execution.interrupt, listener)?
         } else {
-            run_here(&missing, Some(store), execution.threads, execution.memory, listener)?
+            let runs = run_here(&missing, Keep::Saved(store), execution, listener)?;
+            runs.into_iter().map(|(ending, _)| ending).collect()
         };
         let mut fresh = fresh.into_iter();
         Ok(saved.into_iter().filter_map(|saved| saved.map(Ok).or_else(|| fresh.next())).collect())

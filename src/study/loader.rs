@@ -39,7 +39,7 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    fn new(workload: Workload, job: JobSpec, options: LoadOptions) -> Self {
+    fn new(workload: Arc<Workload>, job: JobSpec, options: LoadOptions) -> Self {
         Self {
             ranks: workload.ranks(),
             assumed: workload.assumed().clone(),
@@ -48,7 +48,7 @@ impl Loaded {
             job,
             options,
             size: workload.footprint(),
-            held: Mutex::new(Some(Arc::new(workload))),
+            held: Mutex::new(Some(workload)),
             is_set_aside: false.into(),
             fingerprint: OnceLock::new(),
             traffic: OnceLock::new(),
@@ -62,13 +62,13 @@ impl Loaded {
         if let Some(workload) = &*held {
             return Ok(workload.clone());
         }
-        let (workload, _) = self.job.load(&self.options, &|_| ())?;
+        let (workload, _) = self.job.share(&self.options, &|_| ())?;
         if let Source::Trace(path) = &self.job.source
             && hash(&workload) != self.fingerprint()
         {
             refuse!("{} has changed since the study began; repeat the command", path.display());
         }
-        Ok(held.insert(Arc::new(workload)).clone())
+        Ok(held.insert(workload).clone())
     }
 
     /// A hash of all that the workload holds, wherever and in whatever format it is kept.
@@ -163,7 +163,7 @@ impl<'a> Loader<'a> {
             return Ok(outcome.clone());
         }
         (self.listener)(Event::Loading(&job.workload));
-        let outcome = match job.load(options, self.listener) {
+        let outcome = match job.share(options, self.listener) {
             Ok((workload, files)) => {
                 self.files.extend(files);
                 Ok(Arc::new(Loaded::new(workload, job.clone(), options.clone())))

@@ -1,29 +1,45 @@
 //! Runs replays side by side, within the computer's memory, and saves each as it ends.
 
-use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex};
 
 use tracewind_sim::{MessageRecord, Observer, Progress};
-use tracewind_workload::{Bytes, Time};
+use tracewind_workload::{Bytes, OutOfMemory, Time};
 
-use super::Replay;
 use super::store::{Ending, Frames, Slot, Store};
+use super::{Execution, Replay};
 use crate::error::{Error, Result};
 use crate::memory::available_memory;
 use crate::results::{Details, messages_table};
-use crate::work::{Event, Listener, in_parallel, threads};
+use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 
-/// Runs the replays in this process, and saves each in its slot if there is a store.
+/// What is kept of a run.
+#[derive(Clone, Copy)]
+pub(super) enum Keep<'a> {
+    Figures,
+    /// Its large tables too, in memory.
+    Details,
+    /// All of it, in its slot.
+    Saved(&'a Store),
+}
+
+/// Runs the replays in this process.
 pub(super) fn run_here(
     replays: &[(&Replay, Option<&Slot>)],
-    store: Option<&Store>,
-    most_threads: Option<NonZeroUsize>,
-    most_memory: Option<Bytes>,
+    keep: Keep,
+    execution: &Execution,
     listener: Listener,
-) -> Result<Vec<Ending>> {
+) -> Result<Vec<(Ending, Option<Details>)>> {
+    let store = if let Keep::Saved(store) = keep { Some(store) } else { None };
+    let (most_memory, has_details) = (execution.memory, !matches!(keep, Keep::Figures));
     let limit = most_memory.unwrap_or_else(available_memory);
-    replays.iter().try_for_each(|(replay, _)| replay.check_memory(store.is_some(), limit))?;
+    replays.iter().try_for_each(|(replay, _)| replay.check_memory(has_details, limit))?;
+    if let Keep::Details = keep {
+        let tables = replays.iter().map(|(it, _)| it.memory(true).0 - it.memory(false).0);
+        OutOfMemory::check(Bytes(tables.fold(0, u64::saturating_add)), limit).map_err(|error| {
+            Error::from(error).within("without a results folder, every run's tables stay in memory")
+        })?;
+    }
     // Estimates are rough, so runs side by side leave some of the computer's memory free.
     let budget = most_memory.map_or(limit.0 / 5 * 4, |memory| memory.0);
     replays.iter().flat_map(|(replay, _)| replay.loaded()).for_each(|loaded| loaded.reserve());
@@ -36,10 +52,12 @@ pub(super) fn run_here(
         finished: 0.into(),
         done: 0.into(),
         stopped: false.into(),
+        interrupt: &execution.interrupt,
     };
 
-    in_parallel(replays, threads(most_threads), |&(replay, slot), threads| {
-        let _share = memory.take(replay.memory(store.is_some()).0);
+    in_parallel(replays, threads(execution.threads), |&(replay, slot), threads| {
+        let _share = memory.take(replay.memory(has_details).0);
+        execution.interrupt.check()?;
         let messages = store.filter(|store| store.messages).map(Store::begin).transpose()?;
         let mut watch = Watch {
             tally: &tally,
@@ -51,25 +69,25 @@ pub(super) fn run_here(
         let result = replay.run(threads, &mut watch);
         replay.loaded().iter().for_each(|loaded| loaded.release());
         watch.write(&[]);
-        let (ending, outcome) = match result {
-            Ok((figures, outcome)) => (Ok(figures), Some(outcome)),
-            Err(failure) => (Err(failure), None),
+        let (ending, details) = match result {
+            Ok((figures, outcome)) => (Ok(figures), has_details.then(|| Details::new(&outcome))),
+            Err(failure) => {
+                execution.interrupt.check()?;
+                (Err(failure), None)
+            }
         };
         let saved = match (watch.error.take(), store.zip(slot)) {
             (Some(error), _) => Err(error),
-            (None, Some((store, slot))) => store.save(
-                slot,
-                &ending,
-                outcome.map(|it| Details::new(&it)).as_ref(),
-                watch.messages.take(),
-            ),
+            (None, Some((store, slot))) => {
+                store.save(slot, &ending, details.as_ref(), watch.messages.take())
+            }
             (None, None) => Ok(()),
         };
         // With a full disk the other runs' work would be lost too.
         tally.stopped.fetch_or(saved.is_err(), Relaxed);
         tally.finished.fetch_add(1, Relaxed);
         watch.report(1.0, None);
-        saved.map(|()| ending)
+        saved.map(|()| (ending, details.filter(|_| store.is_none())))
     })
 }
 
@@ -105,6 +123,7 @@ struct Tally<'a> {
     /// In units of which [`Tally::WHOLE`] are all the work.
     done: AtomicU64,
     stopped: AtomicBool,
+    interrupt: &'a Interrupt,
 }
 
 impl Tally<'_> {
@@ -140,7 +159,9 @@ impl Watch<'_> {
 impl Observer for Watch<'_> {
     fn progress(&mut self, progress: Progress) -> bool {
         self.report(progress.done, Some(progress.now));
-        self.error.is_none() && !self.tally.stopped.load(Relaxed)
+        self.error.is_none()
+            && !self.tally.stopped.load(Relaxed)
+            && !self.tally.interrupt.is_raised()
     }
 
     fn wants_messages(&self) -> bool {

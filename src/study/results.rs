@@ -10,7 +10,9 @@ use super::store::{Ending, Slot};
 use super::{Plan, Replay};
 use crate::error::{Error, Failure, Result};
 use crate::input::settings_file;
-use crate::results::{Details, Draft, Figures, Kind, Lock, Manifest, Rows, messages_table, table};
+use crate::results::{
+    Details, Draft, Figures, Kind, Lock, Manifest, Rows, Tables, messages_table, table,
+};
 
 /// The small tables of a study. The large ones are only ever on disk.
 #[derive(Clone, Debug)]
@@ -52,6 +54,17 @@ impl Replay {
     fn slowdown(&self, figures: &Figures) -> Option<f64> {
         let foreground = self.jobs.iter().zip(&figures.jobs).filter(|(job, _)| !job.background);
         foreground.filter_map(|(_, job)| job.slowdown()).reduce(f64::max)
+    }
+}
+
+impl Results {
+    pub(super) fn tables(&self) -> Vec<(&'static str, &DataFrame)> {
+        vec![
+            ("runs", &self.runs),
+            ("jobs", &self.jobs),
+            ("collectives", &self.collectives),
+            ("summary", &self.summary),
+        ]
     }
 }
 
@@ -139,10 +152,7 @@ impl Plan<'_> {
         lock: &Lock,
     ) -> Result<Option<PathBuf>> {
         let mut draft = Draft::new(lock)?;
-        draft.table("runs", &results.runs)?;
-        draft.table("jobs", &results.jobs)?;
-        draft.table("collectives", &results.collectives)?;
-        draft.table("summary", &results.summary)?;
+        results.tables().into_iter().try_for_each(|(name, frame)| draft.table(name, frame))?;
         draft.csv("summary", &results.summary)?;
 
         let failed: HashSet<_> = results.failures.iter().map(|&(run, _)| run as u32).collect();
@@ -158,22 +168,48 @@ impl Plan<'_> {
             file.finish()?;
         }
 
-        let (mut traffic, mut drawn) = (Rows::default(), HashSet::new());
-        for (name, loaded) in self.workloads().into_iter().filter(|&(name, _)| drawn.insert(name)) {
-            traffic.append(loaded.traffic()?.keyed("workload", name.to_owned()));
-        }
-        draft.table("traffic", &traffic.to_frame())?;
+        draft.table("traffic", &self.traffic()?.to_frame())?;
 
         for (number, run) in self.runs.iter().enumerate() {
             run.replay.write_settings(&mut draft, number, "run")?;
         }
 
+        draft.publish(&self.manifest(results), self.study.origin.as_deref())
+    }
+
+    /// The tables that [`write`](Self::write) would write. A run that failed has no `details`.
+    pub(super) fn in_memory(
+        &self,
+        results: &Results,
+        details: Vec<Option<Details>>,
+    ) -> Result<Tables> {
+        let mut tables = Tables::in_memory(self.manifest(results));
+        results.tables().into_iter().for_each(|(name, frame)| tables.hold(name, frame.clone()));
+        let mut large = Details::NAMES.map(|_| Rows::default());
+        for (run, details) in (0u32..).zip(details) {
+            let own = details.into_iter().flat_map(|details| details.0);
+            large.iter_mut().zip(own).for_each(|(all, rows)| all.append(rows.keyed("run", run)));
+        }
+        Details::NAMES.into_iter().zip(large).for_each(|(name, rows)| tables.hold_rows(name, rows));
+        tables.hold_rows("traffic", self.traffic()?);
+        Ok(tables)
+    }
+
+    fn traffic(&self) -> Result<Rows> {
+        let (mut traffic, mut drawn) = (Rows::default(), HashSet::new());
+        for (name, loaded) in self.workloads().into_iter().filter(|&(name, _)| drawn.insert(name)) {
+            traffic.append(loaded.traffic()?.keyed("workload", name.to_owned()));
+        }
+        Ok(traffic)
+    }
+
+    fn manifest(&self, results: &Results) -> Manifest {
         let mut manifest = Manifest::new(Kind::Study, &self.study.title);
         manifest.shapes =
             self.setups().map(|setup| (setup.topology.clone(), setup.shape.clone())).collect();
         manifest.notes = self.notes();
         manifest.remarks = results.remarks.clone();
-        draft.publish(&manifest, self.study.origin.as_deref())
+        manifest
     }
 }
 

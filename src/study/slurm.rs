@@ -14,7 +14,7 @@ use super::task::write_task;
 use crate::error::{Error, Failure, Fault, Result};
 use crate::program;
 use crate::results::write_file;
-use crate::work::{Event, Listener};
+use crate::work::{Event, Interrupt, Listener};
 use commands::Array;
 
 /// How long `squeue` may keep failing, as while its controller restarts, before the command gives up.
@@ -39,7 +39,11 @@ fn job_file(store: &Store) -> PathBuf {
 }
 
 /// Waits for the array of a command that was interrupted, so that no run is submitted twice.
-pub(super) fn await_earlier(store: &Store, listener: Listener) -> Result<()> {
+pub(super) fn await_earlier(
+    store: &Store,
+    interrupt: &Interrupt,
+    listener: Listener,
+) -> Result<()> {
     let Some(array) =
         fs::read_to_string(job_file(store)).ok().and_then(|it| it.parse::<Array>().ok())
     else {
@@ -49,7 +53,7 @@ pub(super) fn await_earlier(store: &Store, listener: Listener) -> Result<()> {
     listener(Event::Note(&format!(
         "Slurm job {job} was begun for this study; waiting for it to end"
     )));
-    wait(&array, store, listener, || false)
+    wait(&array, store, interrupt, listener, || false)
 }
 
 impl Slurm {
@@ -58,6 +62,7 @@ impl Slurm {
         &self,
         replays: &[(&Replay, Option<&Slot>)],
         store: &Store,
+        interrupt: &Interrupt,
         listener: Listener,
     ) -> Result<Vec<Ending>> {
         let ready = replays.iter().filter(|(replay, _)| replay.setup.is_ok());
@@ -76,7 +81,7 @@ impl Slurm {
                 ready.len()
             )));
             let mut waiting: Vec<_> = ready.iter().map(|&(_, slot)| slot).collect();
-            wait(&array, store, listener, || {
+            wait(&array, store, interrupt, listener, || {
                 waiting.retain(|slot| slot.ending().is_none());
                 let (finished, runs) = (ready.len() - waiting.len(), ready.len());
                 listener(Event::Progress {
@@ -157,12 +162,13 @@ fn prepare(replays: &[(&Replay, &Slot)], tasks: usize, store: &Store) -> std::io
 fn wait(
     array: &Array,
     store: &Store,
+    interrupt: &Interrupt,
     listener: Listener,
     mut is_done: impl FnMut() -> bool,
 ) -> Result<()> {
     let (mut pause, mut failing_since) = (Duration::from_millis(500), None);
     loop {
-        std::thread::sleep(pause);
+        interrupt.sleep(pause)?;
         // A long study must not keep the cluster's controller busy.
         pause = pause.mul_f64(1.1).min(Duration::from_secs(30));
         match (array.is_queued(), is_done()) {

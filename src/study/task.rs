@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use tracewind_sim::{self as sim, NodeId};
 use tracewind_workload::Time;
 
-use super::Replay;
 use super::loader::Loader;
-use super::local::run_here;
+use super::local::{Keep, run_here};
 use super::store::Store;
+use super::{Execution, Replay};
 use crate::error::{Error, Result};
 use crate::input::{Config, JobSpec, Placing, Source, absolute};
 use crate::work::Listener;
@@ -59,17 +59,19 @@ enum Placement {
 }
 
 impl Job {
-    fn new(job: &JobSpec) -> Self {
+    /// `None` if its workload is only in memory.
+    fn new(job: &JobSpec) -> Option<Self> {
         let workload = match &job.source {
             Source::Trace(path) => Workload::Trace(absolute(path).into()),
             Source::Generator(spec) => Workload::Generator(spec.clone()),
+            Source::Built(_) => return None,
         };
         let placement = job.placement.as_ref().map(|placing| match placing.placement() {
             sim::Placement::Policy(policy) => Placement::Policy(policy.name().to_owned()),
             sim::Placement::Nodes(nodes) => Placement::Nodes(nodes.iter().map(|it| it.0).collect()),
             sim::Placement::Hosts(hosts) => Placement::Hosts(hosts),
         });
-        Self {
+        Some(Self {
             workload,
             name: job.name().to_owned(),
             ranks: job.ranks,
@@ -78,7 +80,7 @@ impl Job {
             class: job.class.clone(),
             background: job.background,
             placement,
-        }
+        })
     }
 
     fn spec(&self) -> Result<JobSpec> {
@@ -117,16 +119,15 @@ pub(super) fn write_task<'a>(
     store: &Store,
     replays: impl Iterator<Item = &'a Replay>,
 ) -> io::Result<()> {
-    let recipe = |replay: &Replay| Recipe {
-        jobs: replay.jobs.iter().map(Job::new).collect(),
-        settings: replay
-            .config
-            .values()
-            .into_iter()
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect(),
+    let recipe = |replay: &Replay| {
+        let jobs = replay.jobs.iter().map(Job::new).collect::<Option<_>>()?;
+        let settings =
+            replay.config.values().into_iter().map(|(key, value)| (key.to_owned(), value));
+        replay.config.is_on_disk().then(|| Recipe { jobs, settings: settings.collect() })
     };
-    let runs = replays.map(recipe).collect();
+    let runs = replays.map(recipe).collect::<Option<_>>().ok_or_else(|| {
+        io::Error::other("a task cannot be given a workload or a graph that is only in memory")
+    })?;
     let task =
         Task { store: store.folder().canonicalize()?.into(), messages: store.messages, runs };
     fs::write(file, serde_json::to_vec(&task)?)
@@ -146,13 +147,9 @@ pub fn run_task(file: &Path, threads: Option<NonZeroUsize>, listener: Listener) 
             recipe.settings.iter().try_for_each(|(key, value)| config.set(key, value))?;
             let jobs: Result<Vec<_>> = recipe.jobs.iter().map(Job::spec).collect();
             let replay = Replay::new(&jobs?, config, &mut loader)?;
-            run_here(
-                &[(&replay, Some(&store.slot(&replay)))],
-                Some(&store),
-                threads,
-                None,
-                listener,
-            )?;
+            let execution = Execution { threads, ..Execution::default() };
+            let runs = [(&replay, Some(&store.slot(&replay)))];
+            run_here(&runs, Keep::Saved(&store), &execution, listener)?;
         }
     }
     Ok(())

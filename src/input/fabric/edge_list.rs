@@ -6,7 +6,8 @@ use tracewind_sim::{Adapter, Cable, Graph, LinkSpec, Switch, SwitchPort};
 use tracewind_workload::{Bandwidth, Time};
 
 use super::{Text, excerpt, natural_order};
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
+use crate::input::Frame;
 use crate::input::host_list::{MAX_HOSTS, expand};
 
 /// What a heading may call the columns of the two ends, and how it may begin the names of a link's values.
@@ -19,6 +20,32 @@ struct Edge<'a> {
     spec: LinkSpec,
     is_global: bool,
     line: usize,
+}
+
+/// What the edges were read from.
+#[derive(Clone, Copy)]
+enum List<'a> {
+    Text(Text<'a>),
+    /// Its lines are its records, counted from 1. Its hosts are on none.
+    Frame(&'a Frame),
+}
+
+impl List<'_> {
+    fn refuse(self, line: usize, cause: String) -> Error {
+        match (self, line.checked_sub(1)) {
+            (Self::Text(text), _) => text.refuse(line, cause),
+            (Self::Frame(frame), Some(index)) => frame.blame(index, Error::Invalid(cause)),
+            (Self::Frame(frame), None) => Error::Invalid(cause).within(&frame.name),
+        }
+    }
+
+    /// What it calls a line, and its declaration of hosts.
+    fn words(self) -> [&'static str; 2] {
+        match self {
+            Self::Text(_) => ["line", "line `hosts:`"],
+            Self::Frame(_) => ["record", "`hosts`"],
+        }
+    }
 }
 
 /// Commas or semicolons part them, or else spaces and tabs.
@@ -84,7 +111,7 @@ fn drop_counts(edges: &mut Vec<Edge>) -> Option<String> {
 }
 
 /// Drops one of each two lines, if every link is listed from both its ends.
-fn drop_mirrors(text: Text, edges: &mut Vec<Edge>) -> Result<Option<String>> {
+fn drop_mirrors(list: List, edges: &mut Vec<Edge>) -> Result<Option<String>> {
     let mut listed = HashMap::<_, Vec<_>>::new();
     edges.iter().for_each(|edge| listed.entry(edge.ends).or_default().push(*edge));
     let mirrors = |&[a, b]: &[_; 2]| listed.get(&[b, a]).map_or(&[][..], Vec::as_slice);
@@ -95,9 +122,10 @@ fn drop_mirrors(text: Text, edges: &mut Vec<Edge>) -> Result<Option<String>> {
     let unlike = pairs.filter(|(a, b)| (a.spec, a.is_global) != (b.spec, b.is_global));
     if let Some((line, other)) = unlike.map(|(a, b)| (a.line, b.line)).min() {
         let cause = format!(
-            "line {other} has this link the other way with other values, and a link is the same both ways"
+            "{} {other} has this link the other way with other values, and a link is the same both ways",
+            list.words()[0]
         );
-        return Err(text.refuse(line, cause));
+        return Err(list.refuse(line, cause));
     }
     edges.retain(|edge| edge.ends[0] < edge.ends[1]);
     Ok(Some("every link is listed from both its ends, and counts once".to_owned()))
@@ -120,9 +148,7 @@ pub(super) fn read(text: Text) -> Result<Graph> {
             let others = (0..fields.len()).filter(|column| !columns.contains(column));
             let others =
                 others.map(|column| fields[column]).filter(|it| has_columns && !it.is_empty());
-            graph
-                .notes
-                .extend(others.map(|it| format!("the column `{}` was passed over", excerpt(it))));
+            graph.notes.extend(others.map(passed_over));
             heading = Some(columns);
             continue;
         }
@@ -139,7 +165,41 @@ pub(super) fn read(text: Text) -> Result<Graph> {
         return Err(text.refuse(1, "the edge list has no link"));
     }
     graph.notes.extend(drop_counts(&mut edges));
-    graph.notes.extend(drop_mirrors(text, &mut edges)?);
+    connect(List::Text(text), graph, edges, declared)
+}
+
+/// The same from a frame whose columns are named as in a heading.
+pub(crate) fn read_edges(frame: &Frame, hosts: Option<&[String]>) -> Result<Graph> {
+    let all = frame.records.columns();
+    let names: Vec<_> = all.iter().map(|column| column.name().as_str()).collect();
+    let Some(used) = columns(&names).filter(|_| frame.records.height() > 0) else {
+        refuse!("{} needs the columns `source` and `target`, and a link", frame.name);
+    };
+    let others = (0..all.len()).filter(|column| !used.contains(column));
+    let notes = others.map(|it| passed_over(names[it])).collect();
+    let cells = used.iter().map(|&it| frame.as_text(&all[it])).collect::<Result<Vec<_>>>()?;
+    let edges = (0..frame.records.height()).map(|index| {
+        let fields: Vec<_> = cells.iter().map(|it| it.get(index).unwrap_or_default()).collect();
+        edge(&fields, index + 1).map_err(|error| frame.blame(index, error))
+    });
+    let graph = Graph { name: frame.name.clone(), notes, ..Graph::default() };
+    let declared = hosts.map(|hosts| hosts.iter().map(|host| (host.clone(), 0)).collect());
+    connect(List::Frame(frame), graph, edges.collect::<Result<_>>()?, declared)
+}
+
+fn passed_over(column: &str) -> String {
+    format!("the column `{}` was passed over", excerpt(column))
+}
+
+/// Adds the edges to a graph that has none. The hosts are those `declared`, each with its line.
+fn connect(
+    list: List,
+    mut graph: Graph,
+    mut edges: Vec<Edge>,
+    declared: Option<Vec<(String, usize)>>,
+) -> Result<Graph> {
+    let [_, declaration] = list.words();
+    graph.notes.extend(drop_mirrors(list, &mut edges)?);
 
     let mut degrees = HashMap::new();
     edges.iter().flat_map(|edge| edge.ends).for_each(|name| *degrees.entry(name).or_insert(0) += 1);
@@ -150,7 +210,7 @@ pub(super) fn read(text: Text) -> Result<Graph> {
         Some(declared) => {
             for (host, line) in declared {
                 if !degrees.contains_key(&**host) {
-                    return Err(text.refuse(*line, format!("host `{host}` has no link")));
+                    return Err(list.refuse(*line, format!("host `{host}` has no link")));
                 }
                 hosts.entry(&**host).or_insert_with(|| add(&mut graph.hosts, host.clone()));
             }
@@ -160,8 +220,8 @@ pub(super) fn read(text: Text) -> Result<Graph> {
                 hosts.insert(host, add(&mut graph.hosts, host.to_owned()));
             }
             graph.notes.push(match hosts.len() {
-                0 => "it has no line `hosts:` and no end with just one link, so every switch gets nodes".into(),
-                count => format!("it has no line `hosts:`, so the {count} ends with just one link are the hosts"),
+                0 => format!("it has no {declaration} and no end with just one link, so every switch gets nodes"),
+                count => format!("it has no {declaration}, so the {count} ends with just one link are the hosts"),
             });
         }
     }
@@ -181,7 +241,7 @@ pub(super) fn read(text: Text) -> Result<Graph> {
             }
             (None, None) => {
                 let (a, b) = (excerpt(a), excerpt(b));
-                return Err(text.refuse(
+                return Err(list.refuse(
                     line,
                     format!("`{a}` and `{b}` are both hosts, and a link needs a switch"),
                 ));

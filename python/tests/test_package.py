@@ -1,0 +1,286 @@
+"""The installed package, against the command and against closed forms."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import nbclient
+import nbformat
+import networkx as nx
+import polars as pl
+import pytest
+import tracewind as tw
+from polars.testing import assert_frame_equal
+
+ROOT = Path(__file__).parents[2]
+SHIFT = "gen:shift,ranks=72,by=8,bytes=64KiB"
+# Nothing is shared, and a message of n bytes takes 1000 + n nanoseconds.
+IDEAL: dict[str, Any] = {
+    "model": "ideal",
+    "set": {
+        "ideal": {"latency": "1 us", "bandwidth": "1 GB/s"},
+        "node.overhead": "0 ns",
+    },
+}
+
+
+def command(*words: object) -> subprocess.CompletedProcess[str]:
+    line = [sys.executable, "-m", "tracewind", *map(str, words)]
+    return subprocess.run(line, capture_output=True, text=True, check=False)
+
+
+def printed(*words: object) -> Any:
+    return json.loads(command(*words, "--json").stdout)
+
+
+def took(results: tw.Results) -> Any:
+    return results.runs["completion_time_ns"].item()
+
+
+def test_every_table_and_the_report_are_the_commands(tmp_path: Path) -> None:
+    options = [
+        "--routing",
+        "minimal,ugal",
+        "--set",
+        "link.latency=20 ns,90 ns",
+        "--seeds",
+        2,
+    ]
+    assert (
+        command("compare", SHIFT, *options, "--out", tmp_path, "--report").returncode
+        == 0
+    )
+    latencies = {"link.latency": ["20 ns", "90 ns"]}
+    results = tw.compare(SHIFT, routing=["minimal", "ugal"], set=latencies, seeds=2)
+    opened = tw.open(tmp_path)
+    assert {file.stem for file in tmp_path.glob("*.parquet")} == set(results.tables)
+    for name in results.tables:
+        assert_frame_equal(results[name], pl.read_parquet(tmp_path / f"{name}.parquet"))
+        assert_frame_equal(results[name], opened[name], check_exact=True)
+    assert results.report().html == (tmp_path / "report.html").read_text()
+
+
+def test_the_other_calls_give_the_commands_numbers() -> None:
+    assert tw.run(SHIFT).runs.to_dicts() == [printed("run", SHIFT)]
+    trace = ROOT / "traces/is-A-64.tar.zst"
+    assert tw.inspect(trace).counts == printed("inspect", trace)
+    curve = tw.curve("uniform", loads=[0.2], saturation=False).curve
+    assert curve.to_dicts() == printed(
+        "curve", "uniform", "--loads=0.2", "--no-saturation"
+    )
+    job = "gen:allreduce,ranks=16,bytes=8"
+    assert (
+        tw.sensitivity(job).sensitivity.to_dicts()
+        == printed("sensitivity", job)["points"]
+    )
+
+
+def test_the_results_of_the_first_release_open() -> None:
+    folder = ROOT / "tests/results-v1"
+    assert_frame_equal(tw.open(folder).runs, pl.read_parquet(folder / "runs.parquet"))
+
+
+def test_a_study_goes_on_from_runs_that_the_command_saved(tmp_path: Path) -> None:
+    file, out = tmp_path / "study.toml", tmp_path / "out"
+    file.write_text(f'workloads = ["{SHIFT}"]\nrouting = ["minimal", "ugal"]')
+    assert tw.study(file, out=out).runs.height == 2
+    assert (
+        "2 of 4 runs are saved"
+        in command("study", file, "--seeds=2", "--out", out).stderr
+    )
+
+
+@pytest.mark.skipif(
+    "SLURM_CONF" not in os.environ or not shutil.which("sbatch"), reason="Slurm"
+)
+def test_slurms_tasks_start_the_package(tmp_path: Path) -> None:
+    file = tmp_path / "study.toml"
+    file.write_text(f'workloads = ["{SHIFT}"]\nrouting = ["minimal", "ugal"]')
+    remote = tw.study(file, out=tmp_path / "out", executor="slurm")
+    assert_frame_equal(remote.runs, tw.study(file).runs)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_token_round_a_ring_takes_the_sum_of_its_steps(seed: int) -> None:
+    random = Random(seed)
+    ranks, is_graph = random.randint(2, 9), seed % 2 == 1
+    job, expected = tw.Builder(ranks, graph=is_graph), 0
+    for number in range(ranks):
+        rank, size, time = (
+            job.rank(number),
+            random.randint(1, 4000),
+            random.randint(1, 9000),
+        )
+        before = [rank.recv(number - 1)] if number else []
+        work = rank.compute(time, after=before if is_graph else [])
+        rank.send((number + 1) % ranks, size, after=[work] if is_graph else [])
+        expected += time + 1000 + size
+    job.rank(0).recv(ranks - 1)
+    assert took(tw.run(job, **IDEAL)) == expected
+
+
+def test_what_does_not_block_overlaps() -> None:
+    job = tw.Builder(2)
+    fetch = job.rank(0).get(1, 3000, block=False)
+    job.rank(0).compute(4000)
+    job.rank(0).wait(fetch)
+    job.rank(0).compute(10)
+    assert took(tw.run(job, **IDEAL)) == 2 * 1000 + 3000 + 10
+
+
+def test_a_frame_of_any_types_is_counted() -> None:
+    frame = pl.DataFrame(
+        {
+            "rank": pl.Series([0, 1, 1, 0, 2, 2], dtype=pl.UInt8),
+            "op": pl.Series(
+                ["isend", "recv", "put", "bcast", "bcast", "wait"], dtype=pl.Categorical
+            ),
+            "peer": [1, None, 2, 2, 2, None],
+            "bytes": [100, None, 7, 64, 64, None],
+            "comm": [None, None, None, 0, 0, None],
+        }
+    )
+    for table in (frame, frame.to_pandas()):
+        found = tw.inspect(tw.Workload(table, communicators=[[0, 2]]))
+        assert (found.counts["p2p_bytes"], found.counts["put_bytes"]) == (100, 7)
+        broadcast = found.traffic.filter(pl.col("collective_bytes") > 0)
+        assert broadcast.select("from_rank", "to_rank", "collective_bytes").rows() == [
+            (2, 0, 64)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (
+            {"op": ["compute", "sned"]},
+            "record 2: unknown operation `sned`; did you mean `send`",
+        ),
+        ({"rank": [0, -1]}, "record 2: `rank` is -1"),
+        ({"rank": [0.0, 0.5]}, "the column `rank` holds"),
+        ({"time_ns": [1.0, float("nan")]}, "record 2: `time_ns` is NaN"),
+        (
+            {"op": ["compute", "send"], "time_ns": [1, 0]},
+            "record 2: it needs a value for `peer`",
+        ),
+        ({"byte": [1, 1]}, "unknown column `byte`"),
+        ({"id": [1, 2], "after": [None, 3]}, "record 2: `after` has 3"),
+    ],
+)
+def test_a_bad_frame_is_refused_with_its_place(
+    columns: dict[str, Any], message: str
+) -> None:
+    frame = pl.DataFrame(
+        {"rank": [0, 0], "op": ["compute"] * 2, "time_ns": [1, 1]} | columns
+    )
+    with pytest.raises(tw.InputError, match=message):
+        tw.Workload(frame)
+
+
+def test_errors_have_the_commands_kinds_and_messages() -> None:
+    with pytest.raises(tw.InputError) as caught:
+        tw.run(SHIFT, routing="valient")
+    assert (
+        command("run", SHIFT, "--routing=valient").stderr == f"error: {caught.value}\n"
+    )
+    with pytest.raises(tw.StallError):
+        tw.run(pl.DataFrame({"rank": [0, 1], "op": ["recv", "recv"], "peer": [1, 0]}))
+    with pytest.raises(TypeError, match="rooting"):
+        tw.run(SHIFT, rooting="ugal")  # type: ignore[call-arg]
+
+
+def test_a_dict_is_a_machine_file(tmp_path: Path) -> None:
+    file = tmp_path / "machine.toml"
+    file.write_text(
+        'preset = "hyperx"\n[topology]\nwidths = [4, 6]\nnodes_per_router = 3'
+    )
+    machine = {
+        "preset": "hyperx",
+        "topology": {"widths": [4, 6], "nodes_per_router": 3},
+    }
+    assert took(tw.run(SHIFT, machine=machine)) == took(tw.run(SHIFT, machine=file))
+
+
+def test_a_graph_and_a_frame_are_an_edge_list(tmp_path: Path) -> None:
+    graph, file = nx.petersen_graph(), tmp_path / "edges.csv"
+    edges = pl.DataFrame(list(graph.edges), schema=["source", "target"], orient="row")
+    edges.write_csv(file)
+    times = tw.compare("gen:alltoall,ranks=10", machine=[graph, edges, file]).runs
+    assert times.height == 3
+    assert times["completion_time_ns"].n_unique() == 1
+
+
+def test_frames_place_ranks_and_choose_routes() -> None:
+    edges = pl.DataFrame(
+        [("a", "b", "1 us"), ("a", "c", "3 us"), ("c", "b", "4 us")]
+        + [("h,1", "a", None), ("h2", "b", None), ("h3", "b", None)],
+        schema=["source", "target", "latency"],
+        orient="row",
+    )
+
+    def time(rows: list[tuple[str, str, str]]) -> Any:
+        back = [("b", "h,1", "a"), ("a", "h3", "b")]
+        tables = pl.DataFrame(
+            rows + back, schema=["switch", "host", "next"], orient="row"
+        )
+        job = tw.Builder(2)
+        job.rank(0).send(1, 8)
+        job.rank(1).recv(0)
+        settings = {"topology.tables": tables, "switch.latency": "0 ns"}
+        placement = pl.DataFrame({"rank": [1, 0], "host": ["h2", "h,1"]})
+        return took(
+            tw.run(
+                job, machine=edges, routing="table", placement=placement, set=settings
+            )
+        )
+
+    detour = time([("a", "h2", "c"), ("c", "h2", "b")]) - time([("a", "h2", "b")])
+    assert detour == pytest.approx(3000 + 4000 - 1000)
+    with pytest.raises(tw.InputError, match="record 1: the machine has no switch `d`"):
+        time([("a", "h2", "d")])
+
+
+@pytest.mark.parametrize("call", [tw.run, tw.sensitivity])
+def test_other_threads_run_and_ctrl_c_stops_the_work(call: Any, tmp_path: Path) -> None:
+    began = threading.Event()
+
+    def interrupt() -> None:
+        began.wait()
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        call(
+            "gen:alltoall,ranks=1024,bytes=100MB",
+            out=tmp_path,
+            progress=lambda stage, _: "runs" in stage and began.set(),
+        )
+    assert not list(tmp_path.glob("*.parquet"))
+
+
+def test_names_stay_text_in_a_notebook() -> None:
+    results = tw.compare(tw.Job(SHIFT, name="<b>job</b>"), routing="minimal,ugal")
+    for page in (results._repr_html_(), results.report()._repr_html_()):
+        assert "ugal" in page
+        assert "<b>job" not in page
+
+
+def test_the_notebook_runs() -> None:
+    notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)  # type: ignore[no-untyped-call]
+    nbclient.NotebookClient(notebook, timeout=600).execute()
+    shown = [
+        out["data"]
+        for cell in notebook.cells
+        for out in cell.get("outputs", [])
+        if "data" in out
+    ]
+    pages = [data["text/html"] for data in shown if "text/html" in data]
+    assert "valiant" in pages[0]
+    assert any(page.startswith("<iframe") for page in pages)
