@@ -27,6 +27,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tracewind::Error;
+use tracewind::policy::Policies;
 
 /// Replays MPI and PGAS traces on simulated supercomputer networks, and compares policies.
 #[derive(Parser)]
@@ -70,6 +71,14 @@ enum Command {
 /// The whole `tracewind` command, on this process's arguments.
 pub fn main() -> ExitCode {
     ExitCode::from(command(std::env::args_os()))
+}
+
+/// The same, with your own policies beside the built-in ones.
+pub fn main_with(policies: Policies) -> ExitCode {
+    match policies.install() {
+        Ok(()) => main(),
+        Err(error) => ExitCode::from(fail(Error::Invalid(error.to_string()))),
+    }
 }
 
 /// The whole `tracewind` command on these words, of which the first is the program's name. Returns the exit code.

@@ -107,7 +107,8 @@ impl Curve {
         let mut left_out = Vec::new();
         let series = self.grid.expand(&mut left_out, |point| {
             let sweep = Sweep::new(&point.config.settings, &self.pattern, self.nodes)?
-                .lasting(self.warm_up, self.measure);
+                .lasting(self.warm_up, self.measure)
+                .cancelled_by(interrupt.0.clone());
             let config = Config { settings: sweep.settings().clone(), ..point.config };
             Ok(Series { picks: point.picks, config, sweep })
         })?;
@@ -133,11 +134,9 @@ impl Curve {
         };
         let threads = threads(most_threads).min(self.points_that_fit(&series)?);
         let points = in_parallel(&rows, threads, |&(index, load), threads| {
-            interrupt.check()?;
             Ok((index, series[index].sweep.at(load, threads).inspect(|_| count())?))
         })?;
         let saturations = in_parallel(&series, threads, |it, threads| {
-            interrupt.check()?;
             Ok(self
                 .saturation
                 .then(|| it.sweep.saturation(threads))

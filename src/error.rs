@@ -114,7 +114,10 @@ impl Error {
             Self::Load(error) if error.is_stall() => Fault::Stall,
             Self::Load(error) if error.is_system() => Fault::System,
             Self::Run(
-                RunError::Stall { .. } | RunError::Deadlock(_) | RunError::PauseDeadlock(_),
+                RunError::Stall { .. }
+                | RunError::Policy(_)
+                | RunError::Deadlock(_)
+                | RunError::PauseDeadlock(_),
             ) => Fault::Stall,
             Self::Record(error) if error.is_system() => Fault::System,
             Self::Failed(failure) => failure.fault,

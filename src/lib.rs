@@ -20,7 +20,8 @@
 //!
 //! An [`Execution`] adds progress, Parquet files and resuming. [`Curve`] measures latency against
 //! load, and [`Timeline`] writes a replay for Perfetto. To build a workload in code, or to drive the
-//! engine without tables, use [`workload`] and [`sim`].
+//! engine without tables, use [`workload`] and [`sim`]. [`policy`] has the traits for your own routing, queueing
+//! scheme or congestion control, and [`main_with`] is the whole command with those added.
 
 // The command uses the library as any other program does.
 extern crate self as tracewind;
@@ -39,7 +40,7 @@ mod study;
 mod timeline;
 mod work;
 
-pub use cli::{command, main};
+pub use cli::{command, main, main_with};
 pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
 pub use input::{Built, Frame, Grid, JobSpec, MachineSpec, Operations, Source, Value};
@@ -50,6 +51,7 @@ pub use results::{Output, SCHEMA_VERSION, Tables};
 pub use sensitivity::{Sensitivities, Sensitivity, Tolerance};
 pub use study::{Execution, Plan, Results, Slurm, Study};
 pub use timeline::Timeline;
+pub use tracewind_sim::policy;
 pub use work::{Event, Interrupt, Listener};
 pub use {
     polars, tracewind_calibration as calibration, tracewind_parsers as parsers,

@@ -44,7 +44,7 @@ pub type Listener<'a> = &'a (dyn Fn(Event<'_>) + Sync);
 
 /// Lets another thread stop work that is under way. Its clones are one and the same.
 #[derive(Clone, Debug, Default)]
-pub struct Interrupt(Arc<AtomicBool>);
+pub struct Interrupt(pub(crate) Arc<AtomicBool>);
 
 impl Interrupt {
     /// Makes the work end soon, with an error. Runs that have been saved stay.

@@ -260,7 +260,7 @@ def test_other_threads_run_and_ctrl_c_stops_the_work(call: Any, tmp_path: Path) 
         call(
             "gen:alltoall,ranks=1024,bytes=100MB",
             out=tmp_path,
-            progress=lambda stage, _: "runs" in stage and began.set(),
+            progress=lambda stage, _: began.set() if "runs" in stage else None,
         )
     assert not list(tmp_path.glob("*.parquet"))
 

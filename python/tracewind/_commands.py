@@ -137,7 +137,7 @@ def study(
 def curve(
     pattern: str,
     *,
-    loads: Iterable[float] = tuple(tenths / 10 for tenths in range(1, 11)),
+    loads: Iterable[float] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0),
     nodes: int = 64,
     warm_up: str | None = None,
     measure: str | None = None,

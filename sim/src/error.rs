@@ -45,6 +45,9 @@ pub enum RunError {
          use a routing without cycles, such as `up-down`, or switch.flow_control `drop` or `trim`"
     )]
     PauseDeadlock(Time),
+    /// A routing that is not built in has made a wrong move, or can deadlock.
+    #[error("{0}")]
+    Policy(String),
     /// The simulated time passed [`Time::LIMIT`].
     #[error("the run would last more than 53 days of simulated time, which is the limit")]
     TooLong,

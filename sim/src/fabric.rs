@@ -19,6 +19,7 @@ use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, TimerId, TrafficClass};
 use crate::network::{Counts, Outputs};
+use crate::policy::Fault;
 
 /// What a fabric has to know of a message.
 #[derive(Clone, Copy)]
@@ -113,4 +114,8 @@ pub(crate) trait Fabric<M>: Partition {
     fn outputs(&mut self) -> Option<&mut Outputs>;
 
     fn routing_switches(&self) -> &[RoutingSwitch];
+
+    fn routing_fault(&self) -> Option<&Fault> {
+        None
+    }
 }

@@ -74,7 +74,6 @@ pub struct Adapter {
     pub lid: Option<u16>,
 }
 
-#[cfg(test)]
 impl Graph {
     /// A connected graph with parallel links, mixed rates and latencies, switches without hosts, and hosts on several.
     pub(crate) fn drawn(seed: u64, switches: u32, hosts: u32) -> Self {

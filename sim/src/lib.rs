@@ -14,6 +14,7 @@ mod machine;
 mod network;
 mod nic;
 mod placement;
+pub mod policy;
 mod protocol;
 mod queueing;
 mod random;

@@ -27,7 +27,8 @@ use tracewind_workload::Time;
 
 pub(crate) use arbiter::{Arbiter, Reach, Request};
 pub(crate) use classes::Share;
-pub(crate) use config::{Channels, MAX_HOPS, NetworkConfig};
+pub use config::Channels;
+pub(crate) use config::{MAX_HOPS, NetworkConfig};
 pub(crate) use event::{CreditId, NodeEvent};
 use event::{Event, kind};
 pub(crate) use header::{Answer, Content, Header, Segment, Sequence};
@@ -36,14 +37,16 @@ use injection::Injection;
 pub(crate) use layout::{Layout, shards_for};
 pub(crate) use links::link_records;
 pub(crate) use outputs::{AnyLanes, Extrapolation, Outputs};
-pub(crate) use packet::{Packet, PacketId, Role, Route};
+pub use packet::Route;
+pub(crate) use packet::{Packet, PacketId, Role};
 pub(crate) use port::{Pace, PortId, Service};
-pub(crate) use routing::{Move, Routing, View};
+pub use routing::{Move, Routing, View};
 pub(crate) use switch::{Counts, Mail, Switches};
 
 use crate::engine::Partition;
 use crate::events::{Key, WindowId};
 use crate::ids::{Address, ShardId};
+use crate::policy::Fault;
 use crate::{Model, RoutingSwitch};
 
 /// All its times are those of the routers; see [`NetworkConfig::skew`].
@@ -138,6 +141,10 @@ impl<'a> Network<'a> {
             None => self.switches.inject(now, at, key, id),
             Some(routes) => routes.carry(&mut self.switches, at, id),
         }
+    }
+
+    pub(crate) fn routing_fault(&self) -> Option<&Fault> {
+        self.routing.fault()
     }
 
     pub(crate) fn routing_switches(&self) -> &[RoutingSwitch] {

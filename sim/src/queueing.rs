@@ -1,11 +1,17 @@
 //! Queueing schemes: which of a port's queues a packet goes to.
 
+mod scheme;
+
 use std::sync::Arc;
 
-use strength_reduce::{StrengthReducedU32, StrengthReducedU64};
+use strength_reduce::StrengthReducedU32;
+
+use scheme::BuiltIn;
+pub use scheme::{Crossing, QueueingScheme};
 
 use crate::ids::Address;
 use crate::machine::{Nodes, Routes};
+use crate::policy::{Named, installed};
 use crate::{Family, Machine, Model, Queueing, RouterId, SetupError};
 
 /// A queue of one deadlock class at one port, with its own credits: a virtual channel.
@@ -17,18 +23,24 @@ pub(crate) struct Lane(pub(crate) u32);
 /// The bits of a lane that name its NIC.
 const NIC_BITS: u32 = 24;
 
+/// How many queues a class has.
+#[derive(Clone, Copy, PartialEq)]
+enum Division {
+    One,
+    /// Those among which a scheme chooses.
+    Several,
+    PerNic,
+}
+
 #[derive(Clone)]
 pub(crate) struct Queues {
-    scheme: Queueing,
+    division: Division,
+    scheme: Arc<dyn QueueingScheme>,
     /// Queues per class.
     count: u32,
     routes: Routes,
     nodes: Arc<Nodes>,
-    /// The NICs of a Dragonfly group, and by router its group.
-    by_group: StrengthReducedU32,
-    groups: Arc<[u32]>,
     by_count: StrengthReducedU32,
-    by_nics: StrengthReducedU64,
 }
 
 impl Queues {
@@ -42,30 +54,32 @@ impl Queues {
                 settings.family
             )));
         }
-        let scheme =
-            if settings.model == Model::Ideal { Queueing::VoqNet } else { settings.queueing };
-        let count =
-            if matches!(scheme, Queueing::Single | Queueing::VoqNet) { 1 } else { settings.queues };
-        let wiring = machine.wiring();
+        let division = match settings.queueing.built_in() {
+            _ if settings.model == Model::Ideal => Division::PerNic,
+            Some(Queueing::VoqNet) => Division::PerNic,
+            Some(Queueing::Single) => Division::One,
+            _ => Division::Several,
+        };
+        let count = if division == Division::Several { settings.queues } else { 1 };
+        let scheme = match settings.queueing {
+            Named::BuiltIn(scheme) => Arc::new(BuiltIn::new(scheme, count, machine)),
+            Named::Installed(name) => {
+                installed().build_scheme(name, machine).map_err(SetupError::Mismatch)?
+            }
+        };
         Ok(Self {
+            division,
             scheme,
             count,
             routes: machine.routes().clone(),
             nodes: machine.nodes.clone(),
-            by_group: StrengthReducedU32::new(wiring.leaves_per_group() * wiring.terminals()),
-            groups: machine
-                .routers()
-                .filter(|_| scheme == Queueing::H2lq)
-                .map(|it| wiring.block(it))
-                .collect(),
             by_count: StrengthReducedU32::new(count),
-            by_nics: StrengthReducedU64::new(machine.nodes.nic_count().into()),
         })
     }
 
     /// Queues per class, or `None` if there is one for every NIC.
     pub(crate) fn per_class(&self) -> Option<u32> {
-        (self.scheme != Queueing::VoqNet).then_some(self.count)
+        (self.division != Division::PerNic).then_some(self.count)
     }
 
     /// The first of a virtual channel's lanes.
@@ -76,10 +90,10 @@ impl Queues {
 
     #[inline]
     pub(crate) fn channel_of(&self, lane: Lane) -> u8 {
-        match self.scheme {
-            Queueing::Single => lane.0 as u8,
-            Queueing::VoqNet => (lane.0 >> NIC_BITS) as u8,
-            _ => (lane.0 / self.by_count) as u8,
+        match self.division {
+            Division::One => lane.0 as u8,
+            Division::PerNic => (lane.0 >> NIC_BITS) as u8,
+            Division::Several => (lane.0 / self.by_count) as u8,
         }
     }
 
@@ -99,7 +113,7 @@ impl Queues {
         here: RouterId,
         next: impl FnOnce() -> RouterId,
     ) -> Lane {
-        if self.scheme == Queueing::Single {
+        if self.division == Division::One {
             Lane(class.into())
         } else {
             self.spread(class, from, to, here, next())
@@ -115,21 +129,10 @@ impl Queues {
         here: RouterId,
         next: RouterId,
     ) -> Lane {
-        let number = |nic| self.nodes.number(nic);
-        let band = |nic| (u64::from(number(nic)) * u64::from(self.count) / self.by_nics) as u32;
-        let key = match self.scheme {
-            Queueing::VoqNet => return Lane(u32::from(class) << NIC_BITS | number(to)),
-            Queueing::Bbq => band(to),
-            Queueing::Flow2Sl => self.count + band(to) - band(from),
-            Queueing::Vftree => from.router().0 + to.router().0,
-            Queueing::Obqa if next == to.router() => to.port(),
-            Queueing::Obqa => self.routes.direct_port(next, to),
-            Queueing::H2lq => match self.groups[to.router().index()] {
-                group if group == self.groups[here.index()] => number(to) % self.by_group,
-                group => group,
-            },
-            Queueing::Single | Queueing::Dbbm => number(to),
-        };
+        if self.division == Division::PerNic {
+            return Lane(u32::from(class) << NIC_BITS | self.nodes.number(to));
+        }
+        let key = self.scheme.queue(&Crossing { queues: self, from, to, here, next });
         Lane(u32::from(class) * self.count + key % self.by_count)
     }
 }

@@ -19,6 +19,7 @@ use graph::{Choice, Detours, OnGraph, Policy};
 
 use crate::machine::{Forwarding, Metric, Paths, Request, Routes, has_slow_links};
 use crate::network::Routing;
+use crate::policy::{OwnRouting, installed};
 use crate::topology::{Dragonfly, FatTree, HyperX, Topology, Torus};
 use crate::{Family, Machine, RouterId, Settings, SetupError};
 
@@ -149,10 +150,19 @@ pub struct RoutingInfo {
 
 /// Every routing.
 pub fn routings() -> impl Iterator<Item = RoutingInfo> {
-    REGISTRY.iter().map(|&(name, build, _, description)| {
+    let built_in = REGISTRY.iter().map(|&(name, build, _, description)| {
         let family = build.family();
         RoutingInfo { name, family, description, default: name == default_of(family) }
-    })
+    });
+    built_in.chain(installed().routings.iter().flat_map(|OwnRouting { entry, families }| {
+        let (name, description) = (entry.name, entry.description);
+        families.iter().map(move |&family| RoutingInfo {
+            name,
+            family,
+            description,
+            default: false,
+        })
+    }))
 }
 
 /// The routings that can be named on a family: its own, and then those for any graph.
@@ -176,6 +186,11 @@ pub(crate) fn resolve(
     let family = machine.settings.family;
     let name =
         machine.settings.routing.get_or_insert_with(|| default_of(family).to_owned()).clone();
+    if let Some(own) =
+        installed().routing_called(Some(&name)).filter(|it| it.families.contains(&family))
+    {
+        return resolve_installed(machine, own);
+    }
     let Some(&(_, constructor, policy, _)) = offered(family).find(|entry| entry.0 == name) else {
         let home = routings().find(|info| info.name == name).map_or(family, |info| info.family);
         return Err(SetupError::Mismatch(format!(
@@ -210,6 +225,28 @@ pub(crate) fn resolve(
     Ok(build(machine))
 }
 
+/// Any router with nodes may be its intermediate.
+fn resolve_installed(
+    machine: &mut Machine,
+    own: &OwnRouting,
+) -> Result<Box<dyn Routing>, SetupError> {
+    machine.routes =
+        Some(match machine.topology.formula().filter(|_| machine.failures.is_empty()) {
+            Some(formula) => Routes::Formula(formula),
+            None => {
+                let policy = Policy {
+                    metric: Metric::Minimal,
+                    choice: Choice::Random,
+                    detours: Detours::Never,
+                };
+                let leaves = (0..machine.wiring().leaves()).map(RouterId).collect();
+                Routes::Paths(paths(machine, policy, leaves)?)
+            }
+        });
+    let refuse = |cause| SetupError::Mismatch(format!("routing `{}`: {cause}", own.entry.name));
+    (own.entry.build)(machine).map_err(refuse)
+}
+
 fn paths(
     machine: &Machine,
     policy: Policy,
@@ -234,6 +271,9 @@ fn paths(
 /// Another instance of a resolved machine's routing.
 pub(crate) fn build(machine: &Machine) -> Box<dyn Routing> {
     let settings = &machine.settings;
+    if let Some(own) = installed().routing_called(settings.routing.as_deref()) {
+        return (own.entry.build)(machine).expect("the routing was built when it was resolved");
+    }
     let entry = offered(settings.family).find(|it| Some(it.0) == settings.routing.as_deref());
     let &(_, build, policy, _) = entry.expect("the routing was resolved");
     match (machine.routes().clone(), policy, build, machine.topology.clone()) {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use tracewind_workload::{Algorithms, Bandwidth, Bytes, SendMode, Time, UnknownName};
 
+use crate::policy::installed;
 use crate::topology::SIZES;
 use crate::{ForwardingTables, Graph, LinkClass};
 
@@ -55,7 +56,8 @@ impl Settings {
 
     /// Every key with its description, in the order in which to list them.
     pub fn keys() -> impl Iterator<Item = (&'static str, &'static str)> {
-        KEYS.iter().map(|key| (key.name, key.description)).chain(Algorithms::keys())
+        let own = installed().keys.iter().map(|key| (key.name, key.description));
+        KEYS.iter().map(|key| (key.name, key.description)).chain(Algorithms::keys()).chain(own)
     }
 
     /// Sets one value. The order of calls for different keys does not matter.
@@ -64,6 +66,10 @@ impl Settings {
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingError> {
         let (key, value) = (Self::key(key)?, value.trim());
         let refuse = |cause| SettingError::Value { key, cause };
+        if let Some(own) = installed().keys.iter().find(|own| own.name == key) {
+            self.own.insert(key, (own.read)(value).map_err(refuse)?);
+            return Ok(());
+        }
         let Some(entry) = KEYS.iter().find(|entry| entry.name == key) else {
             return self.algorithms.set(key, value).map_err(|error| refuse(error.to_string()));
         };
@@ -100,6 +106,10 @@ impl Settings {
     /// One value, in a form that [`set`](Self::set) reads back.
     pub fn get(&self, key: &str) -> Result<String, SettingError> {
         let key = Self::key(key)?;
+        if let Some(own) = installed().keys.iter().find(|own| own.name == key) {
+            let default = || (own.read)(own.default).expect("the default was checked");
+            return Ok(self.own.get(key).cloned().unwrap_or_else(default));
+        }
         Ok(match KEYS.iter().find(|entry| entry.name == key) {
             Some(entry) => (entry.print)(self),
             None => self.algorithms.get(key)?.to_owned(),

@@ -1,9 +1,10 @@
 //! Checks that a machine and its policies make sense together.
 
 use crate::network::{NetworkConfig, Share};
+use crate::policy::Named;
 use crate::{
     Arbitration, Congestion, FlowControlKind, Machine, Model, NodeId, Queueing, Recovery, Settings,
-    SetupError, routing,
+    SetupError, routing, transport,
 };
 
 /// The network's configuration, and warnings for the user. Each job is given by its name and its nodes,
@@ -20,7 +21,7 @@ pub(crate) fn configure(
         settings.flow_control = FlowControlKind::Credits;
         settings.store_and_forward = false;
         if settings.congestion.needs_acknowledgements() {
-            settings.congestion = Congestion::None;
+            settings.congestion = Named::BuiltIn(Congestion::None);
         }
     }
     let routing = routing::resolve(&mut machine, |machine| {
@@ -54,6 +55,7 @@ pub(crate) fn configure(
         check_transport(settings, shares.len()).map_err(SetupError::Mismatch)?;
     }
     let config = NetworkConfig::new(machine, &*routing, shares)?;
+    transport::control_maker(&config).map(drop).map_err(SetupError::Mismatch)?;
     let warnings = config.warning().into_iter().collect();
     Ok((config, warnings))
 }
@@ -63,7 +65,9 @@ fn check_transport(settings: &mut Settings, classes: usize) -> Result<(), String
     let (flow_control, congestion) = (settings.flow_control, settings.congestion);
     let name = settings.routing.clone().unwrap_or_default();
     let has_credits = flow_control == FlowControlKind::Credits;
-    if name == "reps" && !matches!(congestion, Congestion::Nscc | Congestion::Dcqcn) {
+    if name == "reps"
+        && !matches!(congestion.built_in(), Some(Congestion::Nscc | Congestion::Dcqcn) | None)
+    {
         return Err("routing `reps` follows the marks that acknowledgements echo, so it needs congestion `nscc` or `dcqcn`".into());
     }
     if !has_credits && congestion == Congestion::Ecn {

@@ -233,7 +233,10 @@ impl<'a> Simulation<'a> {
     fn skips(&self) -> bool {
         let is_worth_it = |it: Estimate| it.skippable > it.packets_of_one_pass / 2;
         // Their rates change over milliseconds, which no sample shows.
-        let drifts = matches!(self.settings().congestion, Congestion::Ecn | Congestion::Dcqcn);
+        let drifts = matches!(
+            self.settings().congestion.built_in(),
+            Some(Congestion::Ecn | Congestion::Dcqcn) | None
+        );
         self.settings().model == Model::Fast && !drifts && is_worth_it(self.estimate())
     }
 

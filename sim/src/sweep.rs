@@ -2,11 +2,16 @@
 
 mod sources;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use tracewind_workload::{Bytes, Geometry, Pattern, Time};
 
 use crate::engine::Engine;
 use crate::latency::LatencyLog;
 use crate::network::{Counts, Layout, NetworkConfig, Pace, Share, shards_for};
+use crate::policy::Named;
+use crate::policy::conformance::walk;
 use crate::{
     Congestion, FlowControlKind, LinkClass, LoadPoint, Machine, Model, RunError, Settings,
     SetupError, Shape, setup,
@@ -31,13 +36,17 @@ pub struct Sweep {
     warnings: Vec<String>,
     warm_up: Option<Time>,
     measure: Option<Time>,
+    cancelled: Arc<AtomicBool>,
 }
 
 impl Sweep {
     /// Builds the machine, with at least `nodes` nodes if it sizes itself, and fits the pattern to it.
     pub fn new(settings: &Settings, pattern: &str, nodes: u32) -> Result<Self, SetupError> {
         if settings.model != Model::Packet
-            || matches!(settings.congestion, Congestion::Throttle | Congestion::Proxy)
+            || matches!(
+                settings.congestion.built_in(),
+                Some(Congestion::Throttle | Congestion::Proxy)
+            )
         {
             return Err(SetupError::Mismatch(
                 "open-loop traffic is packets, not messages, so it needs model `packet`, and congestion `none` or `ecn`".into(),
@@ -47,7 +56,7 @@ impl Sweep {
         let mut open = settings.clone();
         open.flow_control = FlowControlKind::Credits;
         if open.congestion.needs_acknowledgements() {
-            open.congestion = Congestion::None;
+            open.congestion = Named::BuiltIn(Congestion::None);
         }
         let left_out = (open != *settings).then(|| {
             "open-loop traffic is not acknowledged, so it runs on credits and with congestion `none`".to_owned()
@@ -68,8 +77,19 @@ impl Sweep {
             .map_err(|error| SetupError::Traffic(error.to_string()))?;
         let everywhere = [("the pattern".to_owned(), machine.nodes.all().collect())];
         let (config, mut warnings) = setup::configure(machine, &everywhere, &[Share::NORMAL])?;
+        // An open loop never falls quiet, so a deadlock would pass for saturation.
+        if config.may_deadlock() {
+            walk(&config, &everywhere[0].1).map_err(SetupError::Machine)?;
+        }
         warnings.extend(left_out);
-        Ok(Self { config, pattern, warnings, warm_up: None, measure: None })
+        Ok(Self {
+            config,
+            pattern,
+            warnings,
+            warm_up: None,
+            measure: None,
+            cancelled: Arc::default(),
+        })
     }
 
     /// The machine.
@@ -85,6 +105,11 @@ impl Sweep {
     /// What the user should know before trusting the result.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// Makes a point end with [`RunError::Cancelled`] once `flag` is set.
+    pub fn cancelled_by(self, flag: Arc<AtomicBool>) -> Self {
+        Self { cancelled: flag, ..self }
     }
 
     /// Sets how long each point runs. By default it is measured for 1,000 slots, 20 crossings of the
@@ -157,6 +182,12 @@ impl Sweep {
         let mut engine = Engine::new(config.grid, layout.shards().map(sources).collect(), 0);
         while engine.next_time().is_some_and(|next| next <= period.end) {
             engine.advance(period.end);
+            if let Some(fault) = engine.shards.iter().filter_map(Sources::routing_fault).min() {
+                return Err(RunError::Policy(fault.cause.clone()));
+            }
+            if self.cancelled.load(Ordering::Relaxed) {
+                return Err(RunError::Cancelled);
+            }
             engine.begin_stretch();
         }
 

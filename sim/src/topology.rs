@@ -22,7 +22,7 @@ use tracewind_workload::named_enum;
 
 use coordinates::Coordinates;
 pub(crate) use coordinates::Unaligned;
-pub(crate) use dragonfly::{Dragonfly, GroupId};
+pub use dragonfly::{Dragonfly, GroupId, Hop};
 pub(crate) use fat_tree::FatTree;
 pub(crate) use hyperx::HyperX;
 pub(crate) use imported::Imported;

@@ -15,6 +15,8 @@ use std::collections::VecDeque;
 use tracewind_workload::{Bytes, Time};
 
 use connections::Connections;
+pub use control::{Control, Feedback, Path};
+pub(crate) use control::{ControlMaker, control_maker, copies};
 use ecn::Rates;
 use flows::Flows;
 

@@ -4,7 +4,8 @@ use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 use tracewind::Result;
 use tracewind::parsers::LoadOptions;
-use tracewind::sim::{Congestion, Model, PlacementPolicy, Preset, Queueing, Settings, routings};
+use tracewind::policy::{congestion_policies, queueing_schemes};
+use tracewind::sim::{Model, PlacementPolicy, Preset, Settings, routings};
 use tracewind::workload::{Pattern, generators};
 
 use super::print;
@@ -51,8 +52,8 @@ impl Topic {
         }
         match self {
             Self::Machines => choices!(Preset),
-            Self::Queueing => choices!(Queueing),
-            Self::Congestion => choices!(Congestion),
+            Self::Queueing => queueing_schemes().map(|(name, about)| entry(name, about)).collect(),
+            Self::Congestion => congestion_policies().map(|(name, about)| entry(name, about)).collect(),
             Self::Placements => choices!(PlacementPolicy),
             Self::Models => choices!(Model),
             Self::Patterns => Pattern::describe().map(|(name, description)| entry(name, &description)).collect(),

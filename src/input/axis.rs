@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use tracewind_sim::{
-    Congestion, FlowControlKind, Model, PlacementPolicy, Preset, Queueing, Settings, routings,
-};
+use tracewind_sim::policy::{congestion_policies, queueing_schemes};
+use tracewind_sim::{FlowControlKind, Model, PlacementPolicy, Preset, Settings, routings};
 use tracewind_workload::{Algorithms, CollectiveKind, Library};
 
 use super::Value;
@@ -99,8 +98,8 @@ impl Axis {
         Some(match &*self.key {
             "machine" => names!(Preset),
             "routing" => routings().map(|routing| routing.name).collect(),
-            "queueing" => names!(Queueing),
-            "congestion" => names!(Congestion),
+            "queueing" => queueing_schemes().map(|(name, _)| name).collect(),
+            "congestion" => congestion_policies().map(|(name, _)| name).collect(),
             "placement" => names!(PlacementPolicy),
             "model" => names!(Model),
             "switch.flow_control" => names!(FlowControlKind),

@@ -248,7 +248,7 @@ impl Replay {
         // A broken invariant in one run must not cost a study all its others.
         let broken = || Failure {
             fault: Fault::System,
-            cause: "the engine stopped on a fault of its own".to_owned(),
+            cause: "the engine or one of its policies stopped on a fault of its own".to_owned(),
         };
         catch_unwind(AssertUnwindSafe(&mut run)).map_err(|_| broken())?.map_err(Failure::from)
     }

@@ -19,6 +19,7 @@ use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, ShardId, TimerId};
 use crate::network::{Counts, Layout, NetworkConfig, Outputs};
+use crate::policy::Fault;
 use crate::slab::Slab;
 
 /// A message of fewer packets is over before its rate is known.
@@ -300,6 +301,10 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
 
     fn outputs(&mut self) -> Option<&mut Outputs> {
         self.packets.outputs()
+    }
+
+    fn routing_fault(&self) -> Option<&Fault> {
+        self.packets.routing_fault()
     }
 
     fn routing_switches(&self) -> &[RoutingSwitch] {

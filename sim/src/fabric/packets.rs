@@ -12,6 +12,7 @@ use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, ShardId, TimerId};
 use crate::network::{self, Counts, Layout, NetworkConfig, NodeEvent, Outputs, Pace};
+use crate::policy::Fault;
 use crate::transport::{Departure, Order, Outgoing, Stop, Transport};
 use crate::{LinkClass, Model, RoutingSwitch};
 
@@ -242,6 +243,10 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
 
     fn outputs(&mut self) -> Option<&mut Outputs> {
         Some(&mut self.transport.nics.network.switches.outputs)
+    }
+
+    fn routing_fault(&self) -> Option<&Fault> {
+        self.transport.nics.network.routing_fault()
     }
 
     fn routing_switches(&self) -> &[RoutingSwitch] {

@@ -6,6 +6,7 @@ use super::classes::Classes;
 use super::flow_control::Thresholds;
 use super::{Pace, Routing, Share};
 use crate::events::Grid;
+use crate::policy::installed;
 use crate::queueing::Queues;
 use crate::{Congestion, FlowControlKind, LinkClass, Machine, Model, SetupError};
 
@@ -17,14 +18,16 @@ pub(crate) const MAX_HOPS: u32 = 254;
 
 /// The deadlock classes that a routing needs on each class of link.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Channels {
-    pub(crate) local: u32,
-    pub(crate) global: u32,
+pub struct Channels {
+    /// On links within a group, and on all of a topology that has no groups.
+    pub local: u32,
+    /// On links between groups.
+    pub global: u32,
 }
 
 impl Channels {
     /// For a topology without global links.
-    pub(crate) const fn local(local: u32) -> Self {
+    pub const fn local(local: u32) -> Self {
         Self { local, global: 0 }
     }
 
@@ -135,6 +138,14 @@ impl NetworkConfig {
             }
         }
         Ok(config)
+    }
+
+    /// Whether packets wait for credits under a routing that nobody has shown to be free of deadlock.
+    pub(crate) fn may_deadlock(&self) -> bool {
+        let settings = &self.machine.settings;
+        self.has_credits()
+            && settings.model != Model::Ideal
+            && installed().routing_called(settings.routing.as_deref()).is_some()
     }
 
     pub(crate) fn has_credits(&self) -> bool {

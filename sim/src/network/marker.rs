@@ -40,7 +40,8 @@ impl Marker {
             let most = settings.ecn_max_queue.map_or(most, |bytes| bytes.0);
             Self::ByLength { least, most, share: settings.ecn_marking }
         };
-        match settings.congestion {
+        // Under a policy that is not built in, switches mark as they do for `nscc`.
+        match settings.congestion.built_in().unwrap_or(Congestion::Nscc) {
             Congestion::Ecn => {
                 Some(Self::Root { threshold, share: settings.ecn_marking, full_packet })
             }

@@ -16,7 +16,7 @@ id! {
 
 /// What a routing reads, and keeps, in a packet.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Route {
+pub struct Route {
     pub(crate) from: Address,
     pub(crate) to: Address,
     /// The intermediate router that the packet still has to reach.
@@ -26,9 +26,9 @@ pub(crate) struct Route {
     /// Global links crossed.
     pub(crate) globals: u8,
     /// Whether it has left the shortest paths.
-    pub(crate) nonminimal: bool,
+    pub nonminimal: bool,
     /// The routing's own memory from one hop to the next. It begins as 0.
-    pub(crate) state: u8,
+    pub state: u8,
 }
 
 impl Route {
@@ -37,37 +37,69 @@ impl Route {
         Self { from, to, ..Self::default() }
     }
 
+    /// The router at which the packet entered.
+    #[inline]
+    pub fn source(&self) -> RouterId {
+        self.from.router()
+    }
+
+    /// The router at which it leaves.
+    #[inline]
+    pub fn destination(&self) -> RouterId {
+        self.to.router()
+    }
+
+    /// A number that is the same for all packets from one NIC to another, and for no others.
+    #[inline]
+    pub fn flow(&self) -> u64 {
+        u64::from(self.from.bits()) << 32 | u64::from(self.to.bits())
+    }
+
+    /// The links between routers that it has crossed.
+    #[inline]
+    pub fn hops(&self) -> u8 {
+        self.hops
+    }
+
+    /// The global links among them.
+    #[inline]
+    pub fn globals(&self) -> u8 {
+        self.globals
+    }
+
     /// Whether it has no intermediate ahead.
     #[inline]
-    pub(crate) fn is_direct(&self) -> bool {
+    pub fn is_direct(&self) -> bool {
         self.via == Maybe::NONE
     }
 
+    /// Whether `router` is the intermediate.
     #[inline]
-    pub(crate) fn is_via(&self, router: RouterId) -> bool {
+    pub fn is_via(&self, router: RouterId) -> bool {
         self.via == Maybe::some(router)
     }
 
     /// The intermediate if there is one, and else the destination's router.
     #[inline]
-    pub(crate) fn target(&self) -> RouterId {
+    pub fn target(&self) -> RouterId {
         self.via.or(self.to.router())
     }
 
     /// Forgets the intermediate if it has been `reached`, which cannot be predicted.
     #[inline]
-    pub(crate) fn pass_via_if(&mut self, reached: bool) {
+    pub fn pass_via_if(&mut self, reached: bool) {
         self.via = select_unpredictable(reached, Maybe::NONE, self.via);
     }
 
+    /// Makes a router that has nodes the intermediate.
     #[inline]
-    pub(crate) fn go_via(&mut self, via: RouterId) {
+    pub fn go_via(&mut self, via: RouterId) {
         self.via = Maybe::some(via);
     }
 
     /// The same for an intermediate off the shortest paths.
     #[inline]
-    pub(crate) fn detour(&mut self, via: RouterId) {
+    pub fn detour(&mut self, via: RouterId) {
         self.go_via(via);
         self.nonminimal = true;
     }

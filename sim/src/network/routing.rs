@@ -5,19 +5,22 @@ use tracewind_workload::Time;
 use super::switch::Common;
 use super::{Channels, NodeEvent, Outputs, PortId, Route, Switches};
 use crate::events::Key;
+use crate::policy::Fault;
 use crate::queueing::{Lane, Queues};
 use crate::random::Stream;
 use crate::{RouterId, RoutingSwitch};
 
 /// An output port and the deadlock class on its link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Move {
-    pub(crate) port: u32,
-    pub(crate) class: u8,
+pub struct Move {
+    /// A port that leads to another router.
+    pub port: u32,
+    /// The virtual channel, from 0 to below what [`Routing::channels`] declares for that link.
+    pub class: u8,
 }
 
 /// One router's congestion, read-only, and its random stream.
-pub(crate) struct View<'a> {
+pub struct View<'a> {
     pub(crate) router: RouterId,
     pub(crate) now: Time,
     pub(crate) random: &'a mut Stream,
@@ -36,6 +39,24 @@ pub(crate) struct View<'a> {
 }
 
 impl View<'_> {
+    /// The router at which the packet is.
+    #[inline]
+    pub fn router(&self) -> RouterId {
+        self.router
+    }
+
+    /// The time of the decision.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// A number below `bound` from the router's own random stream, which follows the setting `seed`.
+    #[inline]
+    pub fn random(&mut self, bound: u32) -> u32 {
+        self.random.below(bound)
+    }
+
     #[inline]
     fn id(&self, port: u32) -> PortId {
         self.first_port.plus(port)
@@ -43,13 +64,13 @@ impl View<'_> {
 
     /// The bytes that wait for `port` or hold its credits.
     #[inline]
-    pub(crate) fn occupancy(&self, port: u32) -> u64 {
+    pub fn occupancy(&self, port: u32) -> u64 {
         self.outputs.used[self.id(port).index()]
     }
 
     /// The occupancy less what a busy link has on the wire, so that a long link does not look congested.
     #[inline]
-    pub(crate) fn load(&self, port: u32) -> u64 {
+    pub fn load(&self, port: u32) -> u64 {
         self.outputs.load(self.id(port))
     }
 
@@ -60,7 +81,7 @@ impl View<'_> {
 
     /// The port with the least occupancy, and that occupancy. Ties go to a random one.
     #[inline]
-    pub(crate) fn emptiest(&mut self, ports: std::ops::Range<u32>) -> (u32, u64) {
+    pub fn emptiest(&mut self, ports: std::ops::Range<u32>) -> (u32, u64) {
         let used = &self.outputs.used[self.id(ports.start).index()..self.id(ports.end).index()];
         if let [only] = used {
             return (ports.start, *only);
@@ -81,7 +102,7 @@ impl View<'_> {
 
     /// Whether the packet would be granted this move without waiting.
     #[inline]
-    pub(crate) fn is_free(&self, route: &Route, step: Move) -> bool {
+    pub fn is_free(&self, route: &Route, step: Move) -> bool {
         let (id, port) = (self.id(step.port), &self.outputs.ports[self.id(step.port).index()]);
         port.waiting == 0
             && self.deadline.is_some_and(|deadline| port.busy_until <= deadline)
@@ -109,8 +130,16 @@ impl View<'_> {
     }
 }
 
-/// A routing algorithm. There is one instance for each shard.
-pub(crate) trait Routing: Send {
+/// A routing algorithm.
+///
+/// Each thread has an instance for its own routers. So that results do not depend on the threads, what a routing
+/// remembers has to be in the packet's [`Route`], or be kept by router.
+#[allow(
+    private_interfaces,
+    reason = "the hidden methods are the engine's, and cannot be named from outside"
+)]
+pub trait Routing: Send {
+    /// The virtual channels that it uses. They share a port's buffer.
     fn channels(&self) -> Channels;
 
     /// The most links between routers that a packet crosses.
@@ -125,7 +154,6 @@ pub(crate) trait Routing: Send {
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move;
 
     /// Whether a packet ever waits for this move. Only such moves count for deadlock.
-    #[cfg(test)]
     fn is_escape(&self, _route: &Route) -> bool {
         true
     }
@@ -135,28 +163,40 @@ pub(crate) trait Routing: Send {
     fn arrived(&mut self, _route: &Route, _bytes: u32, _now: Time) {}
 
     /// Whether [`end_window`](Self::end_window) and [`alarm`](Self::alarm) are to be called.
+    #[doc(hidden)]
     fn observes(&self) -> bool {
         false
     }
 
     /// A time whose window is to be simulated even if nothing happens in it.
+    #[doc(hidden)]
     fn alarm(&self) -> Option<Time> {
         None
     }
 
     /// Looks at the shard once a window has been simulated, and returns the bit that it sends to all shards.
+    #[doc(hidden)]
     fn end_window(&mut self, _switches: &Switches, _end: Time) -> bool {
         false
     }
 
     /// Learns that the OR of all shards' bits has changed, at the end of a window.
+    #[doc(hidden)]
     fn signal(&mut self, _raised: bool, _at: Time) {}
 
+    #[doc(hidden)]
     fn switches(&self) -> &[RoutingSwitch] {
         &[]
     }
 
+    /// The first wrong move of a routing whose moves are checked.
+    #[doc(hidden)]
+    fn fault(&self) -> Option<&Fault> {
+        None
+    }
+
     /// Runs the switches. As a provided method it is compiled anew for each routing, with `route` inlined.
+    #[doc(hidden)]
     fn run(&mut self, switches: &mut Switches) -> Option<(Key, NodeEvent)> {
         switches.run_as::<Self, Common>(self)
     }

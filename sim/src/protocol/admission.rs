@@ -40,13 +40,14 @@ pub(super) struct Admission {
 
 impl Admission {
     pub(super) fn new(settings: &Settings, ranks: usize) -> Option<Self> {
-        matches!(settings.congestion, Congestion::Throttle | Congestion::Proxy).then(|| Self {
-            per_rank: settings.per_rank.unwrap_or(u32::MAX),
-            per_node: settings.per_node.unwrap_or(u32::MAX),
-            active_ranks: settings.active_ranks.unwrap_or(u32::MAX),
-            senders: (0..ranks).map(|_| Sender::default()).collect(),
-            nodes: AHashMap::new(),
-        })
+        matches!(settings.congestion.built_in(), Some(Congestion::Throttle | Congestion::Proxy))
+            .then(|| Self {
+                per_rank: settings.per_rank.unwrap_or(u32::MAX),
+                per_node: settings.per_node.unwrap_or(u32::MAX),
+                active_ranks: settings.active_ranks.unwrap_or(u32::MAX),
+                senders: (0..ranks).map(|_| Sender::default()).collect(),
+                nodes: AHashMap::new(),
+            })
     }
 
     pub(super) fn request(&mut self, node: NodeId, rank: LocalRank, message: ParkedId) {

@@ -134,7 +134,6 @@ impl Routing for OnTorus {
         self.rule == Rule::Adaptive
     }
 
-    #[cfg(test)]
     fn is_escape(&self, route: &Route) -> bool {
         self.rule != Rule::Adaptive || route.state == 0
     }

@@ -1,5 +1,6 @@
 //! Every setting, with its type, default, range and description. This is the one home of defaults.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tracewind_workload::{Algorithms, Bandwidth, Bytes, Time};
@@ -13,6 +14,7 @@ use super::classes::ByClass;
 use super::costs::Costs;
 use super::value::{Limited, NameList, Value};
 use crate::machine::PathCache;
+use crate::policy::Named;
 use crate::{ForwardingTables, Graph, PlacementPolicy};
 
 macro_rules! settings {
@@ -26,6 +28,8 @@ macro_rules! settings {
             pub(crate) graph: Option<Arc<Graph>>,
             pub(crate) tables: Option<Arc<ForwardingTables>>,
             pub(crate) path_cache: PathCache,
+            /// The values that have been given to the settings of installed policies.
+            pub(crate) own: BTreeMap<&'static str, String>,
             /// The link classes' keys that the user has named, and that `link.latency` and `link.bandwidth` leave alone.
             pub(super) named: Vec<&'static str>,
         }
@@ -38,6 +42,7 @@ macro_rules! settings {
                     graph: None,
                     tables: None,
                     path_cache: PathCache::default(),
+                    own: BTreeMap::new(),
                     named: Vec::new(),
                 }
             }
@@ -68,11 +73,11 @@ settings! {
     /// The routing; `auto` is the topology's default.
     "routing" routing: Option<String> = "auto";
     /// The queueing scheme.
-    "queueing.scheme" queueing: Queueing = "single";
+    "queueing.scheme" queueing: Named<Queueing> = "single";
     /// Queues per deadlock class, for schemes other than `single` and `voq-net`.
     "queueing.queues" queues: u32 = "4", 1 => 64;
     /// The congestion policy.
-    "congestion" congestion: Congestion = "none";
+    "congestion" congestion: Named<Congestion> = "none";
     /// The placement of jobs that have none of their own.
     "placement" placement: PlacementPolicy = "linear";
     /// The network model.

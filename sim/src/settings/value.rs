@@ -10,6 +10,7 @@ use super::choices::{
     Recovery,
 };
 use crate::PlacementPolicy;
+use crate::policy::Named;
 
 /// A setting's value, which reads back what it prints.
 pub(super) trait Value: Sized {
@@ -36,7 +37,8 @@ macro_rules! values {
 }
 
 values!(Time, Bytes, Bandwidth, String);
-values!(Arbitration, Arrangement, Binding, Congestion, Family, Model, PlacementPolicy, Queueing);
+values!(Arbitration, Arrangement, Binding, Family, Model, PlacementPolicy);
+values!(Named<Congestion>, Named<Queueing>);
 values!(FlowControlKind, Recovery);
 values!(bool: "`true` or `false`", f64: "a number");
 values!(u32: "a whole number from 0 to 4294967295", u64: "a whole number from 0 up");

@@ -10,6 +10,7 @@ use crate::fabric::{Fabric, FastFabric, PacketFabric, UnsharedFabric};
 use crate::ids::ShardId;
 use crate::latency::LatencyLog;
 use crate::network::{Counts, Layout, link_records};
+use crate::policy::conformance::walk;
 use crate::protocol::{
     Chain, Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
 };
@@ -61,6 +62,10 @@ impl Simulation<'_> {
         let (config, settings) = (&self.config, self.settings());
         let layout = &Layout::new(&config.machine, if self.is_indivisible() { 1 } else { shards });
         let directory = &self.directory(layout);
+        // Beside a background job, a deadlock would never let the run fall quiet.
+        if self.jobs.iter().any(|job| job.background) && config.may_deadlock() {
+            self.walk()?;
+        }
         match settings.ideal_latency.zip(settings.ideal_bandwidth) {
             Some((latency, bandwidth)) => {
                 let fabric = |_| UnsharedFabric::new(config.grid, settings, latency, bandwidth);
@@ -75,6 +80,15 @@ impl Simulation<'_> {
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
         }
+    }
+
+    /// Looks for a cycle of channels among the jobs' nodes.
+    fn walk(&self) -> Result<(), RunError> {
+        let sites = self.jobs.iter().flat_map(|job| &job.sites);
+        let mut nodes: Vec<_> = sites.map(|site| self.machine().nodes.owner(site.nic).0).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        walk(&self.config, &nodes).map_err(RunError::Policy)
     }
 
     fn directory(&self, layout: &Layout) -> Directory<'_> {
@@ -163,6 +177,9 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let ops = ops.map(|program| program.ops.len() as u64).sum();
         loop {
             self.engine.advance(Time::LIMIT);
+            if let Some(fault) = self.protocols().filter_map(|it| it.fabric.routing_fault()).min() {
+                return Err(RunError::Policy(fault.cause.clone()));
+            }
             let quiet = match self.engine.next_time() {
                 None if self.has_waiting_packets() => Vec::new(),
                 None if self.simulation.order == Order::InTurn => vec![self.turn()],
@@ -177,7 +194,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             }
             match self.engine.next_time() {
                 None if self.pauses() => return Err(RunError::PauseDeadlock(self.engine.now())),
-                None => return Err(RunError::Deadlock(self.engine.now())),
+                None => return Err(self.deadlock()),
                 Some(next) if next >= Time::LIMIT => return Err(RunError::TooLong),
                 _ => {}
             }
@@ -188,6 +205,19 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
                 }
             }
         }
+    }
+
+    fn deadlock(&self) -> RunError {
+        if !self.simulation.config.may_deadlock() {
+            return RunError::Deadlock(self.engine.now());
+        }
+        let name = self.simulation.settings().routing.as_deref().unwrap_or_default();
+        let cycle = self.simulation.walk().err().map(|cycle| format!("; {cycle}"));
+        RunError::Policy(format!(
+            "the network deadlocked at {:.3} under routing `{name}`{}",
+            self.engine.now(),
+            cycle.unwrap_or_default()
+        ))
     }
 
     fn pauses(&self) -> bool {

@@ -13,6 +13,7 @@ use crate::ids::{Label, NicId, ShardId, TimerId};
 use crate::latency::LatencyLog;
 use crate::machine::Nodes;
 use crate::network::{Counts, Layout, Network, NetworkConfig, NodeEvent};
+use crate::policy::Fault;
 use crate::random::{Purpose, Stream};
 use crate::transport::{Order, Outgoing, Stop, Transport};
 
@@ -89,6 +90,10 @@ impl<'a> Sources<'a> {
             }
         }
         sources
+    }
+
+    pub(super) fn routing_fault(&self) -> Option<&Fault> {
+        self.transport.nics.network.routing_fault()
     }
 
     pub(super) fn counts(&self) -> Counts {

@@ -14,7 +14,7 @@ use crate::{Arrangement, RouterId, Settings, SetupError};
 
 id! {
     /// A Dragonfly group.
-    pub(crate) GroupId
+    pub GroupId
 }
 
 /// A global link, as the group that it leaves sees it.
@@ -27,18 +27,24 @@ pub(crate) struct Exit {
 
 /// Which hop of a minimal route comes next.
 #[derive(Clone, Copy)]
-pub(crate) struct Hop {
-    pub(crate) port: u32,
-    pub(crate) global: bool,
+pub struct Hop {
+    /// The output.
+    pub port: u32,
+    /// Whether its link is global.
+    pub global: bool,
     /// The target is in this group.
-    pub(crate) last: bool,
+    pub last: bool,
 }
 
-pub(crate) struct Dragonfly {
+/// The wiring of a Dragonfly, as arithmetic.
+pub struct Dragonfly {
     terminals: u32,
-    pub(crate) members: u32,
-    pub(crate) global_links: u32,
-    pub(crate) groups: u32,
+    /// The routers in a group.
+    pub members: u32,
+    /// The global ports of a router.
+    pub global_links: u32,
+    /// The groups.
+    pub groups: u32,
     /// Links between any two groups.
     parallel: u32,
     arrangement: Arrangement,
@@ -139,28 +145,33 @@ impl Dragonfly {
         }
     }
 
+    /// A router's group.
     #[inline]
-    pub(crate) fn group(&self, router: RouterId) -> GroupId {
+    pub fn group(&self, router: RouterId) -> GroupId {
         GroupId(self.places[router.index()].0.into())
     }
 
+    /// A router's position in its group.
     #[inline]
-    pub(crate) fn member(&self, router: RouterId) -> u32 {
+    pub fn member(&self, router: RouterId) -> u32 {
         self.places[router.index()].1.into()
     }
 
+    /// The router at a position in a group.
     #[inline]
-    pub(crate) fn router(&self, group: GroupId, member: u32) -> RouterId {
+    pub fn router(&self, group: GroupId, member: u32) -> RouterId {
         RouterId(group.0 * self.members + member)
     }
 
+    /// The port from a router to another `member` of its group.
     #[inline]
-    pub(crate) fn local_port(&self, from: RouterId, member: u32) -> u32 {
+    pub fn local_port(&self, from: RouterId, member: u32) -> u32 {
         self.terminals + skip(self.member(from), member)
     }
 
+    /// The port of one of a router's global links.
     #[inline]
-    pub(crate) fn global_port(&self, link: u32) -> u32 {
+    pub fn global_port(&self, link: u32) -> u32 {
         self.terminals + self.members - 1 + link
     }
 
@@ -252,9 +263,9 @@ impl Dragonfly {
             .unwrap_or(0..self.parallel)
     }
 
-    /// The next hop of a minimal route to another router. `choose` is as for [`exit`](Self::exit).
+    /// The next hop of a minimal route to another router. Among so many parallel global links, `choose` picks one.
     #[inline(always)]
-    pub(crate) fn hop(&self, from: RouterId, to: RouterId, choose: impl FnOnce(u32) -> u32) -> Hop {
+    pub fn hop(&self, from: RouterId, to: RouterId, choose: impl FnOnce(u32) -> u32) -> Hop {
         // Where a packet is on its path cannot be predicted, so nothing here branches on it.
         let ((group, member), (target_group, target)) =
             (self.places[from.index()], self.places[to.index()]);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use ahash::AHashMap;
 use tracewind_workload::Time;
 
-use super::control::{self, Control, Policy};
+use super::control::{Control, ControlMaker, control_maker};
 use super::outstanding::{Outstanding, Unanswered};
 use super::receiver::Receiver;
 use super::reps::Recycled;
@@ -67,7 +67,7 @@ pub(super) struct Connections {
     pub(super) answers: Slab<AnswerId, (Pair, Answer)>,
     /// By transfer.
     carried: Vec<Carried>,
-    policy: Policy,
+    policy: ControlMaker,
     pub(super) rules: Rules,
 }
 
@@ -91,7 +91,7 @@ impl Connections {
             active: vec![0; nics],
             answers: Slab::default(),
             carried: Vec::new(),
-            policy: control::policy(config),
+            policy: control_maker(config).expect("the policy was built when the run was set up"),
             rules: Rules {
                 recovery: settings
                     .recovery

@@ -4,43 +4,48 @@ mod dcqcn;
 mod nscc;
 mod pairwise;
 
-use tracewind_workload::Time;
+use tracewind_workload::{Bandwidth, Time};
 
 use crate::network::NetworkConfig;
+use crate::policy::{Named, installed};
 use crate::{Congestion, LinkClass};
 
 /// What an acknowledgement tells its sender.
 #[derive(Clone, Copy)]
-pub(super) struct Feedback {
-    pub(super) now: Time,
+pub struct Feedback {
+    /// When it arrives.
+    pub now: Time,
     /// The bytes on the wire that it is the first to acknowledge, or that it reports as lost.
-    pub(super) bytes: u64,
+    pub bytes: u64,
     /// Those that are still unanswered.
-    pub(super) in_flight: u64,
-    /// The round trip of the packet that led to it, and whether that was marked.
-    pub(super) round_trip: Time,
-    pub(super) marked: bool,
+    pub in_flight: u64,
+    /// The round trip of the packet that led to it.
+    pub round_trip: Time,
+    /// Whether a switch marked that packet as congested.
+    pub marked: bool,
     /// The connections that are sending to the same receiver.
-    pub(super) senders: u32,
+    pub senders: u32,
 }
 
-/// By default nothing holds a sender back.
-pub(super) trait Control: Send {
+/// The congestion control of one connection between two NICs. By default nothing holds the sender back.
+pub trait Control: Send {
     /// The most bytes in flight. One packet may always be.
     fn window(&self) -> f64 {
         f64::INFINITY
     }
 
-    /// Notes a packet that starts now, and returns how long after it the next may.
+    /// Notes a packet that starts now, and returns how long after it the next may. A second is the most that counts.
     fn sent(&mut self, _now: Time, _bytes: u32) -> Time {
         Time::ZERO
     }
 
+    /// Packets have arrived.
     fn acknowledged(&mut self, _feedback: &Feedback) {}
 
     /// The receiver has reported a loss.
     fn refused(&mut self, _feedback: &Feedback) {}
 
+    /// So many bytes have gone unanswered for too long.
     fn timed_out(&mut self, _bytes: u64) {}
 
     /// Whether it holds back no more than a new one would, so that an idle connection can be forgotten.
@@ -49,42 +54,49 @@ pub(super) trait Control: Send {
     }
 }
 
+#[derive(Clone)]
 struct Unlimited;
 
 impl Control for Unlimited {}
 
 /// The figures of a machine that a policy scales itself to.
-#[derive(Clone, Copy)]
-pub(super) struct Path {
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Path {
     /// The idle round trip of the longest minimal route, in picoseconds.
-    round_trip: f64,
+    pub round_trip: f64,
     /// A NIC's bytes in that time.
-    bandwidth_delay: f64,
-    /// A full packet on the wire, and its data.
-    packet: f64,
-    payload: f64,
+    pub bandwidth_delay: f64,
+    /// A NIC's rate.
+    pub bandwidth: Bandwidth,
+    /// The bytes of a full packet on the wire.
+    pub packet: f64,
+    /// Those of its data.
+    pub payload: f64,
 }
 
 /// Makes the control of each new connection.
-pub(super) type Policy = Box<dyn Fn() -> Box<dyn Control> + Send>;
+pub(crate) type ControlMaker = Box<dyn Fn() -> Box<dyn Control> + Send>;
 
-pub(super) fn policy(config: &NetworkConfig) -> Policy {
-    fn copies(fresh: impl Control + Clone + 'static) -> Policy {
-        Box::new(move || Box::new(fresh.clone()))
-    }
+pub(crate) fn copies(fresh: impl Control + Clone + 'static) -> ControlMaker {
+    Box::new(move || Box::new(fresh.clone()))
+}
+
+/// That of the machine's policy, or why that refuses the machine.
+pub(crate) fn control_maker(config: &NetworkConfig) -> Result<ControlMaker, String> {
     let settings = &config.machine.settings;
-    let path = Path {
+    let path = || Path {
         round_trip: config.idle_round_trip().0 as f64,
         bandwidth_delay: config.bandwidth_delay() as f64,
+        bandwidth: config.machine.bandwidth(LinkClass::Node),
         packet: config.full_packet.into(),
         payload: settings.payload.0 as f64,
     };
-    match settings.congestion {
-        Congestion::Dcqcn => {
-            copies(dcqcn::Dcqcn::new(settings, config.machine.bandwidth(LinkClass::Node)))
-        }
-        Congestion::Nscc => copies(nscc::Nscc::new(settings, path)),
-        Congestion::Pairwise => copies(pairwise::Pairwise::new(settings, path)),
-        _ => Box::new(|| Box::new(Unlimited)),
-    }
+    Ok(match settings.congestion {
+        Named::BuiltIn(Congestion::Dcqcn) => copies(dcqcn::Dcqcn::new(settings, path().bandwidth)),
+        Named::BuiltIn(Congestion::Nscc) => copies(nscc::Nscc::new(settings, path())),
+        Named::BuiltIn(Congestion::Pairwise) => copies(pairwise::Pairwise::new(settings, path())),
+        Named::BuiltIn(_) => copies(Unlimited),
+        Named::Installed(name) => installed().build_control(name, path(), settings)?,
+    })
 }

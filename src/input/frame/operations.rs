@@ -84,6 +84,9 @@ enum Action {
 
 type Integers = Cells<PrimitiveArray<i64>>;
 
+/// The ids in the column `after`, and the lists that they are in unless each record has just one.
+type Dependencies = (PrimitiveArray<i64>, Option<ListArray<i64>>);
+
 struct Columns {
     rank: Integers,
     op: Cells<Utf8ViewArray>,
@@ -293,8 +296,7 @@ impl Operations {
         })
     }
 
-    /// The ids in the column `after`, and the lists that they are in unless each record has just one.
-    fn dependencies(&self) -> Result<Option<(PrimitiveArray<i64>, Option<ListArray<i64>>)>> {
+    fn dependencies(&self) -> Result<Option<Dependencies>> {
         let Some(column) = self.frame.column("after") else { return Ok(None) };
         let series = column.as_materialized_series().rechunk();
         Ok(match series.list() {

@@ -167,7 +167,6 @@ impl Switches {
     }
 }
 
-#[cfg(test)]
 impl Switches {
     /// A view of the only shard's `router`, whose `ports` ports are congested at random.
     pub(crate) fn congested_view(&mut self, router: crate::RouterId, ports: u32) -> View<'_> {

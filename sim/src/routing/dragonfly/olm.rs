@@ -68,7 +68,6 @@ impl Routing for Olm {
         detour
     }
 
-    #[cfg(test)]
     fn is_escape(&self, route: &Route) -> bool {
         route.state == 0
     }

@@ -1,0 +1,22 @@
+//! Your own routing, queueing scheme or congestion control.
+//!
+//! Implement [`Routing`], [`QueueingScheme`] or [`Control`], name it in a [`Policies`] value, and install that. Every
+//! [`Settings`](crate::Settings) then takes the name. [`check`] runs the tests that the built-in routings pass.
+
+pub(crate) mod conformance;
+mod guard;
+mod registry;
+mod routers;
+mod setting;
+
+pub use conformance::{Violation, check};
+pub(crate) use guard::Fault;
+pub use registry::{InstallError, Policies, congestion_policies, queueing_schemes};
+pub(crate) use registry::{Named, OwnRouting, installed};
+pub use routers::{Link, Routers};
+pub use setting::Setting;
+
+pub use crate::network::{Channels, Move, Route, Routing, View};
+pub use crate::queueing::{Crossing, QueueingScheme};
+pub use crate::topology::{Dragonfly, GroupId, Hop};
+pub use crate::transport::{Control, Feedback, Path};

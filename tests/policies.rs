@@ -1,0 +1,184 @@
+//! Policies from outside the library: the examples, and routings that are wrong on purpose.
+
+#![allow(dead_code, reason = "each example has a `main`")]
+
+#[path = "../examples/congestion.rs"]
+mod congestion;
+#[path = "../examples/queueing.rs"]
+mod queueing;
+#[path = "../examples/routing.rs"]
+mod routing;
+
+use std::sync::Once;
+
+use tracewind::policy::{self, Channels, Move, Policies, Route, Routers, Routing, View};
+use tracewind::sim::{Family, RouterId, Settings, Sweep};
+use tracewind::{Fault, JobSpec, Result, Study};
+
+const SHIFT: &str = "gen:shift,ranks=72,by=8,bytes=256KiB";
+
+type Rule = fn(&Routers, &View, &mut Route) -> Move;
+
+/// A routing on one channel.
+struct Careless(Routers, Rule);
+
+impl Routing for Careless {
+    fn channels(&self) -> Channels {
+        Channels { local: 1, global: 1 }
+    }
+
+    fn hop_bound(&self) -> u32 {
+        20
+    }
+
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
+        self.1(&self.0, view, route)
+    }
+}
+
+fn minimal(routers: &Routers, view: &View, route: &mut Route) -> Move {
+    Move { port: routers.minimal_port(view.router(), route), class: 0 }
+}
+
+/// Each rule, with what its error has to say.
+const WRONG: [(&str, Rule, &str); 5] = [
+    ("no-port", |_, _, _| Move { port: 999, class: 0 }, "to port 999, and the router has"),
+    ("to-nic", |_, _, _| Move { port: 0, class: 0 }, "which leads to a NIC"),
+    (
+        "no-channel",
+        |routers, view, route| Move { class: 1, ..minimal(routers, view, route) },
+        "on channel 1",
+    ),
+    (
+        "lost",
+        |routers, view, _| Move {
+            port: routers.links(view.router()).next().unwrap().port,
+            class: 0,
+        },
+        "past its hop bound of 20",
+    ),
+    (
+        "no-router",
+        |routers, view, route| {
+            let step = minimal(routers, view, route);
+            route.detour(RouterId(9999));
+            step
+        },
+        "by way of router 9999",
+    ),
+];
+
+fn install() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let examples = congestion::add(queueing::add(routing::add(Policies::default())));
+        let rules = WRONG.map(|it| (it.0, it.1)).into_iter().chain([("cyclic", minimal as Rule)]);
+        let all = rules.fold(examples, |policies, (name, rule)| {
+            policies.routing(name, "", &[Family::Torus], move |it, _| Ok(Careless(it, rule)))
+        });
+        all.install().unwrap();
+    });
+}
+
+fn settings(pairs: &[(&str, &str)]) -> Settings {
+    install();
+    pairs.iter().fold(Settings::default(), |all, (key, value)| all.with(key, value).unwrap())
+}
+
+fn time(jobs: &[&str], pairs: &[(&str, &str)]) -> Result<f64> {
+    install();
+    let mut study = Study::of_jobs(jobs.iter().map(|it| it.parse::<JobSpec>().unwrap()).collect());
+    pairs.iter().try_for_each(|(key, value)| study.grid.vary(key, [value]))?;
+    Ok(study.run()?.runs.column("completion_time_ns").unwrap().f64().unwrap().get(0).unwrap())
+}
+
+#[test]
+fn copies_of_built_in_policies_give_their_times() {
+    for seed in ["1", "2", "3"] {
+        let time = |pairs: &[_]| {
+            let common = [("seed", seed), ("placement", "random"), ("topology.groups", "5")];
+            time(&["gen:alltoall,ranks=40,bytes=20kB"], &[&common, pairs].concat()).unwrap()
+        };
+        assert_eq!(time(&[("routing", "direct")]), time(&[("routing", "minimal")]));
+        let blocks = time(&[("queueing", "blocks"), ("blocks.size", "1")]);
+        assert_eq!(blocks, time(&[("queueing", "dbbm")]));
+    }
+}
+
+#[test]
+fn detours_relieve_the_one_link_between_two_groups() {
+    let mixed = |percent| time(&[SHIFT], &[("routing", "mixed"), ("mixed.percent", percent)]);
+    // Half go directly, and two in nine of the rest draw a router in one of the two groups.
+    let share = mixed("50").unwrap() / mixed("0").unwrap();
+    assert!((share - (0.5 + 0.5 * 2.0 / 9.0)).abs() < 0.06, "{share}");
+    assert!(mixed("half").unwrap_err().to_string().starts_with("mixed.percent: `half`"));
+}
+
+#[test]
+fn a_window_of_one_packet_takes_a_round_trip_for_each() {
+    let aimd = |packets: u32, round_trips| {
+        let job = format!("gen:shift,ranks=2,by=1,bytes={}", packets * 4096);
+        let slow = [
+            ("topology.nodes_per_router", "2"),
+            ("link.latency", "50 us"),
+            ("switch.buffer", "16 MiB"),
+            ("congestion", "aimd"),
+        ];
+        time(&[&job], &[&slow[..], &[("aimd.round_trips", round_trips)]].concat())
+    };
+    // Ten more packets, each over two links and back.
+    let added = aimd(30, "0").unwrap() - aimd(20, "0").unwrap();
+    assert!((added / (10.0 * 4.0 * 50e3) - 1.0).abs() < 0.02, "{added}");
+    assert!(aimd(1, "-1").unwrap_err().to_string().contains("congestion `aimd`: aimd.round_trips"));
+}
+
+#[test]
+fn all_has_the_routings_of_the_machines_family() {
+    install();
+    let runs = Study::new(SHIFT).unwrap().vary("routing", ["all"]).unwrap().run().unwrap().runs;
+    let names: Vec<_> = runs.column("routing").unwrap().str().unwrap().iter().flatten().collect();
+    assert!(names.ends_with(&["direct", "mixed"]), "{names:?}");
+    assert!(Policies::default().install().is_err());
+}
+
+#[test]
+fn the_examples_conform() {
+    let all = [("routing", "direct"), ("queueing", "blocks"), ("congestion", "aimd")];
+    for pairs in [&all[..], &[("routing", "mixed")]] {
+        assert!(policy::check(&settings(pairs)).unwrap() >= 7);
+    }
+}
+
+#[test]
+fn a_wrong_move_is_an_error_that_names_it() {
+    for (name, _, expected) in WRONG {
+        let pairs = [("topology.kind", "torus"), ("routing", name)];
+        let error = time(&["gen:alltoall,ranks=64"], &pairs).unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+        let violation = policy::check(&settings(&pairs)).unwrap_err();
+        assert!(violation.cause.contains(expected), "{violation}");
+        assert!(name != "lost" || violation.cause.matches(" -> ").count() == 19, "{violation}");
+    }
+}
+
+#[test]
+fn a_deadlock_is_an_error_that_shows_the_cycle() {
+    let ring = [
+        ("topology.kind", "torus"),
+        ("topology.widths", "8"),
+        ("topology.nodes_per_router", "1"),
+        ("switch.buffer", "5000"),
+        ("routing", "cyclic"),
+    ];
+    let is_ring = |text: String| assert_eq!(text.matches(" -> ").count(), 7, "{text}");
+    let shift = "gen:shift,ranks=8,by=3,bytes=1MB";
+    let error = time(&[shift], &ring).unwrap_err();
+    assert!(error.fault() == Fault::Stall && error.to_string().contains("deadlocked"), "{error}");
+    is_ring(error.to_string());
+    let shared = [&ring[..], &[("node.ranks", "2")]].concat();
+    let jobs = [shift, "gen:shift,ranks=8,by=1@background"];
+    is_ring(time(&jobs, &shared).unwrap_err().to_string());
+    is_ring(Sweep::new(&settings(&ring), "uniform", 8).err().unwrap().to_string());
+    let violation = policy::check(&settings(&[("routing", "cyclic")])).unwrap_err();
+    assert!(violation.cause.contains("in a cycle: router"), "{violation}");
+}
