@@ -192,6 +192,10 @@ def test_errors_have_the_commands_kinds_and_messages() -> None:
     )
     with pytest.raises(tw.StallError):
         tw.run(pl.DataFrame({"rank": [0, 1], "op": ["recv", "recv"], "peer": [1, 0]}))
+    with pytest.raises(tw.InputError, match="`bytes` is 1.5"):
+        tw.Builder(2).rank(0).send(1, 1.5)  # type: ignore[arg-type]
+    with pytest.raises(tw.InputError, match="`link.latency` is given twice"):
+        tw.run(SHIFT, set={"link.latency": "5 ns", "link": {"latency": "9 ns"}})
     with pytest.raises(TypeError, match="rooting"):
         tw.run(SHIFT, rooting="ugal")  # type: ignore[call-arg]
 

@@ -56,9 +56,8 @@ def grid(options: Mapping[str, object], settings: Mapping[str, object]) -> list[
     axes: list[object] = [(key, _values(key, values)) for key, values in given.items()]
     for key, value in _flattened(settings):
         if key.removesuffix(".scheme") in given:
-            raise InputError(
-                f"`set` has `{key}`, and an argument gives the same setting"
-            )
+            raise InputError(f"`{key}` is given twice")
+        given[key.removesuffix(".scheme")] = value
         listed = _listed(value)
         is_text = not any(
             _is_object(it) or isinstance(it, os.PathLike) for it in listed

@@ -1,6 +1,7 @@
 """Workloads that are made in Python."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 
 import polars as pl
 
@@ -93,6 +94,20 @@ class RankBuilder:
     def _add(self, op: str, block: bool, after: After, **cells: object) -> int:
         if len(after) > 0 and not self._job._is_graph:
             raise InputError("`after` needs a Builder with graph=True")
+        # Polars would cut off a fraction in silence.
+        for name, cell in [
+            ("rank", self._rank),
+            *cells.items(),
+            *(("after", it) for it in after),
+        ]:
+            if (
+                name != "time_ns"
+                and cell is not None
+                and not isinstance(cell, Integral)
+            ):
+                raise InputError(
+                    f"{op} on rank {self._rank}: `{name}` is {cell!r}, and not an int"
+                )
         records = self._job._records
         op = op if block else f"i{op}"
         records.append(
