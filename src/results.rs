@@ -1,5 +1,6 @@
 //! Results as tables, and the folder that holds them.
 
+mod calls;
 mod combination;
 mod details;
 mod draft;
@@ -15,6 +16,7 @@ mod tables;
 mod traffic;
 mod verdict;
 
+pub(crate) use calls::{CallFigures, CallKey};
 pub(crate) use combination::{distinct, setting_columns};
 pub(crate) use details::{Details, messages_table};
 pub(crate) use draft::Draft;

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tracewind_sim::{JobId, MessageRecord, Observer, Outcome, Progress, Span};
-use tracewind_workload::{Bytes, OutOfMemory, Rank, Time};
+use tracewind_sim::{Activity, JobId, MessageRecord, Observer, Outcome, Progress, Span};
+use tracewind_workload::{Bytes, CallId, OutOfMemory, Rank, Time};
 
 use crate::error::{Error, Result, refuse};
 use crate::memory::available_memory;
@@ -225,7 +225,7 @@ impl Recorder<'_> {
         for message in chain.iter().map(|&index| &self.messages[index]) {
             stretches.push((now, message.issued, on_rank(message.job, message.from)));
             let name = format!("{} {} → {}", message.kind, message.from, message.to);
-            stretches.push((message.issued, message.delivered, (name, describe(message))));
+            stretches.push((message.issued, message.delivered, (name, describe(message, outcome))));
             now = message.delivered;
         }
         let ends_last = |job: &tracewind_sim::JobRecord| {
@@ -264,11 +264,18 @@ impl Recorder<'_> {
             emit(name(Track::of(record.job, record.rank), "thread_name", &text))?;
         }
         for span in &self.spans {
+            let args = with_call(json!({"activity": span.activity.name()}), span.call, outcome);
+            let call = &outcome.calls[span.call.index()].name;
+            let name = match (span.activity, &call.site) {
+                (Activity::Compute | Activity::Idle, _) => span.activity.name().to_owned(),
+                (_, Some(site)) if !call.is_block => format!("{} at {site}", call.operation),
+                _ => call.operation.to_string(),
+            };
             emit(Track::of(span.job, span.rank).slice(
-                span.activity.name(),
+                &name,
                 "activity",
                 (span.start, span.end),
-                json!({}),
+                args,
             ))?;
         }
         for (index, message) in
@@ -287,7 +294,7 @@ impl Recorder<'_> {
             for (phase, rank, time, name) in [leaves, arrives] {
                 // An arrow ends on a slice, and the rank may have none at that moment.
                 let track = Track::of(message.job, rank);
-                emit(track.slice(&name, category, (time, time), describe(message)))?;
+                emit(track.slice(&name, category, (time, time), describe(message, outcome)))?;
                 let fields =
                     json!({"cat": category, "id": index + 1, "ts": microseconds(time), "bp": "e"});
                 emit(track.event(phase, message.kind.name(), fields))?;
@@ -297,6 +304,22 @@ impl Recorder<'_> {
     }
 }
 
-fn describe(message: &MessageRecord) -> Value {
-    json!({"bytes": message.bytes.0, "latency_ns": (message.delivered - message.issued).as_ns()})
+fn describe(message: &MessageRecord, outcome: &Outcome) -> Value {
+    let latency = (message.delivered - message.issued).as_ns();
+    with_call(json!({"bytes": message.bytes.0, "latency_ns": latency}), message.call, outcome)
+}
+
+/// The arguments of a slice, with what is known of its call.
+fn with_call(mut args: Value, call: CallId, outcome: &Outcome) -> Value {
+    let name = &outcome.calls[call.index()].name;
+    for (key, text) in [
+        ("operation", Some(&name.operation)),
+        ("site", name.site.as_ref()),
+        ("phase", name.phase.as_ref()),
+    ] {
+        if let Some(text) = text {
+            args[key] = json!(**text);
+        }
+    }
+    args
 }

@@ -14,7 +14,9 @@ mod teams;
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use tracewind_workload::{Access, Builder, Bytes, CollectiveKind, Rank, Time, Workload};
+use tracewind_workload::{
+    Access, Builder, Bytes, CollectiveKind, Context, ContextId, Rank, Time, Workload,
+};
 
 use crate::error::{LoadError, Parsed};
 use crate::input::File;
@@ -120,6 +122,7 @@ struct Event {
     line: u32,
     /// An index into its node's threads.
     thread: u32,
+    context: ContextId,
     kind: Kind,
 }
 
@@ -178,6 +181,8 @@ struct Dump {
     /// The UPC threads that the identity lines speak of.
     threads: u32,
     teams: Teams,
+    /// By source position.
+    contexts: AHashMap<Box<[u8]>, ContextId>,
 }
 
 pub(crate) fn read(
@@ -276,7 +281,8 @@ impl Dump {
         match line {
             Line::Continuation => Ok(()),
             Line::Header { node, text } => self.header(file, number, node, text),
-            Line::Event { node, token, time, letter, text } => {
+            Line::Event { node, token, time, source, letter, text } => {
+                let context = self.context(source);
                 let Node { tokens, threads, .. } = &mut self.nodes[node as usize];
                 let thread = *tokens.entry(token).or_insert_with(|| {
                     threads.push(Thread::default());
@@ -284,12 +290,25 @@ impl Dump {
                 });
                 self.message(
                     node,
-                    Event { time, line: number, thread, kind: Kind::Start },
+                    Event { time, line: number, thread, context, kind: Kind::Start },
                     letter,
                     text,
                 )
             }
         }
+    }
+
+    /// That of a source position such as `app.c:109`, which may be empty.
+    #[inline]
+    fn context(&mut self, source: &[u8]) -> ContextId {
+        if source.is_empty() {
+            return ContextId::default();
+        }
+        self.contexts.get(source).copied().unwrap_or_else(|| {
+            let site = Some(String::from_utf8_lossy(source).into());
+            let context = self.job.context(Context { site, ..Context::default() });
+            *self.contexts.entry(source.into()).or_insert(context)
+        })
     }
 
     fn expect_nodes(&mut self, count: u64) -> Parsed<()> {
@@ -321,7 +340,13 @@ impl Dump {
         } else if let Some(time) = text.strip_prefix(b"Total application run time:") {
             node.exited = true;
             if let Some(time) = line::duration(time) {
-                node.events.push(Event { time, line, thread: 0, kind: Kind::Exit });
+                node.events.push(Event {
+                    time,
+                    line,
+                    thread: 0,
+                    context: ContextId::default(),
+                    kind: Kind::Exit,
+                });
             }
         } else if node.exited {
             node.mask.count(text);

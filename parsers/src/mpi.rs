@@ -112,6 +112,8 @@ pub(crate) enum Action {
     Watch(Handle),
     /// Ends the request made by this earlier entry of the log.
     Wait(usize),
+    /// The end of a phase.
+    Boundary,
     /// A request that only its completion describes.
     Undescribed,
     /// A message to or from the null process, or a request that is not communication.

@@ -9,7 +9,9 @@ pub use write::save;
 
 /// The line ends and the high bit show a transfer that took the file for text.
 const MAGIC: &[u8; 8] = b"\x89TWIND\r\n";
-const VERSION: u8 = 1;
+/// The second version has one more section, for the contexts of calls. A workload without any is written in the first.
+const PLAIN_VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 pub(crate) fn recognises(head: &[u8]) -> bool {
     head.starts_with(&MAGIC[..6])

@@ -53,6 +53,8 @@ pub struct LoadOptions {
     pub lenient: bool,
     /// Keep only this span.
     pub window: Option<Window>,
+    /// Keep only this phase of the program.
+    pub phase: Option<String>,
     /// How SimGrid's sends and receives are written.
     pub simgrid_syntax: SimgridSyntax,
     /// What becomes of the gap after a blocking GASNet operation.
@@ -69,6 +71,7 @@ impl Default for LoadOptions {
             format: None,
             lenient: false,
             window: None,
+            phase: None,
             simgrid_syntax: SimgridSyntax::Auto,
             gasnet_gap: GapRule::Subtract,
             simgrid_derived_size: None,
@@ -98,6 +101,10 @@ impl LoadOptions {
         ("trace.lenient", "Drop and count the operations that have no counterpart"),
         ("trace.window", "Replay only a span, such as `10 ms..20 ms` or `25%..75%`, or `all`"),
         (
+            "trace.phase",
+            "Replay only the phase that began with this level of MPI_Pcontrol, or `all`",
+        ),
+        (
             "trace.simgrid_syntax",
             "`tagged` since SimGrid 3.29, `tagged-bytes` since 3.20, `untagged` before, or `auto`",
         ),
@@ -125,6 +132,8 @@ impl LoadOptions {
             ("trace.lenient", other) => Err(UnknownName::new("value", other, ["true", "false"]))?,
             ("trace.window", "all") => self.window = None,
             ("trace.window", span) => self.window = Some(span.parse()?),
+            ("trace.phase", "all") => self.phase = None,
+            ("trace.phase", name) => self.phase = Some(name.to_owned()),
             ("trace.simgrid_syntax", name) => self.simgrid_syntax = name.parse()?,
             ("trace.gasnet_gap", name) => self.gasnet_gap = name.parse()?,
             ("trace.simgrid_derived_size", "unknown") => self.simgrid_derived_size = None,
@@ -141,6 +150,7 @@ impl LoadOptions {
             "trace.format" => self.format.map_or("auto", Format::name).into(),
             "trace.lenient" => self.lenient.to_string(),
             "trace.window" => self.window.map_or("all".into(), |window| window.to_string()),
+            "trace.phase" => self.phase.as_deref().unwrap_or("all").into(),
             "trace.simgrid_syntax" => self.simgrid_syntax.to_string(),
             "trace.gasnet_gap" => self.gasnet_gap.to_string(),
             "trace.simgrid_derived_size" => {

@@ -7,6 +7,7 @@ mod partitions;
 mod process;
 mod record;
 mod shmem;
+mod sites;
 mod threads;
 mod windows;
 
@@ -22,6 +23,7 @@ use communicators::Communicators;
 use partitions::Transfers;
 use process::Process;
 use record::{Header, Kind, MAGIC, Records};
+use sites::{Sites, Symbols};
 use threads::Threads;
 
 pub(crate) fn recognises(head: &[u8]) -> bool {
@@ -50,14 +52,15 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
     for (file, _) in &files {
         has_waits = has_waits || record::kinds(&file.bytes()?).any(Kind::may_wait_for_others);
     }
-    let mut logs = Vec::new();
+    let (mut logs, mut symbols) = (Vec::new(), Symbols::default());
     for (rank, (file, header)) in (0..).map(Rank).zip(&files) {
         let (mut process, mut threads) =
             (Process::new(rank, file.name(), header.by_cpu), Threads::default());
-        visit(
-            file,
-            |record| if threads.keep(&record)? { Ok(()) } else { process.read(record, &mut job) },
-        )?;
+        let mut sites = Sites::default();
+        visit(file, |record| {
+            let is_site = sites.read(&record, rank, &mut symbols, &mut job.recording.job)?;
+            if is_site || threads.keep(&record)? { Ok(()) } else { process.read(record, &mut job) }
+        })?;
         threads.replay(&mut process, &mut job).map_err(|cause| LoadError::at(file, cause))?;
         let log = process.finish(&mut job);
         if has_waits { logs.push(log) } else { job.recording.add(log)? }

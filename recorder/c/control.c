@@ -1,4 +1,4 @@
-/* The MPI calls that start and end the job. */
+/* The MPI calls that start and end the job and its phases. */
 #if __has_include(<mpi.h>)
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -93,6 +93,8 @@ void list(MPI_Group group) {
 INIT(Init, (int *argc, char ***argv), (argc, argv), WORLD_MODEL)
 INIT(Init_thread, (int *argc, char ***argv, int required, int *provided), (argc, argv, required, provided), WORLD_MODEL)
 FINALIZE(Finalize, (void), (), if (own_comm != MPI_COMM_NULL) PMPI_Comm_free(&own_comm))
+/* Tools differ in what follows the level, so nothing more can be read safely. */
+WRAP(Pcontrol, (int level), (level), RECORD(PHASE, level))
 #ifdef MPI_SESSION_NULL
 INIT(Session_init, (MPI_Info info, MPI_Errhandler handler, MPI_Session *session), (info, handler, session),
      if (own_comm == MPI_COMM_NULL) PMPI_Group_from_session_pset(*session, "mpi://WORLD", &world))

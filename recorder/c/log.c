@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static const char MAGIC[] = "\x89TWLOG\r\n\2";
+static const char MAGIC[] = "\x89TWLOG\r\n\3";
 /* A loop that does nothing but poll comes round faster than this, or than the second if it sleeps too. */
 static const int64_t SPIN_GAP = 1000, BACKOFF_GAP = 50000;
 
@@ -29,6 +29,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
     /* Computation that no record holds yet; and the failed polls since the last other call, with their idle gaps. */
     int64_t gap, polls, poll_gaps;
     int has_recorded;
+    struct caller caller;
 } self;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -106,7 +107,7 @@ void numbers(const int64_t *values, size_t count) {
     for (size_t i = 0; i < count; i++) number(values[i]);
 }
 
-static void text(const char *text) {
+void text(const char *text) {
     while (*text) number((unsigned char)*text++);
 }
 
@@ -125,6 +126,20 @@ static void write_head(enum kind kind) {
     latest.kind = kind;
 }
 
+void aside(enum kind kind) {
+    end_record();
+    NUMBERS(kind, 0);
+    in_record = 1;
+}
+
+/* Says where the call was made, unless the last was made there too and in the same phase. */
+static void write_site(void) {
+    static int last_site;
+    int site = site_of(&self.caller);
+    if (site != last_site || latest.kind == PHASE) aside(SITE), number(site);
+    last_site = site;
+}
+
 void begin(enum kind kind) {
     if (latest.repeats) {
         end_record();
@@ -132,6 +147,7 @@ void begin(enum kind kind) {
         in_record = 1;
         latest.repeats = 0;
     }
+    if (!self.has_recorded) write_site();
     if (has_threads && !self.has_recorded) {
         write_head(THREAD);
         NUMBERS(self.is_main, self.wall_left, self.wall_entered, now(CLOCK_MONOTONIC));
@@ -295,9 +311,10 @@ static void switch_to_cpu(void) {
     if (self.is_main) self.left += threads_cpu - threads_wall;
 }
 
-int enter(void) {
+int enter_from(const char *function, const void *address, void *frame) {
     if (self.inside || file < 0) return 0;
     self.inside = 1;
+    self.caller = (struct caller){function, address, frame};
     if (!self.is_main && !has_threads) notice_threads();
     if (has_threads && !self.by_cpu) switch_to_cpu();
     self.entered = thread_time();

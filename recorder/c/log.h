@@ -15,6 +15,7 @@ enum kind {
     SLEPT, PACKING, RECEIVED, PROBE, DETACH, FORGET,
     PARTITIONED, READY, ARRIVED,
     FETCHED, SYNC, LOCK, UNLOCK, TEAM_COLLECTIVE,
+    NEW_SITE, SITE, PHASE,
 };
 enum collective {
     BARRIER, BROADCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE_SCATTER, SCAN,
@@ -33,8 +34,14 @@ void log_prepare(void);
 void log_open(int rank, int ranks);
 void log_close(void);
 
+/* A wrapper, with its return address and its frame. */
+struct caller { const char *function; const void *address; void **frame; };
+/* The number of the place in the program that made the call, or 0. A new place gets a record. */
+int site_of(const struct caller *caller);
+
 /* A call begins. Returns 0 if it is to pass unrecorded, as do those that the library makes itself. */
-int enter(void);
+int enter_from(const char *function, const void *address, void *frame);
+#define enter() enter_from(__func__, __builtin_return_address(0), __builtin_frame_address(0))
 /* The call has returned. Records may follow, until leave(). */
 void returned(void);
 /* The same for a test or a probe. */
@@ -50,7 +57,10 @@ void synced(int64_t window);
 
 /* A record is its kind, the computation before it, and numbers. */
 void begin(enum kind kind);
+/* The same for a record that is no part of a call, and has no computation. */
+void aside(enum kind kind);
 void number(int64_t value);
+void text(const char *text);
 void note(enum note note, const char *text);
 #define NUMBERS(...) numbers((int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 #define RECORD(kind, ...) (begin(kind), NUMBERS(__VA_ARGS__))

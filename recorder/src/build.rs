@@ -25,7 +25,7 @@ macro_rules! sources {
 pub(crate) const INTERPOSER: Target = Target {
     name: "libtracewind.so",
     sources: sources! {
-        "log.h" "log.c" "sleeps.c" "wrap.h" "control.c" "communicators.c" "requests.c" "data.h" "data.c"
+        "log.h" "log.c" "sites.c" "sleeps.c" "wrap.h" "control.c" "communicators.c" "requests.c" "data.h" "data.c"
         "packing.c" "windows.c" "unmodelled.c" "shmem.c" "shmem_header.c"
     },
     flags: &["-shared", "-fPIC", "-ldl", "-pthread"],

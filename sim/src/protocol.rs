@@ -2,6 +2,7 @@
 //! messages, and admission control. It knows MPI and PGAS, and no topology.
 
 mod admission;
+mod calls;
 mod chain;
 mod collective;
 mod deliver;
@@ -18,9 +19,13 @@ mod stripes;
 use std::collections::VecDeque;
 
 use ahash::AHashMap;
-use tracewind_workload::{Awaited, CollectiveId, OpId, Rank, Schedules, Time, Workload, id};
+use tracewind_workload::{
+    Awaited, CallId, CallTable, CollectiveId, OpId, Rank, Schedules, Time, Workload, id,
+};
 
 use admission::Admission;
+use calls::CallLedger;
+pub(crate) use calls::Calls;
 pub(crate) use chain::Chain;
 use collective::Collectives;
 use ledger::Ledger;
@@ -92,6 +97,8 @@ pub(crate) struct JobPlan<'a> {
     pub(crate) schedules: &'a Schedules<'a>,
     pub(crate) first_rank: GlobalRank,
     pub(crate) class: TrafficClass,
+    /// Whether the critical path may run through it.
+    pub(crate) is_foreground: bool,
 }
 
 /// What all shards know of a run.
@@ -99,6 +106,7 @@ pub(crate) struct Directory<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) nodes: &'a Nodes,
     pub(crate) jobs: Vec<JobPlan<'a>>,
+    pub(crate) calls: Calls,
     /// By global rank.
     pub(crate) locations: Vec<Location>,
     pub(crate) shards: Vec<ShardId>,
@@ -146,7 +154,7 @@ pub(crate) enum Wakeup {
 }
 
 #[repr(align(64))]
-struct RankState {
+struct RankState<'a> {
     site: Site,
     id: GlobalRank,
     /// That of its job's rank 0.
@@ -159,6 +167,13 @@ struct RankState {
     early_requests: u32,
     /// The time up to which `activities` account for it.
     accounted: Time,
+    /// The call that its time goes to. That of an operation is `first_call` plus its entry in `calls`.
+    call: CallId,
+    first_call: CallId,
+    calls: &'a [CallId],
+    /// Whether its chain gets steps, and whether one is due for a wait.
+    has_steps: bool,
+    has_waited: bool,
     /// When it can take in a message after its last send within the node.
     turning_until: Time,
     /// The collective that it entered while it was in no other.
@@ -184,7 +199,8 @@ pub(crate) struct Protocol<'a, F> {
     nodes: &'a Nodes,
     jobs: &'a [JobPlan<'a>],
     locations: Vec<Location>,
-    ranks: Vec<RankState>,
+    calls: &'a Calls,
+    ranks: Vec<RankState<'a>>,
     wakeups: VecDeque<(LocalRank, Wakeup)>,
     timers: Slab<TimerId, (LocalRank, Timer)>,
     parked: Slab<ParkedId, Message>,
@@ -210,10 +226,17 @@ pub(crate) struct Protocol<'a, F> {
 
 impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     pub(crate) fn new(directory: &'a Directory<'a>, shard: ShardId, fabric: F, log: Log) -> Self {
-        let Directory { settings, nodes, jobs, locations, shards, watched } = directory;
+        let Directory { settings, nodes, jobs, calls, locations, shards, watched } = directory;
         let mut ranks = Vec::new();
+        let (mut ops_before, mut own_ops) = (0, 0);
         for (job, plan) in (0..).map(JobId).zip(jobs) {
             let ids = (plan.first_rank.0..).map(GlobalRank).take(plan.workload.ranks() as usize);
+            let has_steps = calls.has_steps && plan.is_foreground;
+            for (id, rank) in ids.clone().zip(plan.workload.all_ranks()).filter(|_| has_steps) {
+                let ops = plan.workload.program(rank).ops.len() as u64 + 1;
+                ops_before += if shards[id.index()] < shard { ops } else { 0 };
+                own_ops += if shards[id.index()] == shard { ops } else { 0 };
+            }
             let ids = ids.filter(|id| shards[id.index()] == shard);
             let node = |id: GlobalRank| locations[id.index()].site.node;
             let mut sharers = AHashMap::<NodeId, u16>::new();
@@ -227,6 +250,11 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 serial: 0,
                 early_requests: 0,
                 accounted: Time::ZERO,
+                call: calls.first(job),
+                first_call: calls.first(job),
+                calls: calls.of_rank(job, plan.workload, Rank(id.0 - plan.first_rank.0)),
+                has_steps,
+                has_waited: false,
                 turning_until: Time::ZERO,
                 collective: None,
                 early_messages: 0,
@@ -240,7 +268,8 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         }
         Self {
             fabric,
-            ledger: Ledger::new(jobs.len(), log),
+            ledger: Ledger::new(jobs.len(), CallLedger::new(calls, ops_before, own_ops), log),
+            calls,
             settings,
             nodes,
             jobs,
@@ -284,6 +313,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let state = &mut self.ranks[rank.index()];
         state.origin = at;
         state.finished = false;
+        state.call = CallId(state.first_call.0 + CallTable::START.0);
         self.set_timer(rank, at.max(now), Timer::Start);
     }
 
@@ -401,7 +431,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     }
 }
 
-impl RankState {
+impl RankState<'_> {
     #[inline]
     fn rank(&self) -> Rank {
         Rank(self.id.0 - self.first_rank.0)

@@ -1,6 +1,6 @@
 //! What a run yields: plain records, with no notion of tables or files.
 
-use tracewind_workload::{Bytes, Rank, Time, named_enum};
+use tracewind_workload::{Bytes, CallId, CallName, Rank, Time, named_enum};
 
 use crate::{JobId, LinkClass, NodeId, RouterId};
 
@@ -39,6 +39,8 @@ pub struct Outcome {
     pub jobs: Vec<JobRecord>,
     /// One record per rank, by job and rank.
     pub ranks: Vec<RankRecord>,
+    /// One record per call, by job.
+    pub calls: Vec<CallRecord>,
     /// One record per direction of every link, idle ones too. Empty when `ideal.latency` is set.
     pub links: Vec<LinkRecord>,
     /// Link load over time, unless `statistics.load` is off.
@@ -90,7 +92,7 @@ pub struct CriticalPath {
     pub memory: Time,
     /// The time before the job's start.
     pub start: Time,
-    /// The last message on the path. [`MessageRecord::cause`] leads back from it.
+    /// The last message on the path, if the observer wants messages. [`MessageRecord::cause`] leads back from it.
     pub last_message: Option<MessageId>,
 }
 
@@ -144,6 +146,28 @@ pub struct RankRecord {
     pub finish: Time,
     /// Time by activity, indexed by `Activity as usize`. It adds up to `finish`.
     pub activities: [Time; Activity::ALL.len()],
+}
+
+/// The calls of one job that have one operation, site and phase. Times are summed over its ranks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallRecord {
+    /// Its job.
+    pub job: JobId,
+    /// Which call it is.
+    pub name: CallName,
+    /// How often it is made in one pass of the job.
+    pub count: u64,
+    /// What it sends, puts or gets in one pass.
+    pub bytes: u64,
+    /// All the time in it.
+    pub time_ns: f64,
+    /// The waiting that is explained by longer computation on the chain that ended the wait.
+    pub late_peer_ns: f64,
+    /// All other waiting.
+    pub network_ns: f64,
+    /// The part of the critical path that lies in it. That is not kept without `statistics.critical_path`, for
+    /// very large runs, or if the observer wants messages.
+    pub critical: Option<Time>,
 }
 
 /// One end of a link.
@@ -247,6 +271,8 @@ pub struct MessageRecord {
     pub from: Rank,
     /// The receiver.
     pub to: Rank,
+    /// The call that began its exchange, as a position in [`Outcome::calls`].
+    pub call: CallId,
     /// Why it was sent.
     pub kind: MessageKind,
     /// Its size without headers.
@@ -266,6 +292,8 @@ pub struct Span {
     pub job: JobId,
     /// The rank.
     pub rank: Rank,
+    /// The call that it was in, as a position in [`Outcome::calls`].
+    pub call: CallId,
     /// What it did.
     pub activity: Activity,
     /// When it began.
@@ -294,6 +322,9 @@ pub trait Observer {
     fn wants_messages(&self) -> bool {
         false
     }
+
+    /// Before any messages, what [`Outcome::calls`] will be, without the times.
+    fn calls(&mut self, _calls: &[CallRecord]) {}
 
     /// The next messages, in order of delivery.
     fn messages(&mut self, _messages: &[MessageRecord]) {}

@@ -90,6 +90,7 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
     let lines = lines.into_iter().filter(|(_, value)| !value.is_empty());
     print::out(print::columns(2, lines.map(|(name, value)| vec![name.to_owned(), value])))?;
 
+    describe_calls(results)?;
     if results.jobs.height() > 1 {
         let jobs = print::table(
             2,
@@ -116,4 +117,28 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
         print::out(format_args!("\n{jobs}"))?;
     }
     results.remarks.iter().flatten().try_for_each(|remark| print::out(format_args!("\n{remark}")))
+}
+
+fn describe_calls(results: &Results) -> Result<()> {
+    let calls = json_rows(&results.costliest_calls);
+    if calls.is_empty() {
+        return Ok(());
+    }
+    let has_jobs = results.jobs.height() > 1;
+    let has_sites = calls.iter().any(|call| !call["site"].is_null());
+    let table = print::table(
+        1 + usize::from(has_jobs) + usize::from(has_sites),
+        &calls,
+        &[
+            ("job", &|call| if has_jobs { text(&call["job"]) } else { String::new() }),
+            ("call", &|call| text(&call["operation"])),
+            ("site", &|call| text(&call["site"])),
+            ("count", &|call| count(&call["count"])),
+            ("time of all ranks", &|call| time(&call["time_ns"])),
+            ("late peer", &|call| time(&call["late_peer_ns"])),
+            ("network", &|call| time(&call["network_ns"])),
+            ("on critical path", &|call| time(&call["critical_ns"])),
+        ],
+    );
+    print::out(format_args!("\n{table}"))
 }

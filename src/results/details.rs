@@ -1,9 +1,10 @@
 //! One run's ranks, links, load and messages as tables.
 
 use serde::{Deserialize, Serialize};
-use tracewind_sim::{Activity, LinkEnd, LinkRecord, Load, MessageRecord, Outcome};
+use tracewind_sim::{Activity, CallRecord, LinkEnd, LinkRecord, Load, MessageRecord, Outcome};
 use tracewind_workload::Time;
 
+use super::calls::calls_table;
 use super::figures::{end, share};
 use super::{Rows, table};
 
@@ -12,8 +13,8 @@ use super::{Rows, table};
 pub(crate) struct Details(pub(crate) [Rows; Details::NAMES.len()]);
 
 impl Details {
-    pub(crate) const NAMES: [&str; 6] =
-        ["ranks", "links", "load", "latency", "switches", "link_load"];
+    pub(crate) const NAMES: [&str; 7] =
+        ["ranks", "links", "load", "latency", "switches", "link_load", "calls"];
 
     pub(crate) fn new(outcome: &Outcome) -> Self {
         let end = end(outcome);
@@ -40,7 +41,15 @@ impl Details {
         let interval = outcome.load.interval;
         let (load, link_load) =
             (load("class", classes, interval, end), load("link", links, interval, end));
-        Self([ranks, links_table(&outcome.links, end), load, latency, switches, link_load])
+        Self([
+            ranks,
+            links_table(&outcome.links, end),
+            load,
+            latency,
+            switches,
+            link_load,
+            calls_table(&outcome.calls),
+        ])
     }
 }
 
@@ -89,7 +98,7 @@ fn load<'a, Key: super::rows::Cell + Copy>(
 }
 
 /// Rows of the `messages` table, without the `run` column.
-pub(crate) fn messages_table(messages: &[MessageRecord]) -> Rows {
+pub(crate) fn messages_table(messages: &[MessageRecord], calls: &[CallRecord]) -> Rows {
     table!(message in messages =>
         "message": message.id.0,
         "cause": message.cause.map(|cause| cause.0),
@@ -97,6 +106,8 @@ pub(crate) fn messages_table(messages: &[MessageRecord]) -> Rows {
         "from_rank": message.from.0,
         "to_rank": message.to.0,
         "kind": message.kind.name(),
+        "operation": calls[message.call.index()].name.operation.to_string(),
+        "site": calls[message.call.index()].name.site.as_deref().map(str::to_owned),
         "bytes": message.bytes.0,
         "issued_ns": message.issued,
         "sent_ns": message.sent,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tracewind_sim::{Activity, Latencies, Outcome};
 use tracewind_workload::{AlgorithmUse, Time};
 
-use super::{Rows, table};
+use super::{CallFigures, Rows, table};
 
 /// The parts of a critical path: the column of each, and what users call it.
 pub(crate) const PATH_PARTS: [(&str, &str); 8] = [
@@ -31,6 +31,7 @@ pub(crate) struct Figures {
     /// When `pattern-aware` switched, and whether to the selection for a hot spot.
     pub(crate) switches: Vec<(f64, bool)>,
     pub(crate) jobs: Vec<JobFigures>,
+    pub(crate) calls: Vec<CallFigures>,
     messages: u64,
     packets: u64,
     packet_hops: u64,
@@ -153,6 +154,7 @@ impl Figures {
             overloaded: outcome.overloaded.as_ns(),
             switches: outcome.switches.iter().map(|it| (it.at.as_ns(), it.hot_spot)).collect(),
             jobs: jobs.collect(),
+            calls: CallFigures::condense(&outcome.calls),
             messages: outcome.messages,
             packets: outcome.packets,
             packet_hops: outcome.packet_hops,

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex};
 
-use tracewind_sim::{MessageRecord, Observer, Progress};
+use tracewind_sim::{CallRecord, MessageRecord, Observer, Progress};
 use tracewind_workload::{Bytes, OutOfMemory, Time};
 
 use super::store::{Ending, Frames, Slot, Store};
@@ -64,6 +64,7 @@ pub(super) fn run_here(
             weight: weight(replay) / total,
             counted: 0,
             messages,
+            calls: Vec::new(),
             error: None,
         };
         let result = replay.run(threads, &mut watch);
@@ -137,6 +138,7 @@ struct Watch<'a> {
     weight: f64,
     counted: u64,
     messages: Option<Frames>,
+    calls: Vec<CallRecord>,
     error: Option<Error>,
 }
 
@@ -151,7 +153,7 @@ impl Watch<'_> {
 
     fn write(&mut self, messages: &[MessageRecord]) {
         if let Some(file) = self.messages.as_mut().filter(|_| self.error.is_none()) {
-            self.error = file.write(&messages_table(messages)).err();
+            self.error = file.write(&messages_table(messages, &self.calls)).err();
         }
     }
 }
@@ -166,6 +168,10 @@ impl Observer for Watch<'_> {
 
     fn wants_messages(&self) -> bool {
         self.messages.is_some()
+    }
+
+    fn calls(&mut self, calls: &[CallRecord]) {
+        self.calls = calls.to_vec();
     }
 
     fn messages(&mut self, messages: &[MessageRecord]) {

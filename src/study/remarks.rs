@@ -1,22 +1,39 @@
 //! Says in a few lines why a case came out as it did.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 use tracewind_workload::Time;
 
-use crate::results::{PATH_PARTS, TIE, why_no_winner};
+use crate::results::{CallKey, Figures, PATH_PARTS, TIE, why_no_winner};
 
 /// With this much computation on every critical path, a job is compute-bound.
 const COMPUTE_BOUND: f64 = 0.8;
 
+/// A remark names at most so many calls, each with at least this share of the gain.
+const MOST_CALLS: usize = 3;
+const LEAST_GAIN: f64 = 0.1;
+
 type Row = Map<String, Value>;
 
 /// `rows` are the case's rows of the summary, fastest first, with the columns that only remarks need.
-pub(super) fn remarks(rows: &[Row]) -> Vec<String> {
+/// `seeds_of` gives the runs of the combination that has some first run.
+pub(super) fn remarks<'a>(
+    rows: &[Row],
+    seeds_of: &dyn Fn(usize) -> &'a [&'a Figures],
+) -> Vec<String> {
     let finished: Vec<_> = rows.iter().filter(|row| time(row).is_some()).collect();
     let computation = finished.iter().map(|row| row["computation_share"].as_f64());
     let overloaded = finished.iter().any(|row| row["overloaded_ns"].as_f64() > Some(0.0));
-    let ranking = why_no_winner(rows).or_else(|| gain(&finished));
-    ranking.into_iter().chain(caveats(computation, overloaded)).collect()
+    let ranking = match (why_no_winner(rows), rivals(&finished)) {
+        (None, Some((best, other))) => {
+            let seeds = [best, other]
+                .map(|row| seeds_of(row["first_run"].as_u64().unwrap_or_default() as usize));
+            [gain(best, other), gain_by_call(seeds)]
+        }
+        (why, _) => [why, None],
+    };
+    ranking.into_iter().flatten().chain(caveats(computation, overloaded)).collect()
 }
 
 /// What holds of runs whatever their order, given each one's share of computation.
@@ -33,18 +50,56 @@ fn time(row: &Row) -> Option<f64> {
     row["completion_time_ns"].as_f64()
 }
 
-/// Where on the critical path the winner gained on the baseline, or on the slowest if those two tie.
-fn gain(finished: &[&Row]) -> Option<String> {
+fn shown(ns: f64) -> Time {
+    Time::from_ns(1).scaled(ns)
+}
+
+/// The winner, and the baseline or, if those two tie, the slowest.
+fn rivals<'a>(finished: &[&'a Row]) -> Option<(&'a Row, &'a Row)> {
     let best = finished.first()?;
     let baseline = finished.iter().find(|row| row["label"] == row["baseline"]);
     let tied = time(best)? * (1.0 + TIE);
     let other = baseline.into_iter().chain(finished.last()).find(|row| time(row) > Some(tied))?;
+    Some((best, other))
+}
+
+/// In which calls the winner gained, from the runs of the winner and those of its rival.
+fn gain_by_call(seeds: [&[&Figures]; 2]) -> Option<String> {
+    let (mut calls, mut times) = (BTreeMap::<&CallKey, [f64; 2]>::new(), [0.0; 2]);
+    for (side, runs) in seeds.into_iter().enumerate() {
+        for run in runs {
+            times[side] += run.completion / runs.len() as f64;
+            for call in &run.calls {
+                calls.entry(&call.key).or_default()[side] += call.critical? / runs.len() as f64;
+            }
+        }
+    }
+    let gained = |[own, other]: [f64; 2]| other - own;
+    let mut calls: Vec<_> =
+        calls.into_iter().filter(|it| gained(it.1) >= LEAST_GAIN * gained(times)).collect();
+    calls.sort_by(|a, b| gained(b.1).total_cmp(&gained(a.1)));
+    let has_jobs = seeds[0].first()?.jobs.len() > 1;
+    let describe = |&((job, operation, site), [own, other]): &(&CallKey, [f64; 2])| {
+        let site = site.as_ref().map_or(String::new(), |site| format!(" at {site}"));
+        let job = if has_jobs { format!(" of job {job}") } else { String::new() };
+        format!(
+            "{operation}{site}{job}: {:.2} of the critical path against {:.2}",
+            shown(own),
+            shown(other)
+        )
+    };
+    let named: Vec<_> = calls.iter().take(MOST_CALLS).map(describe).collect();
+    (!named.is_empty())
+        .then(|| format!("Among the calls it gains most in {}.", named.join("; then in ")))
+}
+
+/// In which part of the critical path the winner gained.
+fn gain(best: &Row, other: &Row) -> Option<String> {
     let parts = PATH_PARTS
         .iter()
         .map(|&(column, name)| Some((name, best[column].as_f64()?, other[column].as_f64()?)));
     let parts = parts.collect::<Option<Vec<_>>>()?.into_iter();
     let (part, own, others) = parts.max_by(|a, b| (a.2 - a.1).total_cmp(&(b.2 - b.1)))?;
-    let shown = |ns| Time::from_ns(1).scaled(ns);
     Some(format!(
         "{} gains {:.2} on {}{}, most in {part}: {:.2} of the critical path against {:.2}.",
         best["label"].as_str()?,

@@ -215,7 +215,7 @@ impl Replay {
             let jobs = self.jobs.len() as f64;
             let [together, alone] = self.packets();
             let first = if jobs > 1.0 { (together + 1.0) / (together + alone + 2.0) } else { 1.0 };
-            let outcome = simulation
+            let mut outcome = simulation
                 .run(threads, &mut Part { observer, before: 0.0, share: first })
                 .map_err(|error| match error {
                     RunError::Stall { job, .. } => {
@@ -223,6 +223,12 @@ impl Replay {
                     }
                     _ => error.into(),
                 })?;
+            if observer.wants_messages() && outcome.critical_path.is_some() {
+                // A replay follows the critical path either by its messages or by its calls.
+                outcome.calls = simulation
+                    .run(threads, &mut Part { observer, before: first, share: 0.0 })?
+                    .calls;
+            }
             let simulation = simulation.placed_as_in(&outcome);
             let mut times = |simulation: Simulation, before, share| {
                 let outcome = simulation.run(threads, &mut Part { observer, before, share })?;
@@ -287,6 +293,10 @@ impl Observer for Part<'_> {
 
     fn wants_messages(&self) -> bool {
         self.before == 0.0 && self.observer.wants_messages()
+    }
+
+    fn calls(&mut self, calls: &[tracewind_sim::CallRecord]) {
+        self.observer.calls(calls);
     }
 
     fn messages(&mut self, messages: &[tracewind_sim::MessageRecord]) {

@@ -11,7 +11,7 @@ use super::{Plan, Replay};
 use crate::error::{Error, Failure, Result};
 use crate::input::settings_file;
 use crate::results::{
-    Details, Draft, Figures, Kind, Lock, Manifest, Rows, Tables, messages_table, table,
+    CallFigures, Details, Draft, Figures, Kind, Lock, Manifest, Rows, Tables, messages_table, table,
 };
 
 /// The small tables of a study. The large ones are only ever on disk.
@@ -23,6 +23,8 @@ pub struct Results {
     pub jobs: DataFrame,
     /// One row per job of each such run, kind of collective and algorithm.
     pub collectives: DataFrame,
+    /// For each such run, the calls of the library in which its ranks spent most time, over all phases.
+    pub costliest_calls: DataFrame,
     /// One row per combination, over its seeds: by case, and within a case fastest first.
     pub summary: DataFrame,
     /// For each case of the summary, what explains its ranking.
@@ -95,7 +97,9 @@ impl Plan<'_> {
             let remarks = caveats(finished().map(|it| it.computation_share), overloaded);
             (DataFrame::empty(), vec![remarks.collect()])
         };
+        let calls = (0..).zip(&figures).filter_map(|(run, it)| Some((run, &(*it)?.calls[..])));
         Ok(Results {
+            costliest_calls: CallFigures::costliest(calls).to_frame(),
             runs,
             jobs: self.jobs(&figures).to_frame(),
             collectives: collectives(&figures).to_frame(),
@@ -161,7 +165,7 @@ impl Plan<'_> {
         write_details(&mut draft, &finished)?;
         if messages {
             let mut file =
-                draft.start_table("messages", &messages_table(&[]).keyed("run", 0u32))?;
+                draft.start_table("messages", &messages_table(&[], &[]).keyed("run", 0u32))?;
             for &(run, slot) in &finished {
                 slot.messages(|batch| file.append(batch.keyed("run", run)))?;
             }

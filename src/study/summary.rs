@@ -4,6 +4,8 @@
 //! is the combinations that are ranked against each other: those of one workload, and of one value
 //! on each axis that the baseline leaves open.
 
+use std::collections::HashMap;
+
 use polars::prelude::{
     DataFrame, DataFrameJoinOps, JoinArgs, JoinType, MaintainOrderJoin, PolarsResult,
     SortMultipleOptions, UniqueKeepStrategy,
@@ -49,7 +51,15 @@ impl Plan<'_> {
         let summary = summary.hstack(&averages.columns()[1..])?;
 
         let rows = json_rows(&summary);
-        let remarks = rows.chunk_by(|a, b| a["case"] == b["case"]).map(remarks).collect();
+        let mut combinations = HashMap::<_, Vec<&Figures>>::new();
+        for (run, figures) in self.runs.iter().zip(figures) {
+            combinations.entry((run.mix, &run.picks)).or_default().extend(figures);
+        }
+        let seeds_of = |first_run: usize| {
+            &combinations[&(self.runs[first_run].mix, &self.runs[first_run].picks)][..]
+        };
+        let cases = rows.chunk_by(|a, b| a["case"] == b["case"]);
+        let remarks = cases.map(|rows| remarks(rows, &seeds_of)).collect();
         Ok((summary.drop_many(FOR_REMARKS), remarks))
     }
 

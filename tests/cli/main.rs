@@ -1,6 +1,7 @@
 //! End-to-end tests of the command, in one binary because linking Polars is slow.
 
 mod calibrate;
+mod calls;
 mod command;
 mod compare;
 mod curve;

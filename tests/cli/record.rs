@@ -4,6 +4,7 @@ mod exports;
 mod libraries;
 mod scaling;
 mod schedules;
+mod sites;
 mod waiting;
 
 use std::collections::BTreeMap;

@@ -24,6 +24,7 @@ pub use rank::RankBuilder;
 pub use repair::Losses;
 
 use crate::compact;
+use crate::context::{Context, ContextId};
 use crate::dag::{Op, Partner, Program, SendMode, UNBOUND, Workload, note};
 use crate::error::BuildError;
 use crate::ids::{CommId, Rank};
@@ -72,6 +73,7 @@ pub struct Builder {
     dropped: Vec<Request>,
     /// Whether any operation is to be bound by [`link`](Self::link).
     has_links: bool,
+    contexts: ahash::AHashMap<Context, ContextId>,
     lenient: bool,
     losses: Losses,
     time_zero: Time,
@@ -237,6 +239,34 @@ impl Builder {
         }
     }
 
+    /// The number of a context, for [`locate`](Self::locate).
+    pub fn context(&mut self, context: Context) -> ContextId {
+        let all = &mut self.workload.origin.contexts.all;
+        if context == Context::default() {
+            return ContextId::default();
+        }
+        *self.contexts.entry(context).or_insert_with_key(|context| {
+            all.resize(all.len().max(1), Context::default());
+            all.push(context.clone());
+            ContextId(all.len() as u32 - 1)
+        })
+    }
+
+    /// Gives `context` to the calls that `rank` has from this [line](RankBuilder::at) on. Lines must not fall.
+    #[inline]
+    pub fn locate(&mut self, rank: Rank, line: u32, context: ContextId) {
+        let (ranks, contexts) = (self.ranks(), &mut self.workload.origin.contexts);
+        if context.index() >= contexts.all.len() || rank.0 >= ranks {
+            return;
+        }
+        contexts.changes.resize_with(ranks as usize, Vec::new);
+        let changes = &mut contexts.changes[rank.index()];
+        let (since, latest) = changes.last().copied().unwrap_or_default();
+        if latest != context {
+            compact::push(changes, (line.max(since), context));
+        }
+    }
+
     /// Starts the job at this time on the clock of [`RankBuilder::until`].
     pub fn start_at(&mut self, time: Time) {
         self.time_zero = time;
@@ -266,6 +296,9 @@ impl Builder {
         (0..self.ranks()).for_each(|rank| self.close(Rank(rank)));
         drop(self.spare);
         let mut workload = self.workload;
+        if !workload.origin.contexts.all.is_empty() {
+            workload.origin.contexts.changes.resize_with(workload.programs.len(), Vec::new);
+        }
         if self.time_zero > Time::ZERO {
             for op in workload.programs.iter_mut().flat_map(|program| &mut program.ops) {
                 if let Op::Until(time) = op {

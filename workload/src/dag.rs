@@ -42,7 +42,7 @@ pub enum Op {
     /// This rank's part, as `member` of the communicator, in a collective.
     Collective { id: CollectiveId, member: u32, blocking: bool, line: u32 },
     /// Ends, in order, the `count` operations from `first` on. Each is an earlier non-blocking one,
-    /// and is waited for at most once.
+    /// and is waited for at most once. A wait for none only parts the computation before it from that after it.
     Wait { first: OpId, count: u32, line: u32 },
 }
 
@@ -270,6 +270,7 @@ impl Workload {
             size_of::<Program>() + size_of_val(&program.ops[..]) + graph
         });
         let tags = self.origin.tags.iter().map(|tags| size_of_val(&tags[..]));
+        let tags = tags.chain(self.origin.contexts.changes.iter().map(|it| size_of_val(&it[..])));
         let collectives = self.collectives.iter().map(|call| match &call.sizes {
             Sizes::Uniform(_) => size_of::<Collective>(),
             Sizes::PerMember(sizes) | Sizes::PerPair(sizes) => {

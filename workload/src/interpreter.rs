@@ -91,8 +91,16 @@ pub trait Runtime {
     /// Moves the clock on by the CPU's time to take in a message.
     fn take_in(&mut self, clock: &mut Self::Instant);
 
-    /// Notes that the rank has had nothing to do up to this time.
-    fn waited(&mut self, awaited: Awaited, until: Time);
+    /// Notes that the rank has had nothing to do from `since` to `until`.
+    fn waited(&mut self, awaited: Awaited, since: &Self::Instant, until: &Self::Instant);
+
+    /// Notes the operation that the rank's time goes to from now on.
+    #[inline(always)]
+    fn enter(&mut self, _id: OpId) {}
+
+    /// Notes that any waiting and taking in for that operation has ended at `clock`.
+    #[inline(always)]
+    fn leave(&mut self, _clock: &mut Self::Instant) {}
 
     /// Notes the end of the program.
     fn finish(&mut self, clock: &Self::Instant);

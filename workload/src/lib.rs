@@ -3,8 +3,10 @@
 //! This crate does no I/O and knows no trace format and no network.
 
 mod builder;
+mod call_table;
 mod collective;
 mod compact;
+mod context;
 mod dag;
 mod error;
 mod free_run;
@@ -20,6 +22,7 @@ mod memory;
 mod names;
 mod origin;
 mod pattern;
+mod phase;
 mod restore;
 mod retain;
 mod scaling;
@@ -33,10 +36,12 @@ mod window;
 pub use builder::{
     Builder, Call, GraphBuilder, Losses, Message, RankBuilder, Request, Selector, Share,
 };
+pub use call_table::{CallId, CallName, CallTable, CallTotals};
 pub use collective::{
     Algorithm, AlgorithmUse, Algorithms, Collective, CollectiveKind, Copies, Library, Round,
     Rounds, Schedules, Sends, Sizes, Transfer, Work,
 };
+pub use context::{Context, ContextId, Contexts};
 pub use dag::{Access, Notes, Op, Partner, Program, SendMode, Workload};
 pub use error::BuildError;
 pub use generator::{generate, generate_within, generators};
@@ -47,6 +52,7 @@ pub use memory::OutOfMemory;
 pub use names::UnknownName;
 pub use origin::Origin;
 pub use pattern::{Geometry, Pattern};
+pub use phase::PhaseError;
 pub use restore::{Preamble, Restorer};
 pub use scaling::ScaleError;
 pub use spec::GeneratorError;

@@ -1,7 +1,8 @@
-//! Where operations came from. The replay needs none of this; messages do.
+//! Where operations came from. No simulated time depends on this.
 
 use std::sync::Arc;
 
+use crate::context::Contexts;
 use crate::ids::Rank;
 
 /// What leads from an operation back to the trace.
@@ -13,6 +14,8 @@ pub struct Origin {
     pub binary: bool,
     /// Per rank, the tags of its sends in order, other than unposted ones.
     pub tags: Vec<Vec<u32>>,
+    /// The names, sites and phases of the calls.
+    pub contexts: Contexts,
 }
 
 impl Origin {

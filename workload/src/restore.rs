@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::collective::Collective;
+use crate::context::Contexts;
 use crate::dag::{Notes, Op, Program, Workload};
 use crate::error::BuildError;
 use crate::graph::Graph;
@@ -90,6 +91,16 @@ impl Restorer {
         self.check_and_book(rank, &program)?;
         program.graph.iter_mut().for_each(Graph::trim);
         self.workload.programs.push(program);
+        Ok(())
+    }
+
+    /// Checks and adds the contexts of all ranks' calls.
+    pub fn set_contexts(&mut self, contexts: Contexts) -> Result<(), BuildError> {
+        if !contexts.is_sound(self.workload.world_size()) {
+            let cause = "the sites of its calls are out of order, or not defined".into();
+            return Err(BuildError::Invalid { place: "the workload".into(), cause });
+        }
+        self.workload.origin.contexts = contexts;
         Ok(())
     }
 

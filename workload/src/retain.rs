@@ -22,7 +22,7 @@ impl Workload {
                 before.push(ops.len() as u32);
                 let tag = op.has_tag().then(|| old_tags.next()).flatten();
                 match keep(rank, id, op) {
-                    Some(Op::Wait { first, count, line }) => {
+                    Some(Op::Wait { first, count: count @ 1.., line }) => {
                         let start = before[first.index()];
                         let count = before[first.index() + count as usize] - start;
                         ops.extend((count > 0).then_some(Op::Wait {

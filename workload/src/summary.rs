@@ -136,6 +136,7 @@ impl Workload {
                     },
                     Op::Recv { .. } => receives += 1,
                     Op::Watch { .. } => watches += 1,
+                    Op::Wait { count: 0, .. } => {}
                     Op::Wait { .. } => waits += 1,
                     Op::Collective { .. } => {}
                 }

@@ -93,8 +93,7 @@ impl Workload {
                 }
                 Op::Wait { first, count, .. } => {
                     let range = pending.get_mut(first.index()..first.index() + count as usize);
-                    if range.is_some_and(|range| count > 0 && range.iter_mut().all(std::mem::take))
-                    {
+                    if range.is_some_and(|range| range.iter_mut().all(std::mem::take)) {
                         continue;
                     }
                     return refuse("it waits for a request that is not pending");

@@ -19,7 +19,7 @@ pub(super) enum Line<'a> {
     /// `1> TEXT`, at the head or the foot of a file.
     Header { node: u32, text: &'a [u8] },
     /// `1(6b3ff6c0) 0.265981s> [app.c:109] (P) TEXT`
-    Event { node: u32, token: u32, time: Time, letter: u8, text: &'a [u8] },
+    Event { node: u32, token: u32, time: Time, source: &'a [u8], letter: u8, text: &'a [u8] },
     /// More of the message above, such as a hex dump.
     Continuation,
 }
@@ -42,6 +42,7 @@ impl<'a> Line<'a> {
             return if is_damaged { Err(torn(line)) } else { Ok(Self::Continuation) };
         };
         let mut rest = rest.trim_ascii_start();
+        let tagged = rest;
         let mut category = delimited(
             char::<_, Miss>('('),
             satisfy(|c| c.is_ascii_uppercase()),
@@ -49,7 +50,12 @@ impl<'a> Line<'a> {
         );
         loop {
             if let Ok((text, letter)) = category.parse_complete(rest) {
+                let source = tagged[..tagged.len() - rest.len()].trim_ascii_end();
                 return Ok(Self::Event {
+                    source: source
+                        .strip_prefix(b"[")
+                        .and_then(|it| it.strip_suffix(b"]"))
+                        .unwrap_or_default(),
                     node,
                     token: token.unwrap_or(0),
                     time,

@@ -236,9 +236,11 @@ impl Lowering {
         };
         for event in &node.events {
             let thread = &mut threads[event.thread as usize];
+            self.job.locate(thread.rank, event.line, event.context);
             if !event.kind.is_nested() {
                 if let Some(collective) = thread.entered.take() {
-                    self.job.rank(thread.rank).at(event.line).wait(collective);
+                    // The wait is part of the thread's last call.
+                    self.job.rank(thread.rank).at(event.line - 1).wait(collective);
                 }
                 self.compute(thread, event, entries.see(event), node.yields);
             }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tracewind_workload::leb128;
 use tracewind_workload::{
-    Bytes, Collective, CollectiveId, CommId, Edge, Graph, Notes, Op, OpId, Partner, Preamble,
-    Program, Rank, Restorer, Sizes, Time, Workload, hints,
+    Bytes, Collective, CollectiveId, CommId, Context, ContextId, Contexts, Edge, Graph, Notes, Op,
+    OpId, Partner, Preamble, Program, Rank, Restorer, Sizes, Time, Workload, hints,
 };
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form};
+use super::{ACCESSES, KINDS, MAGIC, MODES, PLAIN_VERSION, VERSION, code, form};
 use crate::error::LoadError;
 use crate::format::Format;
 use crate::input::File;
@@ -25,16 +25,17 @@ pub(crate) fn read(file: &File) -> Result<Workload, LoadError> {
         offset: 0,
     };
     let head = stream.take(MAGIC.len() as u64 + 1)?;
+    let has_contexts = head.last() == Some(&VERSION);
     match head.strip_prefix(MAGIC) {
-        Some([VERSION]) => {}
+        Some([PLAIN_VERSION | VERSION]) => {}
         Some([version]) => Err(format!(
-            "it has version {version} of the native format, and this Tracewind reads version {VERSION}"
+            "it has version {version} of the native format, and this Tracewind reads up to version {VERSION}"
         ))?,
         None if !super::recognises(head) => Err("it is not in the native format")?,
         _ => Err(DAMAGED)?,
     }
     // Damage may show as any fault before the checksum is reached, and is then the true cause.
-    stream.workload().or_else(|error| match file.bytes()?.split_last_chunk() {
+    stream.workload(has_contexts).or_else(|error| match file.bytes()?.split_last_chunk() {
         Some((content, checksum)) if xxh3_64(content).to_le_bytes() == *checksum => Err(error),
         _ => Err(DAMAGED.into()),
     })
@@ -49,7 +50,7 @@ struct Stream {
 }
 
 impl Stream {
-    fn workload(&mut self) -> Result<Workload, LoadError> {
+    fn workload(&mut self, has_contexts: bool) -> Result<Workload, LoadError> {
         let mut restorer = Restorer::new(self.section(|d| d.preamble())?)?;
         let mut file: Option<Arc<str>> = None;
         while let Some(rank) = restorer.next_rank() {
@@ -60,6 +61,9 @@ impl Stream {
                 Some((d.list(Decoder::small)?, d.program(rank.0)?))
             })?;
             restorer.push(program, file.clone(), tags)?;
+        }
+        if has_contexts {
+            restorer.set_contexts(self.section(|d| d.contexts())?)?;
         }
         let checksum = self.checksum.digest().to_le_bytes();
         if self.take(checksum.len() as u64 + 1)? != checksum {
@@ -145,6 +149,19 @@ impl Decoder<'_> {
             hosts: Some(self.list(Self::small)?).filter(|hosts| !hosts.is_empty()),
             communicators: self.list(|d| d.list(|d| d.small().map(Rank)))?,
             collectives: self.list(Self::collective)?,
+        })
+    }
+
+    fn contexts(&mut self) -> Option<Contexts> {
+        let name = |d: &mut Self| Some(Some(d.text()?).filter(|it| !it.is_empty()).map(Arc::from));
+        let changes = |d: &mut Self| {
+            let mut line = 0;
+            d.list(|d| Some((d.line(&mut line)?, ContextId(d.small()?))))
+        };
+        Some(Contexts {
+            all: self
+                .list(|d| Some(Context { operation: name(d)?, site: name(d)?, phase: name(d)? }))?,
+            changes: self.list(changes)?,
         })
     }
 

@@ -6,7 +6,7 @@ use tracewind_workload::leb128;
 use tracewind_workload::{Notes, Op, OpId, Partner, Rank, Sizes, Time, Workload};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{ACCESSES, KINDS, MAGIC, MODES, VERSION, code, form};
+use super::{ACCESSES, KINDS, MAGIC, MODES, PLAIN_VERSION, VERSION, code, form};
 
 /// Writes `workload` in the native format. Equal workloads give equal bytes.
 pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
@@ -17,7 +17,8 @@ pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
         out.write_all(bytes)
     };
     write(MAGIC)?;
-    write(&[VERSION])?;
+    let has_contexts = !workload.origin().contexts.all.is_empty();
+    write(&[if has_contexts { VERSION } else { PLAIN_VERSION }])?;
     let mut end_section = |encoder: &mut Encoder| {
         write(&(encoder.0.len() as u64).to_le_bytes())?;
         write(&encoder.0).map(|()| encoder.0.clear())
@@ -38,6 +39,10 @@ pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
         encoder
             .list(origin.tags.get(recorded).map_or(&[][..], |tags| tags), |e, &tag| e.number(tag));
         encoder.program(workload, rank);
+        end_section(&mut encoder)?;
+    }
+    if has_contexts {
+        encoder.contexts(workload);
         end_section(&mut encoder)?;
     }
     out.write_all(&checksum.digest().to_le_bytes())?;
@@ -103,6 +108,23 @@ impl Encoder {
             e.number(shape);
             e.list(sizes, |e, size| e.number(size.0));
         });
+    }
+
+    fn contexts(&mut self, workload: &Workload) {
+        let contexts = &workload.origin().contexts;
+        self.list(&contexts.all, |e, context| {
+            for name in [&context.operation, &context.site, &context.phase] {
+                e.text(name.as_deref().unwrap_or_default());
+            }
+        });
+        self.number(workload.ranks());
+        for rank in workload.all_ranks() {
+            let mut previous_line = 0;
+            self.list(&contexts.changes[workload.recorded_rank(rank).index()], |e, &(line, id)| {
+                e.near(std::mem::replace(&mut previous_line, line), line);
+                e.number(id.0);
+            });
+        }
     }
 
     fn program(&mut self, workload: &Workload, rank: Rank) {

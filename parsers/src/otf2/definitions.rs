@@ -102,6 +102,7 @@ pub(super) struct Global {
     /// The locations that belong to no rank.
     pub(super) strays: Vec<u64>,
     pub(super) regions: AHashMap<u64, Region>,
+    pub(super) region_names: AHashMap<u64, std::sync::Arc<str>>,
     /// The communicators and windows that join a rank with its threads or devices.
     pub(super) internal: AHashSet<Scope>,
     pub(super) contexts: AHashMap<Scope, Context>,
@@ -189,6 +190,10 @@ impl Global {
             strings.values().any(|name| name.starts_with("P#") || name.starts_with("EZTrace"));
         global.hosts =
             global.ranks.iter().map(|rank| hosts.get(processes.get(rank)?).copied()).collect();
+        global.region_names = regions
+            .iter()
+            .filter_map(|&[id, name]| Some((id, strings.get(&name)?[..].into())))
+            .collect();
         global.regions = regions
             .iter()
             .filter_map(|&[id, name]| Some((id, Region::named(strings.get(&name)?))))

@@ -7,7 +7,7 @@ mod threads;
 use std::cell::OnceCell;
 
 use ahash::AHashMap;
-use tracewind_workload::{Call, Rank, Time};
+use tracewind_workload::{Call, ContextId, Rank, Time};
 
 use super::collectives::Evidence;
 use super::definitions::{Context, Local, Mapped, Tracer};
@@ -39,6 +39,10 @@ pub(super) struct Process<'a> {
     call: &'a str,
     entered: u64,
     depth: u32,
+    /// The open regions outside calls, and the context of each call within each. A rank with several threads has
+    /// no sites, since their records have no common order.
+    enclosing: Vec<u64>,
+    sites: Option<AHashMap<(Option<u64>, Option<u64>), ContextId>>,
     has_events: bool,
     finalised: bool,
     evidence: &'a OnceCell<Evidence>,
@@ -68,6 +72,8 @@ pub(super) fn read(
         call: "",
         entered: 0,
         depth: 0,
+        enclosing: Vec::new(),
+        sites: others.is_empty().then(AHashMap::new),
         has_events: false,
         finalised: false,
         evidence: &evidence,
@@ -160,7 +166,26 @@ impl Process<'_> {
         Ok(())
     }
 
+    /// Gives what follows the name of a `call`, if it is in one, and the enclosing region for its site.
+    fn locate(&mut self, call: Option<u64>) {
+        let Some(sites) = &mut self.sites else { return };
+        let (job, around) = (&mut self.job.recording.job, self.enclosing.last().copied());
+        let context = *sites.entry((call, around)).or_insert_with(|| {
+            let names = &self.archive.global.region_names;
+            job.context(tracewind_workload::Context {
+                operation: call.map(|_| tracewind_workload::Context::operation_of(self.call)),
+                site: around
+                    .and_then(|id| names.get(&self.local.global(Mapped::Region, id)).cloned()),
+                phase: None,
+            })
+        });
+        job.locate(self.rank, self.position, context);
+    }
+
     fn begin_event(&mut self) {
+        if self.depth == 0 {
+            self.locate(None);
+        }
         self.interrupt();
         if !std::mem::replace(&mut self.has_events, true) && self.is_poll() {
             self.log.poll(true);
@@ -176,11 +201,17 @@ impl Process<'_> {
             self.has_events = false;
             self.entered = self.ticks.unwrap_or_default().1;
             self.finalised = matches!(self.call, "MPI_Finalize" | "shmem_finalize");
+            self.locate(Some(region));
             self.log.enter(self.position, self.now());
+        } else {
+            self.enclosing.push(region);
         }
     }
 
     fn leave(&mut self) {
+        if self.depth == 0 {
+            self.enclosing.pop();
+        }
         self.depth = self.depth.saturating_sub(1);
         if self.depth > 0 || self.call.is_empty() {
             return;

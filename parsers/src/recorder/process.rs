@@ -63,6 +63,7 @@ impl Process {
             (Thread, []) => builder
                 .assume("calls on other threads join the rank's in the order of their return", 1),
             (Slept, [_]) => {}
+            (Phase, [_]) => self.log.call(Action::Boundary),
             (Fetched, &[number, value, ended]) => self.fetched(number, value, ended),
             (Window | Access | Flush | Fence | Epoch | Sync | Lock | Unlock, numbers) => {
                 self.one_sided(record.kind, numbers, job)?

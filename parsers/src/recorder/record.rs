@@ -7,7 +7,7 @@ use tracewind_workload::{Access, Bytes, Call, CollectiveKind, Share, Time, leb12
 
 use crate::error::Parsed;
 
-/// A byte with the version follows. Version 2 has more kinds of record, and more numbers in some.
+/// A byte with the version follows. Version 2 has more kinds of record, and more numbers in some. Version 3 has sites.
 pub(super) const MAGIC: &[u8] = b"\x89TWLOG\r\n";
 
 macro_rules! kinds {
@@ -26,6 +26,7 @@ kinds! {
     Slept Packing Received Probe Detach Forget
     Partitioned Ready Arrived
     Fetched Sync Lock Unlock TeamCollective
+    NewSite Site Phase
 }
 
 impl Kind {
@@ -67,7 +68,7 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(super) fn open(bytes: &'a [u8]) -> Parsed<(Header, Self)> {
-        let Some([1 | 2, rest @ ..]) = bytes.strip_prefix(MAGIC) else {
+        let Some([1..=3, rest @ ..]) = bytes.strip_prefix(MAGIC) else {
             return Err("it is no log that this version can read".into());
         };
         let mut records = Self { rest, numbers: Vec::new(), position: 0 };

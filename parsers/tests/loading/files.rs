@@ -262,7 +262,7 @@ fn the_native_format_notices_damage_and_other_versions() {
     let bytes = native(&open(&fixture("otf2/calls")).unwrap());
     assert_eq!(parse(&bytes).unwrap().format(), "native");
     let changed = |at: usize| parse([&bytes[..at], &[bytes[at] ^ 2], &bytes[at + 1..]].concat());
-    refused(changed(8), &["version 3"]);
+    refused(changed(8), &["version 0"]);
     refused(changed(bytes.len() / 2), &["checksum"]);
 }
 

@@ -5,6 +5,7 @@
 
 use tracewind_workload::{Instant, Time};
 
+use super::calls::StepId;
 use crate::{CriticalPath, MessageId};
 
 /// Its time is its job's start plus all its parts. That spares it a field for the overhead, so that it fits a cache line.
@@ -17,8 +18,17 @@ pub(crate) struct Chain {
     wire: Time,
     queueing: Time,
     memory: Time,
-    /// The number of its last message. They count from 1.
-    last_message: u64,
+    last: Link,
+}
+
+/// The latest thing on a chain that leads further back: nothing, a message or a step, in eight bytes.
+/// A run that logs its messages keeps no steps.
+#[derive(Clone, Copy, Default)]
+struct Link(u64);
+
+impl Link {
+    /// Messages count from 1, and never reach this bit.
+    const STEP: u64 = 1 << 63;
 }
 
 impl Instant for Chain {
@@ -42,7 +52,9 @@ impl Chain {
     /// Goes on to `until` between two jobs. No message leads from one to the other.
     pub(crate) fn wait_until(&mut self, until: Time) {
         self.pay(until - self.time);
-        self.last_message = 0;
+        if self.last_message().is_some() {
+            self.last = Link::default();
+        }
     }
 
     #[inline(always)]
@@ -85,11 +97,27 @@ impl Chain {
 
     #[inline(always)]
     pub(super) fn end_with(&mut self, message: MessageId) {
-        self.last_message = message.0;
+        self.last = Link(message.0);
+    }
+
+    #[inline(always)]
+    pub(super) fn end_with_step(&mut self, step: StepId) {
+        self.last = Link(Link::STEP | u64::from(step.0));
+    }
+
+    #[inline(always)]
+    pub(super) fn last_step(&self) -> Option<StepId> {
+        (self.last.0 & Link::STEP != 0).then_some(StepId(self.last.0 as u32))
+    }
+
+    /// How much more computation it holds than `other`.
+    #[inline(always)]
+    pub(super) fn computes_beyond(&self, other: &Self) -> Time {
+        self.compute - other.compute
     }
 
     pub(super) fn last_message(&self) -> Option<MessageId> {
-        (self.last_message != 0).then_some(MessageId(self.last_message))
+        (1..Link::STEP).contains(&self.last.0).then_some(MessageId(self.last.0))
     }
 
     /// The first wins a tie.

@@ -55,7 +55,9 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             end.recover(arrival.recovery);
             end.travel(arrival.at + delay, arrival.wire + delay, arrival.left.nic_wait);
         }
-        end.end_with(message.id());
+        if self.ledger.log.messages.is_some() {
+            end.end_with(message.id());
+        }
         if self.activity.is_some() {
             self.count_activity(rank, -1);
             self.set_timer(rank, end.time, Timer::Linger);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use tracewind_workload::{Rank, Time};
 
+use super::calls::CallLedger;
 use super::message::Message;
 use super::{Chain, LocalRank, Protocol};
 use crate::events::WindowId;
@@ -46,18 +47,20 @@ pub(crate) struct Ledger {
     /// The time that admission control has held messages back.
     pub(crate) throttled: Time,
     pub(crate) latency: LatencyLog,
+    pub(crate) calls: CallLedger,
     pub(crate) log: Log,
     /// The one that is open.
     pub(super) window: WindowId,
 }
 
 impl Ledger {
-    pub(super) fn new(jobs: usize, log: Log) -> Self {
+    pub(super) fn new(jobs: usize, calls: CallLedger, log: Log) -> Self {
         Self {
             ends: vec![End::default(); jobs],
             delivered: 0,
             throttled: Time::ZERO,
             latency: LatencyLog::new(),
+            calls,
             log,
             window: WindowId(0),
         }
@@ -72,6 +75,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let start = state.accounted;
         state.accounted = until.max(start);
         state.activities[activity as usize].0 += state.accounted.0 - start.0;
+        self.ledger.calls.spend(state.call, Time(state.accounted.0 - start.0));
         if self.ledger.log.spans.is_some() && until > start {
             self.log_span(rank, activity, start, until);
         }
@@ -80,7 +84,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     #[inline(never)]
     fn log_span(&mut self, rank: LocalRank, activity: Activity, start: Time, end: Time) {
         let state = &self.ranks[rank.index()];
-        let span = Span { job: state.job, rank: state.rank(), activity, start, end };
+        let span =
+            Span { job: state.job, rank: state.rank(), call: state.call, activity, start, end };
         let Ledger { log, window, .. } = &mut self.ledger;
         log.spans.iter_mut().for_each(|spans| spans.push((*window, span)));
     }
@@ -111,9 +116,11 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
                 self.ledger.latency.record(arrival.time - message.issued.time);
             }
         }
-        if let Some(records) = &mut self.ledger.log.messages {
+        if self.ledger.log.messages.is_some() {
+            let call = self.call_of(self.ranks[rank.index()].job, message);
             let state = &self.ranks[rank.index()];
-            records.push(MessageRecord {
+            self.ledger.log.messages.get_or_insert_default().push(MessageRecord {
+                call,
                 id: message.id(),
                 cause: message.issued.last_message(),
                 job: state.job,

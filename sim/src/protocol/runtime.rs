@@ -1,7 +1,7 @@
 //! What the interpreter's operations cost a rank, and the messages that they start.
 
 use tracewind_workload::{
-    Access, Awaited, Bytes, Op, OpId, Rank, Runtime, SendMode, Started, Time,
+    Access, Awaited, Bytes, CallId, Op, OpId, Rank, Runtime, SendMode, Started, Time,
 };
 
 use super::message::{Flags, Message, Purpose};
@@ -57,6 +57,20 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
             clock.compute(time)
         }
         self.protocol.spend_until(self.rank, clock.time, activity);
+        self.protocol.step(self.rank, clock);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, id: OpId) {
+        let state = &mut self.protocol.ranks[self.rank.index()];
+        state.call = CallId(state.first_call.0 + state.calls[id.index()].0);
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, clock: &mut Chain) {
+        if std::mem::take(&mut self.protocol.ranks[self.rank.index()].has_waited) {
+            self.protocol.step(self.rank, clock);
+        }
     }
 
     #[inline(always)]
@@ -95,10 +109,11 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     fn take_in(&mut self, clock: &mut Chain) {
         clock.pay(self.protocol.receive_cost(self.rank, clock.time));
         self.protocol.spend_until(self.rank, clock.time, Activity::Overhead);
+        self.protocol.ranks[self.rank.index()].has_waited = true;
     }
 
     #[inline(always)]
-    fn waited(&mut self, awaited: Awaited, until: Time) {
+    fn waited(&mut self, awaited: Awaited, since: &Chain, until: &Chain) {
         let activity = match awaited {
             Awaited::Send => Activity::Send,
             Awaited::Receive => Activity::Receive,
@@ -106,7 +121,15 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
             Awaited::OneSided => Activity::OneSided,
             Awaited::Admission => Activity::Throttled,
         };
-        self.protocol.spend_until(self.rank, until, activity);
+        let state = &mut self.protocol.ranks[self.rank.index()];
+        state.has_waited = true;
+        // However fast the network, the rank would have waited for the computation that the other chain has more of.
+        self.protocol.ledger.calls.wait(
+            state.call,
+            until.time - state.accounted,
+            until.computes_beyond(since),
+        );
+        self.protocol.spend_until(self.rank, until.time, activity);
     }
 
     fn finish(&mut self, clock: &Chain) {
@@ -116,6 +139,15 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
 }
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// Notes that the rank's chain has been in its present call since its last step.
+    #[inline(always)]
+    fn step(&mut self, rank: LocalRank, clock: &mut Chain) {
+        let state = &self.ranks[rank.index()];
+        if state.has_steps {
+            self.ledger.calls.step(state.call, clock);
+        }
+    }
+
     /// An operation with the far ends that it has for this rank, which may share its program with others.
     #[inline(never)]
     fn own_op(&self, rank: LocalRank, id: OpId) -> Op {

@@ -179,6 +179,7 @@ impl Simulation<'_> {
         let memory = [
             if self.config.is_acknowledged { pairs.sum::<u64>() * BYTES_PER_PAIR } else { 0 },
             self.config.idle_memory(),
+            self.memory_of_steps().unwrap_or_default(),
             series * (INTERVALS + intervals) * BYTES_PER_INTERVAL,
             buffered * BYTES_PER_PACKET,
         ];

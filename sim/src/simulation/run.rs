@@ -12,7 +12,7 @@ use crate::latency::LatencyLog;
 use crate::network::{Counts, Layout, link_records};
 use crate::policy::conformance::walk;
 use crate::protocol::{
-    Chain, Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
+    Calls, Chain, Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
 };
 use crate::replay::ReplayShard;
 use crate::{
@@ -61,10 +61,14 @@ impl Simulation<'_> {
     ) -> Result<Outcome, RunError> {
         let (config, settings) = (&self.config, self.settings());
         let layout = &Layout::new(&config.machine, if self.is_indivisible() { 1 } else { shards });
-        let directory = &self.directory(layout);
         // Beside a background job, a deadlock would never let the run fall quiet.
         if self.jobs.iter().any(|job| job.background) && config.may_deadlock() {
             self.walk()?;
+        }
+        let has_steps = !observer.wants_messages() && self.memory_of_steps().is_some();
+        let directory = &self.directory(layout, has_steps);
+        if observer.wants_messages() {
+            observer.calls(&directory.calls.records());
         }
         match settings.ideal_latency.zip(settings.ideal_bandwidth) {
             Some((latency, bandwidth)) => {
@@ -91,11 +95,18 @@ impl Simulation<'_> {
         walk(&self.config, &nodes).map_err(RunError::Policy)
     }
 
-    fn directory(&self, layout: &Layout) -> Directory<'_> {
+    /// What it takes to split the critical path by call, if that is done.
+    pub(super) fn memory_of_steps(&self) -> Option<u64> {
+        let foreground = self.jobs.iter().filter(|job| !job.background).map(|job| job.workload);
+        Calls::memory_of_steps(foreground).filter(|_| self.settings().critical_path)
+    }
+
+    fn directory(&self, layout: &Layout, has_steps: bool) -> Directory<'_> {
         let mut directory = Directory {
             settings: self.settings(),
             nodes: &self.machine().nodes,
             jobs: Vec::new(),
+            calls: Calls::new(self.jobs.iter().map(|job| job.workload), has_steps),
             locations: Vec::new(),
             shards: Vec::new(),
             // Without background jobs or a queue nothing depends on when a job ends, and the run just goes on until all is quiet.
@@ -109,6 +120,7 @@ impl Simulation<'_> {
                 schedules: &job.schedules,
                 first_rank,
                 class: job.class,
+                is_foreground: !job.background,
             });
             for &site in &job.sites {
                 let shard = layout.shard(site.nic.router());
@@ -419,7 +431,9 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         );
         let switches = self.engine.shards[0].protocol.fabric.routing_switches().iter();
         let (counts, start) = (self.counts(), self.passes[last_job.index()].path_start);
+        let ledgers: Vec<_> = self.protocols().map(|protocol| &protocol.ledger.calls).collect();
         Outcome {
+            calls: self.directory.calls.measured(&ledgers, last_job, start, &end.chain),
             completion_time: end.time(),
             messages: self.protocols().map(|protocol| protocol.ledger.delivered).sum(),
             packets: counts.packets,

@@ -330,3 +330,27 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 96,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(20),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn calls_account_for_all_time_in_any_shards(settings in any_settings(), name in select(WORKLOADS)) {
+        let workload = generate(name).unwrap();
+        let Some(simulation) = simulation(&settings, &[Job::new(&workload)]) else { return Ok(()) };
+        let outcome = simulation.run_in_shards(1, &mut ()).unwrap();
+        prop_assert_eq!(&outcome.calls, &simulation.run_in_shards(3, &mut ()).unwrap().calls);
+        let critical = |is_wanted: fn(&crate::CallRecord) -> bool| -> Time {
+            outcome.calls.iter().filter(|call| is_wanted(call)).filter_map(|call| call.critical).sum()
+        };
+        prop_assert_eq!(critical(|_| true), outcome.completion_time);
+        prop_assert_eq!(critical(|call| !call.name.communicates()), outcome.critical_path.unwrap().compute);
+        let spent: f64 = outcome.calls.iter().map(|call| call.time_ns).sum();
+        let finishes: Time = outcome.ranks.iter().map(|rank| rank.finish).sum();
+        prop_assert!((spent - finishes.as_ns()).abs() < 1e-3);
+    }
+}

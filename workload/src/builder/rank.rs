@@ -136,9 +136,18 @@ impl<'a> RankBuilder<'a> {
             return self.refuse(format!("it waits for a request of rank {}", request.rank));
         }
         match self.ops().last_mut() {
-            Some(Op::Wait { first, count, .. }) if first.0 + *count == request.op.0 => *count += 1,
+            Some(Op::Wait { first, count: count @ 1.., .. })
+                if first.0 + *count == request.op.0 =>
+            {
+                *count += 1
+            }
             _ => drop(self.push(Op::Wait { first: request.op, count: 1, line: self.line })),
         }
+    }
+
+    /// A call that does nothing, but that the computation before it belongs to, as at the end of a phase.
+    pub fn boundary(&mut self) {
+        self.push(Op::Wait { first: OpId(0), count: 0, line: self.line });
     }
 
     /// Blocks until all of them have ended.

@@ -210,7 +210,7 @@ impl Runtime for FreeRuntime<'_> {
 
     fn take_in(&mut self, _: &mut Time) {}
 
-    fn waited(&mut self, _: Awaited, _: Time) {}
+    fn waited(&mut self, _: Awaited, _: &Time, _: &Time) {}
 
     fn finish(&mut self, clock: &Time) {
         self.fabric.finish = self.fabric.finish.max(*clock);

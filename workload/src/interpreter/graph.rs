@@ -17,7 +17,7 @@ pub(super) struct GraphRun<I> {
     /// Per operation, the dependencies whose time is not known yet.
     missing: Vec<u32>,
     /// For operations that know some of their dependencies, the latest of those.
-    latest: OpTable<Awaited, I>,
+    latest: OpTable<(Awaited, OpId), I>,
     tasks: Tasks<I>,
     /// Per CPU, the end of the work that it has been given.
     cpus: Vec<I>,
@@ -47,9 +47,24 @@ fn graph_of(program: &Program) -> &Graph {
     program.graph.as_ref().expect("the process was made for a graph")
 }
 
+/// Charges a CPU's idle time, if it had any, to the operation that it waited for.
+#[inline(always)]
+fn wait<I: Instant>(
+    free: &I,
+    ready: &mut I,
+    (awaited, op): (Awaited, OpId),
+    runtime: &mut impl Runtime<Instant = I>,
+) {
+    if ready.time() > free.time() {
+        runtime.enter(op);
+        runtime.waited(awaited, free, ready);
+        runtime.leave(ready);
+    }
+}
+
 impl<I: Instant> GraphRun<I> {
     pub(super) fn new(graph: &Graph, start: I) -> Self {
-        let ready = Ready { at: start, after: Awaited::Receive };
+        let ready = Ready { at: start, after: (Awaited::Receive, OpId(0)) };
         let mut run = Self {
             missing: graph.in_degrees(),
             latest: OpTable::default(),
@@ -92,12 +107,12 @@ impl<I: Instant> GraphRun<I> {
             }
         }
         if self.ended as usize == program.ops.len() && !self.finished {
-            let Ready { at, after } = self.last_end;
+            let Ready { mut at, after } = self.last_end;
             if at.time() > runtime.horizon() {
                 return self.set_alarm(at.time(), runtime);
             }
             self.finished = true;
-            runtime.waited(after, at.time());
+            wait(&self.cpus[0], &mut at, after, runtime);
             runtime.finish(&at);
         }
     }
@@ -126,10 +141,12 @@ impl<I: Instant> GraphRun<I> {
         let cpu = usize::from(graph.cpu(id));
         if needs_cpu {
             ready.at = *later(&self.cpus[cpu], &ready.at);
-            runtime.waited(ready.after, ready.at.time());
+            wait(&self.cpus[cpu], &mut ready.at, ready.after, runtime);
         }
+        runtime.enter(id);
         if task.stage == Stage::TakeIn {
             runtime.take_in(&mut ready.at);
+            runtime.leave(&mut ready.at);
             self.cpus[cpu] = ready.at;
             let edges = self.end(graph, id, &ready);
             self.urgency.edges -= edges;
@@ -160,7 +177,7 @@ impl<I: Instant> GraphRun<I> {
     /// Learns when a communication ends.
     #[inline(always)]
     pub(super) fn end_pending(&mut self, program: &Program, op: OpId, awaited: Awaited, end: &I) {
-        let (graph, ready) = (graph_of(program), Ready { at: *end, after: awaited });
+        let (graph, ready) = (graph_of(program), Ready { at: *end, after: (awaited, op) });
         self.pending -= 1;
         if awaited != Awaited::Receive {
             self.end(graph, op, &ready);

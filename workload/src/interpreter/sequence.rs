@@ -22,7 +22,7 @@ fn taker<I: Instant>(runtime: &mut impl Runtime<Instant = I>) -> impl FnMut(Awai
     #[inline(always)]
     move |awaited, end, clock| {
         if end.time() > clock.time() {
-            runtime.waited(awaited, end.time());
+            runtime.waited(awaited, clock, end);
             *clock = *end;
         }
         if awaited == Awaited::Receive {
@@ -46,6 +46,8 @@ impl<I: Instant> SequenceRun<I> {
         while let Some(op) = ops.get(self.next as usize) {
             let id = OpId(self.next);
             prefetch(ops, id.index() + OPS_AHEAD);
+            runtime.leave(&mut self.clock);
+            runtime.enter(id);
             let awaited = match *op {
                 Op::Compute(_) | Op::Flops(_) | Op::Sleep(_) | Op::Until(_) => {
                     runtime.work(id, op, &mut self.clock);
@@ -79,6 +81,7 @@ impl<I: Instant> SequenceRun<I> {
                 return;
             }
         }
+        runtime.leave(&mut self.clock);
         if may_act(self.clock.time(), runtime) {
             runtime.finish(&self.clock);
         }

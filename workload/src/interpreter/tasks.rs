@@ -18,7 +18,7 @@ pub(super) enum Stage {
 #[derive(Clone, Copy)]
 pub(super) struct Ready<I> {
     pub(super) at: I,
-    pub(super) after: Awaited,
+    pub(super) after: (Awaited, OpId),
 }
 
 #[derive(Clone, Copy)]

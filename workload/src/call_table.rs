@@ -1,0 +1,289 @@
+//! Groups a workload's operations into calls: those of one operation, site and phase.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use crate::collective::{CollectiveKind, Sizes};
+use crate::context::Context;
+use crate::dag::{Access, Op, Workload};
+use crate::ids::{OpId, Rank};
+
+crate::id! {
+    /// A position in a list of calls.
+    pub CallId
+}
+
+/// A text trace with more lines than this has blocks of lines for its sites.
+const MOST_LINES: u32 = 1000;
+
+/// The operations that are no collectives. The first two are no calls of a library.
+const PLAIN: [&str; 13] = [
+    "compute",
+    "sleep",
+    "send",
+    "isend",
+    "recv",
+    "irecv",
+    "put",
+    "get",
+    "atomic",
+    "active_message",
+    "wait_until",
+    "wait",
+    "waitall",
+];
+/// With four forms of each collective: with and without an `i` before it, and a `v` after it.
+const OPERATIONS: usize = PLAIN.len() + 4 * CollectiveKind::ALL.len();
+const START: &str = "start";
+
+/// What tells one call from another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CallName {
+    /// A function in lower case and without `MPI_`; or `compute`, `sleep`, or `start` for the wait for the job's start.
+    pub operation: Arc<str>,
+    /// Where the program or the trace has it. Computation has the site of the call that ends it.
+    pub site: Option<Arc<str>>,
+    /// The phase that the program was in.
+    pub phase: Option<Arc<str>>,
+    /// Whether the site is a block of a trace's lines, which says nothing of the program.
+    pub is_block: bool,
+}
+
+impl CallName {
+    /// Whether it is a call of the communication library.
+    pub fn communicates(&self) -> bool {
+        ![PLAIN[0], PLAIN[1], START].contains(&&*self.operation)
+    }
+}
+
+/// A call, with its totals over all ranks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallTotals {
+    /// Which one it is.
+    pub name: CallName,
+    /// How often it is made.
+    pub count: u64,
+    /// What it sends, puts or gets. In a collective that is each member's own vector or blocks.
+    pub bytes: u64,
+}
+
+/// A workload's calls, and to which of them each operation belongs.
+#[derive(Clone, Debug)]
+pub struct CallTable {
+    calls: Vec<CallTotals>,
+    /// By recorded rank and operation.
+    ids: Vec<Vec<CallId>>,
+}
+
+/// Where contexts come from.
+enum Sites {
+    Recorded,
+    /// A text trace's lines, in blocks of `width`. The `file` is that of all ranks.
+    Lines {
+        width: u32,
+        file: Option<Arc<str>>,
+    },
+    Unknown,
+}
+
+impl Sites {
+    fn new(workload: &Workload) -> Self {
+        let origin = &workload.origin;
+        if !origin.contexts.all.is_empty() {
+            return Self::Recorded;
+        }
+        let lines = workload
+            .programs
+            .iter()
+            .filter_map(|it| it.ops.iter().rev().map(Op::line).find(|&line| line > 0));
+        // A generator has no lines, and looking for them would take a pass over all its operations.
+        if origin.binary || origin.files.iter().all(Option::is_none) {
+            return Self::Unknown;
+        }
+        let last = lines.max().unwrap_or_default();
+        let width = (0..8).map(|digits| 10u32.pow(digits)).find(|width| last / width < MOST_LINES);
+        let first = origin.files[0].clone();
+        let file = first.filter(|_| origin.files.iter().all(|file| *file == origin.files[0]));
+        Self::Lines { width: width.unwrap_or(u32::MAX), file }
+    }
+
+    /// Lines are numbered by their block, from 1.
+    fn context(&self, workload: &Workload, number: u32) -> Context {
+        let (width, file) = match self {
+            Self::Recorded => return workload.origin.contexts.all[number as usize].clone(),
+            Self::Lines { width, file } if number > 0 => (u64::from(*width), file),
+            _ => return Context::default(),
+        };
+        let first = u64::from(number - 1) * width;
+        let site = match (file, width) {
+            (Some(file), 1) => format!("{file}:{first}"),
+            (Some(file), _) => format!("{file}:{}-{}", first.max(1), first + width - 1),
+            (None, 1) => format!("line {first}"),
+            (None, _) => format!("lines {}-{}", first.max(1), first + width - 1),
+        };
+        Context { site: Some(site.into()), ..Context::default() }
+    }
+}
+
+/// Numbers the calls as they are met.
+struct Numbering<'a> {
+    workload: &'a Workload,
+    sites: Sites,
+    calls: Vec<CallTotals>,
+    by_name: AHashMap<CallName, CallId>,
+    by_number: AHashMap<(u32, u32), CallId>,
+    /// For each operation, the context that it had last and the call that was. Most calls recur at once.
+    latest: [Option<(u32, CallId)>; OPERATIONS],
+}
+
+impl Numbering<'_> {
+    #[inline]
+    fn call(&mut self, context: u32, operation: usize) -> CallId {
+        if let Some((latest, id)) = self.latest[operation]
+            && latest == context
+        {
+            return id;
+        }
+        let known = self.by_number.get(&(context, operation as u32)).copied();
+        let id = known.unwrap_or_else(|| self.add(context, operation));
+        self.latest[operation] = Some((context, id));
+        id
+    }
+
+    #[cold]
+    fn add(&mut self, context: u32, operation: usize) -> CallId {
+        let Context { operation: named, site, phase } = self.sites.context(self.workload, context);
+        let name = CallName {
+            operation: named
+                .filter(|_| operation > 1)
+                .unwrap_or_else(|| operation_name(operation).into()),
+            site,
+            phase,
+            is_block: matches!(self.sites, Sites::Lines { width: 2.., .. }),
+        };
+        let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
+            self.calls.push(CallTotals { name, count: 0, bytes: 0 });
+            CallId(self.calls.len() as u32 - 1)
+        });
+        self.by_number.insert((context, operation as u32), id);
+        id
+    }
+
+    /// The call of each of a rank's operations. They count for so many `copies` of the rank.
+    fn program(&mut self, rank: Rank, copies: u64) -> Vec<CallId> {
+        let workload = self.workload;
+        let program = workload.program(rank);
+        let is_graph = program.graph.is_some();
+        let mut find = workload.origin.contexts.finder(workload.recorded_rank(rank));
+        let mut ids = vec![CallTable::START; program.ops.len()];
+        // Going backwards, computation finds the context of the call that ends it.
+        let (mut context, mut next_line) = (find(u32::MAX).0, 0);
+        for (at, op) in program.ops.iter().enumerate().rev() {
+            let line = op.line();
+            match self.sites {
+                Sites::Recorded if line > 0 => context = find(line).0,
+                Sites::Lines { width, .. } if line > 0 => context = line / width + 1,
+                _ if is_graph => context = 0,
+                _ => {}
+            }
+            let (operation, bytes) = match op {
+                Op::Collective { .. } => {
+                    describe(workload, &workload.op(rank, OpId(at as u32)), is_graph)
+                }
+                _ => describe(workload, op, is_graph),
+            };
+            ids[at] = self.call(context, operation);
+            // Several operations of one line may be one call.
+            let is_same = line > 0 && line == next_line && ids[at] == ids[at + 1];
+            next_line = line;
+            let call = &mut self.calls[ids[at].index()];
+            call.count += if is_same { 0 } else { copies };
+            call.bytes = call.bytes.saturating_add(bytes.saturating_mul(copies));
+        }
+        ids
+    }
+}
+
+/// An operation's number among the [`OPERATIONS`], and its bytes.
+#[inline]
+fn describe(workload: &Workload, op: &Op, is_graph: bool) -> (usize, u64) {
+    let posted = |blocking: bool| usize::from(!blocking && !is_graph);
+    match *op {
+        Op::Compute(_) | Op::Flops(_) => (0, 0),
+        Op::Sleep(_) | Op::Until(_) => (1, 0),
+        Op::Send { bytes, blocking, .. } => (2 + posted(blocking), bytes.0),
+        Op::Recv { blocking, .. } => (4 + posted(blocking), 0),
+        Op::Remote { access: Access::Put, bytes, .. } => (6, bytes.0),
+        Op::Remote { access: Access::Get, bytes, .. } => (7, bytes.0),
+        Op::Remote { access: Access::Atomic, bytes, .. } => (8, bytes.0),
+        Op::Remote { access: Access::ActiveMessage, bytes, .. } => (9, bytes.0),
+        Op::Watch { .. } => (10, 0),
+        Op::Wait { count, .. } => (11 + usize::from(count > 1), 0),
+        Op::Collective { id, member, blocking, .. } => {
+            let (call, member) = (&workload.collectives[id.index()], member as usize);
+            let members = workload.members(call.comm).len();
+            let peers = if call.kind == CollectiveKind::Alltoall { members as u64 - 1 } else { 1 };
+            let bytes = match &call.sizes {
+                Sizes::Uniform(size) => size.0.saturating_mul(peers),
+                Sizes::PerMember(sizes) => sizes[member].0.saturating_mul(peers),
+                Sizes::PerPair(sizes) => {
+                    let row = &sizes[member * members..][..members];
+                    row.iter().map(|size| size.0).sum::<u64>() - row[member].0
+                }
+            };
+            let varies = !matches!(call.sizes, Sizes::Uniform(_))
+                && call.kind != CollectiveKind::ReduceScatter;
+            (
+                PLAIN.len() + 4 * call.kind as usize + 2 * usize::from(varies) + posted(blocking),
+                bytes,
+            )
+        }
+    }
+}
+
+fn operation_name(operation: usize) -> String {
+    let Some(form) = operation.checked_sub(PLAIN.len()) else { return PLAIN[operation].to_owned() };
+    let kind = CollectiveKind::ALL[form / 4];
+    let name = if kind == CollectiveKind::Broadcast { "bcast" } else { kind.name() };
+    format!("{}{name}{}", ["", "i"][form % 2], ["", "v"][form / 2 % 2])
+}
+
+impl CallTable {
+    /// The wait for the job's start, which no operation belongs to.
+    pub const START: CallId = CallId(0);
+
+    /// Takes one pass over the workload's programs.
+    pub fn new(workload: &Workload) -> Self {
+        let name = CallName { operation: START.into(), site: None, phase: None, is_block: false };
+        let mut numbering = Numbering {
+            workload,
+            sites: Sites::new(workload),
+            calls: vec![CallTotals { name, count: 0, bytes: 0 }],
+            by_name: AHashMap::new(),
+            by_number: AHashMap::new(),
+            latest: [None; OPERATIONS],
+        };
+        // For each program, a rank that runs it, and how many do.
+        let mut runners = vec![(Rank(0), 0); workload.programs.len()];
+        for rank in workload.all_ranks() {
+            let runner = &mut runners[workload.recorded_rank(rank).index()];
+            *runner = (rank, runner.1 + 1);
+        }
+        let ids = runners.into_iter().map(|(rank, copies)| match copies {
+            0 => Vec::new(),
+            _ => numbering.program(rank, copies),
+        });
+        Self { ids: ids.collect(), calls: numbering.calls }
+    }
+
+    /// The calls, by [`CallId`].
+    pub fn calls(&self) -> &[CallTotals] {
+        &self.calls
+    }
+
+    /// The call of each operation of a [recorded rank](Workload::recorded_rank).
+    pub fn of_rank(&self, recorded: Rank) -> &[CallId] {
+        &self.ids[recorded.index()]
+    }
+}
