@@ -11,8 +11,8 @@ use crate::error::{Result, refuse};
 use crate::input::{Config, Grid, label, settings_file};
 use crate::memory::available_memory;
 use crate::results::{
-    Draft, Kind, Lock, Manifest, Output, Rows, Tables, distinct, latency_columns, setting_columns,
-    table,
+    Draft, Kind, Lock, Manifest, Output, Rows, Tables, distinct, fixed_settings, latency_columns,
+    setting_columns, table,
 };
 use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 
@@ -222,6 +222,7 @@ impl Curve {
 
     fn manifest(&self, curves: &Curves) -> Manifest {
         let mut manifest = Manifest::new(Kind::Curve, &self.pattern);
+        manifest.settings = fixed_settings(&self.grid);
         manifest.notes.clone_from(&curves.notes);
         manifest
     }

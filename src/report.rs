@@ -3,6 +3,7 @@
 //! Everything is reduced here to what a screen can show, so the page's size does not follow the machine's.
 
 mod activity;
+mod axes;
 mod links;
 mod picture;
 
@@ -11,6 +12,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
+use tracewind_sim::Shape;
 
 use crate::error::{Result, refuse};
 use crate::results::{Kind, PATH_PARTS, REPORT, Tables, ids, json_rows, why_no_winner, write_file};
@@ -25,7 +27,9 @@ const PAGE: &str = concat!(
     "</style>\n<script>\n",
     include_str!("../vendor/echarts/echarts.min.js"),
     "\n</script>\n<script>\n",
+    include_str!("report/names.js"),
     include_str!("report/figures.js"),
+    include_str!("report/charts.js"),
     include_str!("report/page.js"),
     "</script>\n",
 );
@@ -51,6 +55,7 @@ pub fn report_page(saved: &Tables) -> Result<String> {
         }
     };
     data["title"] = json!(saved.manifest.title);
+    data["settings"] = json!(saved.manifest.settings);
     data["notes"] = json!(saved.manifest.notes);
     // Without a `<`, no name can end the element that holds the data.
     let data = data.to_string().replace('<', "\\u003c");
@@ -77,6 +82,7 @@ fn study(saved: &Tables) -> Result<Value> {
         .map(|name| RunRows::new(saved, name));
     let [jobs, load, latency, switches, ranks, links] = tables;
     let (small, ranks, links) = ([jobs?, load?, latency?, switches?], ranks?, links?);
+    let (calls, mut names) = (json_rows(&saved.later_table("costliest_calls")?), Map::new());
     let (mut details, mut workloads) = (Map::new(), HashSet::new());
     for row in chosen {
         let run = field(row, "run").as_u64().unwrap_or_default() as u32;
@@ -96,7 +102,12 @@ fn study(saved: &Tables) -> Result<Value> {
             .and_then(|topology| saved.manifest.shapes.get(topology));
         detail["picture"] =
             json!(shape.filter(|_| !links.is_empty()).map(|shape| picture::draw(shape, &links)));
-        detail["hottest"] = links::hottest(&links, shape);
+        if let Some(Shape::Graph { routers, nodes, .. }) = shape {
+            let topology = field(row, "topology").as_str().unwrap_or_default().to_owned();
+            names.entry(topology).or_insert_with(|| json!({"routers": routers, "nodes": nodes}));
+        }
+        detail["calls"] = calls.iter().filter(|call| field(call, "run") == run).cloned().collect();
+        detail["hottest"] = links::hottest(&links);
         workloads.extend(
             detail["jobs"]
                 .as_array()
@@ -111,7 +122,10 @@ fn study(saved: &Tables) -> Result<Value> {
     let cases = summary.chunk_by(|a, b| a.get("case") == b.get("case"));
     Ok(json!({
         "noWinner": cases.map(why_no_winner).collect::<Vec<_>>(),
+        "axes": axes::numeric(&summary),
         "summary": summary,
+        "overall": json_rows(&saved.later_table("overall")?),
+        "names": names,
         "remarks": saved.manifest.remarks,
         "pathParts": PATH_PARTS,
         "details": details,

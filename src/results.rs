@@ -17,7 +17,7 @@ mod traffic;
 mod verdict;
 
 pub(crate) use calls::{CallFigures, CallKey};
-pub(crate) use combination::{distinct, setting_columns};
+pub(crate) use combination::{distinct, fixed_settings, setting_columns};
 pub(crate) use details::{Details, messages_table};
 pub(crate) use draft::Draft;
 pub(crate) use figures::{Figures, PATH_PARTS, latency_columns};

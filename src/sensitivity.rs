@@ -12,7 +12,7 @@ use tracewind_workload::{Bandwidth, Bytes, Time, Workload};
 use crate::error::{Error, Result, refuse};
 use crate::input::Config;
 use crate::memory::available_memory;
-use crate::results::{Draft, Kind, Manifest, Output, Tables, table};
+use crate::results::{Draft, Kind, Manifest, Output, Tables, fixed_settings, table};
 use crate::study::{Replay, Study};
 use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 use search::Search;
@@ -241,6 +241,7 @@ impl Sensitivity {
 impl Sensitivities {
     fn manifest(&self, study: &Study) -> Manifest {
         let mut manifest = Manifest::new(Kind::Sensitivity, study.title());
+        manifest.settings = fixed_settings(&study.grid);
         manifest.notes.clone_from(&self.notes);
         manifest
     }

@@ -5,7 +5,9 @@ mod execute;
 mod file;
 mod loader;
 mod local;
+mod overall;
 mod plan;
+mod prices;
 mod remarks;
 mod replay;
 mod results;
@@ -21,6 +23,7 @@ use std::path::PathBuf;
 use baseline::Reference;
 pub use execute::Execution;
 pub use plan::Plan;
+use prices::Prices;
 pub(crate) use replay::Replay;
 pub use results::Results;
 pub use slurm::Slurm;
@@ -41,6 +44,7 @@ pub struct Study {
     title: String,
     mixes: Vec<Mix>,
     baseline: Vec<Reference>,
+    prices: Prices,
     /// The study file. Only the study that began a folder may go on with it.
     origin: Option<PathBuf>,
 }
@@ -50,11 +54,17 @@ pub struct Study {
 struct Mix {
     name: String,
     jobs: Vec<JobSpec>,
+    /// How much it counts in the ranking over all workloads.
+    weight: f64,
 }
 
 impl Mix {
     fn new(jobs: Vec<JobSpec>) -> Self {
-        Self { name: jobs.iter().map(JobSpec::name).collect::<Vec<_>>().join(" + "), jobs }
+        Self {
+            name: jobs.iter().map(JobSpec::name).collect::<Vec<_>>().join(" + "),
+            jobs,
+            weight: 1.0,
+        }
     }
 }
 
@@ -67,7 +77,13 @@ impl Study {
     /// Jobs that share the default machine.
     pub fn of_jobs(jobs: Vec<JobSpec>) -> Self {
         let mix = Mix::new(jobs);
-        Self::of_mixes(mix.name.clone(), vec![mix])
+        let title = match &mix.jobs[..] {
+            [first, others @ ..] if others.len() > 3 => {
+                format!("{} and {} more jobs", first.name(), others.len())
+            }
+            _ => mix.name.clone(),
+        };
+        Self::of_mixes(title, vec![mix])
     }
 
     fn of_mixes(title: String, mixes: Vec<Mix>) -> Self {
@@ -78,6 +94,7 @@ impl Study {
             title,
             mixes,
             baseline: Vec::new(),
+            prices: Prices::default(),
             origin: None,
         }
     }

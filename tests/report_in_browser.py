@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import polars as pl
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 NANOSECONDS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1.0}
 TIP_OF_FIRST_VALUE = """(place) => {
@@ -17,6 +17,9 @@ TIP_OF_FIRST_VALUE = """(place) => {
   chart.dispatchAction({ type: "showTip", seriesIndex: 0, dataIndex: 0 });
   return drawn().filter((it) => !before.has(it)).map((it) => it.style.text).join(" ");
 }"""
+COLOURS = "(place) => echarts.getInstanceByDom(place).getOption().series.map((it) => it.color)"
+HIDE = """(place, name) =>
+  echarts.getInstanceByDom(place).dispatchAction({ type: "legendUnSelect", name })"""
 
 
 def ranking(page: Page) -> list[dict[str, str]]:
@@ -52,6 +55,51 @@ def check_study(page: Page, folder: Path) -> None:
         page.get_by_label("time stalled").check()
 
 
+def saved_text(page: Page, figure: Locator) -> str:
+    """The words of a figure's SVG, without any white space."""
+    with page.expect_download() as download:
+        figure.get_by_text("Save SVG").click()
+    picture = ElementTree.parse(download.value.path())
+    return "".join("".join(picture.getroot().itertext()).split())
+
+
+def check_cases(page: Page, folder: Path) -> None:
+    """A study of several workloads, in which latency is varied and four runs make a case."""
+    overall = pl.read_parquet(folder / "overall.parquet")
+    labels = page.locator("#overall tr td:first-child").all_inner_texts()
+    assert labels == overall["label"].to_list()
+    assert page.get_by_text("Completion time against link.global.latency").count() == 1
+
+    page.get_by_label("Case").focus()
+    page.keyboard.press("ArrowDown")
+    page.wait_for_url("**#case=1")
+    page.get_by_label("Case").locator("option[value='1']:checked").wait_for(state="attached")
+    assert page.evaluate("document.activeElement.id") == "case"
+    page.reload()
+    assert page.get_by_label("Case").input_value() == "1"
+
+    boxes = page.locator("#ranking input").all()
+    for box in boxes:
+        box.check()
+    labels = [row["policy"] for row in ranking(page)]
+    figure = page.locator("figure", has_text="Latency distribution")
+    chart = figure.locator(".chart:has(canvas)")
+    colours = chart.evaluate(COLOURS)
+    text = saved_text(page, figure)
+    assert "Latencydistribution" in text and "1/2" not in text, text
+    assert all("".join(label.split()) in text for label in labels), text
+    chart.evaluate(HIDE, labels[1])
+    assert "".join(labels[1].split()) not in saved_text(page, figure)
+    boxes[0].uncheck()
+    assert chart.evaluate(COLOURS) == colours[1:]
+
+
+def check_sensitivity(page: Page, folder: Path) -> None:
+    saved = pl.read_parquet(folder / "tolerance.parquet")["bandwidth_loss"]
+    for row, loss in zip(ranking(page), saved, strict=True):
+        assert abs(float(row["bandwidth lost"].rstrip("%")) - 100 * loss) <= 0.0501
+
+
 def check_curves(page: Page, folder: Path) -> None:
     points = pl.read_parquet(folder / "curve.parquet")
     saved = dict(zip(points["label"], points["saturation_load"]))
@@ -65,7 +113,7 @@ def check_curves(page: Page, folder: Path) -> None:
 
 
 def check(browser: Browser, folder: Path) -> None:
-    page = browser.new_page()
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
     address = (folder / "report.html").as_uri()
     faults: list[str] = []
     requests: list[str] = []
@@ -77,20 +125,22 @@ def check(browser: Browser, folder: Path) -> None:
 
     manifest = json.loads((folder / "results.json").read_text())
     assert page.locator("h1").inner_text() == manifest["title"]
-    (check_curves if manifest["kind"] == "curve" else check_study)(page, folder)
+    assert "Machine" in page.locator("#answer").inner_text()
+    assert page.locator("#ranking").evaluate("(it) => it.scrollWidth <= it.clientWidth")
+    checks = {"curve": check_curves, "sensitivity": check_sensitivity}
+    of_study = check_cases if page.get_by_label("Case").count() else check_study
+    checks.get(manifest["kind"], of_study)(page, folder)
 
     for figure in page.locator("figure:has(.chart)").all():
         # Playwright waits for the chart to be drawn.
         tip = figure.locator(".chart:has(canvas)").evaluate(TIP_OF_FIRST_VALUE)
         assert any(letter.isdigit() for letter in tip), figure.inner_text()
         assert "NaN" not in tip and "undefined" not in tip, tip
-    with page.expect_download() as download:
-        page.get_by_text("Save SVG").first.click()
-    picture = ElementTree.parse(download.value.path())
-    assert "(" in "".join(picture.getroot().itertext()), "no axis has a unit"
+    first = page.locator("figure:has(.chart)").first
+    assert "(" in saved_text(page, first), "no axis has a unit"
 
     assert faults == [], faults
-    assert requests == [address], requests
+    assert {request.split("#")[0] for request in requests} == {address}, requests
     print(f"{folder}: ok")
 
 

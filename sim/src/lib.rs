@@ -34,7 +34,7 @@ pub use graph::{
     Adapter, Cable, ForwardingTable, ForwardingTables, Graph, LinkSpec, Switch, SwitchPort,
 };
 pub use ids::{JobId, NodeId, RouterId};
-pub use machine::{Facts, Machine};
+pub use machine::{Facts, Machine, Parts};
 pub use placement::{Placement, PlacementPolicy};
 pub use records::*;
 pub use routing::{RoutingInfo, routings};

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use tracewind_workload::{Bandwidth, Time};
 
-pub use describe::Facts;
+pub use describe::{Facts, Parts};
 use faults::Failures;
 pub(crate) use forwarding::Forwarding;
 pub(crate) use graph::{Extremes, LinkKind, PortGraph, RouterPort};

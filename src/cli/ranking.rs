@@ -1,8 +1,10 @@
 //! Prints a summary: for each case, the outcomes from fastest to slowest, and why.
 
+use std::collections::HashSet;
+
 use tracewind::{Result, Results, json_rows, why_no_winner};
 
-use super::print::{self, Row, decimal, percent, text, time};
+use super::print::{self, Row, count, decimal, percent, text, time};
 
 /// `against_baseline` adds speed-ups, which with one seed and no named baseline would only repeat the ratios.
 pub(super) fn print(results: &Results, machines: &[String], against_baseline: bool) -> Result<()> {
@@ -43,7 +45,73 @@ pub(super) fn print(results: &Results, machines: &[String], against_baseline: bo
             print::out(format_args!("\n{}", remarks.join("\n")))?;
         }
     }
-    Ok(())
+    let overall = json_rows(&results.overall);
+    print_overall(&overall)?;
+    print_parts(&overall)
+}
+
+fn print_overall(rows: &[Row]) -> Result<()> {
+    let workloads =
+        rows.iter().filter_map(|row| row["workloads"].as_u64()).max().unwrap_or_default();
+    if workloads < 2 || rows.len() < 2 {
+        return Ok(());
+    }
+    let has_places = !rows[0]["place"].is_null();
+    let worst = |row: &Row| match row["worst_ratio"].is_null() {
+        true => "did not finish them all".to_owned(),
+        false => format!("{} on {}", decimal(&row["worst_ratio"]), text(&row["worst_workload"])),
+    };
+    let table = print::table(
+        1 + usize::from(has_places),
+        rows,
+        &[
+            ("#", &|row| text(&row["place"])),
+            ("", &|row| text(&row["label"])),
+            ("time", &|row| time(&row["completion_time_ns"])),
+            ("vs best", &|row| with_interval(row, ["ratio_to_best", "ratio_low", "ratio_high"])),
+            ("cost", &cost),
+            ("worst case", &worst),
+        ],
+    );
+    print::out(format_args!("\nOver all {workloads} workloads (geometric means)\n\n{table}"))
+}
+
+/// What each machine is built of, if there are several or they have prices.
+fn print_parts(rows: &[Row]) -> Result<()> {
+    let mut seen = HashSet::new();
+    let parts = |row: &Row| {
+        ["machine", "topology", "nics", "local_cables", "global_cables"].map(|it| text(&row[it]))
+    };
+    let machines: Vec<_> = rows
+        .iter()
+        .filter(|row| !row["topology"].is_null() && seen.insert(parts(row)))
+        .cloned()
+        .collect();
+    if machines.len() < 2 && machines.iter().all(|row| row["cost"].is_null()) {
+        return Ok(());
+    }
+    let table = print::table(
+        1,
+        &machines,
+        &[
+            ("machine", &|row| text(&row["machine"])),
+            ("nodes", &|row| count(&row["nodes"])),
+            ("switches", &|row| count(&row["switches"])),
+            ("NICs", &|row| count(&row["nics"])),
+            ("node cables", &|row| count(&row["node_cables"])),
+            ("local cables", &|row| count(&row["local_cables"])),
+            ("global cables", &|row| count(&row["global_cables"])),
+            ("cost", &cost),
+        ],
+    );
+    print::out(format_args!("\n{table}"))
+}
+
+fn cost(row: &Row) -> String {
+    row["cost"]
+        .as_f64()
+        .map(|cost| format!("{:.2}", indicatif::HumanFloatCount(cost)))
+        .unwrap_or_default()
 }
 
 fn half_interval(row: &Row) -> String {
@@ -52,11 +120,13 @@ fn half_interval(row: &Row) -> String {
 }
 
 fn speedup(row: &Row) -> String {
-    let [value, low, high] =
-        ["speedup", "speedup_low", "speedup_high"].map(|name| decimal(&row[name]));
-    if low.is_empty() || row["label"] == row["baseline"] {
-        value
-    } else {
-        format!("{value} [{low}, {high}]")
+    match row["label"] == row["baseline"] {
+        true => decimal(&row["speedup"]),
+        false => with_interval(row, ["speedup", "speedup_low", "speedup_high"]),
     }
+}
+
+fn with_interval(row: &Row, columns: [&str; 3]) -> String {
+    let [value, low, high] = columns.map(|name| decimal(&row[name]));
+    if low.is_empty() { value } else { format!("{value} [{low}, {high}]") }
 }

@@ -2,7 +2,6 @@
 
 use polars::prelude::{DataFrame, PolarsResult};
 use serde_json::{Value, json};
-use tracewind_sim::Shape;
 
 use crate::results::{flags, ids, reals, texts};
 
@@ -33,6 +32,14 @@ pub(super) struct Link {
     pub(super) load: [f64; 2],
 }
 
+impl Link {
+    /// Its sender, the sender's port and its receiver. A router is its number, and node `n` is `-1 - n`.
+    pub(super) fn ends(&self) -> [i64; 3] {
+        let end = |router: Option<u32>| router.map_or(-1 - i64::from(self.node), i64::from);
+        [end(self.from), self.port.into(), end(self.to)]
+    }
+}
+
 /// `end` is the run's completion time in nanoseconds.
 pub(super) fn read(table: &DataFrame, end: f64) -> PolarsResult<Vec<Link>> {
     let (from, to) = (ids(table, "from_router")?, ids(table, "to_router")?);
@@ -54,27 +61,15 @@ pub(super) fn read(table: &DataFrame, end: f64) -> PolarsResult<Vec<Link>> {
 }
 
 /// The busiest links, and those that stalled most.
-pub(super) fn hottest(links: &[Link], shape: Option<&Shape>) -> Value {
-    let (routers, nodes) = match shape {
-        Some(Shape::Graph { routers, nodes, .. }) => (&routers[..], &nodes[..]),
-        _ => Default::default(),
-    };
-    let name = |names: &[String], kind: &str, number: u32| {
-        names.get(number as usize).cloned().unwrap_or_else(|| format!("{kind} {number}"))
-    };
+pub(super) fn hottest(links: &[Link]) -> Value {
     let describe = |link: &Link| {
-        let end = |router: Option<u32>| {
-            router.map_or_else(|| name(nodes, "node", link.node), |it| name(routers, "router", it))
-        };
         let class = match (link.from.and(link.to), link.global) {
             (None, _) => "node",
             (_, true) => "global",
             (_, false) => "local",
         };
         json!({
-            "from": end(link.from),
-            "to": end(link.to),
-            "port": link.port,
+            "ends": link.ends(),
             "class": class,
             "slow": link.slow,
             "load": link.load,

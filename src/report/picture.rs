@@ -9,13 +9,18 @@ use tracewind_sim::Shape;
 use super::links::Link;
 use cables::Small;
 
-/// Thousandths of the run spent busy, and stalled. Where several links share a mark, it has the highest.
-type Heat = [i16; 2];
-const NO_LINK: Heat = [-1; 2];
+/// Of the links that share a mark, the one that was most busy, and the one that was most stalled. Each is its
+/// thousandths of the run, and then its [ends](Link::ends).
+type Heat = [[i64; 4]; 2];
+const NO_LINK: Heat = [[-1, 0, 0, 0]; 2];
 
 fn raise(heat: &mut Heat, link: &Link) {
+    let [from, port, to] = link.ends();
     for (own, share) in heat.iter_mut().zip(link.load) {
-        *own = (*own).max((share * 1000.0).round() as i16);
+        let share = (share * 1000.0).round() as i64;
+        if share > own[0] {
+            *own = [share, from, port, to];
+        }
     }
 }
 

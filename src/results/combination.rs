@@ -11,6 +11,12 @@ pub(crate) fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
+/// Each setting that a grid lays over its machines with one value, as `key = value`.
+pub(crate) fn fixed_settings(grid: &Grid) -> Vec<String> {
+    let fixed = grid.axes.iter().filter(|axis| axis.key != "machine" && axis.choices.len() == 1);
+    fixed.map(|axis| format!("{} = {}", axis.key, axis.choices[0].name)).collect()
+}
+
 /// The columns that say which combination of a grid each row is: the machine, the policies and what varies.
 pub(crate) fn setting_columns(grid: &Grid, rows: &[(&[usize], &Config, String)]) -> Rows {
     let mut table = table!((picks, ..) in rows => "machine": grid.machine(picks).to_owned());

@@ -19,11 +19,13 @@ const ADVICE: &str = "choose another folder, or add --force to replace the resul
 pub(super) const SETTINGS: &str = "settings";
 pub(crate) const REPORT: &str = "report.html";
 /// With [`Details::NAMES`], every table that a folder can hold.
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 11] = [
     "runs",
     "jobs",
     "collectives",
     "summary",
+    "overall",
+    "costliest_calls",
     "messages",
     "traffic",
     "curve",

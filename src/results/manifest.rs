@@ -28,6 +28,9 @@ pub(crate) struct Manifest {
     pub(crate) title: String,
     /// By the text of the `topology` column.
     pub(crate) shapes: BTreeMap<String, Shape>,
+    /// The settings that were given one value for all runs.
+    #[serde(default)]
+    pub(crate) settings: Vec<String>,
     /// Warnings, assumptions, and combinations that were left out.
     pub(crate) notes: Vec<String>,
     /// For each case of the summary, in order, what explains its ranking.
@@ -42,6 +45,7 @@ impl Manifest {
             kind,
             title: title.to_owned(),
             shapes: BTreeMap::new(),
+            settings: Vec::new(),
             notes: Vec::new(),
             remarks: Vec::new(),
         }

@@ -108,6 +108,15 @@ impl Tables {
         read().map_err(Error::reading(&path))
     }
 
+    /// A table that earlier releases did not write, and that is empty for their folders.
+    pub(crate) fn later_table(&self, name: &str) -> Result<DataFrame> {
+        if self.names().iter().any(|own| own == name) {
+            self.table(name)
+        } else {
+            Ok(DataFrame::empty())
+        }
+    }
+
     /// One whole table.
     pub fn table(&self, name: &str) -> Result<DataFrame> {
         self.read(name, None, None, Ok)

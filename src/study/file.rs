@@ -4,11 +4,11 @@ use std::path::Path;
 
 use tracewind_sim::Settings;
 
-use super::{Mix, Reference, Study};
+use super::{Mix, Prices, Reference, Study};
 use crate::error::{Error, Result, refuse};
 use crate::input::{Axis, Choice, Item, JobSpec, POLICIES, is_one_value, read_document};
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "name",
     "workloads",
     "mix",
@@ -24,6 +24,7 @@ const KEYS: [&str; 16] = [
     "seed",
     "seeds",
     "baseline",
+    "prices",
     "slurm",
 ];
 
@@ -33,15 +34,13 @@ impl Study {
         let path = path.as_ref();
         let title = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut study = Self::of_mixes(title, Vec::new());
-        let (mut axes, mut variants) = (Vec::new(), None);
+        let (mut axes, mut variants, mut prices) = (Vec::new(), None, None);
         let document = read_document(path)?;
         for item in document.entries()? {
             match &*item.key {
                 "name" => study.title = item.text()?.to_owned(),
                 "workloads" | "workload" => {
-                    item.list()
-                        .iter()
-                        .try_for_each(|it| study.add_mix(Mix::new(vec![job(it)?]), it))?;
+                    item.list().iter().try_for_each(|it| study.add_mix(workload(it)?, it))?;
                 }
                 "mix" => item.list().iter().try_for_each(|it| study.add_mix(mix(it)?, it))?,
                 "machines" | "machine" => axes.push((axis("machine", item.list())?, item.clone())),
@@ -54,6 +53,7 @@ impl Study {
                     }
                 }
                 "variant" => variants = Some(item),
+                "prices" => prices = Some(item),
                 "seeds" => study.seeds = item.parse("a number of seeds, from 1 up")?,
                 "baseline" => study.baseline = baseline(item)?,
                 "slurm" => item.entries()?.iter().try_for_each(|entry| study.read_slurm(entry))?,
@@ -75,6 +75,9 @@ impl Study {
         if let Some(item) = variants {
             let axis = study.variants(item)?;
             item.blame(study.grid.insert(axis))?;
+        }
+        if let Some(item) = prices {
+            study.prices = Prices::read(item, &study.grid)?;
         }
         if study.mixes.is_empty() {
             refuse!("{} names no workload; add `workloads = [...]` or a `[[mix]]`", path.display());
@@ -161,9 +164,22 @@ fn axis(key: &str, values: &[Item]) -> Result<Axis> {
     Ok(axis)
 }
 
-/// A job as on the command line, or as a table.
-fn job(item: &Item) -> Result<JobSpec> {
-    let entries = item.entries().unwrap_or_default();
+fn weight(entry: &Item) -> Result<f64> {
+    let expected = "a number above 0";
+    let weight = Some(entry.parse::<f64>(expected)?).filter(|it| it.is_normal() && *it > 0.0);
+    weight.ok_or_else(|| entry.expected(expected))
+}
+
+/// A job that has the machine to itself, and as a table may have a weight.
+fn workload(item: &Item) -> Result<Mix> {
+    let entries = item.entries().unwrap_or_default().iter().cloned();
+    let (weights, entries): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.key == "weight");
+    let mix = Mix::new(vec![job(item, &entries)?]);
+    Ok(Mix { weight: weights.first().map_or(Ok(mix.weight), weight)?, ..mix })
+}
+
+/// A job as on the command line, or as a table with these `entries`.
+fn job(item: &Item, entries: &[Item]) -> Result<JobSpec> {
     let (workloads, options): (Vec<_>, Vec<_>) =
         entries.iter().partition(|entry| entry.key == "workload");
     if let Some(option) = options.iter().find(|option| !JobSpec::KEYS.contains(&&*option.key)) {
@@ -182,21 +198,23 @@ fn job(item: &Item) -> Result<JobSpec> {
 }
 
 fn mix(item: &Item) -> Result<Mix> {
-    let (mut name, mut jobs) = (None, Vec::new());
+    let (mut name, mut own_weight, mut jobs) = (None, None, Vec::new());
     for entry in item.entries()? {
         match &*entry.key {
             "name" => name = Some(entry.text()?.to_owned()),
+            "weight" => own_weight = Some(weight(entry)?),
             "jobs" | "job" => {
+                let job = |item: &Item| job(item, item.entries().unwrap_or_default());
                 jobs.extend(entry.list().iter().map(job).collect::<Result<Vec<_>>>()?)
             }
-            _ => return Err(entry.unknown(&["name", "jobs"])),
+            _ => return Err(entry.unknown(&["name", "jobs", "weight"])),
         }
     }
     if jobs.is_empty() {
         return Err(item.expected("given `jobs`"));
     }
     let mix = Mix::new(jobs);
-    Ok(Mix { name: name.unwrap_or(mix.name), ..mix })
+    Ok(Mix { name: name.unwrap_or(mix.name), weight: own_weight.unwrap_or(mix.weight), ..mix })
 }
 
 fn baseline(item: &Item) -> Result<Vec<Reference>> {

@@ -8,6 +8,7 @@ use polars::prelude::DataFrame;
 use tracewind_sim::Estimate;
 
 use super::loader::{Loaded, Loader};
+use super::prices::{PARTS, counts};
 use super::replay::{Replay, Setup};
 use super::{Execution, Study};
 use crate::error::{Error, Failure, Result, refuse};
@@ -197,13 +198,24 @@ impl Plan<'_> {
             .map(|run| (&*run.picks, &run.replay.config, run.replay.placement()))
             .collect();
         let setups: Vec<_> = runs.iter().map(|run| run.replay.setup.as_deref().ok()).collect();
+        let mut parts = Rows::default();
+        for (part, (_, column)) in PARTS.into_iter().enumerate() {
+            parts.push(
+                column,
+                setups.iter().map(|setup| setup.map(|setup| counts(setup.parts)[part])),
+            );
+        }
+        let cost = |(run, setup): (&&Run, &Option<&Setup>)| {
+            self.study.prices.cost(self.study.grid.machine(&run.picks), (*setup)?.parts)
+        };
+        parts.push("cost", runs.iter().zip(&setups).map(cost));
         table!(run in runs => "workload": self.study.mixes[run.mix].name.clone())
             .beside(setting_columns(&self.study.grid, &rows))
             .beside(table!(setup in setups =>
                 "topology": setup.map(|setup| setup.topology.clone()),
                 "nodes": setup.map(|setup| setup.nodes),
                 "ranks": setup.map(|setup| setup.workloads.iter().map(|it| u64::from(it.ranks)).sum::<u64>()),
-            ))
+            )).beside(parts)
     }
 
     /// The columns of the `runs` table that are known before the runs.

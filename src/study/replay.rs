@@ -5,7 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use tracewind_sim::{
-    Estimate, Job, JobId, Observer, Outcome, Progress, RunError, SetupError, Shape, Simulation,
+    Estimate, Job, JobId, Observer, Outcome, Parts, Progress, RunError, SetupError, Shape,
+    Simulation,
 };
 use tracewind_workload::{Bytes, OutOfMemory, Workload};
 use xxhash_rust::xxh3::Xxh3;
@@ -33,6 +34,7 @@ pub(crate) struct Setup {
     pub(crate) topology: String,
     pub(crate) shape: Shape,
     pub(crate) nodes: u64,
+    pub(crate) parts: Parts,
     pub(crate) assumptions: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) estimate: Estimate,
@@ -83,6 +85,7 @@ impl Replay {
             topology: machine.to_string(),
             shape: machine.shape().clone(),
             nodes: machine.nodes().into(),
+            parts: machine.parts(),
             assumptions: machine.assumptions(),
             warnings: simulation.warnings().to_vec(),
             estimate: simulation.estimate(),

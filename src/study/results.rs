@@ -11,7 +11,8 @@ use super::{Plan, Replay};
 use crate::error::{Error, Failure, Result};
 use crate::input::settings_file;
 use crate::results::{
-    CallFigures, Details, Draft, Figures, Kind, Lock, Manifest, Rows, Tables, messages_table, table,
+    CallFigures, Details, Draft, Figures, Kind, Lock, Manifest, Rows, Tables, fixed_settings,
+    messages_table, table,
 };
 
 /// The small tables of a study. The large ones are only ever on disk.
@@ -27,6 +28,8 @@ pub struct Results {
     pub costliest_calls: DataFrame,
     /// One row per combination, over its seeds: by case, and within a case fastest first.
     pub summary: DataFrame,
+    /// One row per combination of machine and settings, over all workloads and seeds, fastest first.
+    pub overall: DataFrame,
     /// For each case of the summary, what explains its ranking.
     pub remarks: Vec<Vec<String>>,
     /// The runs that gave no result, by number.
@@ -66,6 +69,8 @@ impl Results {
             ("jobs", &self.jobs),
             ("collectives", &self.collectives),
             ("summary", &self.summary),
+            ("overall", &self.overall),
+            ("costliest_calls", &self.costliest_calls),
         ]
     }
 }
@@ -104,6 +109,10 @@ impl Plan<'_> {
             jobs: self.jobs(&figures).to_frame(),
             collectives: collectives(&figures).to_frame(),
             summary,
+            overall: match with_summary {
+                true => self.overall(&figures).expect("the table has these columns"),
+                false => DataFrame::empty(),
+            },
             remarks,
             switches: figures
                 .iter()
@@ -212,6 +221,7 @@ impl Plan<'_> {
         manifest.shapes =
             self.setups().map(|setup| (setup.topology.clone(), setup.shape.clone())).collect();
         manifest.notes = self.notes();
+        manifest.settings = fixed_settings(&self.study.grid);
         manifest.remarks = results.remarks.clone();
         manifest
     }

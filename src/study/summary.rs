@@ -149,7 +149,7 @@ impl Plan<'_> {
             "seeds": finished[at],
             "failed": runs[at] - finished[at],
             "completion_time_ns": time[0][at],
-            "completion_time_low_ns": time[1][at],
+            "completion_time_low_ns": time[1][at].map(|low| low.max(0.0)),
             "completion_time_high_ns": time[2][at],
             "ratio_to_best": ratio(time[0][at], best_time[at]),
             "baseline": label(baseline[at]),

@@ -144,7 +144,12 @@ fn results_of_the_first_schema_still_open() {
 fn the_report_works_offline_and_shows_the_numbers_of_the_tables() {
     let scratch = Scratch::new();
     let name = "<script>alert(1)</script>";
-    scratch.write(name, LONE_SLOW_RANK);
+    scratch.write(name, LONE_SLOW_RANK).write(
+        "s.toml",
+        "workloads = ['gen:shift,ranks=72,by=8', 'gen:alltoall,ranks=16']\nrouting = ['minimal', 'ugal']\n\
+         placement = ['linear', 'random']\nbaseline = { routing = 'minimal', placement = 'linear' }\n\
+         vary.link.global.latency = ['300 ns', '1 us']\nprices.switch = 100\n",
+    );
     let lines = [
         format!("compare '{name}' --job {SMALL_SHIFT} --routing minimal,valiant,ugal --seeds 3"),
         "compare gen:alltoall,ranks=16 --machine dragonfly,fat-tree,hyperx".to_owned(),
@@ -158,6 +163,9 @@ fn the_report_works_offline_and_shows_the_numbers_of_the_tables() {
             repository().display()
         ),
         "curve uniform --loads 0.2,0.6 --no-saturation".to_owned(),
+        "curve shift,by=8 --loads 0.9,1 --routing minimal".to_owned(),
+        "sensitivity gen:alltoall,ranks=16".to_owned(),
+        "study s.toml".to_owned(),
     ];
     let mut check = Command::new("python3");
     check.arg(repository().join("tests/report_in_browser.py"));

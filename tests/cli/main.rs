@@ -12,6 +12,7 @@ mod jobs;
 mod limits;
 mod manual;
 mod mistakes;
+mod overall;
 mod parquet;
 mod record;
 mod run;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tracewind_workload::Bandwidth;
 
-use super::{Machine, Paths};
+use super::{Machine, Paths, PortGraph};
 use crate::{Family, LinkClass, LinkSpec, Settings, Shape};
 
 /// The most pairs of a leaf and a link that are searched for a diameter.
@@ -37,7 +37,36 @@ pub struct Facts {
     pub rates: Vec<(Bandwidth, u64)>,
 }
 
+/// What a machine's network is built of, whether it works or has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parts {
+    /// Routers or switches.
+    pub switches: u64,
+    /// The NICs of all nodes. Each has one cable.
+    pub nics: u64,
+    /// Cables between routers, other than between Dragonfly groups.
+    pub local_cables: u64,
+    /// Cables between Dragonfly groups.
+    pub global_cables: u64,
+}
+
 impl Machine {
+    /// What a buyer would have to order.
+    pub fn parts(&self) -> Parts {
+        let whole = (!self.failures.is_empty())
+            .then(|| PortGraph::new(self.wiring(), &self.nodes, &self.settings));
+        let graph = whole.as_ref().unwrap_or(&self.graph);
+        let (switches, nics) = (self.wiring().routers().into(), self.nodes.nic_count().into());
+        let mut parts = Parts { switches, nics, local_cables: 0, global_cables: 0 };
+        for link in graph.cables().filter_map(|[near, _]| graph.link(near.router, near.port)) {
+            match link.kind.class {
+                LinkClass::Global => parts.global_cables += 1,
+                _ => parts.local_cables += 1,
+            }
+        }
+        parts
+    }
+
     /// The machine in figures. For a large graph they take some work.
     pub fn facts(&self) -> Facts {
         let (wiring, graph) = (self.wiring(), &self.graph);
