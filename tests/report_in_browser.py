@@ -73,7 +73,9 @@ def check_cases(page: Page, folder: Path) -> None:
     page.get_by_label("Case").focus()
     page.keyboard.press("ArrowDown")
     page.wait_for_url("**#case=1")
-    page.get_by_label("Case").locator("option[value='1']:checked").wait_for(state="attached")
+    page.get_by_label("Case").locator("option[value='1']:checked").wait_for(
+        state="attached"
+    )
     assert page.evaluate("document.activeElement.id") == "case"
     page.reload()
     assert page.get_by_label("Case").input_value() == "1"

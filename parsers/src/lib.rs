@@ -75,8 +75,8 @@ fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Wo
         Format::Otf2 => otf2::read(&files[0], &new_job, options),
         Format::Recorder => recorder::read(&files, job),
     }?;
-    let workload = match &options.phase {
-        Some(phase) => workload.phase(phase).map_err(|error| error.to_string())?,
+    let workload = match options.phase {
+        Some(phase) => workload.phase(&phase.to_string()).map_err(|error| error.to_string())?,
         None => workload,
     };
     Ok(match options.window {

@@ -53,8 +53,8 @@ pub struct LoadOptions {
     pub lenient: bool,
     /// Keep only this span.
     pub window: Option<Window>,
-    /// Keep only this phase of the program.
-    pub phase: Option<String>,
+    /// Keep only this phase of the program, by its level of `MPI_Pcontrol`.
+    pub phase: Option<i32>,
     /// How SimGrid's sends and receives are written.
     pub simgrid_syntax: SimgridSyntax,
     /// What becomes of the gap after a blocking GASNet operation.
@@ -89,6 +89,9 @@ pub enum OptionError {
     /// A malformed size.
     #[error(transparent)]
     Size(#[from] QuantityError),
+    /// A malformed phase.
+    #[error("`{0}` is neither a level of MPI_Pcontrol, such as 2, nor `all`")]
+    Phase(String),
     /// A malformed window.
     #[error(transparent)]
     Window(#[from] WindowError),
@@ -133,7 +136,9 @@ impl LoadOptions {
             ("trace.window", "all") => self.window = None,
             ("trace.window", span) => self.window = Some(span.parse()?),
             ("trace.phase", "all") => self.phase = None,
-            ("trace.phase", name) => self.phase = Some(name.to_owned()),
+            ("trace.phase", level) => {
+                self.phase = Some(level.parse().map_err(|_| OptionError::Phase(level.to_owned()))?)
+            }
             ("trace.simgrid_syntax", name) => self.simgrid_syntax = name.parse()?,
             ("trace.gasnet_gap", name) => self.gasnet_gap = name.parse()?,
             ("trace.simgrid_derived_size", "unknown") => self.simgrid_derived_size = None,
@@ -150,7 +155,7 @@ impl LoadOptions {
             "trace.format" => self.format.map_or("auto", Format::name).into(),
             "trace.lenient" => self.lenient.to_string(),
             "trace.window" => self.window.map_or("all".into(), |window| window.to_string()),
-            "trace.phase" => self.phase.as_deref().unwrap_or("all").into(),
+            "trace.phase" => self.phase.map_or("all".into(), |level| level.to_string()),
             "trace.simgrid_syntax" => self.simgrid_syntax.to_string(),
             "trace.gasnet_gap" => self.gasnet_gap.to_string(),
             "trace.simgrid_derived_size" => {

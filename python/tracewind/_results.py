@@ -62,9 +62,11 @@ class Results:
 
     runs = _Table()
     summary = _Table()
+    overall = _Table()
     jobs = _Table()
     collectives = _Table()
     calls = _Table()
+    costliest_calls = _Table()
     ranks = _Table()
     links = _Table()
     load = _Table()

@@ -284,7 +284,7 @@ fn a_window_keeps_whole_messages_and_clips_computation() {
 
 #[test]
 fn every_option_reads_back_what_was_set() {
-    let values = ["otf2", "true", "10 ms..75%", "untagged", "drop", "8 KiB", "never"];
+    let values = ["otf2", "true", "10 ms..75%", "2", "untagged", "drop", "8 KiB", "never"];
     let mut options = LoadOptions::default();
     for ((key, _), value) in LoadOptions::KEYS.iter().zip(values) {
         options.set(key, &LoadOptions::default().get(key)).unwrap();

@@ -92,10 +92,12 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// Notes that a rank has finished, or that a message has reached it.
     #[inline(always)]
-    pub(super) fn note_end(&mut self, rank: LocalRank, chain: &Chain) {
+    pub(super) fn note_end(&mut self, rank: LocalRank, chain: &Chain, is_finish: bool) {
         let state = &self.ranks[rank.index()];
         let latest = &mut self.ledger.ends[state.job.index()];
-        if (chain.time, Reverse(state.rank())) > latest.key() {
+        let key = (chain.time, Reverse(state.rank()));
+        // A rank that ends as a message arrives has waited for it, and its own chain says in which call.
+        if key > latest.key() || is_finish && key == latest.key() {
             *latest = End { chain: *chain, rank: state.rank() };
         }
     }
@@ -109,7 +111,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         sent: Time,
         arrival: &Chain,
     ) {
-        self.note_end(rank, arrival);
+        self.note_end(rank, arrival, false);
         if !message.is_control() {
             self.ledger.delivered += 1;
             if self.settings.load_statistics {

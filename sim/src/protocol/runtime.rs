@@ -134,7 +134,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
 
     fn finish(&mut self, clock: &Chain) {
         self.protocol.ranks[self.rank.index()].finished = true;
-        self.protocol.note_end(self.rank, clock);
+        self.protocol.note_end(self.rank, clock, true);
     }
 }
 

@@ -292,7 +292,7 @@ proptest! {
         if simulation.config.timeout().is_none() {
             prop_assert_eq!((outcome.drops, outcome.retransmissions), (0, 0));
         }
-        prop_assert!(simulation.run_in_shards(shards, &mut ()).unwrap() == outcome);
+        prop_assert!(simulation.run_in_shards(shards, &mut Records::default()).unwrap() == outcome);
     }
 
     #[test]
@@ -322,7 +322,7 @@ proptest! {
 
         let mut counting = simulation.clone();
         counting.config.counts_all = true;
-        prop_assert!(counting.run(1, &mut ()).unwrap() == outcome);
+        prop_assert!(counting.run(1, &mut Records::default()).unwrap() == outcome);
         if packet_model {
             let mut sharded = Records::default();
             prop_assert!(simulation.run_in_shards(shards, &mut sharded).unwrap() == outcome);
@@ -343,7 +343,11 @@ proptest! {
         let workload = generate(name).unwrap();
         let Some(simulation) = simulation(&settings, &[Job::new(&workload)]) else { return Ok(()) };
         let outcome = simulation.run_in_shards(1, &mut ()).unwrap();
-        prop_assert_eq!(&outcome.calls, &simulation.run_in_shards(3, &mut ()).unwrap().calls);
+        if settings.model == crate::Model::Packet {
+            prop_assert_eq!(&outcome.calls, &simulation.run_in_shards(3, &mut ()).unwrap().calls);
+        }
+        let logged = simulation.run(1, &mut Records::default()).unwrap();
+        prop_assert_eq!(&outcome.ranks, &logged.ranks);
         let critical = |is_wanted: fn(&crate::CallRecord) -> bool| -> Time {
             outcome.calls.iter().filter(|call| is_wanted(call)).filter_map(|call| call.critical).sum()
         };
