@@ -47,7 +47,8 @@ function setting(data, rows) {
 }
 
 // The ranking over all workloads, and what its machines are built of.
-function showOverall({ overall }) {
+function showOverall(data) {
+  const { overall } = data;
   const workloads = largest(overall.map((row) => row.workloads));
   const hasMachines = distinct(overall.map((row) => `${row.topology} ${row.nics}`)).length > 1 || overall.some((row) => row.cost != null);
   const isRanked = workloads > 1 && overall.length > 1;
@@ -71,6 +72,7 @@ function showOverall({ overall }) {
   fill(
     "overall",
     second.place && paragraph("lead", `Over all ${workloads} workloads, ${lead}`),
+    setting(data, overall),
     paragraph("aside", "Geometric means by the workloads' weights, with 95% intervals where there are several seeds. The worst case is against the fastest on that workload."),
     sideBySide(cards),
     element("h2", {}, "Workload by workload"),
