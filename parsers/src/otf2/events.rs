@@ -24,6 +24,9 @@ const OFF: u8 = 2;
 /// The send of an `MPI_Sendrecv`, which has no request of its own.
 const EXCHANGE: Handle = UNDEFINED;
 
+/// The region of a call, and the region around it.
+type CallWithin = (Option<u64>, Option<u64>);
+
 pub(super) struct Process<'a> {
     rank: Rank,
     archive: &'a Archive<'a>,
@@ -42,7 +45,7 @@ pub(super) struct Process<'a> {
     /// The open regions outside calls, and the context of each call within each. A rank with several threads has
     /// no sites, since their records have no common order.
     enclosing: Vec<u64>,
-    sites: Option<AHashMap<(Option<u64>, Option<u64>), ContextId>>,
+    sites: Option<AHashMap<CallWithin, ContextId>>,
     has_events: bool,
     finalised: bool,
     evidence: &'a OnceCell<Evidence>,
