@@ -4,7 +4,7 @@ set -eu
 tracewind=$(realpath "$1")
 cd "$(dirname "$0")"
 from=../fixtures
-for target in dumpi gasnet goal native otf2 recorder simgrid vef; do mkdir -p "corpus/$target"; done
+for target in chakra dumpi gasnet goal kineto native otf2 recorder simgrid vef; do mkdir -p "corpus/$target"; done
 
 join() {
     for file; do
@@ -13,6 +13,10 @@ join() {
     done
 }
 
+join $from/chakra/job.0.et $from/chakra/job.1.et $from/chakra/job.json >corpus/chakra/job
+for rank in 0 1 2 3; do
+    tar --zstd -xOf $from/kineto/gloo.tar.zst "rank$rank.json" | join -
+done >corpus/kineto/gloo
 cp $from/vef/* corpus/vef
 cp $from/goal/* corpus/goal
 cat $from/simgrid/calls-4/trace_files/* >corpus/simgrid/calls

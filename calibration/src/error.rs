@@ -19,8 +19,8 @@ pub enum ReadError {
     },
     /// Nothing in it begins a table.
     #[error(
-        "{0} has no benchmark's output: that begins with a line such as `# OSU MPI Latency Test` \
-         or `# Benchmarking PingPong`"
+        "{0} has no benchmark's output: that begins with a line such as `# OSU MPI Latency Test`, \
+         `# Benchmarking PingPong` or `# nThread 1 nGpus 1`"
     )]
     NoTable(String),
 }

@@ -3,14 +3,15 @@
 //! Times are in picoseconds, and a *pace* is the picoseconds that a byte takes.
 
 mod eager;
+mod nccl;
 mod path;
 mod tune;
 
 use tracewind_sim::{SettingError, Settings};
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use crate::replay::Replayer;
-use crate::survey::{Series, Survey, survey};
+use crate::replay::{Replayer, nccl_time};
+use crate::survey::{Series, Survey, survey, survey_nccl};
 use crate::{Benchmark, Distance, Experiment, FitError, Measurements, median};
 
 const MOST_PASSES: usize = 8;
@@ -78,24 +79,35 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
     let mut remarks = measured.remarks.clone();
     let node_ranks = base.get("node.ranks")?.parse().unwrap_or(1);
     let survey = survey(measured, node_ranks, &mut remarks);
-    if survey.is_empty() {
+    let of_nccl = survey_nccl(measured);
+    if survey.is_empty() && of_nccl.is_empty() {
         return Err(FitError::Nothing(remarks));
     }
     let is_far = survey.keys().any(|it| it.distance > Distance::Switch);
     let replayer = if is_far { Replayer::with_distances(base)? } else { Replayer::default() };
     let mut fitter =
         Fitter { measured, survey: &survey, settings: base.clone(), kept, replayer, remarks };
-    fitter.fit_all()?;
+    if !survey.is_empty() {
+        fitter.fit_all()?;
+    }
+    fitter.fit_nccl(&of_nccl)?;
 
-    let compare = |(&experiment, series): (&Experiment, &Series)| {
+    let compare = |((&experiment, series), is_nccl): ((&Experiment, &Series), bool)| {
         let row = |(bytes, measured): (Bytes, f64)| {
-            let fitted = fitter.replay(&experiment, bytes)?.map(time);
-            Ok(Row { bytes, measured: time(measured), fitted })
+            let fitted = match is_nccl {
+                true => nccl_time(&fitter.settings, &experiment, bytes, nccl::MOST_PACKETS)?,
+                false => fitter.replay(&experiment, bytes)?,
+            };
+            Ok(Row { bytes, measured: time(measured), fitted: fitted.map(time) })
         };
         let rows = series.points().map(row).collect::<Result<_, FitError>>()?;
         Ok(Comparison { experiment, sources: series.sources.clone(), rows })
     };
-    let comparisons: Vec<_> = survey.iter().map(compare).collect::<Result<_, FitError>>()?;
+    let all = survey
+        .iter()
+        .zip(std::iter::repeat(false))
+        .chain(of_nccl.iter().zip(std::iter::repeat(true)));
+    let comparisons: Vec<_> = all.map(compare).collect::<Result<_, FitError>>()?;
     for it in comparisons.iter().filter(|it| it.median_error().is_some_and(|error| error > FAR_OFF))
     {
         fitter.remarks.push(format!(

@@ -26,6 +26,7 @@ pub use error::{FitError, ReadError};
 pub use experiment::{Benchmark, Distance, Experiment};
 pub use fit::{Comparison, Fit, Row, fit};
 pub use measurements::{Measurements, Setup, Table};
+pub use replay::nccl_time;
 
 use statrs::statistics::{Data, Median};
 

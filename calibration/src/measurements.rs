@@ -35,8 +35,10 @@ pub struct Table {
 /// All that is known of a machine.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurements {
-    /// The tables.
+    /// The tables of MPI.
     pub tables: Vec<Table>,
+    /// Those of nccl-tests, whose sizes are of the whole array.
+    pub nccl: Vec<Table>,
     /// What was left out, and why.
     pub(crate) remarks: Vec<String>,
     // Only the measuring program of `tracewind calibrate` reports the rest.

@@ -1,6 +1,7 @@
 //! Finds the tables in a job's output, among whatever else it has printed.
 
 mod imb;
+mod nccl;
 mod osu;
 mod own;
 
@@ -63,18 +64,25 @@ struct Reader<'a> {
 }
 
 impl Measurements {
-    /// Adds the tables in the output of the OSU benchmarks, of IMB, or of Tracewind's measuring program.
+    /// Adds the tables in the output of the OSU benchmarks, of IMB, of nccl-tests, or of Tracewind's measuring program.
     pub fn read(&mut self, name: &str, text: &str, setup: Setup) -> Result<(), ReadError> {
         let mut reader =
             Reader { into: self, name, setup, line: 0, open: None, titles: 0, is_cut_off: false };
+        let mut test = nccl::Test::default();
         for line in text.split_inclusive('\n') {
             reader.line += 1;
             reader.is_cut_off = !line.ends_with('\n');
             let place = reader.line;
             let blame = |cause| ReadError::Line { name: name.to_owned(), line: place, cause };
+            if line.contains(nccl::MARK) {
+                reader.close();
+                reader.titles += 1;
+            }
+            test.read(reader.into, name, (place, line)).map_err(blame)?;
             reader.read_line(line.trim_end()).map_err(blame)?;
         }
         reader.close();
+        test.close(reader.into, name);
         if reader.titles == 0 { Err(ReadError::NoTable(name.to_owned())) } else { Ok(()) }
     }
 }

@@ -97,6 +97,37 @@ impl Replayer {
     }
 }
 
+/// The picoseconds that nccl-tests would report for a whole array of `size`, by the fast model.
+/// `None` if that would simulate more than so many packets.
+pub fn nccl_time(
+    settings: &Settings,
+    experiment: &Experiment,
+    size: Bytes,
+    most_packets: u64,
+) -> Result<Option<f64>, FitError> {
+    use CollectiveKind::*;
+    if u64::from(experiment.ranks).pow(2) > most_packets {
+        return Ok(None);
+    }
+    let is_in_blocks =
+        matches!(experiment.benchmark, Benchmark::Collective(Allgather | Alltoall | ReduceScatter));
+    let workload = experiment
+        .workload(Bytes(size.0 / if is_in_blocks { experiment.ranks.into() } else { 1 }))?;
+    let settings = settings
+        .clone()
+        .with("mpi.library", "nccl")?
+        .with("model", "fast")?
+        .with("statistics.load", false)?;
+    let nodes = (0..experiment.ranks).map(|rank| NodeId(rank / experiment.node_ranks));
+    let job = Job { placement: Some(Placement::Nodes(nodes.collect())), ..Job::new(&workload) };
+    let simulation = Simulation::new(&settings, &[job])?;
+    let estimate = simulation.estimate();
+    if estimate.packets.saturating_sub(estimate.surely_skippable) > most_packets {
+        return Ok(None);
+    }
+    Ok(Some(simulation.run(1, &mut ())?.completion_time.0 as f64))
+}
+
 fn is_affordable(experiment: &Experiment, bytes: Bytes, payload: Bytes) -> bool {
     use CollectiveKind::*;
     let ranks = u64::from(experiment.ranks);

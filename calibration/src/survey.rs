@@ -71,6 +71,23 @@ pub(crate) fn survey(
     runs.into_iter().map(|(experiment, tables)| (experiment, merge(&tables))).collect()
 }
 
+/// Those of nccl-tests, which say where they ran.
+pub(crate) fn survey_nccl(measured: &Measurements) -> Survey {
+    let mut runs = BTreeMap::<Experiment, Vec<&Table>>::new();
+    for table in measured.nccl.iter().filter(|table| !table.times.is_empty()) {
+        let (ranks, nodes) = (table.ranks.unwrap_or(2), table.setup.nodes.unwrap_or(1).max(1));
+        let distance = if nodes == 1 { Distance::Node } else { Distance::Switch };
+        let experiment = Experiment {
+            distance,
+            benchmark: table.benchmark,
+            ranks,
+            node_ranks: ranks.div_ceil(nodes),
+        };
+        runs.entry(experiment).or_default().push(table);
+    }
+    runs.into_iter().map(|(experiment, tables)| (experiment, merge(&tables))).collect()
+}
+
 fn merge(tables: &[&Table]) -> Series {
     let mut times = BTreeMap::<Bytes, Vec<f64>>::new();
     for (&size, time) in tables.iter().flat_map(|table| &table.times) {

@@ -17,6 +17,10 @@ named_enum! {
         Dumpi = "dumpi",
         /// OTF2 archives, as Score-P, TAU and `dumpi2otf2` write them.
         Otf2 = "otf2",
+        /// Chakra's execution traces, from its converter or from STAGE.
+        Chakra = "chakra",
+        /// The JSON of PyTorch's profiler.
+        Kineto = "kineto" | "pytorch",
         /// The ranks' logs that `tracewind record --logs` keeps.
         Recorder = "recorder",
         /// Tracewind's own format.

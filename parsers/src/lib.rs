@@ -8,12 +8,14 @@
 //! # Ok::<(), tracewind_parsers::LoadError>(())
 //! ```
 
+mod chakra;
 mod dumpi;
 mod error;
 mod format;
 mod gasnet;
 mod goal;
 mod input;
+mod kineto;
 mod mpi;
 mod native;
 mod options;
@@ -22,6 +24,9 @@ mod recognise;
 mod recorder;
 mod simgrid;
 mod text;
+mod training;
+#[cfg(test)]
+mod truth;
 mod vef;
 mod waits;
 
@@ -59,7 +64,10 @@ fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Wo
         let mut job = Builder::new(0);
         job.format(
             format.name(),
-            matches!(format, Format::Dumpi | Format::Otf2 | Format::Recorder),
+            matches!(
+                format,
+                Format::Dumpi | Format::Otf2 | Format::Recorder | Format::Chakra | Format::Kineto
+            ),
         );
         job.lenient(options.lenient);
         job
@@ -73,6 +81,8 @@ fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Wo
         Format::Gasnet => gasnet::read(&files, job, options),
         Format::Dumpi => dumpi::read(&files, job),
         Format::Otf2 => otf2::read(&files[0], &new_job, options),
+        Format::Chakra => chakra::read(&files, job, options),
+        Format::Kineto => kineto::read(&files, job, options),
         Format::Recorder => recorder::read(&files, job),
     }?;
     let workload = match options.phase {

@@ -9,7 +9,7 @@ pub use write::save;
 
 /// The line ends and the high bit show a transfer that took the file for text.
 const MAGIC: &[u8; 8] = b"\x89TWIND\r\n";
-/// The second version has one more section, for the contexts of calls. A workload without any is written in the first.
+/// The second version has one more section, for the contexts of calls, and may name a library. A workload with neither is written in the first.
 const PLAIN_VERSION: u8 = 1;
 const VERSION: u8 = 2;
 
@@ -29,6 +29,7 @@ mod code {
     pub(super) const WATCH: u8 = 7;
     pub(super) const COLLECTIVE: u8 = 8;
     pub(super) const WAIT: u8 = 9;
+    pub(super) const KERNEL: u8 = 10;
     pub(super) const KIND: u8 = 15;
     pub(super) const BLOCKING: u8 = 16;
     /// On a duration: it is in nanoseconds rather than picoseconds.

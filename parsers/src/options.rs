@@ -63,6 +63,10 @@ pub struct LoadOptions {
     pub simgrid_derived_size: Option<Bytes>,
     /// Whether the collectives of an OTF2 archive were called in place.
     pub otf2_in_place: InPlace,
+    /// The size of an element in a Chakra trace from STAGE, which counts elements.
+    pub chakra_element_size: Option<Bytes>,
+    /// Lets one rank of a training trace stand for so many, unless the trace has just those.
+    pub ranks: Option<u32>,
 }
 
 impl Default for LoadOptions {
@@ -76,6 +80,8 @@ impl Default for LoadOptions {
             gasnet_gap: GapRule::Subtract,
             simgrid_derived_size: None,
             otf2_in_place: InPlace::Auto,
+            chakra_element_size: None,
+            ranks: None,
         }
     }
 }
@@ -123,6 +129,10 @@ impl LoadOptions {
             "trace.otf2_in_place",
             "Whether collectives used MPI_IN_PLACE: `always`, `never`, or `auto` to tell by their sizes",
         ),
+        (
+            "trace.chakra_element_size",
+            "The size of an element in a trace from STAGE, or `unknown` for 1 B",
+        ),
     ];
 
     /// Sets one of [`KEYS`](Self::KEYS) from text.
@@ -143,6 +153,8 @@ impl LoadOptions {
             ("trace.gasnet_gap", name) => self.gasnet_gap = name.parse()?,
             ("trace.simgrid_derived_size", "unknown") => self.simgrid_derived_size = None,
             ("trace.simgrid_derived_size", size) => self.simgrid_derived_size = Some(size.parse()?),
+            ("trace.chakra_element_size", "unknown") => self.chakra_element_size = None,
+            ("trace.chakra_element_size", size) => self.chakra_element_size = Some(size.parse()?),
             ("trace.otf2_in_place", name) => self.otf2_in_place = name.parse()?,
             _ => Err(UnknownName::new("setting", key, Self::KEYS.iter().map(|(key, _)| *key)))?,
         }
@@ -160,6 +172,9 @@ impl LoadOptions {
             "trace.gasnet_gap" => self.gasnet_gap.to_string(),
             "trace.simgrid_derived_size" => {
                 self.simgrid_derived_size.map_or("unknown".into(), |size| size.to_string())
+            }
+            "trace.chakra_element_size" => {
+                self.chakra_element_size.map_or("unknown".into(), |size| size.to_string())
             }
             "trace.otf2_in_place" => self.otf2_in_place.to_string(),
             _ => String::new(),

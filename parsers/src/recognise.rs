@@ -6,7 +6,7 @@ use crate::error::LoadError;
 use crate::format::Format;
 use crate::input::{File, Input, is_archive};
 use crate::text::{excerpt, first_lines};
-use crate::{dumpi, gasnet, goal, native, otf2, recorder, simgrid, vef};
+use crate::{chakra, dumpi, gasnet, goal, kineto, native, otf2, recorder, simgrid, vef};
 
 /// What a file is to its trace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +89,10 @@ fn pattern(file: &File) -> (std::path::PathBuf, String) {
 fn recognise(file: &File) -> Result<Option<(Format, Role)>, LoadError> {
     let head = file.head()?;
     let is_index = || !is_archive(&head) && simgrid::recognises_index(file, &first_lines(&head));
-    Ok(recognise_head(&head).or_else(|| is_index().then_some((Format::Simgrid, Role::Whole))))
+    let by_name = || chakra::split_name(&file.name()).map(|_| (Format::Chakra, Role::Part));
+    Ok(recognise_head(&head)
+        .or_else(by_name)
+        .or_else(|| is_index().then_some((Format::Simgrid, Role::Whole))))
 }
 
 /// Whether a file that begins so holds a trace itself.
@@ -111,6 +114,10 @@ fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
         Some((Format::Dumpi, Role::Part))
     } else if dumpi::recognises_meta(&text) {
         Some((Format::Dumpi, Role::Whole))
+    } else if chakra::recognises(head) {
+        Some((Format::Chakra, Role::Part))
+    } else if kineto::recognises(&text) {
+        Some((Format::Kineto, Role::Part))
     } else if gasnet::recognises(&text) {
         Some((Format::Gasnet, Role::Part))
     } else if vef::recognises(&text) {
@@ -137,6 +144,9 @@ fn unknown(file: &File) -> LoadError {
         }
         (_, Some(line)) if line.contains("entering at walltime") => {
             "it is the text of dumpi2ascii; give the binary DUMPI files instead".into()
+        }
+        _ if [&b"\"schema\""[..], b"\"nodes\""].iter().all(|key| memchr::memmem::find(&head, key).is_some()) => {
+            "it is PyTorch's execution trace, which has no times; give the profiler's trace, or convert both with Chakra".into()
         }
         (_, Some(line)) => format!(
             "line 1, `{}`, begins no known trace format and names no SimGrid file",

@@ -39,8 +39,8 @@ pub use placement::{Placement, PlacementPolicy};
 pub use records::*;
 pub use routing::{RoutingInfo, routings};
 pub use settings::{
-    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Preset,
-    Queueing, Recovery, SettingError, Settings,
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, GpuFabric, Model,
+    Preset, Queueing, Recovery, SettingError, Settings,
 };
 pub use simulation::{Estimate, Job, Simulation};
 pub use sweep::Sweep;

@@ -7,6 +7,7 @@ mod chain;
 mod collective;
 mod deliver;
 mod early;
+mod gpus;
 mod issue;
 mod ledger;
 mod message;
@@ -28,6 +29,7 @@ use calls::CallLedger;
 pub(crate) use calls::Calls;
 pub(crate) use chain::Chain;
 use collective::Collectives;
+use gpus::Gpus;
 use ledger::Ledger;
 pub(crate) use ledger::{End, Log};
 pub(crate) use message::Message;
@@ -124,6 +126,10 @@ enum Timer {
     Post(MemberId),
     /// The message's time of issue has come, or the proxy has it.
     Issue(ParkedId),
+    /// The message's time has come to take its turn at a GPU.
+    Turn(ParkedId),
+    /// It has crossed the GPUs' fabric, which it left at this time.
+    Arrive(ParkedId, Time),
     /// A request to send has met its receive.
     Match(ParkedId),
     /// One of the rank's messages has completed at its far end.
@@ -211,6 +217,7 @@ pub(crate) struct Protocol<'a, F> {
     overload: Option<Overload>,
     write_order: WriteOrder,
     stripes: Stripes,
+    gpus: Option<Box<Gpus>>,
     rates: Rates,
     /// How many more messages may be dated ahead.
     budget: u32,
@@ -283,6 +290,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             overload: Overload::new(settings, ranks.len()),
             write_order: WriteOrder::default(),
             stripes: Stripes::default(),
+            gpus: Gpus::new(settings, jobs, F::SHARES),
             rates: Rates::new(settings, F::SHARES),
             budget: 0,
             lead: match locations.len() {
@@ -423,6 +431,8 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             Timer::Resume => return Some((rank, Wakeup::Resume)),
             Timer::Post(member) => self.advance_collective(member),
             Timer::Issue(message) => self.issue_parked(rank, message),
+            Timer::Turn(message) => return self.take_turn(rank, message),
+            Timer::Arrive(message, left) => return self.arrive_at_gpu(message, left),
             Timer::Match(request) => self.pin_and_clear(rank, request),
             Timer::Release => self.release(rank),
             Timer::Linger => {}

@@ -122,9 +122,9 @@ impl Build {
     }
 }
 
-/// Whether the packets from one NIC to another take the same path, or change it only when none is under way.
+/// Whether the packets from one NIC to another take the same path.
 pub(crate) fn keeps_order(name: &str) -> bool {
-    ["d-mod-k", "s-mod-k", "dor", "shortest", "up-down", "table", "ecmp", "flowlet"].contains(&name)
+    ["d-mod-k", "s-mod-k", "dor", "shortest", "up-down", "table", "ecmp"].contains(&name)
 }
 
 fn default_of(family: Family) -> &'static str {

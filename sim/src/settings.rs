@@ -3,6 +3,7 @@
 mod choices;
 mod classes;
 mod costs;
+mod gpus;
 mod presets;
 mod table;
 mod value;
@@ -16,8 +17,8 @@ use crate::topology::SIZES;
 use crate::{ForwardingTables, Graph, LinkClass};
 
 pub use choices::{
-    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Queueing,
-    Recovery,
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, GpuFabric, Model,
+    Queueing, Recovery,
 };
 pub(crate) use classes::NORMAL;
 pub use presets::Preset;

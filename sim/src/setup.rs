@@ -56,6 +56,16 @@ pub(crate) fn configure(
     }
     let config = NetworkConfig::new(machine, &*routing, shares)?;
     transport::control_maker(&config).map(drop).map_err(SetupError::Mismatch)?;
+    let settings = &config.machine.settings;
+    if settings.has_domains()
+        && settings.ideal_latency.is_none()
+        && settings.gpu_latency < config.grid.width
+    {
+        return Err(SetupError::Machine(format!(
+            "a GPU fabric that spans nodes cannot be quicker than a hop of the network; set gpu.latency to at least {}",
+            config.grid.width
+        )));
+    }
     let warnings = config.warning().into_iter().collect();
     Ok((config, warnings))
 }

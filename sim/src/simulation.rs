@@ -150,7 +150,7 @@ impl<'a> Simulation<'a> {
         let placed = jobs.iter().zip(classes).zip(&nodes).zip(wishes).zip(sites);
         let placed = placed.map(|((((job, class), nodes), (workload, placement)), sites)| Placed {
             workload,
-            schedules: Schedules::new(workload, &settings.algorithms, |rank| nodes[rank.index()].0),
+            schedules: schedules(machine.settings(), workload, nodes),
             start: job.start,
             after: job.after,
             background: job.background,
@@ -242,7 +242,7 @@ impl<'a> Simulation<'a> {
 
     /// Whether skips, or jobs that move to other nodes, keep the machine in one shard.
     fn is_indivisible(&self) -> bool {
-        self.order == Order::Queued || self.skips()
+        self.order == Order::Queued || self.skips() || self.settings().has_domains()
     }
 
     /// Replays the jobs. Up to `threads` threads are used while that pays; the outcome does not depend on them.
@@ -252,6 +252,19 @@ impl<'a> Simulation<'a> {
         let shards = shards_for(self.machine(), threads, nodes, || self.estimate().packets);
         self.run_in_shards(shards, observer)
     }
+}
+
+/// To NCCL, all that one inner fabric joins is a node.
+fn schedules<'a>(
+    settings: &Settings,
+    workload: &'a Workload,
+    nodes: &[crate::NodeId],
+) -> Schedules<'a> {
+    let is_nccl =
+        settings.algorithms.for_workload(workload).library() == tracewind_workload::Library::Nccl;
+    Schedules::on(&settings.hardware(), workload, &settings.algorithms, |rank| {
+        if is_nccl { settings.domain(nodes[rank.index()]) } else { nodes[rank.index()].0 }
+    })
 }
 
 /// The claims of the traffic classes that the jobs have, and each job's class.

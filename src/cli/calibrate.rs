@@ -13,7 +13,7 @@ use super::options::Overrides;
 use super::print;
 use super::record::Job;
 
-/// Fit a machine file to the output of OSU or IMB, or to a measurement of its own
+/// Fit a machine file to the output of OSU, IMB or nccl-tests, or to a measurement of its own
 #[derive(clap::Args)]
 #[command(mut_arg("command", |it| it.required(false)))]
 #[command(group = clap::ArgGroup::new("source").args(["from", "command"]).required(true).multiple(true))]
@@ -27,7 +27,7 @@ Examples:
   tracewind calibrate -o here.toml -- mpirun -np 2
   tracewind calibrate -o cluster.toml --cc mpicc -- srun --nodes 2 --ntasks-per-node 32")]
 pub(super) struct Args {
-    /// Files with the output of the OSU benchmarks or of IMB; repeatable
+    /// Files with the output of the OSU benchmarks, of IMB or of nccl-tests; repeatable
     ///
     /// Each may end in @distance=node|switch|group|global, and for collectives in @ranks=N and @nodes=N.
     #[arg(long, value_name = "FILE", num_args = 1..)]

@@ -214,8 +214,12 @@ impl JobSpec {
         options: &LoadOptions,
         listener: Listener,
     ) -> Result<(Workload, Vec<PathBuf>)> {
-        let (workload, files) = self.source.load_watched(options, listener)?;
-        let Some(ranks) = self.ranks else { return Ok((workload, files)) };
+        let (workload, files) = self
+            .source
+            .load_watched(&LoadOptions { ranks: self.ranks, ..options.clone() }, listener)?;
+        let Some(ranks) = self.ranks.filter(|&ranks| ranks != workload.ranks()) else {
+            return Ok((workload, files));
+        };
         let scaled =
             workload.scaled(ranks).map_err(|error| Error::from(error).within(&self.workload))?;
         Ok((scaled, files))

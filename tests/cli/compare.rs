@@ -82,7 +82,7 @@ fn any_setting_takes_a_list_and_gets_a_column() {
     let rows = scratch.rows("compare gen:alltoall,ranks=8 --set collective.alltoall=all");
     assert_eq!(
         values(&rows, "collective.alltoall"),
-        ["bruck", "linear", "pairwise", "pairwise-xor", "throttled", "descending"]
+        ["bruck", "linear", "pairwise", "pairwise-xor", "throttled", "descending", "nccl-groups"]
     );
     scratch.refuses("run ping.goal --routing minimal,ugal", 2, &["`compare` takes lists"]);
 }

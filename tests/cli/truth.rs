@@ -1,6 +1,7 @@
 //! Real traces against the counts and times of other tools, from the `samples/truth.csv` beside the repository.
 
 mod fabrics;
+mod training;
 
 use std::collections::HashMap;
 use std::fs::File;

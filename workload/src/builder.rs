@@ -23,6 +23,7 @@ pub use message::{Message, Selector};
 pub use rank::RankBuilder;
 pub use repair::Losses;
 
+use crate::collective::Library;
 use crate::compact;
 use crate::context::{Context, ContextId};
 use crate::dag::{Op, Partner, Program, SendMode, UNBOUND, Workload, note};
@@ -229,6 +230,11 @@ impl Builder {
     pub fn format(&mut self, name: &str, binary: bool) {
         self.workload.format = name.into();
         self.workload.origin.binary = binary;
+    }
+
+    /// Names the library that the job's collectives were made for.
+    pub fn library(&mut self, library: Library) {
+        self.workload.library = Some(library);
     }
 
     /// Names the file that holds the lines of `rank`, for messages.

@@ -210,7 +210,7 @@ impl Numbering<'_> {
 fn describe(workload: &Workload, op: &Op, is_graph: bool) -> (usize, u64) {
     let posted = |blocking: bool| usize::from(!blocking && !is_graph);
     match *op {
-        Op::Compute(_) | Op::Flops(_) => (0, 0),
+        Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } => (0, 0),
         Op::Sleep(_) | Op::Until(_) => (1, 0),
         Op::Send { bytes, blocking, .. } => (2 + posted(blocking), bytes.0),
         Op::Recv { blocking, .. } => (4 + posted(blocking), 0),

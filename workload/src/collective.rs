@@ -2,8 +2,10 @@
 //!
 //! A library's `rules` choose an `algorithm` for a call. Its `plan` is a list of steps, each of which
 //! runs one `phase` in a group of members. A `schedule` walks one member through those steps.
+//! NCCL's algorithms run on `channels` instead.
 
 mod algorithm;
+mod channels;
 mod data;
 mod nodes;
 mod phase;
@@ -13,6 +15,7 @@ mod schedule;
 mod work;
 
 pub use algorithm::{Algorithm, Algorithms};
+pub use channels::{Channels, Hardware, StepCosts};
 pub use rules::Library;
 pub use schedule::{AlgorithmUse, Round, Rounds, Schedules, Sends, Transfer};
 pub use work::{Copies, Work};
@@ -71,6 +74,18 @@ pub struct Collective {
     pub root: u32,
     /// How much data there is.
     pub sizes: Sizes,
+}
+
+impl Sizes {
+    /// What `from` has for `to` in an all-to-all of so many members.
+    #[inline]
+    fn block(&self, from: u32, to: u32, members: u32) -> Bytes {
+        match self {
+            Self::Uniform(block) => *block,
+            Self::PerMember(blocks) => blocks[from as usize],
+            Self::PerPair(blocks) => blocks[from as usize * members as usize + to as usize],
+        }
+    }
 }
 
 impl CollectiveKind {

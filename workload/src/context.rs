@@ -43,9 +43,10 @@ impl Contexts {
             changes.is_sorted_by_key(|&(line, _)| line)
                 && changes.iter().all(|(_, id)| id.index() < self.all.len())
         };
-        self.all.first() == Some(&Context::default())
-            && self.changes.len() == ranks as usize
-            && self.changes.iter().all(is_sound)
+        *self == Self::default()
+            || self.all.first() == Some(&Context::default())
+                && self.changes.len() == ranks as usize
+                && self.changes.iter().all(is_sound)
     }
 
     /// Finds the context of a rank's lines. It is quick for lines that lie near each other.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::collective::{Collective, Sizes};
+use crate::collective::{Collective, Library, Sizes};
 use crate::graph::Graph;
 use crate::ids::{CollectiveId, CommId, OpId, Rank};
 use crate::origin::Origin;
@@ -20,6 +20,8 @@ pub enum Op {
     Compute(Time),
     /// Computation counted in flops, held as its time at 1 Gflop/s; `node.speed` applies too.
     Flops(Time),
+    /// Computation on a GPU, as its arithmetic and the memory that it touches. The GPU's settings give its time.
+    Kernel { flops: u64, bytes: Bytes },
     /// A pause that no setting stretches.
     Sleep(Time),
     /// A pause until this long after the job's start, stretched like computation.
@@ -52,7 +54,11 @@ impl Op {
     /// Where the trace has it; 0 if nowhere.
     pub(crate) fn line(&self) -> u32 {
         match *self {
-            Self::Compute(_) | Self::Flops(_) | Self::Sleep(_) | Self::Until(_) => 0,
+            Self::Compute(_)
+            | Self::Flops(_)
+            | Self::Kernel { .. }
+            | Self::Sleep(_)
+            | Self::Until(_) => 0,
             Self::Send { line, .. }
             | Self::Recv { line, .. }
             | Self::Remote { line, .. }
@@ -60,6 +66,11 @@ impl Op {
             | Self::Collective { line, .. }
             | Self::Wait { line, .. } => line,
         }
+    }
+
+    /// The time of a kernel's arithmetic at 1 Gflop/s, which stands for it where there is no machine.
+    pub(crate) fn nominal(flops: u64) -> Time {
+        Time(flops.saturating_mul(1000)).min(Time::LIMIT)
     }
 
     /// Whether only an [`Op::Wait`] makes its rank wait for it.
@@ -79,7 +90,12 @@ impl Op {
     pub(crate) fn communicates(&self) -> bool {
         !matches!(
             self,
-            Self::Compute(_) | Self::Flops(_) | Self::Sleep(_) | Self::Until(_) | Self::Wait { .. }
+            Self::Compute(_)
+                | Self::Flops(_)
+                | Self::Kernel { .. }
+                | Self::Sleep(_)
+                | Self::Until(_)
+                | Self::Wait { .. }
         )
     }
 
@@ -179,6 +195,7 @@ pub struct Workload {
     pub(crate) collectives: Vec<Collective>,
     pub(crate) hosts: Option<Vec<u32>>,
     pub(crate) format: String,
+    pub(crate) library: Option<Library>,
     pub(crate) assumed: Notes,
     pub(crate) ignored: Notes,
     pub(crate) origin: Origin,
@@ -251,6 +268,11 @@ impl Workload {
     /// The format that the workload was read from, or `generator`.
     pub fn format(&self) -> &str {
         &self.format
+    }
+
+    /// The library that its collectives were made for, where the trace tells.
+    pub fn library(&self) -> Option<Library> {
+        self.library
     }
 
     /// What the trace could not tell, and was decided at load.

@@ -38,8 +38,8 @@ pub use builder::{
 };
 pub use call_table::{CallId, CallName, CallTable, CallTotals};
 pub use collective::{
-    Algorithm, AlgorithmUse, Algorithms, Collective, CollectiveKind, Copies, Library, Round,
-    Rounds, Schedules, Sends, Sizes, Transfer, Work,
+    Algorithm, AlgorithmUse, Algorithms, Channels, Collective, CollectiveKind, Copies, Hardware,
+    Library, Round, Rounds, Schedules, Sends, Sizes, StepCosts, Transfer, Work,
 };
 pub use context::{Context, ContextId, Contexts};
 pub use dag::{Access, Notes, Op, Partner, Program, SendMode, Workload};

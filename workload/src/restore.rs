@@ -19,6 +19,7 @@ pub struct Preamble {
     pub collectives: Vec<Collective>,
     pub hosts: Option<Vec<u32>>,
     pub format: String,
+    pub library: Option<crate::Library>,
     pub assumed: Notes,
     pub ignored: Notes,
     pub binary: bool,
@@ -42,8 +43,16 @@ pub struct Restorer {
 impl Restorer {
     /// Checks the preamble.
     pub fn new(preamble: Preamble) -> Result<Self, BuildError> {
-        let Preamble { communicators, collectives, hosts, format, assumed, ignored, binary } =
-            preamble;
+        let Preamble {
+            communicators,
+            collectives,
+            hosts,
+            format,
+            library,
+            assumed,
+            ignored,
+            binary,
+        } = preamble;
         let (programs, origin) = (Vec::new(), Origin { binary, ..Origin::default() });
         let workload = Workload {
             programs,
@@ -51,6 +60,7 @@ impl Restorer {
             collectives,
             hosts,
             format,
+            library,
             assumed,
             ignored,
             origin,

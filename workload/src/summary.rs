@@ -126,6 +126,10 @@ impl Workload {
                         computes += 1;
                         total += time;
                     }
+                    Op::Kernel { flops, .. } => {
+                        computes += 1;
+                        total += Op::nominal(flops);
+                    }
                     Op::Sleep(_) | Op::Until(_) => pauses += 1,
                     Op::Send { bytes, .. } => message(&mut sends, bytes),
                     Op::Remote { access, bytes, .. } => match access {

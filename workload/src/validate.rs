@@ -91,6 +91,7 @@ impl Workload {
                 Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) => {
                     if time > Time::LIMIT { return refuse(TOO_LONG) } else { continue }
                 }
+                Op::Kernel { .. } => continue,
                 Op::Wait { first, count, .. } => {
                     let range = pending.get_mut(first.index()..first.index() + count as usize);
                     if range.is_some_and(|range| range.iter_mut().all(std::mem::take)) {

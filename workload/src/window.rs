@@ -105,7 +105,9 @@ impl Workload {
                 Op::Flops(time) => part(time).map(Op::Flops),
                 Op::Sleep(time) => part(time).map(Op::Sleep),
                 Op::Until(time) => part(time - now).map(|_| Op::Until(clip(time) - span.start)),
-                Op::Send { .. } | Op::Remote { .. } => span.contains(&now).then_some(op),
+                Op::Kernel { .. } | Op::Send { .. } | Op::Remote { .. } => {
+                    span.contains(&now).then_some(op)
+                }
                 Op::Recv { from, send, .. } | Op::Watch { from, write: send, .. } => {
                     span.contains(&start(from, send)).then_some(op)
                 }

@@ -3,6 +3,7 @@
 //! `cargo bench --bench accuracy -- FOLDER [rows] [settings] [plot] [SYSTEM]...`; see docs/validation.md.
 //! The folder has a CSV file for each system, and `schedules.tar.zst`.
 
+mod nccl;
 mod plot;
 mod presets;
 mod records;
@@ -34,6 +35,7 @@ enum Group {
     Schedules,
     NamedAlgorithms,
     LibraryCollectives,
+    Nccl,
 }
 
 impl Group {
@@ -44,6 +46,7 @@ impl Group {
             Self::Schedules => "Schedules",
             Self::NamedAlgorithms => "Collectives by named algorithm",
             Self::LibraryCollectives => "The library's collectives",
+            Self::Nccl => "NCCL's collectives, from 1 MiB up",
         }
     }
 }
@@ -190,10 +193,14 @@ fn main() -> Outcome {
         return Err("cannot unpack the schedules".into());
     }
     let wants = |part: &str| words.iter().any(|word| word == part);
-    let wants_all = !SYSTEMS.iter().any(|system| wants(system.file));
+    let wants_all =
+        !SYSTEMS.iter().map(|it| it.file).chain(nccl::SYSTEMS.map(|it| it.0)).any(wants);
     let mut points = Vec::new();
     for system in SYSTEMS.iter().filter(|system| wants_all || wants(system.file)) {
         points.extend(predict(system, &folder, schedules.path(), wants("settings"))?);
+    }
+    for system in nccl::SYSTEMS.into_iter().filter(|system| wants_all || wants(system.0)) {
+        points.extend(nccl::predict(system, &folder)?);
     }
     for it in points.iter().filter(|_| wants("rows")) {
         let Point { system, case, measured, predicted, .. } = it;

@@ -8,7 +8,8 @@ use crate::{Group, Outcome, Point};
 
 /// In microseconds.
 const RANGE: std::ops::Range<f64> = 0.5..2e6;
-const COLOURS: [(Group, RGBColor); 5] = [
+const COLOURS: [(Group, RGBColor); 6] = [
+    (Group::Nccl, RGBColor(213, 94, 0)),
     (Group::LibraryCollectives, RGBColor(230, 159, 0)),
     (Group::NamedAlgorithms, RGBColor(204, 121, 167)),
     (Group::Schedules, RGBColor(0, 158, 115)),

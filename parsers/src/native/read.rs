@@ -149,6 +149,7 @@ impl Decoder<'_> {
             hosts: Some(self.list(Self::small)?).filter(|hosts| !hosts.is_empty()),
             communicators: self.list(|d| d.list(|d| d.small().map(Rank)))?,
             collectives: self.list(Self::collective)?,
+            library: if self.0.is_empty() { None } else { Some(self.text()?.parse().ok()?) },
         })
     }
 
@@ -236,6 +237,7 @@ impl Decoder<'_> {
         Some(match first & code::KIND {
             code::COMPUTE => Op::Compute(self.time(first)?),
             code::FLOPS => Op::Flops(self.time(first)?),
+            code::KERNEL => Op::Kernel { flops: self.number()?, bytes: Bytes(self.number()?) },
             code::SLEEP => Op::Sleep(self.time(first)?),
             code::UNTIL => Op::Until(self.time(first)?),
             code::SEND => Op::Send {

@@ -17,7 +17,7 @@ pub fn save(workload: &Workload, out: impl Write) -> io::Result<()> {
         out.write_all(bytes)
     };
     write(MAGIC)?;
-    let has_contexts = !workload.origin().contexts.all.is_empty();
+    let has_contexts = !workload.origin().contexts.all.is_empty() || workload.library().is_some();
     write(&[if has_contexts { VERSION } else { PLAIN_VERSION }])?;
     let mut end_section = |encoder: &mut Encoder| {
         write(&(encoder.0.len() as u64).to_le_bytes())?;
@@ -108,6 +108,7 @@ impl Encoder {
             e.number(shape);
             e.list(sizes, |e, size| e.number(size.0));
         });
+        workload.library().into_iter().for_each(|library| self.text(library.name()));
     }
 
     fn contexts(&mut self, workload: &Workload) {
@@ -117,8 +118,9 @@ impl Encoder {
                 e.text(name.as_deref().unwrap_or_default());
             }
         });
-        self.number(workload.ranks());
-        for rank in workload.all_ranks() {
+        let ranks = if contexts.all.is_empty() { 0 } else { workload.ranks() };
+        self.number(ranks);
+        for rank in (0..ranks).map(Rank) {
             let mut previous_line = 0;
             self.list(&contexts.changes[workload.recorded_rank(rank).index()], |e, &(line, id)| {
                 e.near(std::mem::replace(&mut previous_line, line), line);
@@ -170,6 +172,12 @@ impl Encoder {
             Op::Flops(time) => return duration(code::FLOPS, time),
             Op::Sleep(time) => return duration(code::SLEEP, time),
             Op::Until(time) => return duration(code::UNTIL, time),
+            Op::Kernel { flops, bytes } => {
+                self.0.push(code::KERNEL);
+                self.number(flops);
+                self.number(bytes.0);
+                return None;
+            }
             Op::Collective { id, member, blocking, line } => {
                 self.0.push(code::COLLECTIVE | flag(blocking, code::BLOCKING));
                 self.number(id.0);

@@ -1,9 +1,11 @@
 //! Loading, from the outside.
 
+mod chakra;
 mod dumpi;
 mod files;
 mod gasnet;
 mod goal;
+mod kineto;
 mod mutation;
 mod otf2;
 mod samples;
@@ -93,6 +95,7 @@ fn native(workload: &Workload) -> Vec<u8> {
 fn outline(workload: &Workload, rank: usize) -> String {
     let later = |blocking| if blocking { "" } else { "i" };
     let word = |op: &Op| match *op {
+        Op::Kernel { flops, bytes } => format!("k{flops}/{}", bytes.0),
         Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) => format!("c{}", time.as_ns()),
         Op::Until(time) => format!("u{}", time.as_ns()),
         Op::Send { to, bytes, blocking, .. } => format!("{}s{to}:{}", later(blocking), bytes.0),

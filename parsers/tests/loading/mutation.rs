@@ -97,6 +97,17 @@ fn otf2() {
 }
 
 #[test]
+fn chakra() {
+    survive(crate::chakra::job(), |_| {});
+}
+
+#[test]
+fn kineto() {
+    survive(crate::kineto::job(), |_| {});
+    survive(files_of("kineto/gloo.tar.zst"), |_| {});
+}
+
+#[test]
 fn recorder() {
     survive(files_of("recorder/calls-4"), |_| {});
     survive(files_of("recorder/waits-4"), |_| {});

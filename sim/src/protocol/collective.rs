@@ -4,7 +4,7 @@
 
 use ahash::AHashMap;
 use tracewind_workload::{
-    Awaited, Bytes, CollectiveId, OpId, Rounds, SendMode, Sends, Time, WaitAll, Work,
+    Awaited, Bytes, CollectiveId, OpId, Rounds, SendMode, Sends, StepCosts, Time, WaitAll, Work,
 };
 
 use super::early::{Early, RoundOf};
@@ -27,31 +27,42 @@ struct Member<'a> {
     received: Bytes,
     work: Work,
     rounds: Rounds<'a>,
+    /// Under NCCL each channel is a member of its own.
+    channel: Option<(u32, StepCosts)>,
 }
 
 #[derive(Default)]
 pub(super) struct Collectives<'a> {
     members: Slab<MemberId, Member<'a>>,
-    /// Those of ranks that were in another collective when they entered.
-    overlapping: AHashMap<(LocalRank, CollectiveId), MemberId>,
+    /// By channel, those that have one or whose ranks were in another collective when they entered.
+    overlapping: AHashMap<(LocalRank, CollectiveId, u32), MemberId>,
+    /// The channels that have not ended, and the latest end of the others.
+    open_channels: AHashMap<(LocalRank, CollectiveId), (u32, Chain)>,
     early_messages: Early<(Bytes, Chain)>,
     early_requests: Early<ParkedId>,
 }
 
-/// Moves a member's clock on to an end, and lets it take in a message.
-#[inline(always)]
-fn taker(overhead: Time, turning_until: Time) -> impl Fn(Awaited, &Chain, &mut Chain) + Copy {
-    move |awaited, end, clock| {
-        if end.time > clock.time {
-            *clock = *end;
-        }
-        if awaited == Awaited::Receive {
-            clock.pay(overhead + (turning_until - clock.time));
+impl Member<'_> {
+    /// Moves its clock on to an end, and lets it take in a message. A GPU has no work with that.
+    #[inline(always)]
+    fn taker(
+        &self,
+        overhead: Time,
+        turning_until: Time,
+    ) -> impl Fn(Awaited, &Chain, &mut Chain) + Copy + use<> {
+        let overhead = if self.channel.is_some() { Time::ZERO } else { overhead };
+        move |awaited, end, clock| {
+            if end.time > clock.time {
+                *clock = *end;
+            }
+            if awaited == Awaited::Receive {
+                clock.pay(overhead + (turning_until - clock.time));
+            }
         }
     }
 }
 
-impl<F: Fabric<Message>> Protocol<'_, F> {
+impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     #[inline(never)]
     pub(super) fn enter(
         &mut self,
@@ -61,10 +72,39 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         number: u32,
         clock: &Chain,
     ) {
-        let state = &mut self.ranks[rank.index()];
-        let schedules = self.jobs[state.job.index()].schedules;
-        let rounds = schedules.rounds(collective, number);
-        let at = RoundOf { rank, collective, round: 0 };
+        let schedules = self.jobs[self.ranks[rank.index()].job.index()].schedules;
+        let (at, mut clock) = (RoundOf { rank, collective, round: 0 }, *clock);
+        if let Some(channels) = schedules.channels(collective) {
+            clock.pay(channels.costs().start);
+            self.collectives.open_channels.insert((rank, collective), (channels.count(), clock));
+            for channel in 0..channels.count() {
+                let id = self.add_member(
+                    at,
+                    op,
+                    &clock,
+                    schedules.channel_rounds(collective, number, channel),
+                );
+                self.collectives.members[id].channel = Some((channel, channels.costs()));
+                self.collectives.overlapping.insert((rank, collective, channel), id);
+                self.advance_collective(id);
+            }
+            return;
+        }
+        let copies = schedules.copies(collective, number);
+        clock.pay(self.rates.copies(copies, self.ranks[rank.index()].sharers));
+        if copies.is_own_block {
+            clock.pay(self.settings.own_block_cost.of(copies.bytes));
+        }
+        let id = self.add_member(at, op, &clock, schedules.rounds(collective, number));
+        match &mut self.ranks[rank.index()].collective {
+            own @ None => *own = Some((collective, id)),
+            Some(_) => _ = self.collectives.overlapping.insert((rank, collective, 0), id),
+        }
+        self.advance_collective(id);
+    }
+
+    #[inline(always)]
+    fn add_member(&mut self, at: RoundOf, op: OpId, clock: &Chain, rounds: Rounds<'a>) -> MemberId {
         let id = self.collectives.members.reuse(|| Member {
             at,
             op,
@@ -75,22 +115,15 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             received: Bytes(0),
             work: Work::Nothing,
             rounds: rounds.clone(),
+            channel: None,
         });
         let member = &mut self.collectives.members[id];
         member.at = at;
         member.op = op;
         member.clock = *clock;
-        let copies = schedules.copies(collective, number);
-        member.clock.pay(self.rates.copies(copies, state.sharers));
-        if copies.is_own_block {
-            member.clock.pay(self.settings.own_block_cost.of(copies.bytes));
-        }
         member.rounds = rounds;
-        match state.collective {
-            None => state.collective = Some((collective, id)),
-            Some(_) => _ = self.collectives.overlapping.insert((rank, collective), id),
-        }
-        self.advance_collective(id);
+        member.channel = None;
+        id
     }
 
     /// Takes a collective as far as it can go: on with its round's sends, or else to its next round.
@@ -143,13 +176,15 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
                 member.sends = None;
                 return true;
             };
-            let cost = self.send_cost(transfer.bytes, SendMode::Standard);
-            let member = &mut self.collectives.members[id];
-            member.clock.pay(cost);
-            let (clock, purpose) =
-                (member.clock, Purpose::Round { origin: id, collective, round: transfer.round });
-            let started =
-                self.send(rank, transfer.to, transfer.bytes, SendMode::Standard, purpose, &clock);
+            let purpose = Purpose::Round { origin: id, collective, round: transfer.round };
+            let (mut clock, channel) = (member.clock, member.channel);
+            let started = if let Some((_, costs)) = channel {
+                self.send_in_channel(rank, transfer, costs, purpose, &clock)
+            } else {
+                clock.pay(self.send_cost(transfer.bytes, SendMode::Standard));
+                self.collectives.members[id].clock = clock;
+                self.send(rank, transfer.to, transfer.bytes, SendMode::Standard, purpose, &clock)
+            };
             self.collectives.members[id].wait.expect((!started.ended).into());
             if started.held {
                 return false;
@@ -163,7 +198,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let Collectives { members, early_messages, .. } = &mut self.collectives;
         let member = &mut members[id];
         let state = &mut self.ranks[member.at.rank.index()];
-        let take = taker(self.settings.overhead, state.turning_until);
+        let take = member.taker(self.settings.overhead, state.turning_until);
         if state.early_messages > 0 {
             let mut list = early_messages.take(member.at);
             while let Some((bytes, end)) = early_messages.read(&mut list) {
@@ -176,13 +211,22 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     }
 
     fn leave(&mut self, id: MemberId) {
-        let &Member { at: RoundOf { rank, collective, .. }, op, clock: end, .. } =
+        let &Member { at: RoundOf { rank, collective, .. }, op, clock: mut end, channel, .. } =
             self.collectives.members.remove(id);
         let state = &mut self.ranks[rank.index()];
         if state.collective == Some((collective, id)) {
             state.collective = None;
         } else {
-            self.collectives.overlapping.remove(&(rank, collective));
+            self.collectives.overlapping.remove(&(rank, collective, channel.map_or(0, |it| it.0)));
+            if let Some((open @ 1.., latest)) =
+                self.collectives.open_channels.remove(&(rank, collective))
+            {
+                end = *latest.later(&end);
+                if open > 1 {
+                    self.collectives.open_channels.insert((rank, collective), (open - 1, end));
+                    return;
+                }
+            }
         }
         self.wakeups.push_back((rank, Wakeup::Complete { op, awaited: Awaited::Collective, end }));
     }
@@ -193,7 +237,13 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let id = match self.ranks[at.rank.index()].collective {
             Some((collective, id)) if collective == at.collective => id,
             _ if self.collectives.overlapping.is_empty() => return None,
-            _ => *self.collectives.overlapping.get(&(at.rank, at.collective))?,
+            _ => {
+                let channels = self.jobs[self.ranks[at.rank.index()].job.index()]
+                    .schedules
+                    .channels(at.collective);
+                let channel = channels.map_or(0, |channels| channels.of_round(at.round));
+                *self.collectives.overlapping.get(&(at.rank, at.collective, channel))?
+            }
         };
         (self.collectives.members[id].at.round == at.round).then_some(id)
     }
@@ -239,7 +289,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     #[inline]
     pub(super) fn end_in_round(&mut self, id: MemberId, awaited: Awaited, end: &Chain) {
         let member = &mut self.collectives.members[id];
-        let take = taker(self.settings.overhead, self.ranks[member.at.rank.index()].turning_until);
+        let take =
+            member.taker(self.settings.overhead, self.ranks[member.at.rank.index()].turning_until);
         if member.wait.end(awaited, end, &mut member.clock, take) {
             self.advance_collective(id);
         }

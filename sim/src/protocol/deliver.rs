@@ -14,7 +14,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     pub(super) fn left(&mut self, label: Label, left: Leaving) -> Option<(LocalRank, Wakeup)> {
         let message = *self.fabric.message(label);
         let left = if message.stripes > 1 { self.stripes.leave(&message, left)? } else { left };
-        let (rank, mut end) = (self.local(message.from), message.issued);
+        let mut end = message.issued;
         if message.flags.has(Flags::WITHIN_NODE) {
             end.copy(left.at);
         } else {
@@ -23,10 +23,20 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             let stripe = Bytes(message.bytes.0.div_ceil(message.stripes.into()));
             end.travel(left.at, self.fabric.time_to_leave(from, to, stripe), left.nic_wait);
         }
+        self.end_send(&message, &end)
+    }
+
+    #[inline(always)]
+    pub(super) fn end_send(
+        &mut self,
+        message: &Message,
+        &end: &Chain,
+    ) -> Option<(LocalRank, Wakeup)> {
         match message.purpose {
-            Purpose::Operation { origin: op, .. } => {
-                Some((rank, Wakeup::Complete { op, awaited: Awaited::Send, end }))
-            }
+            Purpose::Operation { origin: op, .. } => Some((
+                self.local(message.from),
+                Wakeup::Complete { op, awaited: Awaited::Send, end },
+            )),
             Purpose::Round { origin, .. } => {
                 self.end_in_round(origin, Awaited::Send, &end);
                 None
@@ -44,13 +54,31 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         if message.stripes > 1 {
             arrival = self.stripes.arrive(&message, arrival)?;
         }
+        self.receive(&message, arrival)
+    }
+
+    #[inline(always)]
+    pub(super) fn receive(
+        &mut self,
+        message: &Message,
+        arrival: Arrival,
+    ) -> Option<(LocalRank, Wakeup)> {
         let (rank, mut end) = (self.local(message.to), message.issued);
+        let has_delay = !message.flags.has(Flags::IN_CHANNEL);
         if message.flags.has(Flags::WITHIN_NODE) {
-            end.copy(arrival.at + self.settings.memory_delay.of(message.payload()));
+            let delay = if has_delay {
+                self.settings.memory_delay.of(message.payload())
+            } else {
+                Time::ZERO
+            };
+            end.copy(arrival.at + delay);
         } else {
             // Where nothing is shared, the fabric's latency is all that a message has.
-            let delay =
-                if F::SHARES { self.settings.nic_delay.of(message.payload()) } else { Time::ZERO };
+            let delay = if F::SHARES && has_delay {
+                self.settings.nic_delay.of(message.payload())
+            } else {
+                Time::ZERO
+            };
             let delay = delay + self.settings.added_latency;
             end.recover(arrival.recovery);
             end.travel(arrival.at + delay, arrival.wire + delay, arrival.left.nic_wait);
@@ -67,18 +95,18 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             (MessageKind::Send, Purpose::Operation { target, .. })
                 if !message.flags.has(Flags::COUNTED) =>
             {
-                self.note_delivery(rank, &message, arrival.left.at, &end);
+                self.note_delivery(rank, message, arrival.left.at, &end);
                 Some((rank, Wakeup::Complete { op: target.get()?, awaited: Awaited::Receive, end }))
             }
             (
                 MessageKind::Put | MessageKind::Atomic | MessageKind::ActiveMessage,
                 Purpose::Operation { position: 1.., .. },
             ) => {
-                self.deliver_in_order(rank, &message, arrival.left.at, &end);
+                self.deliver_in_order(rank, message, arrival.left.at, &end);
                 None
             }
             _ => {
-                self.deliver(rank, &message, arrival.left.at, &end);
+                self.deliver(rank, message, arrival.left.at, &end);
                 None
             }
         }

@@ -19,7 +19,11 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let state = &mut self.ranks[rank.index()];
         state.serial = state.serial.wrapping_add(1).max(1);
         message.serial = state.serial;
-        if state.site.node == self.locations[message.to.index()].site.node {
+        let node = state.site.node;
+        if self.gpus.is_some() && self.issue_from_gpu(rank, message) {
+            return false;
+        }
+        if node == self.locations[message.to.index()].site.node {
             self.issue_within_node(rank, message);
             return false;
         }
@@ -150,7 +154,13 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// Hands a message to the fabric `at` this time.
     #[inline(always)]
-    fn launch(&mut self, rank: LocalRank, message: &mut Message, at: Time, earliest_end: Time) {
+    pub(super) fn launch(
+        &mut self,
+        rank: LocalRank,
+        message: &mut Message,
+        mut at: Time,
+        earliest_end: Time,
+    ) {
         let (from, to) = (self.ranks[rank.index()].site, self.locations[message.to.index()].site);
         let mut envelope = Envelope {
             from: from.nic,
@@ -169,9 +179,13 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         if F::SHARES
             && self.nodes.nic_count() > self.nodes.count()
             && !self.use_named_nics(rank, &mut envelope, message)
-            && self.stripe(at, &envelope, message, [from, to])
         {
-            return;
+            if self.stripe(at, &envelope, message, [from, to]) {
+                return;
+            }
+            if self.gpus.is_some() {
+                at = self.relay(rank, at, &mut envelope, message);
+            }
         }
         self.fabric.send(at, &envelope, message);
     }

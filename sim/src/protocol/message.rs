@@ -56,6 +56,8 @@ impl Flags {
     pub(super) const WITHIN_NODE: Self = Self(16);
     /// It is an acknowledgement that only frees a slot, which is the NICs' business and not the job's.
     pub(super) const SILENT: Self = Self(32);
+    /// It belongs to one of NCCL's channels, which has its own delays in place of the hosts'.
+    pub(super) const IN_CHANNEL: Self = Self(64);
 
     #[inline(always)]
     pub(super) fn has(self, flag: Self) -> bool {
@@ -88,8 +90,7 @@ impl Message {
     /// The message that goes back for this one.
     #[inline(always)]
     pub(super) fn answer(&self, kind: MessageKind, issued: &Chain) -> Self {
-        let mut flags = Flags::default();
-        flags.set(Flags::COUNTED, self.flags.has(Flags::COUNTED));
+        let flags = Flags(self.flags.0 & (Flags::COUNTED.0 | Flags::IN_CHANNEL.0));
         Self { issued: *issued, kind, from: self.to, to: self.from, flags, stripes: 1, ..*self }
     }
 }

@@ -40,6 +40,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
         let (activity, time) = match *op {
             Op::Compute(time) => (Activity::Compute, time.scaled(settings.compute_scale)),
             Op::Flops(time) => (Activity::Compute, time.scaled(protocol.flops_scale)),
+            Op::Kernel { flops, bytes } => (Activity::Compute, settings.roofline(flops, bytes)),
             Op::Sleep(time) => (Activity::Idle, time),
             Op::Until(time) => {
                 let until =
@@ -171,7 +172,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// A message of a rank to another of its job.
     #[inline(always)]
-    fn message(
+    pub(super) fn message(
         &self,
         rank: LocalRank,
         to: Rank,

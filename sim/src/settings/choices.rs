@@ -99,6 +99,18 @@ named_enum! {
 }
 
 named_enum! {
+    /// What joins the ranks of a node.
+    pub enum GpuFabric as "GPU fabric" {
+        /// They are no GPUs, and copy through shared memory.
+        None = "none",
+        /// Switches, as NVSwitch: a GPU can use all its bandwidth for any other.
+        Switched = "switched",
+        /// A link between each two GPUs.
+        Direct = "direct",
+    }
+}
+
+named_enum! {
     /// Which of a node's NICs a rank uses.
     pub enum Binding as "binding" {
         /// Consecutive ranks share a NIC.

@@ -55,7 +55,9 @@ named_enum! {
         ThetaLike = "theta-like" | "theta",
         /// 158,976 nodes of 4 ranks on a torus of six dimensions. Published: the nodes. Estimated: all else.
         FugakuLike = "fugaku-like" | "fugaku",
-        /// 128 nodes of 8 ranks on an NDR fat-tree of 8 rails. Published: sizes, rails and rates. Estimated: latencies, buffers and NVLink.
+        /// As many nodes as needed, each of 8 H100 GPUs on NVSwitch, on an NDR fat-tree of 8 rails. Published: rates. Estimated: latencies and buffers.
+        DgxH100 = "dgx-h100" | "dgx",
+        /// 128 of those nodes on an NDR fat-tree of 8 rails. Published: sizes, rails and rates. Estimated: latencies and buffers.
         DgxSuperpodLike = "dgx-superpod-like" | "dgx-superpod" | "superpod",
     }
 }
@@ -79,7 +81,8 @@ impl Preset {
         match self {
             Self::FrontierLike | Self::AuroraLike | Self::LumiLike => Some(Self::SlingshotLike),
             Self::LeonardoLike => Some(Self::HdrFatTree),
-            Self::JupiterLike | Self::DgxSuperpodLike | Self::RoceFatTree => Some(Self::NdrFatTree),
+            Self::JupiterLike | Self::DgxH100 | Self::RoceFatTree => Some(Self::NdrFatTree),
+            Self::DgxSuperpodLike => Some(Self::DgxH100),
             Self::UecFatTree => Some(Self::RoceFatTree),
             Self::ThetaLike => Some(Self::AriesLike),
             _ => None,
@@ -103,6 +106,7 @@ impl Preset {
             Self::JupiterLike => systems::JUPITER,
             Self::ThetaLike => systems::THETA,
             Self::FugakuLike => systems::FUGAKU,
+            Self::DgxH100 => systems::DGX_H100,
             Self::DgxSuperpodLike => systems::DGX_SUPERPOD,
             Self::Manycore => {
                 "node.ranks = 32

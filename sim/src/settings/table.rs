@@ -7,8 +7,8 @@ use tracewind_workload::{Algorithms, Bandwidth, Bytes, Time};
 
 use super::Key;
 use super::choices::{
-    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Queueing,
-    Recovery,
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, GpuFabric, Model,
+    Queueing, Recovery,
 };
 use super::classes::ByClass;
 use super::costs::Costs;
@@ -225,6 +225,25 @@ settings! {
     "nic.overload.ranks" overload_ranks: Option<u32> = "auto", 1 => u32::MAX;
     /// Overload model: the slowdown for each further multiple of `nic.overload.ranks`.
     "nic.overload.beta" overload_beta: f64 = "1", 0.0 => 1e3;
+
+    /// What joins a node's ranks if each is a GPU: switched, direct, or none for shared memory.
+    "gpu.fabric" gpu_fabric: GpuFabric = "none";
+    /// The data that a GPU can send on that fabric, and receive at the same time. Direct links divide it among its peers.
+    "gpu.bandwidth" gpu_bandwidth: Bandwidth = "370 GB/s", SLOWEST => Bandwidth::INFINITE;
+    /// The latency of that fabric.
+    "gpu.latency" gpu_latency: Time = "600 ns", Time::ZERO => SECOND;
+    /// The nodes in a row that one such fabric spans.
+    "gpu.domain_nodes" gpu_domain_nodes: u32 = "1", 1 => 4096;
+    /// Whether a message changes rail within its sender's node, as with NCCL's PXN; `auto` is only under `nccl`.
+    "gpu.relay" gpu_relay: Option<bool> = "auto";
+    /// The speed of a GPU, for kernels without a duration.
+    "gpu.speed" gpu_speed: super::Speed = "989 Tflop/s";
+    /// The rate of its memory, likewise.
+    "gpu.memory_bandwidth" gpu_memory_bandwidth: Bandwidth = "3350 GB/s", SLOWEST => Bandwidth::INFINITE;
+    /// The time for which each of NCCL's messages between nodes occupies its GPU's proxy thread.
+    "nccl.overhead" nccl_overhead: Time = "1 us", Time::ZERO => SECOND;
+    /// Whether NCCL may use the protocol LL128.
+    "nccl.ll128" nccl_ll128: bool = "true";
 
     /// A factor on all computation; 0 leaves only the communication.
     "compute.scale" compute_scale: f64 = "1", 0.0 => 1e9;

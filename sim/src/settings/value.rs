@@ -6,8 +6,8 @@ use std::str::FromStr;
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
 use super::choices::{
-    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, Model, Queueing,
-    Recovery,
+    Arbitration, Arrangement, Binding, Congestion, Family, FlowControlKind, GpuFabric, Model,
+    Queueing, Recovery,
 };
 use crate::PlacementPolicy;
 use crate::policy::Named;
@@ -39,7 +39,7 @@ macro_rules! values {
 values!(Time, Bytes, Bandwidth, String);
 values!(Arbitration, Arrangement, Binding, Family, Model, PlacementPolicy);
 values!(Named<Congestion>, Named<Queueing>);
-values!(FlowControlKind, Recovery);
+values!(FlowControlKind, GpuFabric, Recovery);
 values!(bool: "`true` or `false`", f64: "a number");
 values!(u32: "a whole number from 0 to 4294967295", u64: "a whole number from 0 up");
 

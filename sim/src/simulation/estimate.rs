@@ -266,6 +266,10 @@ impl Counter<'_> {
                 Op::Recv { blocking, .. } | Op::Collective { blocking, .. } => Some(blocking),
                 Op::Watch { .. } => Some(true),
                 Op::Wait { .. } => awaits_others.then_some(true),
+                Op::Kernel { flops, bytes } => {
+                    computed += settings.roofline(flops, bytes);
+                    None
+                }
                 Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) => {
                     computed = match op {
                         Op::Compute(_) => computed + time.scaled(settings.compute_scale),
@@ -323,8 +327,10 @@ impl Counter<'_> {
     #[inline]
     fn message(&self, from: Rank, to: Rank, bytes: Bytes, packets: u64) -> Traffic {
         let sites = &self.job.sites;
-        let is_far = sites[from.index()].node != sites[to.index()].node;
-        let pieces = if is_far { packets } else { bytes.0 / MEMORY_CHUNK };
+        let [from, to] = [from, to].map(|rank| self.settings.domain(sites[rank.index()].node));
+        let is_far = from != to;
+        let copies = if self.settings.has_gpus() { 0 } else { bytes.0 / MEMORY_CHUNK };
+        let pieces = if is_far { packets } else { copies };
         Traffic {
             skippable: pieces.saturating_sub(LONG_MESSAGE),
             surely_skippable: pieces

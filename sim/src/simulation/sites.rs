@@ -13,6 +13,8 @@ pub(super) fn sites(machine: &Machine, nodes: &[Vec<NodeId>]) -> Vec<Vec<Site>> 
         let (taken, ranks) = sharers.entry(node).or_default();
         let (slot, ranks, nics) = (*taken, *ranks, machine.nodes.nics_of(node).len() as u32);
         *taken += 1;
+        // A GPU keeps to its own NICs, even while others are idle.
+        let ranks = if machine.settings.has_gpus() { machine.settings.node_ranks } else { ranks };
         // Where a node has more NICs than ranks, each rank has several.
         let (first, own, stride) = match machine.settings.binding {
             Binding::Block => {

@@ -5,6 +5,7 @@ mod defaults;
 mod ethernet;
 mod fast;
 mod faults;
+mod gpus;
 mod graphs;
 mod hosts;
 mod jobs;

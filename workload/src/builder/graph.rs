@@ -30,6 +30,18 @@ impl<'a> GraphBuilder<'a> {
         self.0.push(Op::Compute(time)).op
     }
 
+    /// A computation on a GPU, whose time follows from its arithmetic and the memory that it touches.
+    pub fn kernel(&mut self, flops: u64, bytes: Bytes, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.push(Op::Kernel { flops, bytes }).op
+    }
+
+    /// A pause until `time` after the job's start.
+    pub fn until(&mut self, time: Time, cpu: u8) -> OpId {
+        self.graph().cpus.push(cpu);
+        self.0.push(Op::Until(time)).op
+    }
+
     /// A send.
     #[inline]
     pub fn send(&mut self, message: Message, cpu: u8) -> OpId {

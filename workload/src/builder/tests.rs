@@ -42,7 +42,16 @@ fn revalidate(workload: &Workload) -> Result<Workload, BuildError> {
         ..
     } = workload.clone();
     let binary = origin.binary;
-    let preamble = Preamble { communicators, collectives, hosts, format, assumed, ignored, binary };
+    let preamble = Preamble {
+        communicators,
+        collectives,
+        hosts,
+        format,
+        library: None,
+        assumed,
+        ignored,
+        binary,
+    };
     let mut restorer = Restorer::new(preamble)?;
     for (program, tags) in programs.into_iter().zip(origin.tags) {
         restorer.push(program, None, tags)?;

@@ -1,6 +1,7 @@
 //! The algorithms' names, and the settings that choose among them.
 
 use super::{CollectiveKind, Library};
+use crate::dag::Workload;
 use crate::names::{UnknownName, named_enum};
 
 named_enum! {
@@ -44,6 +45,12 @@ named_enum! {
         LinearSync = "linear-sync",
         /// As `linear`, without the empty blocks.
         LinearV = "linear-v",
+        /// NCCL's all-to-all: groups of up to eight members send to several other groups at a time.
+        NcclGroups = "nccl-groups",
+        /// NCCL's rings, one for each channel, in slices.
+        NcclRing = "nccl-ring",
+        /// NCCL's two binary trees over the nodes, with a chain within each, in slices.
+        NcclTree = "nccl-tree",
         /// Pairs of blocks go to the left and the right neighbour in turn.
         NeighborExchange = "neighbor-exchange",
         /// One peer in each round, from the next member up.
@@ -83,6 +90,13 @@ named_enum! {
     }
 }
 
+impl Algorithm {
+    /// Whether it is one of NCCL's.
+    pub(super) fn has_channels(self) -> bool {
+        matches!(self, Self::NcclGroups | Self::NcclRing | Self::NcclTree)
+    }
+}
+
 /// A kind of collective's setting, its description, and its algorithms.
 struct Choice {
     key: &'static str,
@@ -103,19 +117,19 @@ const CHOICES: [Choice; CollectiveKind::ALL.len()] = {
         };
     }
     [
-        choice!("barrier": Dissemination, RecursiveDoubling, Binomial, Linear, Hypercube, Leaders),
+        choice!("barrier": Dissemination, RecursiveDoubling, Binomial, Linear, Hypercube, Leaders, NcclRing, NcclTree),
         choice!("broadcast": Binomial, Linear, Ring, ScatterRing, ScatterDoubling, ReverseBinomial,
-            Knomial, Binary, SplitBinary, Chain, Pipeline, PipelinedBinary, Leaders, LeadersAndRoot),
+            Knomial, Binary, SplitBinary, Chain, Pipeline, PipelinedBinary, Leaders, LeadersAndRoot, NcclRing),
         choice!("reduce": Binomial, Linear, Ring, ReduceScatterGather, Binary, InOrderBinary, Chain,
-            Pipeline, PipelinedBinary, Leaders, LeadersAndRoot),
+            Pipeline, PipelinedBinary, Leaders, LeadersAndRoot, NcclRing),
         choice!("allreduce": RecursiveDoubling, Rabenseifner, Ring, Binomial, Linear,
-            ReduceScatterAllgather, HalvingDoubling, AlignedRing, ReduceBroadcast, Leaders),
+            ReduceScatterAllgather, HalvingDoubling, AlignedRing, ReduceBroadcast, Leaders, NcclRing, NcclTree),
         choice!("gather": Binomial, Linear, LinearV, LinearSync),
         choice!("scatter": Binomial, Linear, LinearV),
-        choice!("allgather": RecursiveDoubling, Ring, Bruck, Linear, NeighborExchange, GatherBroadcast),
-        choice!("alltoall": Bruck, Linear, Pairwise, PairwiseXor, Throttled, Descending),
+        choice!("allgather": RecursiveDoubling, Ring, Bruck, Linear, NeighborExchange, GatherBroadcast, NcclRing),
+        choice!("alltoall": Bruck, Linear, Pairwise, PairwiseXor, Throttled, Descending, NcclGroups),
         choice!("reduce_scatter": RecursiveHalving, Pairwise, Ring, Butterfly, RecursiveDoubling,
-            ReduceThenScatter),
+            ReduceThenScatter, NcclRing),
         choice!("scan": RecursiveDoubling, Linear, Exchange, Leaders),
     ]
 };
@@ -123,33 +137,33 @@ const CHOICES: [Choice; CollectiveKind::ALL.len()] = {
 const LIBRARY_KEY: &str = "mpi.library";
 
 /// How each collective's algorithm is chosen: by a library's rules, unless its kind has one set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Algorithms {
-    pub(super) library: Library,
+    /// `None` leaves it to the workload.
+    library: Option<Library>,
     overrides: [Option<Algorithm>; CHOICES.len()],
-}
-
-impl Default for Algorithms {
-    fn default() -> Self {
-        Library::Mpich.into()
-    }
 }
 
 impl From<Library> for Algorithms {
     fn from(library: Library) -> Self {
-        Self { library, overrides: Default::default() }
+        Self { library: Some(library), overrides: Default::default() }
     }
 }
 
 impl Algorithms {
-    /// The library whose rules choose.
+    /// The library whose rules choose, for a workload that names none.
     pub fn library(&self) -> Library {
-        self.library
+        self.library.unwrap_or(Library::Mpich)
+    }
+
+    /// The same with a workload's own library, unless one is set.
+    pub fn for_workload(self, workload: &Workload) -> Self {
+        Self { library: self.library.or(workload.library()), ..self }
     }
 
     /// The settings' keys and descriptions.
     pub fn keys() -> impl Iterator<Item = (&'static str, &'static str)> {
-        let library = "Whose rules choose the collectives' algorithms: mpich, openmpi or textbook.";
+        let library = "Whose rules choose the collectives' algorithms: mpich, openmpi, nccl or textbook; `auto` is mpich, or nccl for a training trace.";
         let kinds = CHOICES.iter().map(|choice| (choice.key, choice.description));
         [(LIBRARY_KEY, library)].into_iter().chain(kinds)
     }
@@ -162,7 +176,7 @@ impl Algorithms {
     /// Chooses the library, or else an algorithm or `auto` for the collective that has this key.
     pub fn set(&mut self, key: &str, name: &str) -> Result<(), UnknownName> {
         if key == LIBRARY_KEY {
-            self.library = name.parse()?;
+            self.library = if name == "auto" { None } else { Some(name.parse()?) };
             return Ok(());
         }
         let kind = Self::kind(key)?;
@@ -177,7 +191,7 @@ impl Algorithms {
     /// The value of the setting that has this key.
     pub fn get(&self, key: &str) -> Result<&'static str, UnknownName> {
         if key == LIBRARY_KEY {
-            return Ok(self.library.name());
+            return Ok(self.library.map_or("auto", Library::name));
         }
         Ok(self.overridden(Self::kind(key)?).map_or("auto", Algorithm::name))
     }

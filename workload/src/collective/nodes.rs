@@ -10,13 +10,15 @@ pub(super) struct Nodes {
     pub(super) leaders: Vec<Rank>,
     /// The members on each node.
     pub(super) ranks: Vec<Vec<Rank>>,
+    /// Their member numbers.
+    pub(super) members: Vec<Vec<u32>>,
     /// By member.
     pub(super) places: Vec<Place>,
     /// The numbers of members that nodes have, each once.
     pub(super) sizes: Vec<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place {
     pub(super) node: u32,
     /// The member's number within its node.
@@ -35,12 +37,20 @@ impl Nodes {
             ranks[node].push(rank);
             Place { node: node as u32, local: ranks[node].len() as u32 - 1 }
         };
-        let places = members.iter().map(&mut place).collect();
+        let places: Vec<_> = members.iter().map(&mut place).collect();
+        if ranks.len() == members.len() {
+            return None;
+        }
+        let mut members = vec![Vec::new(); ranks.len()];
+        places
+            .iter()
+            .zip(0..)
+            .for_each(|(place, member)| members[place.node as usize].push(member));
         let mut sizes: Vec<_> = ranks.iter().map(|ranks| ranks.len() as u32).collect();
         sizes.sort_unstable();
         sizes.dedup();
         let leaders = ranks.iter().map(|ranks| ranks[0]).collect();
-        (ranks.len() < members.len()).then_some(Self { leaders, ranks, places, sizes })
+        Some(Self { leaders, ranks, members, places, sizes })
     }
 
     pub(super) fn count(&self) -> u32 {

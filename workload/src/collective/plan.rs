@@ -4,7 +4,7 @@ use super::data::{Cut, Data};
 use super::nodes::Nodes;
 use super::phase::{Butterfly, Content, Direct, Flow, Holding, Order, Phase, Survivors, Tree};
 use super::rules::Shape;
-use super::{Algorithm, Algorithms, CollectiveKind};
+use super::{Algorithm, Algorithms, CollectiveKind, Library};
 
 /// The peers that MPICH's throttled all-to-all has at a time.
 const THROTTLE: u32 = 32;
@@ -53,7 +53,7 @@ pub(super) fn plan(task: &Task, algorithms: &Algorithms) -> (Algorithm, Vec<Step
     let mut planner = Planner { algorithms, steps: Vec::new(), rounds: 0 };
     let overridden = algorithms.overridden(task.shape.kind);
     let algorithm = overridden.and_then(|algorithm| task.shape.suited(algorithm));
-    let algorithm = algorithm.unwrap_or_else(|| algorithms.library.choose(&task.shape));
+    let algorithm = algorithm.unwrap_or_else(|| algorithms.library().choose(&task.shape));
     planner.run(task, algorithm);
     (algorithm, planner.steps)
 }
@@ -65,16 +65,17 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// A collective within another follows the library's rules, whatever is set for the program's own.
+    /// A collective within another follows the library's rules, whatever is set for the program's own. NCCL has no such ones.
     fn nested(&mut self, task: &Task) {
-        self.run(task, self.algorithms.library.choose(&task.shape));
+        let library = Some(self.algorithms.library()).filter(|&it| it != Library::Nccl);
+        self.run(task, library.unwrap_or(Library::Textbook).choose(&task.shape));
     }
 
     fn run(&mut self, task: &Task, algorithm: Algorithm) {
         use {Algorithm::*, CollectiveKind::*};
         let Shape { kind, members, varying, nodes, .. } = task.shape;
         match (algorithm, nodes) {
-            _ if members == 1 => {}
+            _ if members == 1 || algorithm.has_channels() => {}
             (Leaders | LeadersAndRoot, Some(nodes)) => self.by_leaders(task, algorithm, nodes),
             (ReduceBroadcast, _) => {
                 self.nested(&task.on_vector(Reduce));

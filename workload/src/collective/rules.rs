@@ -1,9 +1,11 @@
 //! The rules by which a library chooses an algorithm.
 
 mod mpich;
+mod nccl;
 mod openmpi;
 mod textbook;
 
+use super::channels::{Hardware, tree_is_quicker};
 use super::data::{Cut, Data};
 use super::nodes::Nodes;
 use super::{Algorithm, CollectiveKind};
@@ -16,6 +18,8 @@ named_enum! {
         Mpich = "mpich",
         /// Those of Open MPI's `tuned` and `libnbc` components.
         OpenMpi = "openmpi",
+        /// NCCL's, which sum on GPUs and run on several channels at once.
+        Nccl = "nccl",
         /// One or two algorithms for each collective, by size alone.
         Textbook = "textbook",
     }
@@ -32,6 +36,7 @@ pub(super) struct Shape<'a> {
     pub(super) blocking: bool,
     /// Where some members share a node.
     pub(super) nodes: Option<&'a Nodes>,
+    pub(super) hardware: &'a Hardware,
 }
 
 /// The first table that has a rule for a call decides.
@@ -77,6 +82,8 @@ enum Condition {
     SeveralSharedNodes,
     /// Shared nodes, each with members that follow one another.
     ConsecutiveNodes,
+    /// By NCCL's estimate for this hardware.
+    TreeIsQuicker,
 }
 
 /// An algorithm that a library's rules choose, and that hands over to another under a condition.
@@ -87,6 +94,7 @@ impl Library {
         let (tables, fallbacks) = match self {
             Self::Mpich => (mpich::TABLES, mpich::FALLBACKS),
             Self::OpenMpi => (openmpi::TABLES, openmpi::FALLBACKS),
+            Self::Nccl => (nccl::TABLES, &[][..]),
             Self::Textbook => (textbook::TABLES, &[][..]),
         };
         let chosen = tables.iter().find_map(|table| table.choose(shape));
@@ -131,6 +139,7 @@ impl Shape<'_> {
             SharedNodes => self.nodes.is_some(),
             SeveralSharedNodes => self.nodes.is_some_and(|nodes| nodes.count() > 1),
             ConsecutiveNodes => self.nodes.is_some_and(Nodes::are_consecutive),
+            TreeIsQuicker => self.members > 1 && tree_is_quicker(self),
         }
     }
 
@@ -142,6 +151,7 @@ impl Shape<'_> {
         match algorithm {
             Leaders | LeadersAndRoot if !self.meets(by_nodes) => None,
             PairwiseXor if self.meets(NoPowerOfTwo) => Some(Pairwise),
+            NcclRing if self.meets(Uneven) => Some(Ring),
             NeighborExchange if self.meets(OddMembers) => Some(Ring),
             _ => Some(algorithm),
         }

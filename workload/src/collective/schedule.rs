@@ -10,13 +10,14 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use either::Either::{self, Left, Right};
 
+use super::channels::{ChannelRounds, ChannelSends, Channels, Hardware};
 use super::data::Data;
 use super::nodes::Nodes;
 use super::phase::{Message, Payload, Phase, Ring, Traffic, Tree};
 use super::plan::{Group, Step, Task, plan};
 use super::rules::Shape;
 use super::work::{self, Copies, Work};
-use super::{Algorithm, Algorithms, CollectiveKind, Sizes};
+use super::{Algorithm, Algorithms, CollectiveKind, Library, Sizes};
 use crate::dag::{Op, Workload};
 use crate::ids::{CollectiveId, Rank};
 use crate::units::Bytes;
@@ -28,6 +29,7 @@ use listing::{ListedRounds, Listing};
 #[derive(Clone, Debug)]
 pub struct Schedules<'a> {
     workload: &'a Workload,
+    library: Library,
     /// One for each distinct communicator, kind, root and sizes.
     plans: Vec<Plan>,
     /// By collective.
@@ -40,6 +42,8 @@ struct Plan {
     steps: Box<[Step]>,
     nodes: Option<Arc<Nodes>>,
     listing: Option<Arc<Listing>>,
+    /// These take the place of the steps.
+    channels: Option<Arc<Channels>>,
     /// What a member copies, if that is the same for all.
     copies: Option<Copies>,
 }
@@ -57,7 +61,7 @@ pub struct AlgorithmUse {
 
 /// One member's rounds in one collective, without those in which it has nothing to do.
 #[derive(Clone, Debug)]
-pub struct Rounds<'a>(Either<ListedRounds<'a>, ComputedRounds<'a>>);
+pub struct Rounds<'a>(Either<ListedRounds<'a>, Either<ComputedRounds<'a>, ChannelRounds<'a>>>);
 
 #[derive(Clone, Debug)]
 struct ComputedRounds<'a> {
@@ -85,7 +89,9 @@ pub struct Round<'a> {
 
 /// The messages that a member sends in a round, in the order in which it posts them.
 #[derive(Clone, Debug)]
-pub struct Sends<'a>(Either<Copied<slice::Iter<'a, Transfer>>, ComputedSends<'a>>);
+pub struct Sends<'a>(
+    Either<Copied<slice::Iter<'a, Transfer>>, Either<ComputedSends<'a>, ChannelSends<'a>>>,
+);
 
 #[derive(Clone, Debug)]
 struct ComputedSends<'a> {
@@ -122,6 +128,18 @@ impl<'a> Schedules<'a> {
         algorithms: &Algorithms,
         node_of: impl Fn(Rank) -> u32,
     ) -> Self {
+        Self::on(&Hardware::default(), workload, algorithms, node_of)
+    }
+
+    /// The same where NCCL plans with this hardware.
+    pub fn on(
+        hardware: &Hardware,
+        workload: &'a Workload,
+        algorithms: &Algorithms,
+        node_of: impl Fn(Rank) -> u32,
+    ) -> Self {
+        let algorithms = &algorithms.for_workload(workload);
+        let library = algorithms.library();
         let (mut plans, mut known) = (Vec::new(), AHashMap::new());
         let mut nodes_of = vec![None; workload.communicators().len()];
         let calls = workload.collectives().iter().zip(blocking_calls(workload));
@@ -140,11 +158,20 @@ impl<'a> Schedules<'a> {
                     varying: !matches!(call.sizes, Sizes::Uniform(_)),
                     blocking,
                     nodes: nodes.as_deref(),
+                    hardware,
                 };
-                let (algorithm, steps) = plan(&Task { shape, group: Group::All, root }, algorithms);
+                let task = Task { shape, group: Group::All, root };
+                let (algorithm, steps) = plan(&task, algorithms);
                 let is_even = matches!(call.sizes, Sizes::Uniform(_)) && !call.kind.is_rooted();
+                let copies = if library == Library::Nccl || algorithm.has_channels() {
+                    Some(Copies::NONE)
+                } else {
+                    is_even.then(|| work::copies(call, algorithm, ranks.len() as u32, 0))
+                };
                 plans.push(Plan {
-                    copies: is_even.then(|| work::copies(call, algorithm, ranks.len() as u32, 0)),
+                    copies,
+                    channels: Channels::new(algorithm, &task.shape, root, nodes.clone())
+                        .map(Arc::new),
                     algorithm,
                     steps: steps.into(),
                     nodes: nodes.clone(),
@@ -154,27 +181,70 @@ impl<'a> Schedules<'a> {
             })
         });
         let plan_of = plan_of.collect();
-        let mut schedules = Self { workload, plans, plan_of };
+        let mut schedules = Self { workload, library, plans, plan_of };
         schedules.list_frequent();
         schedules
     }
 
-    /// What `member` of its communicator does in a collective.
+    /// The library whose rules have chosen.
+    pub fn library(&self) -> Library {
+        self.library
+    }
+
+    /// Whether any collective has [channels](Self::channels).
+    pub fn has_channels(&self) -> bool {
+        self.plans.iter().any(|plan| plan.channels.is_some())
+    }
+
+    /// Those of a collective that runs by one of NCCL's algorithms.
+    #[inline]
+    pub fn channels(&self, id: CollectiveId) -> Option<&Channels> {
+        self.plan(id).channels.as_deref()
+    }
+
+    /// A member's rounds in one of those. They wait for no other channel's.
+    pub fn channel_rounds(&self, id: CollectiveId, member: u32, channel: u32) -> Rounds<'_> {
+        match self.channels(id) {
+            Some(channels) => self.rounds_in(channels, channel..channel + 1, id, member),
+            None => self.rounds(id, member),
+        }
+    }
+
+    #[inline(never)]
+    fn rounds_in<'s>(
+        &'s self,
+        channels: &'s Channels,
+        some: std::ops::Range<u32>,
+        id: CollectiveId,
+        member: u32,
+    ) -> Rounds<'s> {
+        let call = &self.workload.collectives()[id.index()];
+        Rounds(Right(Right(channels.rounds(
+            some,
+            (self.workload.members(call.comm), member),
+            &call.sizes,
+        ))))
+    }
+
+    /// What `member` of its communicator does in a collective, in one channel after another if it has several.
     #[inline]
     pub fn rounds(&self, id: CollectiveId, member: u32) -> Rounds<'_> {
         let plan = self.plan(id);
         if let Some(listing) = &plan.listing {
             return Rounds(Left(listing.rounds(member)));
         }
+        if let Some(channels) = &plan.channels {
+            return self.rounds_in(channels, 0..channels.count(), id, member);
+        }
         let call = &self.workload.collectives()[id.index()];
-        Rounds(Right(ComputedRounds {
+        Rounds(Right(Left(ComputedRounds {
             steps: plan.steps.iter(),
             nodes: plan.nodes.as_deref(),
             members: self.workload.members(call.comm),
             sizes: &call.sizes,
             member,
             present: None,
-        }))
+        })))
     }
 
     /// What `member` copies within its own memory.
@@ -250,7 +320,19 @@ impl<'a> Iterator for Rounds<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Round<'a>> {
-        self.0.next()
+        match &mut self.0 {
+            Left(listed) => listed.next(),
+            Right(Left(computed)) => computed.next(),
+            Right(Right(channel)) => {
+                let (number, receives, sends) = channel.next()?;
+                Some(Round {
+                    number,
+                    receives,
+                    work: Work::Nothing,
+                    sends: Sends(Right(Right(sends))),
+                })
+            }
+        }
     }
 }
 
@@ -348,7 +430,7 @@ impl<'a> Part<'a> {
             number: step.first_round + round,
             receives,
             work: Work::of(step, round),
-            sends: Sends(Right(ComputedSends { part: *self, round, left })),
+            sends: Sends(Right(Left(ComputedSends { part: *self, round, left }))),
         })
     }
 
@@ -412,14 +494,7 @@ impl<'a> Part<'a> {
 
     #[inline]
     fn block(&self, from: u32, to: u32) -> u128 {
-        let block = match self.sizes {
-            Sizes::Uniform(block) => *block,
-            Sizes::PerMember(blocks) => blocks[from as usize],
-            Sizes::PerPair(blocks) => {
-                blocks[from as usize * self.step.count as usize + to as usize]
-            }
-        };
-        block.0.into()
+        self.sizes.block(from, to, self.step.count).0.into()
     }
 }
 

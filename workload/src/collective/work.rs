@@ -51,6 +51,10 @@ pub struct Copies {
     pub is_own_block: bool,
 }
 
+impl Copies {
+    pub(super) const NONE: Self = Self { bytes: Bytes(0), blocks: 0, is_own_block: false };
+}
+
 /// Those of one of `members`.
 pub(super) fn copies(call: &Collective, algorithm: Algorithm, members: u32, member: u32) -> Copies {
     use CollectiveKind::*;
@@ -66,7 +70,7 @@ pub(super) fn copies(call: &Collective, algorithm: Algorithm, members: u32, memb
         Sizes::PerPair(blocks) => sum(&blocks[member * count..][..count]),
         _ => own.0.saturating_mul(members.into()),
     };
-    let copy = |bytes| Copies { bytes: Bytes(bytes), blocks: 0, is_own_block: false };
+    let copy = |bytes| Copies { bytes: Bytes(bytes), ..Copies::NONE };
     match (call.kind, algorithm) {
         // It rotates all blocks before its rounds, and puts each in its place after them. Each round picks half.
         (Alltoall, Algorithm::Bruck) => Copies {

@@ -158,6 +158,7 @@ impl Runtime for FreeRuntime<'_> {
         }
         *clock = Time::LIMIT.min(match *op {
             Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) => *clock + time,
+            Op::Kernel { flops, .. } => *clock + Op::nominal(flops),
             Op::Until(time) => time.max(*clock),
             _ => *clock,
         });

@@ -49,7 +49,7 @@ impl<I: Instant> SequenceRun<I> {
             runtime.leave(&mut self.clock);
             runtime.enter(id);
             let awaited = match *op {
-                Op::Compute(_) | Op::Flops(_) | Op::Sleep(_) | Op::Until(_) => {
+                Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } | Op::Sleep(_) | Op::Until(_) => {
                     runtime.work(id, op, &mut self.clock);
                     self.next += 1;
                     continue;

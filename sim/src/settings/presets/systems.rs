@@ -66,11 +66,14 @@ pub(super) const FUGAKU: &str = "
     packet.header = 64 B
     node.ranks = 4";
 
-pub(super) const DGX_SUPERPOD: &str = "
-    topology.down = 4x32
-    topology.parallel_links = 2
+pub(super) const DGX_H100: &str = "
+    topology.down = auto
     topology.rails = 8
+    routing = adaptive
     node.nics = 8
     node.ranks = 8
-    node.memory.bandwidth = 3600 GB/s
-    node.memory.rank_bandwidth = 450 GB/s";
+    gpu.fabric = switched";
+
+pub(super) const DGX_SUPERPOD: &str = "
+    topology.down = 4x32
+    topology.parallel_links = 2";

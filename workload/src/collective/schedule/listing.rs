@@ -66,6 +66,7 @@ impl Schedules<'_> {
     pub(super) fn list_frequent(&mut self) {
         let mut shapes = self.distinct();
         shapes.retain(|&(_, calls)| calls >= LEAST_CALLS);
+        shapes.retain(|&(id, _)| self.channels(id).is_none());
         shapes.sort_by_key(|&(_, calls)| Reverse(calls));
         let mut room = MOST_OF_ALL;
         for (id, _) in shapes {

@@ -30,9 +30,13 @@ const ONLY: CollectiveId = CollectiveId(0);
 fn for_each_case(kind: CollectiveKind, sizes: fn(u32) -> Sizes, check: impl Fn(&Case)) {
     let placements: [fn(Rank) -> u32; 4] =
         [|rank| rank.0, |rank| rank.0 / 4, |rank| rank.0.isqrt(), |rank| rank.0 % 3];
-    let named = Algorithms::names(kind).map(|name| (Library::OpenMpi, name));
+    // What has channels is tested there.
+    let named = Algorithms::names(kind)
+        .filter(|name| !name.starts_with("nccl"))
+        .map(|name| (Library::OpenMpi, name));
     let by_leaders = Algorithms::names(kind).filter(|name| name.starts_with("leaders"));
-    let chosen = Library::ALL.iter().map(|&library| (library, "auto"));
+    let chosen =
+        [Library::Mpich, Library::OpenMpi, Library::Textbook].map(|library| (library, "auto"));
     for (library, name) in named.chain(by_leaders.map(|name| (Library::Mpich, name))).chain(chosen)
     {
         let mut algorithms = Algorithms::from(library);
@@ -100,7 +104,8 @@ fn run<S, D>(
             let before = own.round.take();
             let Some(Round { number, receives, sends, .. }) = own.rounds.next() else { continue };
             assert!(before.is_none_or(|(before, _)| before < number), "{}", case.name);
-            let sends = sends.0.right().expect("a single call is not listed");
+            let sends =
+                sends.0.right().and_then(Either::left).expect("a single call is not listed");
             for nth in sends.left.clone() {
                 let Some(transfer) = sends.part.transfer(sends.round, nth) else { continue };
                 assert_ne!(transfer.to.index(), from, "{}", case.name);
@@ -378,8 +383,15 @@ fn every_library_has_an_algorithm_for_every_call() {
                 let data = Data::of(kind, &Sizes::Uniform(bytes), members);
                 let varying = flags & 1 == 1
                     && matches!(kind, Gather | Scatter | Allgather | Alltoall | ReduceScatter);
-                let shape =
-                    Shape { kind, members, data, varying, blocking: flags & 2 == 0, nodes: None };
+                let shape = Shape {
+                    kind,
+                    members,
+                    data,
+                    varying,
+                    blocking: flags & 2 == 0,
+                    nodes: None,
+                    hardware: &Default::default(),
+                };
                 let task = Task { shape, group: Group::All, root: 0 };
                 let (algorithm, steps) = plan(&task, &library.into());
                 assert!(
@@ -387,7 +399,7 @@ fn every_library_has_an_algorithm_for_every_call() {
                     "{kind} by {algorithm}"
                 );
                 assert_eq!(task.shape.suited(algorithm), Some(algorithm));
-                assert_eq!(steps.is_empty(), members == 1);
+                assert_eq!(steps.is_empty(), members == 1 || algorithm.has_channels());
             }
         }
     }

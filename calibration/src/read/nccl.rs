@@ -1,0 +1,149 @@
+//! The output of nccl-tests. It lists its ranks, and before release 2.16 does not name its test.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tracewind_workload::CollectiveKind::*;
+use tracewind_workload::{Bytes, Time};
+
+use super::{MOST_RANKS, MOST_TABLES, insert};
+use crate::{Benchmark, Measurements, Setup, Table};
+
+/// The line that begins each test's own output.
+pub(super) const MARK: &str = "nThread ";
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+static RANK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"#\s+Rank\s+([0-9]+)\s.*\bPid\s+[0-9]+\s+on\s+(\S+)"));
+/// The size, the count and the type; the reduction and the root where a release has them; and the figures.
+static ROW: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|\s)([0-9]+)\s+([0-9]+)\s+(u?int8|u?int32|u?int64|half|float|double|bfloat16|f8e\w+)\s+(?:([a-z]+)\s+)?(?:(-1|[0-9]{1,3})\s+)?([0-9].*)",
+    )
+});
+
+#[derive(Default)]
+pub(super) struct Test {
+    /// The program, for the test that comes next and for this one.
+    announced: Option<String>,
+    program: Option<String>,
+    line: usize,
+    ranks: u32,
+    hosts: BTreeSet<String>,
+    /// What the rows show it to be.
+    shown: Option<Benchmark>,
+    times: BTreeMap<Bytes, Time>,
+}
+
+impl Test {
+    pub(super) fn read(
+        &mut self,
+        into: &mut Measurements,
+        name: &str,
+        (number, line): (usize, &str),
+    ) -> Result<(), String> {
+        if let Some((_, program)) = line.split_once("Collective test starting:") {
+            self.announced = Some(program.trim().to_owned());
+        } else if line.contains(MARK) {
+            let program = self.announced.take();
+            std::mem::replace(self, Self { program, line: number, ..Self::default() })
+                .close(into, name);
+            if into.nccl.len() + into.remarks.len() > MOST_TABLES {
+                return Err(format!("there are more than {MOST_TABLES} tables and faulty rows"));
+            }
+        } else if self.line == 0 {
+        } else if let Some(found) = RANK.captures(line) {
+            let rank = found[1].parse::<u32>().ok().filter(|&rank| rank < MOST_RANKS);
+            self.ranks = self
+                .ranks
+                .max(1 + rank.ok_or_else(|| format!("a job can have at most {MOST_RANKS} ranks"))?);
+            self.hosts.insert(found[2].to_owned());
+        } else if let Some(row) = ROW.captures(line).filter(|_| !line.contains("NCCL ")) {
+            let figures: Vec<_> = row[6].split_whitespace().collect();
+            if figures.len() < 3 {
+                into.remarks.push(format!("{name}:{number}: the row is cut off, and is left out"));
+                return Ok(());
+            }
+            if figures.get(3).is_some_and(|wrong| wrong.parse::<u64>().is_ok_and(|wrong| wrong > 0))
+            {
+                return Err("the benchmark's own validation has failed".to_owned());
+            }
+            let figure = |word: &str| {
+                word.parse::<f64>()
+                    .map_err(|_| format!("`{word:.40}` is not a number such as `1.25`"))
+            };
+            let (size, count) = (figure(&row[1])?, figure(&row[2])?);
+            if count > 0.0 {
+                let is_summed = row.get(4).is_some_and(|reduction| reduction.as_str() != "none");
+                let is_rooted = row.get(5).is_some_and(|root| root.as_str() != "-1");
+                let is_in_blocks = size / count > width(&row[3]);
+                self.shown = Some(match (is_rooted, is_summed, is_in_blocks) {
+                    (true, true, _) => Benchmark::Collective(Reduce),
+                    (true, false, false) => Benchmark::Collective(Broadcast),
+                    (true, false, true) => Benchmark::Collective(Gather),
+                    (false, true, true) => Benchmark::Collective(ReduceScatter),
+                    // Neither of these is checked in place.
+                    (false, _, false)
+                        if figures.last() == Some(&"N/A") && figures[1] == figures[2] =>
+                    {
+                        Benchmark::Ring
+                    }
+                    (false, false, _)
+                        if figures.last() == Some(&"N/A") && figures.get(3) != Some(&"N/A") =>
+                    {
+                        Benchmark::Collective(Alltoall)
+                    }
+                    (false, true, false) => Benchmark::Collective(Allreduce),
+                    (false, false, _) => Benchmark::Collective(Allgather),
+                });
+                insert(&mut self.times, size as u64, figure(figures[0])? * 1e-6)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(self, into: &mut Measurements, name: &str) {
+        let named = |program: &str| match program.strip_suffix("_perf").unwrap_or(program) {
+            "sendrecv" => Some(Benchmark::Ring),
+            "all_reduce" => Some(Benchmark::Collective(Allreduce)),
+            "all_gather" => Some(Benchmark::Collective(Allgather)),
+            other => other.parse().ok().map(Benchmark::Collective),
+        };
+        let benchmark = self.program.as_deref().map_or(self.shown, named);
+        let nodes = self.hosts.len() as u32;
+        let cause = match benchmark {
+            _ if self.line == 0 => return,
+            _ if self.times.is_empty() => "has no rows",
+            _ if self.ranks < 2 || !self.ranks.is_multiple_of(nodes) => {
+                "does not list two or more ranks, and as many on each host"
+            }
+            None | Some(Benchmark::Collective(Gather | Scatter)) => "is not one that is fitted",
+            Some(benchmark) => {
+                let (source, ranks) = (name.to_owned(), Some(self.ranks));
+                let setup = Setup { ranks, nodes: Some(nodes), distance: None };
+                return into.nccl.push(Table {
+                    source,
+                    benchmark,
+                    ranks,
+                    setup,
+                    times: self.times,
+                });
+            }
+        };
+        into.remarks
+            .push(format!("{name}:{}: this test of NCCL {cause}, and is left out", self.line));
+    }
+}
+
+fn width(element: &str) -> f64 {
+    match element {
+        "half" | "bfloat16" => 2.0,
+        "float" | "int32" | "uint32" => 4.0,
+        "double" | "int64" | "uint64" => 8.0,
+        _ => 1.0,
+    }
+}

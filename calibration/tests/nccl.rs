@@ -1,0 +1,72 @@
+//! The output of nccl-tests, made up from closed forms.
+
+use tracewind_calibration::{Benchmark, Measurements, Setup, fit};
+use tracewind_sim::Preset;
+use tracewind_workload::CollectiveKind::*;
+use tracewind_workload::{Bandwidth, Bytes, Time};
+
+fn read(text: &str) -> Measurements {
+    let mut measured = Measurements::default();
+    measured.read("job.out", text, Setup::default()).unwrap();
+    measured
+}
+
+fn output(ranks: u32, on_each: u32, rows: impl IntoIterator<Item = String>) -> String {
+    let device = |rank| {
+        format!(
+            "#  Rank {rank:2} Group  0 Pid  4711 on  gpu{} device  0 [0x07] NVIDIA A100",
+            rank / on_each
+        )
+    };
+    let head =
+        ["# nThread 1 nGpus 1 minBytes 8".to_owned()].into_iter().chain((0..ranks).map(device));
+    head.chain(rows).map(|line| format!("0: {line}\r\n")).collect()
+}
+
+/// An allreduce with this bus bandwidth in GB/s.
+fn allreduce(ranks: u32, on_each: u32, rate: f64) -> String {
+    let row = |size: u64| {
+        let time = size as f64 * 2.0 * f64::from(ranks - 1) / f64::from(ranks) / rate / 1e3;
+        format!("{size} {} float sum -1 {time:.1} 1.00 2.00 0 {time:.1} 1.00 2.00 0", size / 4)
+    };
+    output(ranks, on_each, [2 << 30, 4 << 30].map(row))
+}
+
+#[test]
+fn bus_bandwidths_give_the_rates_of_nvlink_and_of_the_nics() {
+    let measured = read(&(allreduce(4, 4, 200.0) + &allreduce(12, 4, 4.0 * 24.0)));
+    let settings = fit(&measured, &Preset::FatTree.settings(), &[]).unwrap().settings;
+    let get = |key| settings.get(key).unwrap();
+    assert_eq!([get("gpu.fabric"), get("node.ranks"), get("node.nics")], ["switched", "4", "4"]);
+    let inner = get("gpu.bandwidth").parse::<Bandwidth>().unwrap().bytes_per_second();
+    let nic = get("link.bandwidth_scale").parse::<f64>().unwrap() * 12.5 * 4096.0 / 4128.0;
+    assert!(
+        (inner / 200e9 - 1.0).abs() < 0.02 && (nic / 24.0 - 1.0).abs() < 0.03,
+        "{inner} and {nic}"
+    );
+}
+
+#[test]
+fn a_test_without_a_name_is_told_by_its_columns() {
+    for (row, benchmark) in [
+        ("64 16 float sum -1 9.5 0.01 0.02 0 9.5 0.01 0.02 0", Benchmark::Collective(Allreduce)),
+        (
+            "64 16 float sum 9.5 0.01 0.02 2e-07 9.5 0.01 0.02 2e-07",
+            Benchmark::Collective(Allreduce),
+        ),
+        ("64 4 float none -1 9.5 0.01 0.02 0 9.5 0.01 0.02 0", Benchmark::Collective(Allgather)),
+        ("64 4 float sum -1 9.5 0.01 0.02 0 9.5 0.01 0.02 0", Benchmark::Collective(ReduceScatter)),
+        ("64 4 float none -1 9.5 0.01 0.02 0 9.5 0.01 0.02 N/A", Benchmark::Collective(Alltoall)),
+        ("64 8 double none 0 9.5 0.01 0.01 0 9.5 0.01 0.01 0", Benchmark::Collective(Broadcast)),
+        ("64 32 half sum 0 9.5 0.01 0.01 0 9.5 0.01 0.01 0", Benchmark::Collective(Reduce)),
+        ("64 16 float sum -1 9.5 0.01 0.01 0 9.5 0.01 0.01 N/A", Benchmark::Ring),
+    ] {
+        let table = read(&output(4, 2, [row.to_owned()])).nccl.remove(0);
+        assert_eq!(
+            (table.benchmark, table.ranks, table.setup.nodes),
+            (benchmark, Some(4), Some(2)),
+            "{row}"
+        );
+        assert_eq!(table.times[&Bytes(64)], Time::from_ns(9500));
+    }
+}

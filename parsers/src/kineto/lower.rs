@@ -1,0 +1,305 @@
+//! Turns the host's steps into a graph. What waits for what is inferred, and never against the recorded times.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use ahash::AHashMap;
+use tracewind_workload::Time;
+
+use super::events::{Event, Kind, Profile, Role};
+use super::steps::{self, HostWait, Queue, Step, Task};
+use super::{Nanoseconds, duration};
+use crate::error::{LoadError, Parsed};
+use crate::input::File;
+use crate::training::{Node, NodeId, RankGraph, Work, count};
+
+const HOST: u8 = 0;
+const MOST_QUEUES: usize = 1024;
+/// Work that starts within this time of being free to has waited for nothing else.
+const PROMPT: Nanoseconds = 10_000;
+/// By so much the clocks of a host and its GPU may disagree.
+const SKEW: Nanoseconds = 5_000;
+
+pub(super) struct Lowered {
+    /// Its first node is its start.
+    pub(super) graph: RankGraph,
+    pub(super) span: Range<Nanoseconds>,
+    /// When the collectives ended that all ranks end together.
+    pub(super) common_ends: Vec<Nanoseconds>,
+    pub(super) has_nccl: bool,
+}
+
+/// A task that has been launched.
+#[derive(Clone, Copy)]
+struct Done {
+    node: NodeId,
+    correlation: i64,
+    /// As it was recorded.
+    end: Nanoseconds,
+}
+
+#[derive(Default)]
+struct Line {
+    done: Vec<Done>,
+    /// What its next task is known to wait for.
+    awaited: Vec<Done>,
+}
+
+struct Lowering {
+    rank: Lowered,
+    /// The host's threads are taken as one. This is its latest node, and the time that this reaches.
+    host: (NodeId, Nanoseconds),
+    lines: Vec<Line>,
+    line_of: AHashMap<Queue, usize>,
+    /// The stream with the most computation, and that of the latest.
+    busiest: Option<Queue>,
+    latest: Option<usize>,
+    /// Whether the file says which stream waits for which.
+    has_stream_waits: bool,
+    /// The collectives that the program has not waited for, and the waits that no task has followed yet.
+    unawaited: VecDeque<Done>,
+    waits: usize,
+    by_next_step: Vec<Done>,
+    /// The host's waits for single tasks, by their end: since when, and for which.
+    host_waits: BTreeMap<(Nanoseconds, NodeId), (u32, Nanoseconds, Done)>,
+}
+
+pub(super) fn lower(file: &File, profile: &Profile, lenient: bool) -> Result<Lowered, LoadError> {
+    let mut graph =
+        RankGraph { world: profile.world, ..RankGraph::new(file, profile.rank.unwrap_or(0)) };
+    for group in &profile.groups {
+        graph.add_group(group.clone())?;
+    }
+    let on_host = || {
+        profile.events.iter().filter(|it| !matches!(it.kind, Kind::Gpu { .. } | Kind::Wait { .. }))
+    };
+    let (Some(Event { span: Range { start, .. }, .. }), Some(end)) =
+        (on_host().next(), on_host().map(|it| it.span.end).max())
+    else {
+        return Err(
+            "it has no operator and no launch; give the profiler the activities CPU and CUDA"
+                .into(),
+        );
+    };
+    let steps = steps::find(&profile.events, lenient, &mut graph)?;
+    let mut computations = BTreeMap::new();
+    for (_, step) in &steps {
+        if let Step::Launch(Task { queue: Queue::Stream(stream), calls, .. }) = step {
+            *computations.entry(*stream).or_insert(0) += usize::from(calls.is_empty());
+        }
+    }
+    let first = graph.push(Node { record: 0, processor: HOST, work: Work::Until(Time::ZERO) }, []);
+    let has_nccl =
+        profile.events.iter().any(|it| matches!(it.kind, Kind::Gpu { is_nccl: true, .. }));
+    let mut lowering = Lowering {
+        rank: Lowered { graph, span: *start..end, common_ends: Vec::new(), has_nccl },
+        host: (first, *start),
+        lines: Vec::new(),
+        line_of: AHashMap::new(),
+        busiest: computations.into_iter().max_by_key(|it| it.1).map(|it| Queue::Stream(it.0)),
+        latest: None,
+        has_stream_waits: steps.iter().any(|(_, step)| matches!(step, Step::StreamWait { .. })),
+        unawaited: VecDeque::new(),
+        waits: 0,
+        by_next_step: Vec::new(),
+        host_waits: BTreeMap::new(),
+    };
+    for (at, step) in steps.into_iter().chain([(end, Step::NextStep)]) {
+        lowering.take(at, step)?;
+    }
+    lowering.run_host_until(end, 0);
+    Ok(lowering.rank)
+}
+
+impl Line {
+    fn before_call(&self, correlation: i64) -> Option<Done> {
+        self.done[..self.done.partition_point(|done| done.correlation < correlation)]
+            .last()
+            .copied()
+    }
+
+    fn ended_by(&self, time: Nanoseconds) -> Option<Done> {
+        self.done[..self.done.partition_point(|done| done.end <= time)].last().copied()
+    }
+}
+
+impl Lowering {
+    fn take(&mut self, at: Nanoseconds, step: Step) -> Parsed<()> {
+        while let Some(wait) = self.host_waits.first_entry().filter(|wait| wait.key().0 <= at) {
+            let ((end, _), (record, since, done)) = wait.remove_entry();
+            self.block_host(record, since..end, &[done]);
+        }
+        match step {
+            Step::Launch(task) => self.launch(at, task)?,
+            Step::WaitForCollective => self.waits += 1,
+            Step::StreamWait { waiter, stream, before } => {
+                let (waiter, stream) =
+                    (self.line(Queue::Stream(waiter))?, self.line(Queue::Stream(stream))?);
+                let awaited = self.lines[stream].before_call(before);
+                self.lines[waiter].awaited.extend(awaited);
+            }
+            Step::Synchronize { record, since, target: Some((stream, before)), .. } => {
+                let stream = self.line(Queue::Stream(stream))?;
+                self.block_host(
+                    record,
+                    since..at,
+                    self.lines[stream].before_call(before).as_slice(),
+                );
+            }
+            Step::Synchronize { record, since, role, .. } => {
+                let is_meant = |line: usize, done: &Done| {
+                    role == Role::WaitsForDevice
+                        || done.end >= since
+                        || role == Role::WaitsForStream && self.latest == Some(line)
+                };
+                let ended = self.lines.iter().enumerate().filter_map(|(index, line)| {
+                    line.ended_by(at + SKEW).filter(|it| is_meant(index, it))
+                });
+                let awaited: Vec<_> = ended.collect();
+                if role != Role::WaitsForDevice {
+                    self.infer(
+                        &awaited,
+                        "the host waits for the work that ended while it was blocked",
+                    );
+                }
+                self.block_host(record, since..at, &awaited);
+            }
+            Step::NextStep => {
+                self.waits = self.unawaited.len();
+                let awaited: Vec<_> =
+                    self.by_next_step.extract_if(.., |done| done.end <= at).collect();
+                self.infer(&awaited, "the host waits for a call of Gloo's before the next step");
+                self.block_host(0, at..at, &awaited);
+            }
+        }
+        Ok(())
+    }
+
+    fn infer(&mut self, edges: &[Done], what: &str) {
+        edges.iter().for_each(|_| count(&mut self.rank.graph.assumed, what));
+    }
+
+    fn line(&mut self, queue: Queue) -> Parsed<usize> {
+        let line = *self.line_of.entry(queue).or_insert(self.lines.len());
+        self.lines.resize_with(self.lines.len().max(line + 1), Line::default);
+        if line < MOST_QUEUES {
+            Ok(line)
+        } else {
+            Err(format!("it has more than {MOST_QUEUES} streams and groups"))
+        }
+    }
+
+    fn run_host_until(&mut self, time: Nanoseconds, record: u32) {
+        let (latest, reached) = self.host;
+        if time > reached {
+            let work = Work::Compute(duration(time - reached));
+            self.host =
+                (self.rank.graph.push(Node { record, processor: HOST, work }, [latest]), time);
+        }
+    }
+
+    /// Takes the waiting out of a span of the host's time, and puts dependencies in its place.
+    fn block_host(&mut self, record: u32, span: Range<Nanoseconds>, awaited: &[Done]) {
+        let Some(last) = awaited.iter().map(|done| done.end).max() else { return };
+        self.run_host_until(span.start, record);
+        let (latest, reached) = self.host;
+        let work = Work::Compute(duration(span.end - last.max(reached)));
+        let after = awaited.iter().map(|done| done.node).chain([latest]);
+        self.host = (
+            self.rank.graph.push(Node { record, processor: HOST, work }, after),
+            span.end.max(reached),
+        );
+    }
+
+    /// What a task waits for beside its launch.
+    fn awaited(&mut self, launch: Nanoseconds, line: usize, task: &Task) -> Vec<Done> {
+        let mut awaited = std::mem::take(&mut self.lines[line].awaited);
+        awaited.extend(self.lines[line].done.last().filter(|_| task.queue != Queue::Unordered));
+        let (Queue::Stream(_), Some(Range { start, .. })) = (task.queue, &task.span) else {
+            return awaited;
+        };
+        if self.has_stream_waits {
+            return awaited;
+        }
+        let known = awaited.len();
+        if task.calls.is_empty() {
+            for _ in 0..std::mem::take(&mut self.waits) {
+                awaited.extend(self.unawaited.pop_front_if(|done| done.end <= start + SKEW));
+            }
+            self.infer(
+                &awaited[known..],
+                "the first work after a wait, or of a step, waits for the oldest collective",
+            );
+        } else if let Some(&busiest) =
+            self.busiest.filter(|&it| it != task.queue).and_then(|it| self.line_of.get(&it))
+        {
+            awaited.extend(self.lines[busiest].done.last().filter(|done| done.end <= start + SKEW));
+            self.infer(
+                &awaited[known..],
+                "a collective waits for the work before it on the busiest stream",
+            );
+        }
+        let free = awaited.iter().map(|done| done.end).fold(launch, Nanoseconds::max);
+        let cause =
+            self.lines.iter().filter_map(|line| line.ended_by(*start)).max_by_key(|done| done.end);
+        let cause = cause.filter(|done| start - free > PROMPT && done.end > free);
+        self.infer(
+            cause.as_slice(),
+            "work that started late waits for what ended last on another stream",
+        );
+        awaited.extend(cause);
+        awaited
+    }
+
+    fn launch(&mut self, at: Nanoseconds, task: Task) -> Parsed<()> {
+        let line = self.line(task.queue)?;
+        self.run_host_until(at, task.record);
+        let awaited = self.awaited(at, line, &task);
+        let Task { record, queue, correlation, span, calls, host_wait } = task;
+        let free = awaited.iter().map(|done| done.end).fold(at, Nanoseconds::max);
+        let Range { start, end } = span.clone().unwrap_or(free..free);
+        let (graph, processor) = (&mut self.rank.graph, 1 + (line % usize::from(u8::MAX)) as u8);
+        // The time that it took to start is kept. That of a collective's kernel is mostly waiting, and is not.
+        let own = (start - free).max(0) + if calls.is_empty() { end - start } else { 0 };
+        let after = awaited.iter().map(|done| done.node).chain([self.host.0]);
+        let mut node =
+            graph.push(Node { record, processor, work: Work::Compute(duration(own)) }, after);
+        let is_common = |(_, work): &(u32, Work)| matches!(work, Work::Collective { kind, group, .. } if !kind.is_rooted() && graph.is_everyone(*group));
+        if span.is_some() && calls.iter().any(is_common) {
+            self.rank.common_ends.push(end);
+        }
+        let call_nodes: Vec<_> = calls
+            .into_iter()
+            .map(|(record, work)| graph.push(Node { record, processor, work }, [node]))
+            .collect();
+        match call_nodes[..] {
+            [] => self.latest = Some(line),
+            [only] => node = only,
+            _ => {
+                node = graph.push(
+                    Node { record, processor, work: Work::Compute(Time::ZERO) },
+                    call_nodes.iter().copied(),
+                )
+            }
+        }
+        let done = Done { node, correlation, end };
+        self.lines[line].done.push(done);
+        match host_wait {
+            HostWait::During(since, until) => {
+                self.host_waits.insert((until, node), (record, since, done));
+                if !call_nodes.is_empty() {
+                    self.infer(
+                        &[done],
+                        "the host waits for a call of Gloo's that ended while it was idle",
+                    );
+                }
+            }
+            HostWait::ByNextStep => self.by_next_step.push(done),
+            HostWait::Never if !call_nodes.is_empty() && Some(queue) != self.busiest => {
+                self.unawaited.push_back(done)
+            }
+            HostWait::Never => {}
+        }
+        Ok(())
+    }
+}

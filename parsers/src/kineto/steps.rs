@@ -1,0 +1,251 @@
+//! What the host does to the GPU and to other ranks, in the order of time.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use ahash::AHashMap;
+
+use super::calls::{self, Call, Operation};
+use super::events::{Event, Kind, Role};
+use super::{Nanoseconds, gloo};
+use crate::error::Parsed;
+use crate::training::{Group, RankGraph, Work, count};
+
+/// What runs one thing after another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Queue {
+    Stream(i64),
+    /// A group's calls that have no kernel.
+    Group(usize),
+    /// Gloo's sends and receives, which do not wait for each other.
+    Unordered,
+}
+
+/// A kernel, a copy, or the calls that one kernel of NCCL's or one worker of Gloo's carries out.
+pub(super) struct Task {
+    pub(super) record: u32,
+    pub(super) queue: Queue,
+    /// Its launch's number, which rises with time.
+    pub(super) correlation: i64,
+    /// As it was recorded, where it was.
+    pub(super) span: Option<Range<Nanoseconds>>,
+    /// It is computation if it has none.
+    pub(super) calls: Vec<(u32, Work)>,
+    pub(super) host_wait: HostWait,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum HostWait {
+    Never,
+    /// From the first time to the second.
+    During(Nanoseconds, Nanoseconds),
+    /// It ended while the host was busy, which would have waited for it by the next step.
+    ByNextStep,
+}
+
+pub(super) enum Step {
+    Launch(Task),
+    /// The program waits for a collective of NCCL's, without saying which.
+    WaitForCollective,
+    /// Later work on `waiter` waits for a stream's work before a call.
+    StreamWait {
+        waiter: i64,
+        stream: i64,
+        before: i64,
+    },
+    /// A call of the host that has blocked since then, for a stream's work before a call if that is known.
+    Synchronize {
+        record: u32,
+        since: Nanoseconds,
+        role: Role,
+        target: Option<(i64, i64)>,
+    },
+    NextStep,
+}
+
+/// Lists the steps with their times.
+pub(super) fn find(
+    events: &[Event],
+    lenient: bool,
+    graph: &mut RankGraph,
+) -> Parsed<Vec<(Nanoseconds, Step)>> {
+    let (calls, waits) = calls::find(events, lenient, graph)?;
+    let (gloo, nccl) = calls.into_iter().partition(Call::is_gloo);
+    let mut steps: Vec<_> = waits.into_iter().map(|at| (at, Step::WaitForCollective)).collect();
+    on_the_gpu(events, nccl, lenient, graph, &mut steps)?;
+    on_workers(events, gloo, graph, &mut steps)?;
+    steps.sort_by_key(|(at, _)| *at);
+    Ok(steps)
+}
+
+fn everyone(graph: &mut RankGraph) -> Parsed<usize> {
+    let known = graph.groups.iter().position(|group| group.name == Group::world().name);
+    known.map_or_else(|| graph.add_group(Group::world()), Ok)
+}
+
+fn work(call: &Call, group: Option<usize>, graph: &mut RankGraph) -> Parsed<(usize, Work)> {
+    let mut work = || {
+        let group = match group.or(call.group(graph)?) {
+            Some(group) => group,
+            None => {
+                count(&mut graph.assumed, "a call that names no group is among all ranks");
+                everyone(graph)?
+            }
+        };
+        Ok((group, call.work(group, graph)?))
+    };
+    work().map_err(|cause: String| format!("record {}: {cause}", call.record))
+}
+
+fn on_the_gpu(
+    events: &[Event],
+    calls: Vec<Call>,
+    lenient: bool,
+    graph: &mut RankGraph,
+    steps: &mut Vec<(Nanoseconds, Step)>,
+) -> Parsed<()> {
+    let (mut launched, mut waits) = (AHashMap::<i64, Vec<&Event>>::new(), AHashMap::new());
+    for event in events {
+        match event.kind {
+            Kind::Gpu { correlation, .. } => launched.entry(correlation).or_default().push(event),
+            Kind::Wait { correlation, waiter, stream, before } => {
+                _ = waits.insert(correlation, (waiter, stream, before))
+            }
+            _ => {}
+        }
+    }
+    let without_kernel = |call: Call, graph: &mut RankGraph| {
+        let (group, work) = work(&call, None, graph)?;
+        let (record, calls) = (call.record, vec![(call.record, work)]);
+        let task = Task {
+            record,
+            queue: Queue::Group(group),
+            correlation: 0,
+            span: None,
+            calls,
+            host_wait: HostWait::Never,
+        };
+        Parsed::Ok((call.span.end, Step::Launch(task)))
+    };
+    // The calls that have begun, and whose kernel has not been launched.
+    let (mut calls, mut open) = (calls.into_iter().peekable(), Vec::new());
+    for event in events {
+        let (correlation, role) = match event.kind {
+            Kind::Runtime { correlation, role } => (correlation, role),
+            Kind::Step => {
+                steps.push((event.span.start, Step::NextStep));
+                continue;
+            }
+            _ => continue,
+        };
+        let (record, Range { start, end }) = (event.record, event.span.clone());
+        match (waits.get(&correlation), role) {
+            (Some(&(Some(waiter), stream, Some(before))), _) => {
+                steps.push((start, Step::StreamWait { waiter, stream, before }))
+            }
+            (wait, Role::WaitsForDevice | Role::WaitsForStream | Role::WaitsForEvent) => {
+                let target =
+                    wait.map(|&(_, stream, before)| (stream, before.unwrap_or(correlation)));
+                steps.push((end, Step::Synchronize { record, since: start, role, target }));
+            }
+            _ => {}
+        }
+        open.extend(std::iter::from_fn(|| calls.next_if(|call| call.span.start <= start)));
+        let mut has_nccl = false;
+        for gpu in launched.remove(&correlation).unwrap_or_default() {
+            let Kind::Gpu { is_nccl, is_to_pageable, .. } = gpu.kind else { continue };
+            let mut own = Vec::new();
+            if is_nccl {
+                // A call that holds the launch has the kernel to itself. Otherwise it is that of a batch.
+                let batch = open
+                    .last()
+                    .filter(|call| call.thread == event.thread && end <= call.span.end)
+                    .map_or(0, |_| open.len() - 1);
+                for call in open.drain(..batch) {
+                    steps.push(without_kernel(call, graph)?);
+                }
+                for call in open.drain(..) {
+                    own.push((call.record, work(&call, None, graph)?.1));
+                }
+                if own.is_empty() && (has_nccl || lenient) {
+                    count(&mut graph.ignored, "kernels of NCCL without a call of their own");
+                    continue;
+                } else if own.is_empty() {
+                    return Err(format!(
+                        "record {}: no call describes this kernel of NCCL's; profile the CPU too, and without CUDA graphs, or set trace.lenient=true",
+                        gpu.record
+                    ));
+                }
+                has_nccl = true;
+            }
+            let blocks = role == Role::BlockingCopy || is_to_pageable;
+            let at = if blocks { start } else { end.min(gpu.span.start).max(start) };
+            let host_wait = if blocks { HostWait::During(start, end) } else { HostWait::Never };
+            let (queue, span) = (Queue::Stream(gpu.thread), Some(gpu.span.clone()));
+            steps.push((
+                at,
+                Step::Launch(Task {
+                    record: gpu.record,
+                    queue,
+                    correlation,
+                    span,
+                    calls: own,
+                    host_wait,
+                }),
+            ));
+        }
+    }
+    for call in open.into_iter().chain(calls) {
+        steps.push(without_kernel(call, graph)?);
+    }
+    launched.values().flatten().for_each(|_| {
+        count(&mut graph.ignored, "work of the GPU that was launched before the profile began")
+    });
+    Ok(())
+}
+
+fn on_workers<'a>(
+    events: &'a [Event],
+    mut calls: Vec<Call<'a>>,
+    graph: &mut RankGraph,
+    steps: &mut Vec<(Nanoseconds, Step)>,
+) -> Parsed<()> {
+    let made = gloo::pair(events, &mut calls);
+    let is_collective = |call: &Call| matches!(call.operation, Operation::Collective(_));
+    let workers: BTreeSet<_> =
+        calls.iter().filter(|call| is_collective(call)).map(|call| call.thread).collect();
+    let has_parts =
+        !workers.is_empty() && !(0..graph.groups.len()).all(|group| graph.is_everyone(group));
+    let groups = has_parts.then(|| gloo::groups_of_workers(&workers, &graph.groups)).transpose()?;
+    let busy = gloo::Busy::new(if calls.is_empty() { &[] } else { events }, &workers);
+    for (call, at) in calls.iter().zip(made) {
+        let group = match groups.as_ref().map(|groups| groups.get(&call.thread).copied()) {
+            None => Some(everyone(graph)?),
+            Some(group) => group.inspect(|_| {
+                count(
+                    &mut graph.assumed,
+                    "a call of Gloo's is in the group that its thread suggests",
+                )
+            }),
+        };
+        let (group, work) = work(call, group, graph)?;
+        let end = call.span.end;
+        let host_wait = busy
+            .idle_since(end)
+            .map_or(HostWait::ByNextStep, |since| HostWait::During(since.max(at), end));
+        let queue = if is_collective(call) { Queue::Group(group) } else { Queue::Unordered };
+        let (record, calls) = (call.record, vec![(call.record, work)]);
+        steps.push((
+            at,
+            Step::Launch(Task {
+                record,
+                queue,
+                correlation: 0,
+                span: Some(at..end),
+                calls,
+                host_wait,
+            }),
+        ));
+    }
+    Ok(())
+}

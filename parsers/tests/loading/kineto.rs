@@ -1,0 +1,223 @@
+//! The traces of PyTorch's profiler.
+
+use tracewind_workload::{Bytes, CollectiveKind, Library, OpId, Rank, Sizes};
+
+use crate::*;
+
+/// An event at so many microseconds after a time in 2023, where a double has no room for its decimals.
+fn event(category: &str, name: &str, thread: u32, [start, length]: [u32; 2], args: &str) -> String {
+    let time =
+        format!(r#""ts": {}.001, "dur": {length}"#, 1_694_128_201_000_000 + u64::from(start));
+    format!(
+        r#"{{"ph": "X", "cat": "{category}", "name": "{name}", "pid": 1, "tid": {thread}, {time}, "args": {{{args}}}}}"#
+    )
+}
+
+/// A launch that takes no time, and its kernel.
+fn kernel(name: &str, stream: u32, launch: u32, span: [u32; 2]) -> String {
+    let args = format!(r#""correlation": {launch}, "stream": {stream}"#);
+    [
+        event("cuda_runtime", "cudaLaunchKernel", 1, [launch, 0], &args),
+        event("kernel", name, stream, span, &args),
+    ]
+    .join(",\n")
+}
+
+fn parameters(name: &str, span: [u32; 2], more: &str) -> String {
+    let args = format!(
+        r#""Collective name": "{name}", "In msg nelems": 800, "dtype": "BFloat16", "Process Group Name": "0"{more}"#
+    );
+    event("cpu_op", "record_param_comms", 1, span, &args)
+}
+
+fn file(rank: u32, events: &[String]) -> (String, Vec<u8>) {
+    let info = format!(
+        r#"{{"rank": {rank}, "world_size": 2, "pg_config": [{{"pg_name": "0", "ranks": [0, 1]}}]}}"#
+    );
+    let json = format!(
+        "{{\"schemaVersion\": 1, \"traceEvents\": [\n{}\n], \"distributedInfo\": {info}}}",
+        events.join(",\n")
+    );
+    (format!("rank{rank}.json"), json.into_bytes())
+}
+
+/// A gradient, its reduction behind other work, a wait, and the update.
+pub(crate) fn job() -> Files {
+    let events = [
+        kernel("gradient", 7, 10, [10, 100]),
+        parameters("_reduce_scatter_base", [20, 9], ""),
+        event("user_annotation", "nccl:_reduce_scatter_base", 1, [21, 7], ""),
+        kernel("ncclDevKernel_ReduceScatter", 20, 25, [110, 40]),
+        kernel("other", 7, 30, [110, 500]),
+        parameters("wait", [40, 1], ""),
+        kernel("update", 7, 50, [610, 30]),
+        event("cuda_runtime", "cudaDeviceSynchronize", 1, [60, 582], r#""correlation": 60"#),
+    ];
+    vec![file(0, &events), file(1, &events)]
+}
+
+/// The longest path through rank 0 in microseconds, if its collectives take so many.
+fn length(workload: &Workload, collective: f64) -> f64 {
+    let program = workload.program(Rank(0));
+    let mut starts = vec![0.0; program.ops.len() + 1];
+    for (id, op) in program.ops.iter().enumerate() {
+        let end = starts[id]
+            + match op {
+                Op::Compute(time) | Op::Until(time) => time.as_ns() / 1e3,
+                _ => collective,
+            };
+        let successors = program.graph.as_ref().unwrap().successors(OpId(id as u32));
+        successors
+            .map(|edge| edge.to.index())
+            .chain([program.ops.len()])
+            .for_each(|to| starts[to] = end.max(starts[to]));
+    }
+    starts[program.ops.len()]
+}
+
+#[test]
+fn a_hidden_collective_shows_on_a_slower_network() {
+    let workload = open(folder(&job()).path()).unwrap();
+    assert_eq!((workload.format(), workload.library()), ("kineto", Some(Library::Nccl)));
+    let [call] = workload.collectives() else { panic!("there is one call") };
+    assert_eq!(
+        (call.kind, &call.sizes),
+        (CollectiveKind::ReduceScatter, &Sizes::Uniform(Bytes(800)))
+    );
+    assert_eq!(
+        (length(&workload, 40.0), length(&workload, 2000.0)),
+        (632.0, 100.0 + 2000.0 + 30.0 + 2.0)
+    );
+    assert_eq!(workload.assumed().values().collect::<Vec<_>>(), [&2, &2]);
+}
+
+#[test]
+fn the_hosts_wait_is_no_computation() {
+    let events = [
+        event(
+            "user_annotation",
+            "nccl:all_reduce",
+            1,
+            [0, 5],
+            r#""Input Dims": [[3, 5]], "Input type": ["long int"]"#,
+        ),
+        kernel("ncclKernel_AllReduce", 20, 2, [2, 9000]),
+        event("cuda_runtime", "cudaStreamSynchronize", 1, [10, 8995], r#""correlation": 10"#),
+        event("cpu_op", "aten::add", 1, [9005, 20], ""),
+    ];
+    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    assert_eq!(workload.collectives()[0].sizes, Sizes::Uniform(Bytes(120)));
+    assert_eq!(length(&workload, 100.0), 2.0 + 100.0 + 3.0 + 20.0);
+}
+
+#[test]
+fn a_batch_of_sends_and_receives_runs_at_once() {
+    let rank = |rank: u32| {
+        let peer = format!(r#", "Dst Rank": {0}, "Src Rank": {0}"#, 1 - rank);
+        file(
+            rank,
+            &[
+                parameters("recv", [0, 2], &peer),
+                parameters("send", [3, 2], &peer),
+                kernel("ncclDevKernel_SendRecv", 20, 8, [8, 50]),
+            ],
+        )
+    };
+    let workload = open(folder(&[rank(0), rank(1)]).path()).unwrap();
+    assert_eq!((workload.summary().p2p_bytes, length(&workload, 70.0)), (3200, 78.0));
+}
+
+#[test]
+fn ranks_start_as_they_were_recorded_whatever_their_clocks() {
+    let rank = |rank, clock: u32, start: u32| {
+        let call = parameters("allreduce", [clock + start, 5], "");
+        file(
+            rank,
+            &[
+                call,
+                kernel("ncclKernel", 20, clock + start + 1, [clock + start + 1, 500 - start]),
+                event("cpu_op", "end", 1, [clock + 600, 1], ""),
+            ],
+        )
+    };
+    for clock in [0, 50_000] {
+        let workload = open(folder(&[rank(0, 0, 0), rank(1, clock, 300)]).path()).unwrap();
+        assert_eq!(workload.op(Rank(1), OpId(0)), Op::Until(Time::from_ns(300_000)));
+    }
+}
+
+#[test]
+fn what_cannot_be_replayed_is_refused_with_its_place() {
+    let whole = job().remove(0).1;
+    for (bytes, cause) in [
+        (whole.clone(), "rank 1 has none"),
+        (whole[..300].to_vec(), "EOF while parsing"),
+        (
+            file(0, &[kernel("ncclKernel", 20, 1, [1, 1])]).1,
+            "record 2: no call describes this kernel",
+        ),
+        (
+            file(0, &[event("user_annotation", "nccl:all_reduce", 1, [0, 1], "")]).1,
+            "record 1: the allreduce has no size",
+        ),
+        (
+            file(0, &[parameters("shuffle", [0, 1], "")]).1,
+            "record 1: `shuffle` is no known collective",
+        ),
+        (br#"{"schema": "1.1.0-chakra.0.0.4", "nodes": []}"#.to_vec(), "has no times"),
+    ] {
+        let error = parse(bytes).unwrap_err().to_string();
+        assert!(error.contains("trace") && error.contains(cause), "{error}");
+    }
+}
+
+/// What `fixtures/kineto/job.py` does.
+fn assert_is_the_gloo_job(workload: &Workload) {
+    use CollectiveKind::*;
+    let pairs = (0..16).map(|pair| Bytes(40 * (pair / 4 + pair % 4 + 1))).collect();
+    let (all, same) = (vec![0, 1, 2, 3], |bytes| Sizes::Uniform(Bytes(bytes)));
+    let expected = [
+        (Allreduce, all.clone(), 0, same(4000)),
+        (Broadcast, all.clone(), 1, same(4000)),
+        (Reduce, all.clone(), 2, same(12_000)),
+        (Allgather, all.clone(), 0, same(2000)),
+        (Alltoall, all.clone(), 0, Sizes::PerPair(pairs)),
+        (Allreduce, vec![0, 2], 0, same(6400)),
+        (Allreduce, vec![0, 2], 0, same(6400)),
+        (Barrier, all, 0, same(0)),
+        (Allreduce, vec![1, 3], 0, same(6400)),
+        (Allreduce, vec![1, 3], 0, same(6400)),
+    ];
+    let members = |comm| workload.members(comm).iter().map(|rank| rank.0).collect::<Vec<_>>();
+    let calls = workload
+        .collectives()
+        .iter()
+        .map(|it| (it.kind, members(it.comm), it.root, it.sizes.clone()));
+    assert_eq!(calls.collect::<Vec<_>>(), expected);
+    let traffic: Vec<_> =
+        workload.traffic().iter().map(|it| (it.from.0, it.to.0, it.bytes)).collect();
+    assert_eq!(traffic, [(0, 1, 3600), (2, 3, 3600)]);
+    assert!(workload.assumed().keys().all(|note| !note.contains("nothing waits")));
+}
+
+#[test]
+fn a_gloo_job_has_its_true_sizes() {
+    assert_is_the_gloo_job(&open(&fixture("kineto/gloo.tar.zst")).unwrap());
+}
+
+#[test]
+#[ignore = "needs PyTorch, whose Python TORCH_PYTHON names"]
+fn a_gloo_job_that_is_recorded_now_has_its_true_sizes() {
+    let out = tempfile::tempdir().unwrap();
+    let mut python = std::process::Command::new(std::env::var_os("TORCH_PYTHON").unwrap());
+    assert!(
+        python
+            .env("GLOO_SOCKET_IFNAME", "lo")
+            .arg(fixture("kineto/job.py"))
+            .arg(out.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_is_the_gloo_job(&open(out.path()).unwrap());
+}

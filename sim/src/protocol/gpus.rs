@@ -1,0 +1,203 @@
+//! Messages between GPUs: over their inner fabric, through a neighbour's NIC, and by way of NCCL's proxy threads.
+//!
+//! Each port, link and thread serves whole messages in the order in which they come.
+
+use ahash::AHashMap;
+use tracewind_workload::{Bandwidth, Bytes, Library, SendMode, Started, StepCosts, Time, Transfer};
+
+use super::message::{Flags, Message, Purpose};
+use super::{Chain, JobPlan, LocalRank, ParkedId, Protocol, Site, Timer, Wakeup};
+use crate::fabric::{Arrival, Envelope, Fabric, Leaving};
+use crate::{GpuFabric, MessageKind, NodeId, Settings};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Gpu(NodeId, u16);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Server {
+    Output(Gpu),
+    Input(Gpu),
+    Link(Gpu, Gpu),
+    Proxy(Gpu),
+}
+
+pub(super) struct Gpus {
+    busy_until: AHashMap<Server, Time>,
+    is_direct: bool,
+    /// That of a port, or of a direct link.
+    bandwidth: Bandwidth,
+    is_shared: bool,
+}
+
+impl Site {
+    fn gpu(self) -> Gpu {
+        Gpu(self.node, self.slot)
+    }
+}
+
+impl Gpus {
+    /// `None` if nothing in the run needs them.
+    pub(super) fn new(settings: &Settings, jobs: &[JobPlan], is_shared: bool) -> Option<Box<Self>> {
+        let is_direct = settings.gpu_fabric == GpuFabric::Direct;
+        let links = if is_direct { settings.node_ranks * settings.gpu_domain_nodes - 1 } else { 1 };
+        let rate = settings.gpu_bandwidth.bytes_per_second() / f64::from(links.max(1));
+        let bandwidth = Bandwidth::from_bytes_per_second(rate);
+        (settings.has_gpus() || jobs.iter().any(|job| job.schedules.has_channels())).then(|| {
+            Box::new(Self { busy_until: AHashMap::new(), is_direct, bandwidth, is_shared })
+        })
+    }
+
+    /// When the server will have done a job that comes now.
+    fn serve(&mut self, server: Server, now: Time, length: Time) -> Time {
+        if !self.is_shared || length == Time::ZERO {
+            return now + length;
+        }
+        let busy_until = self.busy_until.entry(server).or_default();
+        *busy_until = now.max(*busy_until) + length;
+        *busy_until
+    }
+
+    /// When the last byte will have left.
+    fn carry(&mut self, from: Gpu, to: Gpu, now: Time, bytes: Bytes) -> Time {
+        let length = self.bandwidth.time_for(bytes);
+        if self.is_direct {
+            return self.serve(Server::Link(from, to), now, length);
+        }
+        self.serve(Server::Output(from), now, length).max(self.serve(
+            Server::Input(to),
+            now,
+            length,
+        ))
+    }
+}
+
+impl<F: Fabric<Message>> Protocol<'_, F> {
+    /// Starts a send of one of NCCL's channels.
+    #[inline(never)]
+    pub(super) fn send_in_channel(
+        &mut self,
+        rank: LocalRank,
+        transfer: Transfer,
+        costs: StepCosts,
+        purpose: Purpose,
+        issued: &Chain,
+    ) -> Started {
+        let handshake = costs.has_handshakes
+            && self.settings.needs_handshake(transfer.bytes, SendMode::Standard);
+        let kind = if handshake { MessageKind::Request } else { MessageKind::Collective };
+        let mut message = self.message(rank, transfer.to, kind, transfer.bytes, purpose, issued);
+        message.flags.set(Flags::IN_CHANNEL, true);
+        Started { ended: !handshake, held: self.issue(rank, &mut message, true) }
+    }
+
+    fn sites(&self, message: &Message) -> [Site; 2] {
+        [message.from, message.to].map(|rank| self.locations[rank.index()].site)
+    }
+
+    fn is_inner(&self, message: &Message) -> bool {
+        let [from, to] = self.sites(message).map(|site| self.settings.domain(site.node));
+        self.settings.has_gpus() && from == to
+    }
+
+    fn relays(&self, rank: LocalRank) -> bool {
+        let library = self.jobs[self.ranks[rank.index()].job.index()].schedules.library();
+        self.settings.has_gpus() && self.settings.gpu_relay.unwrap_or(library == Library::Nccl)
+    }
+
+    fn costs_of(&self, rank: LocalRank, message: &Message) -> Option<StepCosts> {
+        let Purpose::Round { collective, .. } = message.purpose else { return None };
+        let channels =
+            self.jobs[self.ranks[rank.index()].job.index()].schedules.channels(collective);
+        channels.filter(|_| !message.is_control()).map(|channels| channels.costs())
+    }
+
+    /// Keeps a message until its time has come, if it has to take its turn. Returns whether it has.
+    #[inline(never)]
+    pub(super) fn issue_from_gpu(&mut self, rank: LocalRank, message: &mut Message) -> bool {
+        let ([from, to], costs) = (self.sites(message), self.costs_of(rank, message));
+        let is_far = from.node != to.node && !self.is_inner(message);
+        if let Some(costs) = costs {
+            message.issued.pay(if is_far { costs.network } else { costs.inner });
+        }
+        let is_counted = self.admission.is_some() || self.overload.is_some();
+        let takes_turn = if is_far {
+            !message.is_control() && !is_counted && (costs.is_some() || self.relays(rank))
+        } else {
+            self.settings.has_gpus()
+        };
+        if takes_turn {
+            let parked = self.parked.insert(*message);
+            self.set_timer(rank, message.issued.time, Timer::Turn(parked));
+        }
+        takes_turn
+    }
+
+    /// That time has come.
+    pub(super) fn take_turn(
+        &mut self,
+        rank: LocalRank,
+        id: ParkedId,
+    ) -> Option<(LocalRank, Wakeup)> {
+        let mut message = *self.parked.remove(id);
+        let ([from, to], now) = (self.sites(&message), message.issued.time);
+        if !self.is_inner(&message) {
+            let length = if message.flags.has(Flags::IN_CHANNEL) {
+                self.settings.nccl_overhead
+            } else {
+                Time::ZERO
+            };
+            let posted = self.gpus.as_mut()?.serve(Server::Proxy(from.gpu()), now, length);
+            message.issued.pay(posted - now);
+            self.launch(rank, &mut message, posted, Time::ZERO);
+            return None;
+        }
+        message.flags.set(Flags::WITHIN_NODE, true);
+        let left = self.gpus.as_mut()?.carry(from.gpu(), to.gpu(), now, message.payload());
+        // A receiver on another node may have been simulated to the end of this window already.
+        let (parked, receiver) = (self.parked.insert(message), self.local(message.to));
+        self.set_timer(receiver, left + self.settings.gpu_latency, Timer::Arrive(parked, left));
+        let mut end = message.issued;
+        end.copy(left);
+        message.flags.has(Flags::ENDS_ON_LEAVING).then(|| self.end_send(&message, &end))?
+    }
+
+    pub(super) fn arrive_at_gpu(
+        &mut self,
+        id: ParkedId,
+        left: Time,
+    ) -> Option<(LocalRank, Wakeup)> {
+        let (message, at) = (*self.parked.remove(id), left + self.settings.gpu_latency);
+        let left = Leaving { at: left, nic_wait: Time::ZERO };
+        self.receive(&message, Arrival { at, left, wire: Time::ZERO, recovery: Time::ZERO })
+    }
+
+    /// Keeps a message on its receiver's rail, by handing it to the GPU whose NIC is there. Returns when that NIC can begin.
+    #[inline(never)]
+    pub(super) fn relay(
+        &mut self,
+        rank: LocalRank,
+        at: Time,
+        envelope: &mut Envelope,
+        message: &mut Message,
+    ) -> Time {
+        let ([from, _], rail) = (self.sites(message), self.nodes.owner(envelope.to).1);
+        let nic = self.nodes.nic(from.node, rail);
+        if nic == envelope.from || from.nics > 1 || envelope.is_control || !self.relays(rank) {
+            return at;
+        }
+        let (nics, ranks) = (self.nodes.nics_of(from.node).len() as u32, self.settings.node_ranks);
+        let owner = match self.settings.binding {
+            crate::Binding::Block => rail % nics * ranks / nics,
+            crate::Binding::RoundRobin => rail % nics % ranks,
+        };
+        envelope.from = nic;
+        let wire = self.fabric.time_to_leave(nic, envelope.to, envelope.bytes);
+        let Some(gpus) = &mut self.gpus else { return at };
+        let handed = gpus.carry(from.gpu(), Gpu(from.node, owner as u16), at, envelope.bytes);
+        // The NIC sends the first bytes while the last are on their way to it.
+        let start =
+            handed - gpus.bandwidth.time_for(envelope.bytes).min(wire) + self.settings.gpu_latency;
+        message.issued.copy(message.issued.time + (start - at));
+        start
+    }
+}

@@ -1,0 +1,134 @@
+//! GPU nodes and NCCL's collectives, against closed forms.
+
+use tracewind_sim::{LinkEnd, Preset};
+use tracewind_workload::{Call, CollectiveKind, Message, Selector};
+
+use super::*;
+
+const GIB: u64 = 1 << 30;
+/// What a NIC of 400 Gb/s carries beside its headers, in GB/s.
+const NIC: f64 = 50.0 * 4096.0 / 4126.0;
+
+fn on_dgx(words: &str, workload: &Workload) -> Outcome {
+    let mut settings = Preset::DgxH100.settings().with("mpi.library", "nccl").unwrap();
+    for (key, value) in words.split_whitespace().filter_map(|word| word.split_once('=')) {
+        settings.set(key, value).unwrap();
+    }
+    Simulation::new(&settings, &[Job::new(workload)]).unwrap().run(1, &mut ()).unwrap()
+}
+
+fn collective(kind: CollectiveKind, ranks: u32, bytes: u64) -> Workload {
+    let mut job = Builder::new(ranks);
+    (0..ranks).for_each(|rank| _ = job.rank(Rank(rank)).collective(Call::new(kind, Bytes(bytes))));
+    job.finish().unwrap()
+}
+
+/// As nccl-tests reports it for a whole array of this size, in GB/s.
+fn bus_bandwidth(words: &str, kind: CollectiveKind, ranks: u32, bytes: u64) -> f64 {
+    let others = f64::from(ranks - 1) / f64::from(ranks);
+    let (size, factor) = match kind {
+        CollectiveKind::Allreduce => (bytes, 2.0 * others),
+        CollectiveKind::Broadcast | CollectiveKind::Reduce => (bytes, 1.0),
+        _ => (bytes / u64::from(ranks), others),
+    };
+    bytes as f64 * factor / on_dgx(words, &collective(kind, ranks, size)).completion_time.as_ns()
+}
+
+#[test]
+fn a_rings_bus_bandwidth_is_that_of_nvlink_or_of_all_nics() {
+    use CollectiveKind::*;
+    for (words, ranks, bytes, expected) in [
+        ("", 8, 4 * GIB, 370.0),
+        ("gpu.fabric=direct gpu.bandwidth=240GB/s node.ranks=4", 4, 4 * GIB, 240.0),
+        ("gpu.domain_nodes=2", 16, 8 * GIB, 370.0),
+        ("gpu.bandwidth=200GB/s", 16, 2 * GIB, 200.0),
+        ("gpu.bandwidth=720GB/s model=fast", 24, 8 * GIB, 8.0 * NIC),
+        ("node.nics=2 topology.rails=2", 24, GIB, 2.0 * NIC),
+        ("node.ranks=1 node.nics=1 topology.rails=1", 5, GIB / 2, NIC),
+    ] {
+        for kind in [Allreduce, Allgather, ReduceScatter] {
+            let words = format!("{words} collective.allreduce=nccl-ring");
+            let share = bus_bandwidth(&words, kind, ranks, bytes) / expected;
+            assert_within(share, 0.97..=1.001, &format!("{kind} {words}"));
+        }
+    }
+    for kind in [Broadcast, Reduce] {
+        assert_within(bus_bandwidth("", kind, 8, 16 * GIB) / 370.0, 0.97..=1.15, "a chain");
+    }
+}
+
+#[test]
+fn a_short_ring_takes_a_latency_and_its_bytes_in_each_step() {
+    // LL doubles the bytes. NCCL's own estimate has 6.6 us to start and 0.6 us a step.
+    let outcome = on_dgx("gpu.bandwidth=10GB/s", &collective(CollectiveKind::Allreduce, 8, 8000));
+    assert_eq!(outcome.completion_time, ns(6600 + 14 * (600 + 200)));
+}
+
+#[test]
+fn two_trees_carry_half_of_what_the_nics_can() {
+    let words = "collective.allreduce=nccl-tree node.ranks=1 node.nics=1 topology.rails=1 topology.down=8x2";
+    let time = on_dgx(words, &collective(CollectiveKind::Allreduce, 8, GIB)).completion_time;
+    assert_within(GIB as f64 / time.as_ns() / (NIC / 2.0), 0.95..=1.0, "the rate");
+}
+
+#[test]
+fn an_all_to_all_is_bound_by_each_gpus_nic() {
+    for ranks in [16, 32] {
+        let expected = NIC * f64::from(ranks - 1) / f64::from(ranks - 8);
+        let share = bus_bandwidth("", CollectiveKind::Alltoall, ranks, GIB / 4) / expected;
+        assert_within(share, 0.97..=1.001, &format!("{ranks} ranks"));
+    }
+}
+
+/// Each pair sends 100 MB.
+fn sends(ranks: u32, pairs: &[(u32, u32)]) -> Workload {
+    let mut job = Builder::new(ranks);
+    for &(from, to) in pairs {
+        job.rank(Rank(to)).irecv(Selector::from(Rank(from)));
+        job.rank(Rank(from)).isend(Message::to(Rank(to), Bytes(100_000_000)));
+    }
+    job.finish().unwrap()
+}
+
+#[test]
+fn an_mpi_program_shares_ports_or_links_of_the_inner_fabric() {
+    let (fan_out, fan_in) = ([(0, 1), (0, 2), (0, 3)], [(1, 0), (2, 0), (3, 0)]);
+    for (fabric, pairs, milliseconds) in [
+        ("switched", &fan_out[..1], 1.0),
+        ("switched", &fan_out, 3.0),
+        ("switched", &fan_in, 3.0),
+        ("switched", &[(0, 1), (1, 0), (2, 3)], 1.0),
+        ("direct", &fan_out[..1], 3.0),
+        ("direct", &fan_in, 3.0),
+    ] {
+        let words =
+            format!("mpi.library=mpich node.ranks=4 gpu.bandwidth=100GB/s gpu.fabric={fabric}");
+        let outcome = on_dgx(&words, &sends(4, pairs));
+        assert_within(outcome.completion_time.as_ns() / 1e6 / milliseconds, 1.0..=1.005, fabric);
+        assert_eq!(outcome.packets, 0);
+    }
+}
+
+#[test]
+fn a_relayed_message_stays_on_its_receivers_rail() {
+    for (words, crosses_spine) in
+        [("", false), ("gpu.relay=false", true), ("mpi.library=mpich", true)]
+    {
+        let outcome = on_dgx(&format!("topology.down=4x8 {words}"), &sends(16, &[(1, 14)]));
+        let between_switches = outcome.links.iter().filter(|link| {
+            matches!((link.from, link.to), (LinkEnd::Router(_), LinkEnd::Router(_)))
+                && link.bytes.0 > 1000
+        });
+        assert_eq!(between_switches.count() > 0, crosses_spine, "{words}");
+        assert_within(1e8 / outcome.completion_time.as_ns() / NIC, 0.98..=1.0, words);
+    }
+}
+
+#[test]
+fn a_kernel_takes_the_longer_of_its_arithmetic_and_its_memory_traffic() {
+    let mut job = Builder::new(1);
+    job.graph(Rank(0)).kernel(3_000_000_000, Bytes(1000), 0);
+    job.graph(Rank(0)).kernel(1000, Bytes(4_000_000), 0);
+    let outcome = on_dgx("gpu.speed=1Tflop/s gpu.memory_bandwidth=2GB/s", &job.finish().unwrap());
+    assert_eq!(outcome.completion_time, ns(3_000_000 + 2_000_000));
+}
