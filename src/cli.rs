@@ -29,7 +29,7 @@ use clap::{Parser, Subcommand};
 use tracewind::Error;
 use tracewind::policy::Policies;
 
-/// Replays MPI and PGAS traces on simulated supercomputer networks, and compares policies.
+/// Replays MPI, PGAS and training traces on simulated supercomputer networks, and compares policies.
 #[derive(Parser)]
 #[command(
     name = "tracewind",

@@ -7,7 +7,8 @@ use crate::process::{Cost, back_to_back, geometric_mean, once, other_build, trac
 
 /// The settings under which this build simulates what that release does by default.
 const SAME_MODEL: &str = "mpi.library=textbook node.memory.bandwidth=400Gb/s \
-                          node.memory.rank_bandwidth=inf node.stripe_above=none";
+                          node.memory.rank_bandwidth=inf node.stripe_above=none \
+                          node.sum_bandwidth=inf node.copy_bandwidth=inf";
 
 const GENERATED: [&str; 5] = [
     "gen:uniform,ranks=1056,bytes=64KiB,messages=50,gap=10168ns routing=minimal",
@@ -44,6 +45,16 @@ pub(crate) fn compare() -> Outcome {
         geometric_mean(&from_native),
         geometric_mean(&as_given)
     );
+    // 0.1.0 has no Ethernet, so the same permutation without acknowledgements stands for it.
+    let words = "run gen:shift,ranks=1024,bytes=2MB --machine fat-tree --placement random --json --threads 1 \
+                 topology.down=8x8x16 link.latency=1us switch.latency=0 packet.header=64B";
+    let ethernet =
+        "routing=spray congestion=nscc switch.flow_control=trim switch.store_and_forward=true";
+    let commands = [
+        other_build(&release, &format!("{words} routing=random")),
+        tracewind(&format!("{words} {ethernet}")),
+    ];
+    print(back_to_back(commands)?, "a permutation under nscc, against random");
     for case in GENERATED {
         let (workload, settings) = case.split_once(' ').ok_or("no settings")?;
         print(both(&release, workload.as_ref(), settings)?, case);

@@ -74,6 +74,7 @@ fn stagger(ranks: &mut [Lowered], job: &mut Builder) {
         if start - first > longest {
             job.assume("a rank whose clock is far from the others' starts with the first", 1);
         } else {
+            job.assume("a rank starts as late as it was recorded to, which the critical path counts as computation", (start > first).into());
             rank.graph.nodes[0].work = Work::Until(duration(start - first));
         }
     }

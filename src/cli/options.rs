@@ -65,7 +65,7 @@ impl Jobs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Machine and policies (see `tracewind list`)")]
 pub(super) struct Choices {
-    /// A preset or a machine file [default: dragonfly]
+    /// A preset, a machine file, or a file of your own cluster's fabric [default: dragonfly]
     #[arg(long, value_name = "NAME|FILE")]
     machine: Vec<String>,
     /// The routing [default: the topology's own]
@@ -77,7 +77,7 @@ pub(super) struct Choices {
     /// The congestion policy [default: none]
     #[arg(long, value_name = "NAME")]
     congestion: Vec<String>,
-    /// A placement, or a file of one node per rank [default: linear]
+    /// A placement, a Slurm host list, or a file of one node per rank [default: linear]
     #[arg(long, value_name = "NAME|FILE")]
     placement: Vec<String>,
     /// packet, fast or ideal [default: packet]

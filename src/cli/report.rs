@@ -10,7 +10,7 @@ use super::print;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tracewind report results")]
 pub(super) struct Args {
-    /// A folder that run, compare, study or curve wrote
+    /// A folder that run, compare, study, sensitivity or curve wrote
     dir: PathBuf,
 }
 

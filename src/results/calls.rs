@@ -35,7 +35,7 @@ pub(super) fn calls_table(calls: &[CallRecord]) -> Rows {
 /// A job, an operation and a site.
 pub(crate) type CallKey = (u32, String, Option<String>);
 
-/// A call over all its phases, and over all the blocks of a long text trace.
+/// A call over all its phases, and over all the blocks of a text trace.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct CallFigures {
     pub(crate) key: CallKey,

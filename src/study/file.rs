@@ -174,16 +174,16 @@ fn weight(entry: &Item) -> Result<f64> {
 fn workload(item: &Item) -> Result<Mix> {
     let entries = item.entries().unwrap_or_default().iter().cloned();
     let (weights, entries): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.key == "weight");
-    let mix = Mix::new(vec![job(item, &entries)?]);
+    let mix = Mix::new(vec![job(item, &entries, &["weight"])?]);
     Ok(Mix { weight: weights.first().map_or(Ok(mix.weight), weight)?, ..mix })
 }
 
-/// A job as on the command line, or as a table with these `entries`.
-fn job(item: &Item, entries: &[Item]) -> Result<JobSpec> {
+/// A job as on the command line, or as a table with these `entries`, beside which it may have `other_keys`.
+fn job(item: &Item, entries: &[Item], other_keys: &[&str]) -> Result<JobSpec> {
     let (workloads, options): (Vec<_>, Vec<_>) =
         entries.iter().partition(|entry| entry.key == "workload");
     if let Some(option) = options.iter().find(|option| !JobSpec::KEYS.contains(&&*option.key)) {
-        return Err(option.unknown(&[&["workload"], &JobSpec::KEYS[..]].concat()));
+        return Err(option.unknown(&[&["workload"], &JobSpec::KEYS[..], other_keys].concat()));
     }
     let workload = workloads.first().copied().unwrap_or(item);
     let text = workload
@@ -204,7 +204,7 @@ fn mix(item: &Item) -> Result<Mix> {
             "name" => name = Some(entry.text()?.to_owned()),
             "weight" => own_weight = Some(weight(entry)?),
             "jobs" | "job" => {
-                let job = |item: &Item| job(item, item.entries().unwrap_or_default());
+                let job = |item: &Item| job(item, item.entries().unwrap_or_default(), &[]);
                 jobs.extend(entry.list().iter().map(job).collect::<Result<Vec<_>>>()?)
             }
             _ => return Err(entry.unknown(&["name", "jobs", "weight"])),

@@ -46,7 +46,7 @@ pub struct CallName {
     pub site: Option<Arc<str>>,
     /// The phase that the program was in.
     pub phase: Option<Arc<str>>,
-    /// Whether the site is a block of a trace's lines, which says nothing of the program.
+    /// Whether the site is a block of a trace's lines, or one line of many ranks' files. Neither is one call of the program.
     pub is_block: bool,
 }
 
@@ -160,7 +160,10 @@ impl Numbering<'_> {
                 .unwrap_or_else(|| operation_name(operation).into()),
             site,
             phase,
-            is_block: matches!(self.sites, Sites::Lines { width: 2.., .. }),
+            is_block: matches!(
+                self.sites,
+                Sites::Lines { width: 2.., .. } | Sites::Lines { file: None, .. }
+            ),
         };
         let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
             self.calls.push(CallTotals { name, count: 0, bytes: 0 });
@@ -176,7 +179,9 @@ impl Numbering<'_> {
         let program = workload.program(rank);
         let is_graph = program.graph.is_some();
         let mut find = workload.origin.contexts.finder(workload.recorded_rank(rank));
-        let mut ids = vec![CallTable::START; program.ops.len()];
+        let mut ids = Vec::with_capacity(program.ops.len());
+        crate::hints::populate(&ids);
+        ids.resize(program.ops.len(), CallTable::START);
         // Going backwards, computation finds the context of the call that ends it.
         let (mut context, mut next_line) = (find(u32::MAX).0, 0);
         for (at, op) in program.ops.iter().enumerate().rev() {

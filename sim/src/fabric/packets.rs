@@ -129,6 +129,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
             };
             if let Some(&later) = switches.deliveries.get(next + AHEAD[1]) {
                 self.messages.prefetch(&switches.packets[later]);
+                tracewind_workload::hints::prefetch(&switches.headers, later.index());
                 switches.packets.prefetch(*switches.deliveries.get(next + AHEAD[0]).unwrap_or(&id));
             }
             next += 1;

@@ -165,10 +165,12 @@ pub(crate) struct CallLedger {
 impl CallLedger {
     /// `before` and `own` are the operations that get steps in earlier shards and in this one, with one more for each rank.
     pub(super) fn new(calls: &Calls, before: u64, own: u64) -> Self {
+        // Pages that are never written cost nothing, and growing would copy them.
+        let steps = Vec::with_capacity(own as usize);
+        tracewind_workload::hints::use_huge_pages(&steps);
         Self {
             tallies: vec![Tally::default(); calls.count()],
-            // Pages that are never written cost nothing, and growing would copy them.
-            steps: Vec::with_capacity(own as usize),
+            steps,
             first_step: StepId((before * STEPS_PER_OP) as u32),
             collectives: AHashMap::new(),
         }

@@ -65,6 +65,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     fn enter(&mut self, id: OpId) {
         let state = &mut self.protocol.ranks[self.rank.index()];
         state.call = CallId(state.first_call.0 + state.calls[id.index()].0);
+        tracewind_workload::hints::prefetch(state.calls, id.index() + 16);
     }
 
     #[inline(always)]

@@ -324,7 +324,7 @@ settings! {
     "pfc.xon" pfc_xon: Option<Bytes> = "auto", Bytes(0) => GIB;
     /// The room for what comes after a pause; `auto` is enough to lose nothing.
     "pfc.headroom" pfc_headroom: Option<Bytes> = "auto", Bytes(0) => GIB;
-    /// selective or go-back-n; `auto` is go-back-n under `pfc` and `drop` if the routing keeps packets in order.
+    /// selective or go-back-n; `auto` is go-back-n under `pfc` and `drop` if the routing keeps packets in order, except with `nscc`.
     "transport.recovery" recovery: Option<Recovery> = "auto";
     /// A packet that goes unanswered for this long is sent again; `auto` is longer than full queues can hold it.
     "transport.timeout" timeout: Option<Time> = "auto", Time::from_ns(1) => SECOND;

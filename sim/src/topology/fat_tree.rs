@@ -42,11 +42,17 @@ impl FatTree {
         let taper =
             settings.taper.filter(|it| it.fract() == 0.0 && *it <= 8.0).unwrap_or(1.0) as u32;
         let nodes_down = settings.down.clone().unwrap_or_else(|| {
-            full(smallest(2, |half| {
+            let mut down = full(smallest(2, |half| {
                 product(full(half)) >= u64::from(nodes)
                     && half.is_multiple_of(settings.rails)
                     && (full(half)[0] * nics).is_multiple_of(taper)
-            }))
+            }));
+            // Rails ask for wide switches, whose full tree could be many times too large.
+            if settings.rails > 1 {
+                down[2] = nodes.div_ceil(down[0] * down[1]).max(1);
+                down.truncate(if down[2] == 1 { 2 } else { 3 });
+            }
+            down
         });
         let mut down = nodes_down.clone();
         down[0] *= nics;

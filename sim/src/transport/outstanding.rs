@@ -61,14 +61,17 @@ impl Outstanding {
         self.packets.get_mut(sequence.checked_sub(self.first)? as usize)
     }
 
-    /// Adds a new packet, which has then to be [sent](Self::send).
-    pub(super) fn push(&mut self, packet: Unanswered) -> Sequence {
-        self.packets.push_back((packet, State::Lost));
-        self.next() - 1
+    /// Notes that a new packet leaves.
+    pub(super) fn send(&mut self, packet: Unanswered, now: Time, may_time_out: bool) -> Sequence {
+        let sequence = self.next();
+        self.packets.push_back((packet, State::InFlight(now)));
+        self.in_flight += u64::from(packet.bytes);
+        self.by_age.extend(may_time_out.then_some((sequence, now)));
+        sequence
     }
 
-    /// Notes that a packet leaves, unless it has been acknowledged meanwhile.
-    pub(super) fn send(&mut self, sequence: Sequence, now: Time, may_time_out: bool) {
+    /// The same for a lost one, unless it has been acknowledged meanwhile.
+    pub(super) fn send_again(&mut self, sequence: Sequence, now: Time, may_time_out: bool) {
         if let Some((packet, state @ State::Lost)) = self.get(sequence) {
             *state = State::InFlight(now);
             self.in_flight += u64::from(packet.bytes);

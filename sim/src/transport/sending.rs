@@ -111,6 +111,7 @@ impl Transport<'_> {
         let (packet, Some(connections)) = (&mut switches.packets[packet_id], connections) else {
             return;
         };
+        let (now, may_time_out) = (self.now, connections.rules.timeout.is_some());
         let (connection, sequence) = match carried {
             Carried::Answer(answer) => {
                 let content = Content::Answer(connections.answers.remove(answer).1);
@@ -120,13 +121,21 @@ impl Transport<'_> {
                 let (label, following, bytes, role) =
                     (packet.label, packet.following, packet.bytes, packet.role);
                 let outstanding = &mut connections.open[connection].outstanding;
-                (connection, outstanding.push(Unanswered { label, following, bytes, role }))
+                (
+                    connection,
+                    outstanding.send(
+                        Unanswered { label, following, bytes, role },
+                        now,
+                        may_time_out,
+                    ),
+                )
             }
             Carried::Again(connection, sequence, first) => {
                 packet.label = first.label;
                 packet.following = first.following;
                 packet.role = first.role;
                 switches.counts.retransmissions += 1;
+                connections.open[connection].outstanding.send_again(sequence, now, may_time_out);
                 (connection, sequence)
             }
         };
@@ -141,7 +150,6 @@ impl Transport<'_> {
     fn note_sending(&mut self, id: ConnectionId, sequence: u64, packet: PacketId) -> Segment {
         let (now, rules) = (self.now, self.connections().rules);
         let bytes = self.nics.network.switches.packets[packet].bytes;
-        self.connections().open[id].outstanding.send(sequence, now, rules.timeout.is_some());
         let next = self.next_bytes(id);
         let connection = &mut self.connections().open[id];
         let gap = connection.control.sent(now, bytes);
