@@ -47,6 +47,13 @@ fn bus_bandwidths_give_the_rates_of_nvlink_and_of_the_nics() {
 }
 
 #[test]
+fn links_are_not_made_faster_where_nvlink_is_the_limit() {
+    let fit = fit(&read(&allreduce(16, 8, 480.0)), &Preset::DgxH100.settings(), &[]).unwrap();
+    assert_eq!(fit.settings.get("link.bandwidth_scale").unwrap(), "1");
+    assert!(fit.remarks.iter().any(|remark| remark.contains("check gpu.bandwidth")));
+}
+
+#[test]
 fn a_test_without_a_name_is_told_by_its_columns() {
     for (row, benchmark) in [
         ("64 16 float sum -1 9.5 0.01 0.02 0 9.5 0.01 0.02 0", Benchmark::Collective(Allreduce)),

@@ -82,10 +82,15 @@ pub(crate) fn read(
 /// The file in which ASTRA-sim is given the groups.
 fn read_groups(file: &File) -> Result<Groups, LoadError> {
     let text = std::io::BufReader::new(crate::text::decode(file.open()?));
-    let lists: std::collections::HashMap<String, Vec<u32>> = serde_json::from_reader(text)
+    let lists: std::collections::BTreeMap<String, Vec<u32>> = serde_json::from_reader(text)
         .map_err(|error| {
             LoadError::at(file, format!("it does not list each group's ranks: {error}"))
         })?;
+    let has_twice =
+        |members: &[u32]| members.iter().collect::<ahash::AHashSet<_>>().len() < members.len();
+    if let Some((name, _)) = lists.iter().find(|(_, members)| has_twice(members)) {
+        return Err(LoadError::at(file, format!("group `{name:.60}` lists a rank twice")));
+    }
     Ok(lists
         .iter()
         .map(|(name, members)| (name.as_str().into(), Group::new(name, members)))

@@ -50,6 +50,10 @@ pub(crate) fn read(
     for lowered in others.par_iter().map(read).collect::<Vec<_>>() {
         ranks.push(lowered?);
     }
+    if let Some(rank) = ranks.iter().find(|rank| !rank.states_rank && ranks.len() > 1) {
+        let cause = "it has no `distributedInfo` to tell its rank; start the profiler after init_process_group";
+        return Err(LoadError::at(&rank.graph.file, cause));
+    }
     if ranks.iter().any(|rank| rank.has_nccl) {
         job.library(Library::Nccl);
     }

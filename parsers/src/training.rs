@@ -33,7 +33,7 @@ pub(crate) struct RankGraph {
     pub(crate) world: Option<u32>,
     pub(crate) groups: Vec<Group>,
     pub(crate) nodes: Vec<Node>,
-    /// The second waits for the first.
+    /// The second waits for the first. They are in the order of the second.
     pub(crate) edges: Vec<[NodeId; 2]>,
     pub(crate) assumed: Notes,
     pub(crate) ignored: Notes,
@@ -51,6 +51,8 @@ pub(crate) struct Node {
 #[derive(Clone)]
 pub(crate) enum Work {
     Compute(Time),
+    /// What a collective takes to start, or a mere meeting of dependencies.
+    Delay(Time),
     Until(Time),
     Kernel {
         flops: u64,
@@ -124,10 +126,14 @@ impl RankGraph {
 
     /// Whether the network could hold up any of its computation.
     fn waits_for_others(&self) -> bool {
-        let is_answered = |id: NodeId| {
-            matches!(self.nodes[id.index()].work, Work::Collective { .. } | Work::Receive { .. })
-        };
-        self.edges.iter().any(|&[first, then]| is_answered(first) && !is_answered(then))
+        let is_answered =
+            |node: &Node| matches!(node.work, Work::Collective { .. } | Work::Receive { .. });
+        let mut is_held: Vec<_> = self.nodes.iter().map(is_answered).collect();
+        self.edges.iter().any(|&[first, then]| {
+            is_held[then.index()] |= is_held[first.index()];
+            is_held[first.index()]
+                && matches!(self.nodes[then.index()].work, Work::Compute(_) | Work::Kernel { .. })
+        })
     }
 
     fn collectives(&self) -> impl Iterator<Item = &Group> {
@@ -290,7 +296,7 @@ fn write(
         let members = job.size(comm);
         let mut own = job.graph(Rank(rank)).at(*record);
         match *work {
-            Work::Compute(time) => own.compute(time, *processor),
+            Work::Compute(time) | Work::Delay(time) => own.compute(time, *processor),
             Work::Until(time) => own.until(time, *processor),
             Work::Kernel { flops, bytes } => own.kernel(flops, bytes, *processor),
             Work::Collective { kind, input, ref splits, root, .. } => {

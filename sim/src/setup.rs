@@ -41,6 +41,10 @@ pub(crate) fn configure(
         return Err(SetupError::Mismatch(
             "the ideal model has no queues in its fabric, so a queueing scheme or `ecn` has nothing to act on; use model `packet`".into(),
         ));
+    } else if shares.len() > 1 {
+        return Err(SetupError::Mismatch(
+            "the ideal model has no queues in its fabric, so traffic classes have nothing to act on; use model `packet`".into(),
+        ));
     } else if settings.ideal_latency.is_some() {
         if settings.congestion != Congestion::None {
             return Err(SetupError::Mismatch(format!(

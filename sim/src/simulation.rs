@@ -276,7 +276,7 @@ fn traffic_classes(
     for name in jobs.iter().map(|job| job.class.unwrap_or(NORMAL)) {
         if !names.contains(&name) {
             let unknown = |error| {
-                SetupError::Traffic(format!(
+                SetupError::Machine(format!(
                     "{error}; class.priority and class.weight name the classes"
                 ))
             };

@@ -13,7 +13,10 @@ pub(super) const MOST_PACKETS: u64 = 1 << 22;
 /// Up to this size a collective's time is latency, and from that one on it is bandwidth.
 const SHORT: Bytes = Bytes(1 << 10);
 const LONG: Bytes = Bytes(32 << 20);
-const PASSES: usize = 3;
+const PASSES: usize = 4;
+/// Errors of a fitted rate: one that is good enough, and one that is remarked on.
+const CLOSE: f64 = 0.002;
+const MISSED: f64 = 0.05;
 
 impl Fitter<'_> {
     pub(super) fn fit_nccl(&mut self, survey: &Survey) -> Result<(), FitError> {
@@ -65,23 +68,41 @@ impl Fitter<'_> {
 
     /// That of the links between nodes, or of the fabric within one.
     fn fit_rate(&mut self, experiment: &Experiment, series: &Series) -> Result<(), FitError> {
-        for _ in 0..PASSES {
+        let key = if experiment.distance == Distance::Node {
+            "gpu.bandwidth"
+        } else {
+            "link.bandwidth_scale"
+        };
+        let ratio_of = |settings: &Settings| {
             let long = series.points().rev().filter(|&(size, _)| size >= LONG);
-            let Some(ratio) = Self::ratios(&self.settings, experiment, long).next().transpose()?
-            else {
-                self.remarks.push(format!("the {experiment} has no size from {LONG} up that can be replayed, so it tells no rate"));
-                break;
-            };
-            let key = match experiment.distance {
-                Distance::Node => "gpu.bandwidth",
-                _ => "link.bandwidth_scale",
-            };
+            Self::ratios(settings, experiment, long).next().transpose()
+        };
+        let Some(mut ratio) = ratio_of(&self.settings)? else {
+            let remark = format!(
+                "the {experiment} tells no rate, as no size from {LONG} up can be replayed"
+            );
+            self.remarks.push(remark);
+            return Ok(());
+        };
+        for _ in (0..PASSES).filter(|_| !self.kept.contains(&key)) {
             let value = match self.get::<f64>(key) {
-                _ if (ratio - 1.0).abs() < 0.002 => break,
+                _ if (ratio - 1.0).abs() < CLOSE => break,
                 Some(scale) => format!("{:.4}", scale * ratio),
                 None => rate(self.pace_of(key).unwrap_or(1.0) / ratio),
             };
-            self.set(key, value)?;
+            let changed = self.settings.clone().with(key, value)?;
+            let next = ratio_of(&changed)?.unwrap_or(ratio);
+            // A rate that does not bound the time must not be made to stand for what does.
+            if ratio > 1.0 && next > ratio.sqrt() {
+                break;
+            }
+            (self.settings, ratio) = (changed, next);
+        }
+        if (ratio - 1.0).abs() > MISSED {
+            self.remarks.push(format!(
+                "the longest {experiment} takes {ratio:.2} times as long as was measured, and {key} is not the cause: \
+                 check gpu.bandwidth and node.nics, and that NCCL did not sum within switches"
+            ));
         }
         Ok(())
     }
@@ -104,7 +125,7 @@ impl Fitter<'_> {
                 )?;
             }
             _ => self.remarks.push(format!(
-                "the {experiment} has no size of up to {SHORT}, so nccl.overhead is not fitted"
+                "nccl.overhead is not fitted: that takes a collective between nodes, with a size of up to {SHORT}"
             )),
         }
         Ok(())

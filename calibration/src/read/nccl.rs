@@ -34,6 +34,8 @@ pub(super) struct Test {
     line: usize,
     ranks: u32,
     hosts: BTreeSet<String>,
+    /// Whether its ranks were divided into groups, each with a collective of its own.
+    is_split: bool,
     /// What the rows show it to be.
     shown: Option<Benchmark>,
     times: BTreeMap<Bytes, Time>,
@@ -61,6 +63,9 @@ impl Test {
             self.ranks = self
                 .ranks
                 .max(1 + rank.ok_or_else(|| format!("a job can have at most {MOST_RANKS} ranks"))?);
+            self.is_split |= line
+                .split_once("Group")
+                .is_some_and(|(_, rest)| !rest.trim_start().starts_with('0'));
             self.hosts.insert(found[2].to_owned());
         } else if let Some(row) = ROW.captures(line).filter(|_| !line.contains("NCCL ")) {
             let figures: Vec<_> = row[6].split_whitespace().collect();
@@ -68,8 +73,9 @@ impl Test {
                 into.remarks.push(format!("{name}:{number}: the row is cut off, and is left out"));
                 return Ok(());
             }
-            if figures.get(3).is_some_and(|wrong| wrong.parse::<u64>().is_ok_and(|wrong| wrong > 0))
-            {
+            let mut wrong =
+                [3, 7].into_iter().filter_map(|column| figures.get(column)?.parse::<u64>().ok());
+            if wrong.any(|wrong| wrong > 0) {
                 return Err("the benchmark's own validation has failed".to_owned());
             }
             let figure = |word: &str| {
@@ -81,25 +87,21 @@ impl Test {
                 let is_summed = row.get(4).is_some_and(|reduction| reduction.as_str() != "none");
                 let is_rooted = row.get(5).is_some_and(|root| root.as_str() != "-1");
                 let is_in_blocks = size / count > width(&row[3]);
-                self.shown = Some(match (is_rooted, is_summed, is_in_blocks) {
-                    (true, true, _) => Benchmark::Collective(Reduce),
-                    (true, false, false) => Benchmark::Collective(Broadcast),
-                    (true, false, true) => Benchmark::Collective(Gather),
-                    (false, true, true) => Benchmark::Collective(ReduceScatter),
-                    // Neither of these is checked in place.
-                    (false, _, false)
-                        if figures.last() == Some(&"N/A") && figures[1] == figures[2] =>
-                    {
-                        Benchmark::Ring
+                let is_checked = [3, 7].map(|column| figures.get(column) != Some(&"N/A"));
+                self.shown = match (is_rooted, is_summed, is_in_blocks, is_checked) {
+                    (true, true, ..) => Some(Benchmark::Collective(Reduce)),
+                    (true, false, false, _) => Some(Benchmark::Collective(Broadcast)),
+                    (true, false, true, _) => Some(Benchmark::Collective(Gather)),
+                    (false, true, true, _) => Some(Benchmark::Collective(ReduceScatter)),
+                    // Neither of these two is checked in place.
+                    (false, _, false, [_, false]) if figures[1] == figures[2] => {
+                        Some(Benchmark::Ring)
                     }
-                    (false, false, _)
-                        if figures.last() == Some(&"N/A") && figures.get(3) != Some(&"N/A") =>
-                    {
-                        Benchmark::Collective(Alltoall)
-                    }
-                    (false, true, false) => Benchmark::Collective(Allreduce),
-                    (false, false, _) => Benchmark::Collective(Allgather),
-                });
+                    (false, false, _, [true, false]) => Some(Benchmark::Collective(Alltoall)),
+                    (false, true, false, _) => Some(Benchmark::Collective(Allreduce)),
+                    (false, false, _, [false, false]) => None,
+                    (false, false, ..) => Some(Benchmark::Collective(Allgather)),
+                };
                 insert(&mut self.times, size as u64, figure(figures[0])? * 1e-6)?;
             }
         }
@@ -118,6 +120,10 @@ impl Test {
         let cause = match benchmark {
             _ if self.line == 0 => return,
             _ if self.times.is_empty() => "has no rows",
+            _ if self.is_split => "ran in several groups at once",
+            None if self.program.is_none() => {
+                "has no name, and without its checks could be an allgather or an all-to-all"
+            }
             _ if self.ranks < 2 || !self.ranks.is_multiple_of(nodes) => {
                 "does not list two or more ranks, and as many on each host"
             }

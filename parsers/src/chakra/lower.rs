@@ -42,7 +42,9 @@ pub(super) fn lower(
     let Records { is_from_stage, world, groups: own, records } = &all;
     let own = own.iter().map(|group| (group.name.clone(), group.clone())).collect();
     let element = options.chakra_element_size.filter(|_| *is_from_stage);
-    let graph = RankGraph { world: *world, ..RankGraph::new(file, rank) };
+    let members = groups.values().filter_map(|group| group.members.as_ref()?.iter().max());
+    let named = members.max().map(|highest| highest.saturating_add(1));
+    let graph = RankGraph { world: world.or(named), ..RankGraph::new(file, rank) };
     let mut lowering = Lowering {
         graph,
         known: [&own, groups],
@@ -169,7 +171,7 @@ impl<'a> Lowering<'a> {
             record.peer.ok_or_else(|| format!("it has no `{name}`; PyTorch's converter leaves out the peer, but the profiler's own trace has it"))
         };
         Ok(match record.kind {
-            Kind::Other => Work::Compute(Time::ZERO),
+            Kind::Other => Work::Delay(Time::ZERO),
             Kind::Compute | Kind::Memory if record.microseconds > 0 || record.is_on_host => {
                 recorded
             }
@@ -204,17 +206,25 @@ impl<'a> Lowering<'a> {
             // ASTRA-sim lets a send end without its receive, and graphs rely on that.
             Kind::Send => Work::Send {
                 to: peer("comm_dst")?,
-                group: self.group(None)?,
+                group: self.everyone()?,
                 tag: record.tag,
                 bytes,
                 mode: SendMode::Buffered,
             },
             Kind::Receive => Work::Receive {
                 from: Some(peer("comm_src")?),
-                group: self.group(None)?,
+                group: self.everyone()?,
                 tag: record.tag,
             },
         })
+    }
+
+    /// The peers of sends and receives are ranks of the job, even where group `0` has only some.
+    fn everyone(&mut self) -> Parsed<usize> {
+        let known = self.used.get("").copied();
+        let group = known.map_or_else(|| self.graph.add_group(Group::world()), Ok)?;
+        self.used.insert("", group);
+        Ok(group)
     }
 
     fn group(&mut self, name: Option<&'a str>) -> Parsed<usize> {

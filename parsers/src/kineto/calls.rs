@@ -137,10 +137,18 @@ fn list<T: serde::de::DeserializeOwned>(value: &Value) -> Option<Vec<T>> {
 }
 
 impl Arguments {
-    /// Those of an annotation's first tensor.
+    /// Those of all an annotation's tensors.
     pub(super) fn input_bytes(&self) -> Parsed<Option<u64>> {
-        let Some(elements) = elements(&self.shapes[0]) else { return Ok(None) };
-        Ok(Some(elements.saturating_mul(width(&self.types[0])?)))
+        let mut all = None;
+        for (index, shape) in self.shapes.as_array().into_iter().flatten().enumerate() {
+            let Some(elements) = elements(shape) else { return Ok(None) };
+            all = Some(
+                elements
+                    .saturating_mul(width(&self.types[index])?)
+                    .saturating_add(all.unwrap_or(0)),
+            );
+        }
+        Ok(all)
     }
 
     fn scalar(&self, index: usize) -> Option<u32> {
@@ -168,6 +176,14 @@ pub(super) fn find<'a>(
             Kind::Annotation(args) => (&**args, &*args.name),
             _ => continue,
         };
+        let entry = entries.get(thread).filter(|(_, end)| span.start < *end).map(|it| it.0);
+        if entry.is_some_and(|entry| entry.name.contains("monitored_barrier")) {
+            count(
+                &mut graph.ignored,
+                "messages of monitored_barrier, whose time counts as computation",
+            );
+            continue;
+        }
         let is_annotation = matches!(kind, Kind::Annotation(_));
         // Old releases do not name these, so one is a wait only until an annotation shows within it.
         if let Some((index, _)) =
@@ -207,7 +223,7 @@ pub(super) fn find<'a>(
             thread: *thread,
             span: span.clone(),
             operation,
-            entry: entries.get(thread).filter(|(_, end)| span.start < *end).map(|it| it.0),
+            entry,
             parameters: (!is_annotation).then_some(args),
             annotation: is_annotation.then_some(args),
         }));
@@ -258,7 +274,11 @@ impl Call<'_> {
         let input = input.ok_or_else(|| {
             format!("the {} has no size; profile with record_shapes=True", self.operation)
         })?;
-        let input = Bytes(input.saturating_mul(if is_scatter { size.into() } else { 1 }));
+        let input = Bytes(input.saturating_mul(if is_scatter && counted.is_some() {
+            size.into()
+        } else {
+            1
+        }));
         let scalar = |index| self.entry.and_then(|entry| entry.scalar(index));
         let peer = |stated: fn(&Arguments) -> &Value| {
             // An annotation ends in the peer, as in `nccl:send 0->1`.

@@ -199,9 +199,8 @@ fn kind(category: &str, name: String, args: Arguments) -> Option<Kind> {
         }
         "kernel" | "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset" => Kind::Gpu {
             correlation,
-            is_nccl: ["ncclKernel", "ncclDevKernel", "rccl", "mscclKernel"]
-                .iter()
-                .any(|it| name.trim_start_matches("void ").starts_with(it)),
+            is_nccl: ["nccl", "rccl", "msccl"].iter().any(|it| name.contains(it))
+                && name.contains("Kernel"),
             is_to_pageable: name.contains("-> Pageable"),
         },
         "cuda_sync" => {

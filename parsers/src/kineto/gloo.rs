@@ -44,7 +44,9 @@ fn leads_to(entry: &Arguments, call: &Call) -> bool {
     let is_like = own == Some(call.operation)
         || own == Some(Operation::Collective(ReduceScatter))
             && call.operation == Operation::Collective(Allreduce);
-    let size = call.annotation.and_then(|annotation| elements(&annotation.shapes[0]));
+    let size = call
+        .annotation
+        .and_then(|annotation| annotation.shapes.get(0).and(elements(&annotation.shapes)));
     let sizes = || {
         entry
             .shapes
@@ -81,7 +83,7 @@ pub(super) fn groups_of_workers(
         || (WORKERS..workers.len()).any(|nth| group_of(nth) == group_of(nth - WORKERS))
     {
         return Err(format!(
-            "Gloo's calls name no group, and its {} threads do not tell this rank's {} groups apart",
+            "Gloo's calls name no group, and its {} threads do not tell this rank's {} groups apart; profile steps that use every group",
             workers.len(),
             groups.len()
         ));

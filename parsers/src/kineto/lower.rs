@@ -27,6 +27,7 @@ pub(super) struct Lowered {
     /// When the collectives ended that all ranks end together.
     pub(super) common_ends: Vec<Nanoseconds>,
     pub(super) has_nccl: bool,
+    pub(super) states_rank: bool,
 }
 
 /// A task that has been launched.
@@ -38,11 +39,10 @@ struct Done {
     end: Nanoseconds,
 }
 
+/// What one queue has been given so far.
 #[derive(Default)]
 struct Line {
     done: Vec<Done>,
-    /// What its next task is known to wait for.
-    awaited: Vec<Done>,
 }
 
 struct Lowering {
@@ -56,9 +56,11 @@ struct Lowering {
     latest: Option<usize>,
     /// Whether the file says which stream waits for which.
     has_stream_waits: bool,
-    /// The collectives that the program has not waited for, and the waits that no task has followed yet.
+    /// The collectives that the program has not waited for, and whether the last of them is the latest task.
     unawaited: VecDeque<Done>,
-    waits: usize,
+    follows_collective: bool,
+    /// Those that it has waited for, and that no task has followed yet.
+    due: VecDeque<Done>,
     by_next_step: Vec<Done>,
     /// The host's waits for single tasks, by their end: since when, and for which.
     host_waits: BTreeMap<(Nanoseconds, NodeId), (u32, Nanoseconds, Done)>,
@@ -89,10 +91,19 @@ pub(super) fn lower(file: &File, profile: &Profile, lenient: bool) -> Result<Low
         }
     }
     let first = graph.push(Node { record: 0, processor: HOST, work: Work::Until(Time::ZERO) }, []);
-    let has_nccl =
-        profile.events.iter().any(|it| matches!(it.kind, Kind::Gpu { is_nccl: true, .. }));
+    let has_nccl = profile.events.iter().any(|event| match &event.kind {
+        Kind::Annotation(annotation) => annotation.name.starts_with("nccl:"),
+        Kind::Gpu { is_nccl, .. } => *is_nccl,
+        _ => false,
+    });
     let mut lowering = Lowering {
-        rank: Lowered { graph, span: *start..end, common_ends: Vec::new(), has_nccl },
+        rank: Lowered {
+            graph,
+            span: *start..end,
+            common_ends: Vec::new(),
+            has_nccl,
+            states_rank: profile.rank.is_some(),
+        },
         host: (first, *start),
         lines: Vec::new(),
         line_of: AHashMap::new(),
@@ -100,15 +111,20 @@ pub(super) fn lower(file: &File, profile: &Profile, lenient: bool) -> Result<Low
         latest: None,
         has_stream_waits: steps.iter().any(|(_, step)| matches!(step, Step::StreamWait { .. })),
         unawaited: VecDeque::new(),
-        waits: 0,
+        follows_collective: false,
+        due: VecDeque::new(),
         by_next_step: Vec::new(),
         host_waits: BTreeMap::new(),
     };
-    for (at, step) in steps.into_iter().chain([(end, Step::NextStep)]) {
+    for (at, step) in steps.into_iter().chain([(end, Step::Boundary)]) {
         lowering.take(at, step)?;
     }
     lowering.run_host_until(end, 0);
     Ok(lowering.rank)
+}
+
+fn processor(line: usize) -> u8 {
+    HOST + 1 + (line % usize::from(u8::MAX)) as u8
 }
 
 impl Line {
@@ -131,12 +147,31 @@ impl Lowering {
         }
         match step {
             Step::Launch(task) => self.launch(at, task)?,
-            Step::WaitForCollective => self.waits += 1,
-            Step::StreamWait { waiter, stream, before } => {
+            Step::WaitForCollective => {
+                // A call that blocks is waited for at once, and so before older ones.
+                let is_blocking = std::mem::take(&mut self.follows_collective);
+                self.due.extend(if is_blocking {
+                    self.unawaited.pop_back()
+                } else {
+                    self.unawaited.pop_front()
+                });
+            }
+            Step::StreamWait { record, correlation, waiter, stream, before } => {
                 let (waiter, stream) =
                     (self.line(Queue::Stream(waiter))?, self.line(Queue::Stream(stream))?);
-                let awaited = self.lines[stream].before_call(before);
-                self.lines[waiter].awaited.extend(awaited);
+                // The wait is an entry of the stream, as others may wait for that before it has any more work.
+                let own = self.lines[waiter].done.last().copied();
+                let after: Vec<_> =
+                    self.lines[stream].before_call(before).into_iter().chain(own).collect();
+                if let Some(end) = after.iter().map(|done| done.end).max() {
+                    let join = Node {
+                        record,
+                        processor: processor(waiter),
+                        work: Work::Delay(Time::ZERO),
+                    };
+                    let node = self.rank.graph.push(join, after.iter().map(|done| done.node));
+                    self.lines[waiter].done.push(Done { node, correlation, end });
+                }
             }
             Step::Synchronize { record, since, target: Some((stream, before)), .. } => {
                 let stream = self.line(Queue::Stream(stream))?;
@@ -164,8 +199,8 @@ impl Lowering {
                 }
                 self.block_host(record, since..at, &awaited);
             }
-            Step::NextStep => {
-                self.waits = self.unawaited.len();
+            Step::Boundary => {
+                self.due.append(&mut self.unawaited);
                 let awaited: Vec<_> =
                     self.by_next_step.extract_if(.., |done| done.end <= at).collect();
                 self.infer(&awaited, "the host waits for a call of Gloo's before the next step");
@@ -213,22 +248,21 @@ impl Lowering {
 
     /// What a task waits for beside its launch.
     fn awaited(&mut self, launch: Nanoseconds, line: usize, task: &Task) -> Vec<Done> {
-        let mut awaited = std::mem::take(&mut self.lines[line].awaited);
-        awaited.extend(self.lines[line].done.last().filter(|_| task.queue != Queue::Unordered));
+        let previous = self.lines[line].done.last().filter(|_| task.queue != Queue::Unordered);
+        let mut awaited: Vec<Done> = previous.into_iter().copied().collect();
         let (Queue::Stream(_), Some(Range { start, .. })) = (task.queue, &task.span) else {
             return awaited;
         };
-        if self.has_stream_waits {
-            return awaited;
-        }
         let known = awaited.len();
-        if task.calls.is_empty() {
-            for _ in 0..std::mem::take(&mut self.waits) {
-                awaited.extend(self.unawaited.pop_front_if(|done| done.end <= start + SKEW));
-            }
+        if self.has_stream_waits {
+            self.due.clear();
+        } else if task.calls.is_empty() {
+            awaited.extend(std::iter::from_fn(|| {
+                self.due.pop_front_if(|done| done.end <= start + SKEW)
+            }));
             self.infer(
                 &awaited[known..],
-                "the first work after a wait, or of a step, waits for the oldest collective",
+                "the first work after a wait, or of a step, waits for a collective before it",
             );
         } else if let Some(&busiest) =
             self.busiest.filter(|&it| it != task.queue).and_then(|it| self.line_of.get(&it))
@@ -258,13 +292,18 @@ impl Lowering {
         let Task { record, queue, correlation, span, calls, host_wait } = task;
         let free = awaited.iter().map(|done| done.end).fold(at, Nanoseconds::max);
         let Range { start, end } = span.clone().unwrap_or(free..free);
-        let (graph, processor) = (&mut self.rank.graph, 1 + (line % usize::from(u8::MAX)) as u8);
+        let (graph, processor) = (&mut self.rank.graph, processor(line));
         // The time that it took to start is kept. That of a collective's kernel is mostly waiting, and is not.
-        let own = (start - free).max(0) + if calls.is_empty() { end - start } else { 0 };
+        let work = match calls[..] {
+            [] => Work::Compute(duration((start - free).max(0) + end - start)),
+            _ => Work::Delay(duration(start - free)),
+        };
         let after = awaited.iter().map(|done| done.node).chain([self.host.0]);
-        let mut node =
-            graph.push(Node { record, processor, work: Work::Compute(duration(own)) }, after);
-        let is_common = |(_, work): &(u32, Work)| matches!(work, Work::Collective { kind, group, .. } if !kind.is_rooted() && graph.is_everyone(*group));
+        let mut node = graph.push(Node { record, processor, work }, after);
+        let is_common = |(_, work): &(u32, Work)| match *work {
+            Work::Collective { kind, group, .. } => !kind.is_rooted() && graph.is_everyone(group),
+            _ => false,
+        };
         if span.is_some() && calls.iter().any(is_common) {
             self.rank.common_ends.push(end);
         }
@@ -277,13 +316,14 @@ impl Lowering {
             [only] => node = only,
             _ => {
                 node = graph.push(
-                    Node { record, processor, work: Work::Compute(Time::ZERO) },
+                    Node { record, processor, work: Work::Delay(Time::ZERO) },
                     call_nodes.iter().copied(),
                 )
             }
         }
         let done = Done { node, correlation, end };
         self.lines[line].done.push(done);
+        self.follows_collective = false;
         match host_wait {
             HostWait::During(since, until) => {
                 self.host_waits.insert((until, node), (record, since, done));
@@ -296,7 +336,8 @@ impl Lowering {
             }
             HostWait::ByNextStep => self.by_next_step.push(done),
             HostWait::Never if !call_nodes.is_empty() && Some(queue) != self.busiest => {
-                self.unawaited.push_back(done)
+                self.unawaited.push_back(done);
+                self.follows_collective = true;
             }
             HostWait::Never => {}
         }

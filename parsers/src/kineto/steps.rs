@@ -49,6 +49,8 @@ pub(super) enum Step {
     WaitForCollective,
     /// Later work on `waiter` waits for a stream's work before a call.
     StreamWait {
+        record: u32,
+        correlation: i64,
         waiter: i64,
         stream: i64,
         before: i64,
@@ -60,7 +62,8 @@ pub(super) enum Step {
         role: Role,
         target: Option<(i64, i64)>,
     },
-    NextStep,
+    /// A step of the profiler or of the optimizer begins.
+    Boundary,
 }
 
 /// Lists the steps with their times.
@@ -116,6 +119,10 @@ fn on_the_gpu(
     }
     let without_kernel = |call: Call, graph: &mut RankGraph| {
         let (group, work) = work(&call, None, graph)?;
+        count(
+            &mut graph.assumed,
+            "a call of NCCL's whose kernel is not in the profile starts when the host makes it",
+        );
         let (record, calls) = (call.record, vec![(call.record, work)]);
         let task = Task {
             record,
@@ -133,16 +140,15 @@ fn on_the_gpu(
         let (correlation, role) = match event.kind {
             Kind::Runtime { correlation, role } => (correlation, role),
             Kind::Step => {
-                steps.push((event.span.start, Step::NextStep));
+                steps.push((event.span.start, Step::Boundary));
                 continue;
             }
             _ => continue,
         };
         let (record, Range { start, end }) = (event.record, event.span.clone());
         match (waits.get(&correlation), role) {
-            (Some(&(Some(waiter), stream, Some(before))), _) => {
-                steps.push((start, Step::StreamWait { waiter, stream, before }))
-            }
+            (Some(&(Some(waiter), stream, Some(before))), _) => steps
+                .push((start, Step::StreamWait { record, correlation, waiter, stream, before })),
             (wait, Role::WaitsForDevice | Role::WaitsForStream | Role::WaitsForEvent) => {
                 let target =
                     wait.map(|&(_, stream, before)| (stream, before.unwrap_or(correlation)));

@@ -103,6 +103,8 @@ fn missing_ranks_are_refused_unless_one_stands_for_all() {
     files.remove(3);
     assert!(refusal(&files, None).contains("rank 3 has none"));
     assert!(refusal(&files, Some(8)).contains("is a send or a receive"));
+    let unused = ("job.json".into(), br#"{"9": [2, 3]}"#.to_vec());
+    assert!(refusal(&vec![file(0, &[]), file(1, &[]), unused], None).contains("rank 2 has none"));
 
     let nodes = [
         node(1, 7, &[], "comm_type=0 comm_size=64 pg_name=a"),

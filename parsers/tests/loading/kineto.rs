@@ -92,6 +92,60 @@ fn a_hidden_collective_shows_on_a_slower_network() {
 }
 
 #[test]
+fn a_wait_passes_through_a_stream_that_has_no_work() {
+    let wait = |at: u32, waiter: u32, stream: u32| {
+        let args = format!(
+            r#""correlation": {at}, "stream": {waiter}, "wait_on_stream": {stream}, "wait_on_cuda_event_record_corr_id": {at}"#
+        );
+        let call = event("cuda_runtime", "cudaStreamWaitEvent", 1, [at, 0], &args);
+        [call, event("cuda_sync", "Stream Wait Event", waiter, [at, 0], &args)].join(",")
+    };
+    let events = [
+        parameters("_allgather_base", [0, 5], ""),
+        kernel("ncclDevKernel_AllGather", 20, 2, [2, 6]),
+        wait(6, 13, 20),
+        wait(7, 7, 13),
+        kernel("forward", 7, 9, [9, 30]),
+    ];
+    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    assert_eq!(length(&workload, 1000.0), 2.0 + 1000.0 + 30.0);
+    assert!(workload.assumed().is_empty());
+}
+
+#[test]
+fn a_wait_right_after_a_collective_is_for_that_one_and_not_for_an_older() {
+    let events = [
+        parameters("allreduce", [0, 5], ""),
+        kernel("ncclKernel", 20, 1, [1, 3]),
+        kernel("gradient", 7, 10, [10, 20]),
+        parameters("allreduce", [40, 5], ""),
+        kernel("ncclKernel", 21, 41, [41, 3]),
+        parameters("wait", [46, 1], ""),
+        kernel("next", 7, 50, [50, 20]),
+    ];
+    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    assert_eq!(length(&workload, 1000.0), 41.0 + 1000.0 + 20.0);
+}
+
+#[test]
+fn collectives_without_kernels_are_nccls_with_all_their_tensors_and_nothing_waits_for_them() {
+    let shapes = r#""Input Dims": [[100], [20, 2]], "Input type": ["float", "double"]"#;
+    let events = [0, 10, 20]
+        .map(|at| event("user_annotation", "nccl:allreduce_coalesced", 1, [at, 5], shapes));
+    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    assert_eq!(
+        (workload.library(), &workload.collectives()[2].sizes),
+        (Some(Library::Nccl), &Sizes::Uniform(Bytes(720)))
+    );
+    for part in ["nothing waits for the collectives", "kernel is not in the profile"] {
+        assert!(
+            workload.assumed().iter().any(|(note, &count)| note.contains(part) && count == 6),
+            "{part}"
+        );
+    }
+}
+
+#[test]
 fn the_hosts_wait_is_no_computation() {
     let events = [
         event(

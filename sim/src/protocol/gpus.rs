@@ -119,9 +119,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         if let Some(costs) = costs {
             message.issued.pay(if is_far { costs.network } else { costs.inner });
         }
-        let is_counted = self.admission.is_some() || self.overload.is_some();
         let takes_turn = if is_far {
-            !message.is_control() && !is_counted && (costs.is_some() || self.relays(rank))
+            costs.is_some() || !message.is_control() && !self.counts_messages() && self.relays(rank)
         } else {
             self.settings.has_gpus()
         };
@@ -148,7 +147,12 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             };
             let posted = self.gpus.as_mut()?.serve(Server::Proxy(from.gpu()), now, length);
             message.issued.pay(posted - now);
-            self.launch(rank, &mut message, posted, Time::ZERO);
+            if self.counts_messages() {
+                // The proxy thread waits for admission, and the GPU goes on.
+                self.issue_counted(rank, &mut message, false);
+            } else {
+                self.launch(rank, &mut message, posted, Time::ZERO);
+            }
             return None;
         }
         message.flags.set(Flags::WITHIN_NODE, true);

@@ -28,17 +28,20 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             return false;
         }
         // Answers and handshakes are never held back, or a throttle could deadlock the replay.
-        if (self.admission.is_some() || self.overload.is_some())
-            && !message.is_control()
-            && message.kind != MessageKind::Reply
-        {
+        if self.counts_messages() && !message.is_control() && message.kind != MessageKind::Reply {
             return self.issue_counted(rank, message, may_wait);
         }
         self.launch(rank, message, message.issued.time, Time::ZERO);
         false
     }
 
-    /// The same for a handshake or an answer.
+    /// Whether anything depends on the messages in flight.
+    #[inline(always)]
+    pub(super) fn counts_messages(&self) -> bool {
+        self.admission.is_some() || self.overload.is_some()
+    }
+
+    /// [Issues](Self::issue) a handshake or an answer.
     #[inline(never)]
     pub(super) fn reply(&mut self, rank: LocalRank, mut message: Message) {
         self.issue(rank, &mut message, false);
@@ -73,7 +76,12 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     }
 
     #[inline(never)]
-    fn issue_counted(&mut self, rank: LocalRank, message: &mut Message, may_wait: bool) -> bool {
+    pub(super) fn issue_counted(
+        &mut self,
+        rank: LocalRank,
+        message: &mut Message,
+        may_wait: bool,
+    ) -> bool {
         let holds_sender = may_wait && self.settings.congestion == Congestion::Throttle;
         message.flags.set(Flags::COUNTED, true);
         message.flags.set(Flags::HOLDS_SENDER, holds_sender);

@@ -3,7 +3,7 @@
 use tracewind_workload::{Bandwidth, Bytes, Hardware, Time};
 
 use super::{GpuFabric, Model, Settings};
-use crate::{LinkClass, NodeId};
+use crate::NodeId;
 
 impl Settings {
     /// Whether each rank is a GPU on an inner fabric.
@@ -29,11 +29,10 @@ impl Settings {
             .scaled(self.compute_scale)
     }
 
+    /// NCCL plans by the rates that links are sold with, so `link.bandwidth_scale` does not change its choices.
     pub(crate) fn hardware(&self) -> Hardware {
         let nics = |count: f64| {
-            Bandwidth::from_bytes_per_second(
-                count * self.bandwidth(LinkClass::Node).bytes_per_second(),
-            )
+            Bandwidth::from_bytes_per_second(count * self.node_bandwidth.bytes_per_second())
         };
         let nodes = if self.has_domains() { self.gpu_domain_nodes } else { 1 };
         Hardware {

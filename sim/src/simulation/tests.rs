@@ -281,7 +281,7 @@ proptest! {
         assert_accounted(&outcome, &records);
         let ideal = settings.clone().with("model", "ideal").unwrap().with("routing", "auto").unwrap();
         let mut expected = Records::default();
-        Simulation::new(&ideal, &jobs).unwrap().run(1, &mut expected).unwrap();
+        Simulation::new(&ideal, &[&workload, &rival].map(Job::new)).unwrap().run(1, &mut expected).unwrap();
         let delivered = |records: &Records| {
             let data = records.messages.iter().filter(|message| message.bytes.0 > 0);
             let mut all: Vec<_> = data.map(|it| (it.job, it.from, it.to, it.bytes)).collect();

@@ -80,6 +80,19 @@ fn an_all_to_all_is_bound_by_each_gpus_nic() {
     }
 }
 
+#[test]
+fn limits_that_are_never_reached_change_little() {
+    for (kind, bytes) in [(CollectiveKind::Alltoall, 1024), (CollectiveKind::Allreduce, 16 << 20)] {
+        let time = |words| on_dgx(words, &collective(kind, 32, bytes)).completion_time;
+        for words in [
+            "nic.overload.messages=100000",
+            "congestion=throttle throttle.per_rank=auto throttle.per_node=100000",
+        ] {
+            assert_within(ratio(time(words), time("")), 0.98..=1.05, words);
+        }
+    }
+}
+
 /// Each pair sends 100 MB.
 fn sends(ranks: u32, pairs: &[(u32, u32)]) -> Workload {
     let mut job = Builder::new(ranks);
