@@ -35,6 +35,7 @@ const PLAIN: [&str; 13] = [
 ];
 /// With four forms of each collective: with and without an `i` before it, and a `v` after it.
 const OPERATIONS: usize = PLAIN.len() + 4 * CollectiveKind::ALL.len();
+const RECENT: usize = 2048;
 const START: &str = "start";
 
 /// What tells one call from another.
@@ -132,23 +133,30 @@ struct Numbering<'a> {
     sites: Sites,
     calls: Vec<CallTotals>,
     by_name: AHashMap<CallName, CallId>,
-    by_number: AHashMap<(u32, u32), CallId>,
-    /// For each operation, the context that it had last and the call that was. Most calls recur at once.
-    latest: [Option<(u32, CallId)>; OPERATIONS],
+    /// By the number of a context and an operation.
+    by_number: AHashMap<u64, CallId>,
+    /// The same, for the latest that had these low bits.
+    recent: [(u64, CallId); RECENT],
 }
 
 impl Numbering<'_> {
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, context: u32, operation: usize) -> CallId {
-        if let Some((latest, id)) = self.latest[operation]
-            && latest == context
-        {
-            return id;
+        let number = u64::from(context) * OPERATIONS as u64 + operation as u64;
+        let place = number as usize % RECENT;
+        if self.recent[place].0 != number {
+            self.recent[place] = (number, self.look_up(number, context, operation));
         }
-        let known = self.by_number.get(&(context, operation as u32)).copied();
-        let id = known.unwrap_or_else(|| self.add(context, operation));
-        self.latest[operation] = Some((context, id));
-        id
+        self.recent[place].1
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, number: u64, context: u32, operation: usize) -> CallId {
+        self.by_number.get(&number).copied().unwrap_or_else(|| {
+            let id = self.add(context, operation);
+            self.by_number.insert(number, id);
+            id
+        })
     }
 
     #[cold]
@@ -165,12 +173,10 @@ impl Numbering<'_> {
                 Sites::Lines { width: 2.., .. } | Sites::Lines { file: None, .. }
             ),
         };
-        let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
+        *self.by_name.entry(name.clone()).or_insert_with(|| {
             self.calls.push(CallTotals { name, count: 0, bytes: 0 });
             CallId(self.calls.len() as u32 - 1)
-        });
-        self.by_number.insert((context, operation as u32), id);
-        id
+        })
     }
 
     /// The call of each of a rank's operations. They count for so many `copies` of the rank.
@@ -183,26 +189,21 @@ impl Numbering<'_> {
         crate::hints::populate(&ids);
         ids.resize(program.ops.len(), CallTable::START);
         // Going backwards, computation finds the context of the call that ends it.
-        let (mut context, mut next_line) = (find(u32::MAX).0, 0);
-        for (at, op) in program.ops.iter().enumerate().rev() {
-            let line = op.line();
+        let (mut context, mut next) = (find(u32::MAX).0, (0, CallTable::START));
+        for (at, (op, id)) in program.ops.iter().zip(&mut ids).enumerate().rev() {
+            let (operation, bytes, line) = describe(op, is_graph, || {
+                describe_collective(workload, workload.op(rank, OpId(at as u32)))
+            });
             match self.sites {
-                Sites::Recorded if line > 0 => context = find(line).0,
-                Sites::Lines { width, .. } if line > 0 => context = line / width + 1,
-                _ if is_graph => context = 0,
-                _ => {}
+                _ if line == 0 => context = if is_graph { 0 } else { context },
+                Sites::Recorded => context = find(line).0,
+                Sites::Lines { width, .. } => context = line / width + 1,
+                Sites::Unknown => {}
             }
-            let (operation, bytes) = match op {
-                Op::Collective { .. } => {
-                    describe(workload, &workload.op(rank, OpId(at as u32)), is_graph)
-                }
-                _ => describe(workload, op, is_graph),
-            };
-            ids[at] = self.call(context, operation);
+            *id = self.call(context, operation);
             // Several operations of one line may be one call.
-            let is_same = line > 0 && line == next_line && ids[at] == ids[at + 1];
-            next_line = line;
-            let call = &mut self.calls[ids[at].index()];
+            let is_same = std::mem::replace(&mut next, (line, *id)) == (line, *id) && line > 0;
+            let call = &mut self.calls[id.index()];
             call.count += if is_same { 0 } else { copies };
             call.bytes = call.bytes.saturating_add(bytes.saturating_mul(copies));
         }
@@ -210,41 +211,52 @@ impl Numbering<'_> {
     }
 }
 
-/// An operation's number among the [`OPERATIONS`], and its bytes.
-#[inline]
-fn describe(workload: &Workload, op: &Op, is_graph: bool) -> (usize, u64) {
+/// An operation's number among the [`OPERATIONS`], its bytes and its line.
+#[inline(always)]
+fn describe(
+    op: &Op,
+    is_graph: bool,
+    collective: impl FnOnce() -> (usize, u64),
+) -> (usize, u64, u32) {
     let posted = |blocking: bool| usize::from(!blocking && !is_graph);
     match *op {
-        Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } => (0, 0),
-        Op::Sleep(_) | Op::Until(_) => (1, 0),
-        Op::Send { bytes, blocking, .. } => (2 + posted(blocking), bytes.0),
-        Op::Recv { blocking, .. } => (4 + posted(blocking), 0),
-        Op::Remote { access: Access::Put, bytes, .. } => (6, bytes.0),
-        Op::Remote { access: Access::Get, bytes, .. } => (7, bytes.0),
-        Op::Remote { access: Access::Atomic, bytes, .. } => (8, bytes.0),
-        Op::Remote { access: Access::ActiveMessage, bytes, .. } => (9, bytes.0),
-        Op::Watch { .. } => (10, 0),
-        Op::Wait { count, .. } => (11 + usize::from(count > 1), 0),
-        Op::Collective { id, member, blocking, .. } => {
-            let (call, member) = (&workload.collectives[id.index()], member as usize);
-            let members = workload.members(call.comm).len();
-            let peers = if call.kind == CollectiveKind::Alltoall { members as u64 - 1 } else { 1 };
-            let bytes = match &call.sizes {
-                Sizes::Uniform(size) => size.0.saturating_mul(peers),
-                Sizes::PerMember(sizes) => sizes[member].0.saturating_mul(peers),
-                Sizes::PerPair(sizes) => {
-                    let row = &sizes[member * members..][..members];
-                    row.iter().map(|size| size.0).sum::<u64>() - row[member].0
-                }
-            };
-            let varies = !matches!(call.sizes, Sizes::Uniform(_))
-                && call.kind != CollectiveKind::ReduceScatter;
-            (
-                PLAIN.len() + 4 * call.kind as usize + 2 * usize::from(varies) + posted(blocking),
-                bytes,
-            )
+        Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } => (0, 0, 0),
+        Op::Sleep(_) | Op::Until(_) => (1, 0, 0),
+        Op::Send { bytes, blocking, line, .. } => (2 + posted(blocking), bytes.0, line),
+        Op::Recv { blocking, line, .. } => (4 + posted(blocking), 0, line),
+        Op::Remote { access: Access::Put, bytes, line, .. } => (6, bytes.0, line),
+        Op::Remote { access: Access::Get, bytes, line, .. } => (7, bytes.0, line),
+        Op::Remote { access: Access::Atomic, bytes, line, .. } => (8, bytes.0, line),
+        Op::Remote { access: Access::ActiveMessage, bytes, line, .. } => (9, bytes.0, line),
+        Op::Watch { line, .. } => (10, 0, line),
+        Op::Wait { count, line, .. } => (11 + usize::from(count > 1), 0, line),
+        Op::Collective { blocking, line, .. } => {
+            let (operation, bytes) = collective();
+            (operation + posted(blocking), bytes, line)
         }
     }
+}
+
+/// The number of a collective's blocking form, and the member's bytes.
+#[inline(never)]
+fn describe_collective(workload: &Workload, op: Op) -> (usize, u64) {
+    let Op::Collective { id, member, .. } = op else {
+        unreachable!("scaling keeps an operation's kind")
+    };
+    let (call, member) = (&workload.collectives[id.index()], member as usize);
+    let members = workload.members(call.comm).len();
+    let peers = if call.kind == CollectiveKind::Alltoall { members as u64 - 1 } else { 1 };
+    let bytes = match &call.sizes {
+        Sizes::Uniform(size) => size.0.saturating_mul(peers),
+        Sizes::PerMember(sizes) => sizes[member].0.saturating_mul(peers),
+        Sizes::PerPair(sizes) => {
+            let row = &sizes[member * members..][..members];
+            row.iter().map(|size| size.0).sum::<u64>() - row[member].0
+        }
+    };
+    let varies =
+        !matches!(call.sizes, Sizes::Uniform(_)) && call.kind != CollectiveKind::ReduceScatter;
+    (PLAIN.len() + 4 * call.kind as usize + 2 * usize::from(varies), bytes)
 }
 
 fn operation_name(operation: usize) -> String {
@@ -267,7 +279,7 @@ impl CallTable {
             calls: vec![CallTotals { name, count: 0, bytes: 0 }],
             by_name: AHashMap::new(),
             by_number: AHashMap::new(),
-            latest: [None; OPERATIONS],
+            recent: [(u64::MAX, CallTable::START); RECENT],
         };
         // For each program, a rank that runs it, and how many do.
         let mut runners = vec![(Rank(0), 0); workload.programs.len()];

@@ -70,6 +70,7 @@ impl Time {
     }
 
     /// The time multiplied by `factor`, to the nearest picosecond.
+    #[inline]
     pub fn scaled(self, factor: f64) -> Self {
         // A float holds only 53 bits, so the common case must not pass through one.
         if factor == 1.0 { self } else { Self((self.0 as f64 * factor + 0.5) as u64) }

@@ -142,6 +142,8 @@ struct Naming {
 impl Naming {
     /// Stands for the latest poll among the `ends`, so that a poll need not visit every request.
     const POLLED: usize = usize::MAX;
+    /// Most programs use a few keys over and over, whose queues may stay.
+    const KEPT_KEYS: usize = 256;
 
     fn of(actions: &[(u32, Action)]) -> Self {
         let mut naming = Self { epochs: vec![0], ..Self::default() };
@@ -221,7 +223,7 @@ impl Naming {
         let was_tested = self.ends[request].replace(at).is_some();
         if is_wait {
             queue.remove(position);
-            if queue.is_empty() {
+            if queue.is_empty() && self.candidates.len() > Self::KEPT_KEYS {
                 self.spare.extend(self.candidates.remove(&key));
             }
             self.open = self.open.saturating_sub(usize::from(self.epochs.last() == Some(&epoch)));
