@@ -15,6 +15,7 @@ const CASES: &[(&str, &str, &str, &[&str])] = &[
         "dragonfly",
         &["minimal", "valiant", "adaptive"],
     ),
+    ("Shift, 20 × 1 GiB", "gen:shift,ranks=20,by=8,bytes=1GiB", "dragonfly", &["adaptive", "ugal"]),
     ("Shift, 27 × 1 GiB", "gen:shift,ranks=27,by=3,bytes=1GiB", "hyperx", &["dor", "omniwar"]),
     (
         "Random pairs, 128 × 256 MiB",

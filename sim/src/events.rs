@@ -210,7 +210,20 @@ impl<E: Copy> EventQueue<E> {
     /// The open window's next event.
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<(Key, E)> {
-        self.agenda.pop()
+        let event = self.peek()?;
+        self.pass();
+        Some(event)
+    }
+
+    /// The same, which stays the next until it is [passed](Self::pass).
+    #[inline(always)]
+    pub(crate) fn peek(&mut self) -> Option<(Key, E)> {
+        self.agenda.peek()
+    }
+
+    #[inline(always)]
+    pub(crate) fn pass(&mut self) {
+        self.agenda.pass();
     }
 
     /// Most of the events that the open window has left, for fetching their memory.

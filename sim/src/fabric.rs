@@ -46,11 +46,14 @@ pub(crate) struct Envelope {
     pub(crate) held: Time,
 }
 
-/// When a message's last byte has left, and how much of that it spent waiting for its NIC.
+/// When a message's last byte has left.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Leaving {
     pub(crate) at: Time,
+    /// The time that it has waited for its NIC.
     pub(crate) nic_wait: Time,
+    /// The time that lost packets have cost it. In an [`Arrival`], that includes what they have cost since.
+    pub(crate) recovery: Time,
 }
 
 /// When a message's last byte arrives.
@@ -60,8 +63,6 @@ pub(crate) struct Arrival {
     pub(crate) left: Leaving,
     /// The latency of its last packet's path, and each packet's time on the slowest link of its own.
     pub(crate) wire: Time,
-    /// How long after it had left its last packet was sent again.
-    pub(crate) recovery: Time,
 }
 
 pub(crate) enum Notice {

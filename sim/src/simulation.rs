@@ -19,8 +19,8 @@ use crate::network::{NetworkConfig, Share, shards_for};
 use crate::protocol::Site;
 use crate::settings::NORMAL;
 use crate::{
-    Congestion, JobId, Machine, Model, Observer, Outcome, Placement, RunError, Settings,
-    SetupError, placement, setup,
+    JobId, Machine, Model, Observer, Outcome, Placement, RunError, Settings, SetupError, placement,
+    setup,
 };
 
 /// The most ranks in one run.
@@ -232,12 +232,7 @@ impl<'a> Simulation<'a> {
     /// Whether the fast model is asked for, and could skip half the work. If not, it is the packet model.
     fn skips(&self) -> bool {
         let is_worth_it = |it: Estimate| it.skippable > it.packets_of_one_pass / 2;
-        // Their rates change over milliseconds, which no sample shows.
-        let drifts = matches!(
-            self.settings().congestion.built_in(),
-            Some(Congestion::Ecn | Congestion::Dcqcn) | None
-        );
-        self.settings().model == Model::Fast && !drifts && is_worth_it(self.estimate())
+        self.settings().model == Model::Fast && is_worth_it(self.estimate())
     }
 
     /// Whether skips, or jobs that move to other nodes, keep the machine in one shard.

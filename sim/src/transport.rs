@@ -7,6 +7,7 @@ mod flows;
 mod outstanding;
 mod receiver;
 mod receiving;
+mod recovery;
 mod reps;
 mod sending;
 
@@ -62,6 +63,8 @@ pub(crate) struct Outgoing {
     pub(crate) sender: u16,
     pub(crate) order: Order,
     pub(crate) class: TrafficClass,
+    /// For its [`Departure`].
+    pub(crate) reports_leaving: bool,
 }
 
 /// A message that has not wholly left.
@@ -88,6 +91,10 @@ pub(crate) struct Departure {
     pub(crate) at: Time,
     /// The time that the message lost to other messages, per-message work and rate control.
     pub(crate) nic_wait: Time,
+    /// The time that its NIC spent meanwhile on packets that were lost.
+    pub(crate) recovery: Time,
+    /// Whether its sender wants to hear of it.
+    pub(crate) is_reported: bool,
 }
 
 /// Why the transport has stopped within a window.
@@ -259,7 +266,7 @@ impl<'a> Transport<'a> {
     /// Sends a message at once, if it is one packet and the NIC has nothing else to do.
     #[inline(always)]
     fn send_alone(&mut self, message: &Outgoing) -> Option<Departure> {
-        let (&Outgoing { label, nic, to, left, .. }, now) = (message, self.now);
+        let (&Outgoing { nic, left, .. }, now) = (message, self.now);
         if left.0 > self.payload
             || !self.flows.is_idle(nic)
             || self.nics.is_memory(nic)
@@ -271,7 +278,7 @@ impl<'a> Transport<'a> {
         let slot = self.nics.claim(now, nic, self.lane_of(message), bytes)?;
         let packet = self.packet(message, true, bytes, now);
         let (at, length) = self.nics.transmit(now, nic, slot, packet, message.is_data());
-        Some(Departure { label, nic, to, at, nic_wait: Time(at.0 - now.0 - length.0) })
+        Some(message.departure(at, Time(at.0 - now.0 - length.0), Time::ZERO))
     }
 
     #[inline(never)]
@@ -291,6 +298,9 @@ impl<'a> Transport<'a> {
         if let Some(submitted) = &mut self.submitted {
             submitted.resize(submitted.len().max(id.index() + 1), Time::ZERO);
             submitted[id.index()] = self.now;
+        }
+        if let Some(connections) = &mut self.connections {
+            connections.recovery.begin(nic, id);
         }
         if message.order != Order::Flow || self.flows.join(&mut self.transfers, id) {
             self.offer_when_due(id);
@@ -384,10 +394,14 @@ impl<'a> Transport<'a> {
     }
 
     #[inline(always)]
-    fn depart(&mut self, message: &Outgoing, at: Time, nic_wait: Time) {
+    fn depart(&mut self, id: TransferId, message: &Outgoing, at: Time, nic_wait: Time) {
         if self.submitted.is_none() && !matches!(message.order, Order::Answer | Order::Again) {
-            let &Outgoing { label, nic, to, .. } = message;
-            self.departures.push_back(Departure { label, nic, to, at, nic_wait });
+            let recovery = self.connections.as_ref().map(|it| it.recovery.since(message.nic, id));
+            self.departures.push_back(message.departure(
+                at,
+                nic_wait,
+                recovery.unwrap_or_default(),
+            ));
         }
     }
 
@@ -495,7 +509,7 @@ impl<'a> Transport<'a> {
             self.flows.close(&self.transfers, id);
         }
         self.transfers.remove(id);
-        self.depart(&message, at, nic_wait);
+        self.depart(id, &message, at, nic_wait);
         if let Some(next) = next {
             self.offer_when_due(next);
         }
@@ -558,7 +572,14 @@ impl Outgoing {
             sender: 0,
             order,
             class,
+            reports_leaving: false,
         }
+    }
+
+    #[inline(always)]
+    fn departure(&self, at: Time, nic_wait: Time, recovery: Time) -> Departure {
+        let &Self { label, nic, to, reports_leaving, .. } = self;
+        Departure { label, nic, to, at, nic_wait, recovery, is_reported: reports_leaving }
     }
 
     /// Whether it is data, which takes turns and costs the NIC its work for a message.

@@ -23,9 +23,11 @@ fn the_calls_add_up_to_the_ranks_and_to_the_run() {
         let [calls, ranks] = ["calls", "ranks"].map(|name| scratch.table(&format!("{at}/{name}")));
         assert_close(&total(&calls, "time_ns").into(), total(&ranks, "finish_ns"), 0.01);
         assert_close(&run["completion_time_ns"], total(&calls, "critical_ns"), 0.01);
-        let waits = ["send_ns", "receive_ns", "collective_ns", "one_sided_ns", "throttled_ns"];
-        let waited = total(&calls, "late_peer_ns") + total(&calls, "network_ns");
-        assert_close(&waited.into(), waits.iter().map(|it| total(&ranks, it)).sum(), 0.01);
+        let waits = ["send_ns", "receive_ns", "one_sided_ns", "throttled_ns"];
+        let outside: f64 = waits.iter().map(|it| total(&ranks, it)).sum();
+        // Some of the time in collectives is their own work.
+        let inside = total(&calls, "late_peer_ns") + total(&calls, "network_ns") - outside;
+        assert!((-0.01..total(&ranks, "collective_ns") + 0.01).contains(&inside), "{line}");
         let computed: Vec<_> =
             calls.into_iter().filter(|it| it["operation"] == "compute").collect();
         assert_close(&total(&computed, "time_ns").into(), total(&ranks, "compute_ns"), 0.01);
@@ -36,6 +38,17 @@ fn the_calls_add_up_to_the_ranks_and_to_the_run() {
             if at == 4 { 500.0 } else { 0.01 },
         );
     }
+}
+
+#[test]
+fn the_sums_of_a_reduction_are_no_wait_for_the_network() {
+    let scratch = Scratch::new();
+    scratch.ok("run gen:allreduce,ranks=2,bytes=16MiB --set node.sum_bandwidth=1GB/s --out out");
+    // Each rank sends half of the vector twice: 4,096 packets of 4,128 bytes at 12.5 bytes a nanosecond.
+    let on_the_links = 2.0 * 4096.0 * 4128.0 / 12.5;
+    let calls = scratch.table("out/calls");
+    assert_close(&total(&calls, "network_ns").into(), on_the_links, on_the_links / 100.0);
+    assert!(total(&calls, "time_ns") > 5.0 * on_the_links);
 }
 
 #[test]

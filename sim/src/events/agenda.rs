@@ -91,13 +91,16 @@ impl<E: Copy> Agenda<E> {
     }
 
     #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<(Key, E)> {
+    pub(super) fn peek(&mut self) -> Option<(Key, E)> {
         if self.first_late != Key::LAST {
             self.merge_late();
         }
-        let &(key, event) = self.events.get(self.next)?;
+        self.events.get(self.next).copied()
+    }
+
+    #[inline(always)]
+    pub(super) fn pass(&mut self) {
         self.next += 1;
-        Some((key, event))
     }
 
     /// Makes the first late event the next, if its turn has come.

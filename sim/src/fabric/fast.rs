@@ -5,6 +5,7 @@
 
 mod long;
 mod skip;
+mod trend;
 
 use std::collections::BTreeMap;
 
@@ -143,8 +144,13 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
                     if self.long.is_empty() {
                         self.sample.start_at(at);
                     }
-                    self.long.push(LongMessage::new(label, ticket, packets, self.skipped.time));
-                    self.sample.note_change();
+                    self.long.push(LongMessage::new(
+                        label,
+                        ticket,
+                        packets,
+                        at + self.skipped.time,
+                    ));
+                    self.sample.note_message();
                 }
             }
         }
@@ -166,11 +172,34 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
         left.at = left.at.max(flight.envelope.earliest_end);
         if let Some(long) = flight.long {
             let waited = left.nic_wait - flight.envelope.held;
-            left.nic_wait = flight.envelope.held + self.long[long as usize].for_all_packets(waited);
+            let long = &self.long[long as usize];
+            left.nic_wait = flight.envelope.held + long.for_all_packets(waited);
+            left.recovery = long.for_all_packets(left.recovery);
         }
         flight.left = Some(left);
         self.latest_data = flight.envelope.data;
         flight.envelope.reports_leaving.then_some(Notice::Left(label, left))
+    }
+
+    /// Sends the packets again that were taken off a message ahead of time and have not been earned, if
+    /// they are many. They would otherwise arrive without having taken any link's time.
+    fn send_rest(&mut self, label: Label) -> bool {
+        let Flight { envelope, long, .. } = self.flights[label];
+        let Some(long) = long.map(|position| &mut self.long[position as usize]) else {
+            return false;
+        };
+        let Some(packets) = long.packets_owed(self.sample.repeats) else { return false };
+        let rest = Envelope {
+            bytes: Bytes(packets * self.packets.payload(envelope.within_node)),
+            // The next message of its flow may have begun, and it must not wait behind that.
+            receiver: !envelope.receiver,
+            reports_leaving: true,
+            earliest_end: Time::ZERO,
+            ..envelope
+        };
+        long.resume(self.packets.submit(self.packets.now(), &rest, &label), packets);
+        self.skipped.counts.packets -= if envelope.within_node { 0 } else { packets };
+        true
     }
 
     /// A message's last packet has arrived, at a time of the packet fabric. Returns a notice that has to come first.
@@ -182,7 +211,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
             None => self.short[bits(envelope.data)] -= 1,
             Some(position) => {
                 let long = &self.long[position as usize];
-                arrival.at += long.time_owed(self.skipped.time);
+                arrival.at += long.time_owed(arrival.at);
                 if !envelope.within_node {
                     let bytes = Bytes(long.removed() * self.config.machine.settings.payload.0);
                     let rest = self.packets.time_to_leave(envelope.from, envelope.to, bytes);
@@ -196,7 +225,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
                 if let Some(moved) = self.long.get(position as usize) {
                     self.flights[moved.label].long = Some(position);
                 }
-                self.sample.note_change();
+                self.sample.note_message();
             }
         }
         arrival.left = self.flights[label].left.unwrap_or_default();
@@ -258,7 +287,8 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
                 }
                 Some(Notice::Left(own, left)) => self.leave(*self.packets.message(own), left),
                 Some(Notice::Arrived(own, arrival)) => {
-                    self.arrive(*self.packets.message(own), arrival)
+                    let label = *self.packets.message(own);
+                    if self.send_rest(label) { None } else { self.arrive(label, arrival) }
                 }
                 None => {
                     self.end_window();

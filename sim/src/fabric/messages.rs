@@ -14,7 +14,6 @@ pub(crate) struct InFlight<M> {
     pub(super) message: M,
     /// Until the message has left, the least that it will be.
     pub(super) left: Leaving,
-    pub(super) reports_leaving: bool,
 }
 
 /// The packets of a message that have arrived. It is kept apart, since every packet touches it.

@@ -78,8 +78,11 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
     pub(super) fn submit(&mut self, at: Time, envelope: &Envelope, message: &M) -> Ticket {
         let label = self.messages.insert(InFlight {
             message: *message,
-            left: Leaving { at: envelope.earliest_end, nic_wait: envelope.held },
-            reports_leaving: envelope.reports_leaving,
+            left: Leaving {
+                at: envelope.earliest_end,
+                nic_wait: envelope.held,
+                recovery: Time::ZERO,
+            },
         });
         let nic = self.layout.nic(envelope.from);
         let message = Outgoing {
@@ -91,17 +94,20 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
             sender: envelope.sender,
             order: if envelope.is_control { Order::Control } else { Order::Flow },
             class: envelope.class,
+            reports_leaving: envelope.reports_leaving,
         };
         let transfer = self.transport.submit_at(self.in_network(at), message);
         Ticket { label, transfer, bytes: envelope.bytes, within_node: envelope.within_node }
     }
 
     #[inline(always)]
-    fn depart(&mut self, Departure { label, nic, to, at, nic_wait }: Departure) -> Option<Notice> {
+    fn depart(&mut self, departure: Departure) -> Option<Notice> {
+        let Departure { label, nic, to, at, nic_wait, recovery, is_reported } = departure;
         let flight = &mut self.messages[label];
         flight.left.at = flight.left.at.max(Time(at.0 - self.skew.0));
         flight.left.nic_wait.0 += nic_wait.0;
-        let notice = flight.reports_leaving.then_some(Notice::Left(label, flight.left));
+        flight.left.recovery = recovery;
+        let notice = is_reported.then_some(Notice::Left(label, flight.left));
         if self.transport.nics.is_memory(nic) {
             self.copied = Some(label);
         } else {
@@ -115,7 +121,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
         let left = self.messages[label].left;
         self.messages.release(label, self.shard);
         let at = left.at + self.config.machine.settings.memory_latency;
-        Notice::Arrived(label, Arrival { at, left, wire: Time::ZERO, recovery: Time::ZERO })
+        Notice::Arrived(label, Arrival { at, left, wire: Time::ZERO })
     }
 
     /// Counts the packets that have left the network towards their messages, until one is complete.
@@ -140,9 +146,10 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
                 self.messages.release(packet.label, self.layout.shard(packet.route.from.router()));
                 let (at, wire) =
                     (Time(at.0 - self.skew.0), Time(packet.latency.0 + serialisation.0));
-                let left = self.messages[packet.label].left;
-                let recovery = packet.born - left.at;
-                return Some(Notice::Arrived(packet.label, Arrival { at, left, wire, recovery }));
+                let mut left = self.messages[packet.label].left;
+                // Only a packet that is sent again is born after its message has left.
+                left.recovery.0 += (packet.born - left.at).0;
+                return Some(Notice::Arrived(packet.label, Arrival { at, left, wire }));
             }
         }
     }

@@ -95,15 +95,11 @@ impl<M: Copy + Send> Fabric<M> for UnsharedFabric<M> {
             let left = Leaving {
                 at: envelope.earliest_end.max(self.now + length),
                 nic_wait: envelope.held,
+                recovery: Time::ZERO,
             };
             self.arrival = Some((
                 label,
-                Arrival {
-                    at: left.at + medium.latency,
-                    left,
-                    wire: medium.latency + length,
-                    recovery: Time::ZERO,
-                },
+                Arrival { at: left.at + medium.latency, left, wire: medium.latency + length },
             ));
             if envelope.reports_leaving {
                 return Some(Notice::Left(label, left));

@@ -211,6 +211,13 @@ impl Switches {
     /// Simulates the open window up to the next event of a node.
     #[inline(always)]
     pub(super) fn run(&mut self, routing: &mut dyn Routing) -> Option<(Key, NodeEvent)> {
+        // In a quiet network most calls would find a node's event first, or none.
+        if self.fetched_until.is_none()
+            && let (key, Event::Node(event)) = self.events.peek()?
+        {
+            self.events.pass();
+            return Some((key, event));
+        }
         match self.design {
             DesignName::Common => routing.run(self),
             DesignName::PerDestination => self.run_as::<_, PerDestination>(routing),

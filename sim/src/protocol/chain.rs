@@ -6,6 +6,7 @@
 use tracewind_workload::{Instant, Time};
 
 use super::calls::StepId;
+use crate::fabric::Leaving;
 use crate::{CriticalPath, MessageId};
 
 /// Its time is its job's start plus all its parts. That spares it a field for the overhead, so that it fits a cache line.
@@ -75,24 +76,34 @@ impl Chain {
         self.time = until;
     }
 
-    /// Goes on to `until` with a message between nodes. Its time on the wire may have overlapped its wait
-    /// for the NIC, and comes first. Whatever else held it up was a queue, or the credits of one.
+    /// Goes on to `until` with a message between nodes. Its times may have overlapped, and count in the order of
+    /// the wire, recovery and the NIC. Whatever else held it up was a queue, or the credits of one.
     #[inline(always)]
-    pub(super) fn travel(&mut self, until: Time, wire: Time, nic_wait: Time) {
-        let taken = until - self.time;
-        let wire = wire.min(taken);
-        let nic_wait = nic_wait.min(Time(taken.0 - wire.0));
-        add(&mut self.wire, wire);
-        add(&mut self.nic_wait, nic_wait);
-        add(&mut self.queueing, Time(taken.0 - wire.0 - nic_wait.0));
+    pub(super) fn travel(&mut self, until: Time, wire: Time, left: &Leaving) {
+        let mut rest = until - self.time;
+        let mut take = |part: &mut Time, most: Time| {
+            let taken = most.min(rest);
+            rest.0 -= taken.0;
+            add(part, taken);
+        };
+        take(&mut self.wire, wire);
+        take(&mut self.recovery, left.recovery);
+        take(&mut self.nic_wait, left.nic_wait);
+        add(&mut self.queueing, rest);
         self.time = until;
     }
 
-    /// Goes on by the time that it took to notice a loss. The message then travels.
+    /// Its overhead, with its job's start.
     #[inline(always)]
-    pub(super) fn recover(&mut self, time: Time) {
-        self.time.0 += time.0;
-        add(&mut self.recovery, time);
+    fn remainder(&self) -> Time {
+        let Self { compute, recovery, nic_wait, wire, queueing, memory, .. } = *self;
+        self.time - [compute, recovery, nic_wait, wire, queueing, memory].into_iter().sum()
+    }
+
+    /// How much more overhead it holds than `other`.
+    #[inline(always)]
+    pub(super) fn pays_beyond(&self, other: &Self) -> Time {
+        self.remainder() - other.remainder()
     }
 
     #[inline(always)]
@@ -131,8 +142,7 @@ impl Chain {
         let Self { compute, recovery, nic_wait, wire, queueing, memory, .. } = *self;
         CriticalPath {
             compute,
-            overhead: self.time
-                - [start, compute, recovery, nic_wait, wire, queueing, memory].into_iter().sum(),
+            overhead: self.remainder() - start,
             recovery,
             nic_wait,
             wire,

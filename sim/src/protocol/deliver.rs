@@ -21,7 +21,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             let [from, to] =
                 [message.from, message.to].map(|rank| self.locations[rank.index()].site.nic);
             let stripe = Bytes(message.bytes.0.div_ceil(message.stripes.into()));
-            end.travel(left.at, self.fabric.time_to_leave(from, to, stripe), left.nic_wait);
+            end.travel(left.at, self.fabric.time_to_leave(from, to, stripe), &left);
         }
         self.end_send(&message, &end)
     }
@@ -80,8 +80,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
                 Time::ZERO
             };
             let delay = delay + self.settings.added_latency;
-            end.recover(arrival.recovery);
-            end.travel(arrival.at + delay, arrival.wire + delay, arrival.left.nic_wait);
+            end.travel(arrival.at + delay, arrival.wire + delay, &arrival.left);
         }
         if self.ledger.log.messages.is_some() {
             end.end_with(message.id());

@@ -171,8 +171,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         left: Time,
     ) -> Option<(LocalRank, Wakeup)> {
         let (message, at) = (*self.parked.remove(id), left + self.settings.gpu_latency);
-        let left = Leaving { at: left, nic_wait: Time::ZERO };
-        self.receive(&message, Arrival { at, left, wire: Time::ZERO, recovery: Time::ZERO })
+        let left = Leaving { at: left, ..Leaving::default() };
+        self.receive(&message, Arrival { at, left, wire: Time::ZERO })
     }
 
     /// Keeps a message on its receiver's rail, by handing it to the GPU whose NIC is there. Returns when that NIC can begin.

@@ -4,7 +4,7 @@ use tracewind_workload::Time;
 
 use super::message::{Flags, Message, Purpose};
 use super::{LocalRank, ParkedId, Protocol, Timer, Wakeup};
-use crate::fabric::{Envelope, Fabric};
+use crate::fabric::{Envelope, Fabric, Leaving};
 use crate::{Congestion, MessageKind};
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
@@ -140,7 +140,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         self.launch(rank, &mut message, now, Time::ZERO);
         if message.flags.has(Flags::HOLDS_SENDER) {
             let mut at = message.issued;
-            at.travel(now, Time::ZERO, now);
+            at.travel(now, Time::ZERO, &Leaving { nic_wait: now, ..Leaving::default() });
             match message.purpose {
                 Purpose::Operation { origin: op, .. } => {
                     let ended =

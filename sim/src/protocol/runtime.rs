@@ -126,11 +126,10 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
         let state = &mut self.protocol.ranks[self.rank.index()];
         state.has_waited = true;
         // However fast the network, the rank would have waited for the computation that the other chain has more of.
-        self.protocol.ledger.calls.wait(
-            state.call,
-            until.time - state.accounted,
-            until.computes_beyond(since),
-        );
+        let lateness = until.computes_beyond(since);
+        let work =
+            if awaited == Awaited::Collective { until.pays_beyond(since) } else { Time::ZERO };
+        self.protocol.ledger.calls.wait(state.call, until.time - state.accounted, lateness, work);
         self.protocol.spend_until(self.rank, until.time, activity);
     }
 

@@ -2,13 +2,13 @@
 //!
 //! The sizes here are measured. `tests/cli/limits.rs` holds their sum against the peaks of real runs.
 
-use tracewind_workload::{Access, Bytes, CollectiveId, Op, Rank, SendMode, Time};
+use tracewind_workload::{Access, Bytes, CollectiveId, Op, OpId, Rank, SendMode, Time};
 
 use super::{Placed, Simulation};
 use crate::fabric::LONG_MESSAGE;
 use crate::network::NetworkConfig;
 use crate::transport::MEMORY_CHUNK;
-use crate::{LinkClass, Settings};
+use crate::{Congestion, LinkClass, Settings};
 
 /// The most members of a collective without a root whose messages are counted.
 const SAMPLE: u32 = 128;
@@ -44,12 +44,36 @@ pub struct Estimate {
     pub memory: Bytes,
 }
 
+/// Messages that may be under way at once.
+#[derive(Clone, Copy, Default)]
+struct Burst {
+    messages: u64,
+    /// Those that are issued faster than their NIC can send them.
+    queued: u64,
+}
+
+impl Burst {
+    #[inline(always)]
+    fn add(&mut self, more: Self, times: u64) {
+        self.messages += more.messages * times;
+        self.queued += more.queued * times;
+    }
+
+    #[inline(always)]
+    fn memory(self) -> u64 {
+        self.messages * BYTES_PER_MESSAGE + self.queued * BYTES_PER_QUEUED_MESSAGE
+    }
+
+    #[inline(always)]
+    fn larger(self, other: Self) -> Self {
+        if other.memory() > self.memory() { other } else { self }
+    }
+}
+
 /// Messages that are counted together.
 #[derive(Clone, Copy, Default)]
 struct Traffic {
     messages: u64,
-    /// Those that are issued faster than their NIC can send them.
-    queued: u64,
     packets: u64,
     bytes: u64,
     skippable: u64,
@@ -68,22 +92,16 @@ impl Traffic {
         Volume { messages: self.messages, bytes: self.bytes }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, more: Self, times: u64) {
         let sum = |own: u64, more: u64| own.saturating_add(more.saturating_mul(times));
         *self = Self {
             messages: sum(self.messages, more.messages),
-            queued: sum(self.queued, more.queued),
             packets: sum(self.packets, more.packets),
             bytes: sum(self.bytes, more.bytes),
             skippable: sum(self.skippable, more.skippable),
             surely_skippable: sum(self.surely_skippable, more.surely_skippable),
         };
-    }
-
-    /// What they take if all are under way at once.
-    fn memory(self) -> u64 {
-        self.messages * BYTES_PER_MESSAGE + self.queued * BYTES_PER_QUEUED_MESSAGE
     }
 }
 
@@ -107,6 +125,8 @@ struct Counter<'a> {
     byte_time: f64,
     /// A NIC keeps up with ranks that send messages of up to this size as fast as they can.
     prompt: Bytes,
+    /// By rank, its node or the GPUs' fabric that it is on.
+    domains: Vec<u32>,
 }
 
 impl NetworkConfig {
@@ -140,11 +160,11 @@ impl Simulation<'_> {
         let byte_time = 1e12 / machine.bandwidth(LinkClass::Node).bytes_per_second();
         let sharers = f64::from(settings.node_ranks.div_ceil(settings.nics));
         let prompt = Bytes((settings.overhead.0 as f64 / (2.0 * sharers * byte_time)) as u64);
-        let demands: Vec<_> = self
-            .jobs
-            .iter()
-            .map(|job| Counter { job, settings, byte_time, prompt }.demand())
-            .collect();
+        let demand = |job: &Placed| {
+            let domains = job.sites.iter().map(|site| settings.domain(site.node)).collect();
+            Counter { job, settings, byte_time, prompt, domains }.demand()
+        };
+        let demands: Vec<_> = self.jobs.iter().map(demand).collect();
         let jobs = || self.jobs.iter().zip(&demands);
         let ends =
             jobs().filter(|(job, _)| !job.background).map(|(job, it)| job.start + it.duration);
@@ -184,11 +204,16 @@ impl Simulation<'_> {
             buffered * BYTES_PER_PACKET,
         ];
         let memory = memory.into_iter().chain(ranks).chain(demands.iter().map(|it| it.in_flight));
+        // Their rates change over milliseconds, which no sample shows.
+        let drifts = matches!(
+            settings.congestion.built_in(),
+            Some(Congestion::Ecn | Congestion::Dcqcn) | None
+        );
         Estimate {
             packets,
             packets_of_one_pass: one_pass.packets,
-            skippable: one_pass.skippable,
-            surely_skippable: one_pass.surely_skippable,
+            skippable: if drifts { 0 } else { one_pass.skippable },
+            surely_skippable: if drifts { 0 } else { one_pass.surely_skippable },
             links,
             link_intervals: series * intervals,
             memory: Bytes(memory.fold(0, u64::saturating_add)),
@@ -232,88 +257,106 @@ impl Counter<'_> {
     }
 
     /// What a rank sends outside collectives, the most of it between two waits for another rank, and its other time.
-    fn program(&self, rank: Rank, incoming: &mut [Volume]) -> (Traffic, Traffic, Time) {
-        let settings = self.settings;
-        let [mut sent, mut burst, mut largest] = [Traffic::default(); 3];
-        let (mut computed, mut awaits_others) = (Time::ZERO, false);
-        for op in self.job.workload.ops(rank) {
-            let mut add = |to: Rank, bytes, packets| {
-                let message = self.message(rank, to, bytes, packets);
-                burst.add(message, 1);
-                let incoming = &mut incoming[to.index()];
-                incoming.messages += 1;
-                incoming.bytes = incoming.bytes.saturating_add(message.bytes);
-            };
-            // Whether it ends only once another rank has answered, and if so whether it blocks.
-            let depends = match op {
+    fn program(&self, rank: Rank, incoming: &mut [Volume]) -> (Traffic, Burst, Time) {
+        let (settings, workload) = (self.settings, self.job.workload);
+        let (mut sent, mut burst, mut largest) =
+            (Traffic::default(), Burst::default(), Burst::default());
+        let [mut computed, mut flops, mut paused, mut until] = [Time::ZERO; 4];
+        let mut awaits_others = false;
+        for (id, op) in (0..).map(OpId).zip(&workload.program(rank).ops) {
+            // Its message, and if it ends only once another rank has answered, whether it blocks.
+            let (message, blocks) = match *op {
                 Op::Send { to, bytes, mode, blocking, .. } => {
-                    add(to, bytes, self.packets_of_send(bytes, mode));
-                    settings.needs_handshake(bytes, mode).then_some(blocking)
+                    let blocks = settings.needs_handshake(bytes, mode).then_some(blocking);
+                    (Some((to, bytes, self.packets_of_send(bytes, mode))), blocks)
                 }
                 Op::Remote { access, target, bytes, blocking, .. } => {
                     let data = self.packets_of_data(bytes);
-                    add(
-                        target,
-                        bytes,
-                        match access {
-                            Access::Put | Access::Get => data + 1,
-                            Access::Atomic => 2 * data,
-                            Access::ActiveMessage => data,
-                        },
-                    );
-                    (access != Access::ActiveMessage).then_some(blocking)
-                }
-                Op::Recv { blocking, .. } | Op::Collective { blocking, .. } => Some(blocking),
-                Op::Watch { .. } => Some(true),
-                Op::Wait { .. } => awaits_others.then_some(true),
-                Op::Kernel { flops, bytes } => {
-                    computed += settings.roofline(flops, bytes);
-                    None
-                }
-                Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) | Op::Until(time) => {
-                    computed = match op {
-                        Op::Compute(_) => computed + time.scaled(settings.compute_scale),
-                        Op::Flops(_) => {
-                            computed + time.scaled(settings.compute_scale / settings.speed.0)
-                        }
-                        Op::Sleep(_) => computed + time,
-                        _ => computed.max(time.scaled(settings.compute_scale)),
+                    let packets = match access {
+                        Access::Put | Access::Get => data + 1,
+                        Access::Atomic => 2 * data,
+                        Access::ActiveMessage => data,
                     };
-                    None
+                    (
+                        Some((target, bytes, packets)),
+                        (access != Access::ActiveMessage).then_some(blocking),
+                    )
+                }
+                Op::Recv { blocking, .. } | Op::Collective { blocking, .. } => {
+                    (None, Some(blocking))
+                }
+                Op::Watch { .. } => (None, Some(true)),
+                Op::Wait { .. } => (None, awaits_others.then_some(true)),
+                Op::Compute(time) => {
+                    computed += time;
+                    continue;
+                }
+                Op::Flops(time) => {
+                    flops += time;
+                    continue;
+                }
+                Op::Kernel { flops, bytes } => {
+                    paused += settings.roofline(flops, bytes);
+                    continue;
+                }
+                Op::Sleep(time) => {
+                    paused += time;
+                    continue;
+                }
+                Op::Until(time) => {
+                    until = time;
+                    continue;
                 }
             };
-            awaits_others = depends.map_or(awaits_others, |blocks| !blocks);
-            if depends == Some(true) && burst.messages > 0 {
-                largest = if burst.memory() > largest.memory() { burst } else { largest };
-                sent.add(std::mem::take(&mut burst), 1);
+            if let Some((to, bytes, packets)) = message {
+                let to = if workload.is_scaled() { self.receiver(rank, id) } else { to };
+                let message = self.message(rank, to, bytes, packets);
+                sent.add(message, 1);
+                burst.add(self.burst_of(bytes), 1);
+                let incoming = &mut incoming[to.index()];
+                incoming.messages += 1;
+                incoming.bytes = incoming.bytes.saturating_add(message.bytes);
+            }
+            awaits_others = blocks.map_or(awaits_others, |blocks| !blocks);
+            if blocks == Some(true) && burst.messages > 0 {
+                largest = largest.larger(std::mem::take(&mut burst));
             }
         }
-        sent.add(burst, 1);
-        (sent, if burst.memory() > largest.memory() { burst } else { largest }, computed)
+        let scale = settings.compute_scale;
+        let own = computed.scaled(scale) + flops.scaled(scale / settings.speed.0) + paused;
+        (sent, largest.larger(burst), own.max(until.scaled(scale)))
+    }
+
+    /// Where a message of a scaled job goes.
+    #[inline(never)]
+    fn receiver(&self, rank: Rank, id: OpId) -> Rank {
+        match self.job.workload.op(rank, id) {
+            Op::Send { to, .. } | Op::Remote { target: to, .. } => to,
+            _ => rank,
+        }
     }
 
     /// All messages of a collective, those of each member's widest round, and its time.
-    fn collective(&self, id: CollectiveId) -> (Traffic, Traffic, Time) {
+    fn collective(&self, id: CollectiveId) -> (Traffic, Burst, Time) {
         let call = &self.job.workload.collectives()[id.index()];
         let members = self.job.workload.members(call.comm);
         let count = members.len() as u32;
         // An odd stride does not keep hitting the leaders of nodes.
         let stride = if call.kind.is_rooted() { 1 } else { count.div_ceil(SAMPLE) | 1 };
-        let (mut all, mut bursts, mut slowest) =
-            (Traffic::default(), Traffic::default(), Time::ZERO);
+        let (mut all, mut bursts, mut slowest) = (Traffic::default(), Burst::default(), Time::ZERO);
         for member in (0..count).step_by(stride as usize) {
-            let (mut sent, mut widest, mut rounds) = (Traffic::default(), Traffic::default(), 0);
+            let (mut sent, mut widest, mut rounds) = (Traffic::default(), Burst::default(), 0);
             for round in self.job.schedules.rounds(id, member) {
-                let mut burst = Traffic::default();
+                let mut burst = Burst::default();
                 for send in round.sends {
                     let packets = self.packets_of_send(send.bytes, SendMode::Standard);
-                    burst.add(
+                    sent.add(
                         self.message(members[member as usize], send.to, send.bytes, packets),
                         1,
                     );
+                    burst.add(self.burst_of(send.bytes), 1);
                 }
-                widest = if burst.memory() > widest.memory() { burst } else { widest };
-                sent.add(burst, 1);
+                widest = widest.larger(burst);
                 rounds += 1;
             }
             let stands_for = stride.min(count - member).into();
@@ -324,11 +367,14 @@ impl Counter<'_> {
         (all, bursts, slowest)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn burst_of(&self, bytes: Bytes) -> Burst {
+        Burst { messages: 1, queued: (bytes > self.prompt).into() }
+    }
+
+    #[inline(always)]
     fn message(&self, from: Rank, to: Rank, bytes: Bytes, packets: u64) -> Traffic {
-        let sites = &self.job.sites;
-        let [from, to] = [from, to].map(|rank| self.settings.domain(sites[rank.index()].node));
-        let is_far = from != to;
+        let is_far = self.domains[from.index()] != self.domains[to.index()];
         let copies = if self.settings.has_gpus() { 0 } else { bytes.0 / MEMORY_CHUNK };
         let pieces = if is_far { packets } else { copies };
         Traffic {
@@ -336,7 +382,6 @@ impl Counter<'_> {
             surely_skippable: pieces
                 .saturating_sub((2 * u64::from(self.settings.fast_packets)).max(LONG_MESSAGE)),
             messages: 1,
-            queued: (bytes > self.prompt).into(),
             packets: if is_far && self.settings.ideal_latency.is_none() { packets } else { 0 },
             bytes: if is_far { bytes.0 } else { 0 },
         }

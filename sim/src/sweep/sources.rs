@@ -120,6 +120,7 @@ impl<'a> Sources<'a> {
         if self.transport.queued(nic, to) < SOURCE_QUEUE * u64::from(self.config.full_packet) {
             let left = self.config.machine.settings.payload;
             self.transport.submit(Outgoing {
+                reports_leaving: false,
                 label: Label::default(),
                 nic,
                 to,

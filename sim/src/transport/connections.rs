@@ -8,6 +8,7 @@ use tracewind_workload::Time;
 use super::control::{Control, ControlMaker, control_maker};
 use super::outstanding::{Outstanding, Unanswered};
 use super::receiver::Receiver;
+use super::recovery::RecoveryTimes;
 use super::reps::Recycled;
 use crate::Recovery;
 use crate::ids::{Address, AnswerId, ConnectionId, NicId, TrafficClass, TransferId};
@@ -67,6 +68,7 @@ pub(super) struct Connections {
     pub(super) answers: Slab<AnswerId, (Pair, Answer)>,
     /// By transfer.
     carried: Vec<Carried>,
+    pub(super) recovery: RecoveryTimes,
     policy: ControlMaker,
     pub(super) rules: Rules,
 }
@@ -91,6 +93,7 @@ impl Connections {
             active: vec![0; nics],
             answers: Slab::default(),
             carried: Vec::new(),
+            recovery: RecoveryTimes::new(nics),
             policy: control_maker(config).expect("the policy was built when the run was set up"),
             rules: Rules {
                 recovery: settings

@@ -67,8 +67,10 @@ impl Transport<'_> {
             return;
         }
         let Some(bytes) = self.next_bytes(id) else { return self.connections().close_if_idle(id) };
+        let pair = self.connections().open[id].pair;
+        let busy_until = self.nics.busy_until(pair.nic);
         let connection = &mut self.connections().open[id];
-        let (pair, start) = (connection.pair, connection.next_start);
+        let start = connection.next_start;
         let is_shut = connection.has_asked && !connection.has_room_for(bytes);
         connection.is_due = !is_shut;
         if is_shut || start > now {
@@ -78,9 +80,15 @@ impl Transport<'_> {
             }
             return;
         }
-        let held_since = connection.held_since.take().unwrap_or(now);
+        let idle_since = connection.held_since.take().unwrap_or(now).max(busy_until);
         let transfer = match connection.outstanding.first_lost() {
-            None => connection.waiting.pop_front().expect("it has a next packet"),
+            None => {
+                let transfer = connection.waiting.pop_front().expect("it has a next packet");
+                // A window waits for what queues in the network, as credits do. Only a pace is the NIC's doing.
+                self.count_as_paced(transfer, start - idle_since);
+                self.paced += now - start.max(idle_since);
+                transfer
+            }
             Some((sequence, packet)) => {
                 let left = Bytes(u64::from(packet.bytes) - self.header);
                 let again = Outgoing {
@@ -89,23 +97,28 @@ impl Transport<'_> {
                 };
                 let transfer = self.insert_own(again);
                 self.connections().set_carried(transfer, Carried::Again(id, sequence, packet));
+                self.connections().recovery.spend(pair.nic, now - idle_since);
+                self.paced += now - idle_since;
                 transfer
             }
         };
-        self.count_as_paced(transfer, now - self.nics.busy_until(pair.nic).max(held_since));
         self.offer(transfer);
     }
 
     /// Sends a transfer's next packet, with its header.
     #[inline(never)]
     pub(super) fn emit_with_header(&mut self, id: TransferId, slot: Slot) {
-        let class = self.transfers[id].message.class;
-        if self.nics.is_memory(self.transfers[id].message.nic) {
+        let Outgoing { nic, class, .. } = self.transfers[id].message;
+        if self.nics.is_memory(nic) {
             self.emit(id, slot);
             return;
         }
         let carried = self.connections().carried(id);
         let Some(packet_id) = self.emit(id, slot) else { return };
+        if let Carried::Again(.., first) = carried {
+            let length = self.nics.time_for(nic, first.bytes);
+            self.connections().recovery.spend(nic, length);
+        }
         let (switches, connections) =
             (&mut self.nics.network.switches, self.connections.as_deref_mut());
         let (packet, Some(connections)) = (&mut switches.packets[packet_id], connections) else {

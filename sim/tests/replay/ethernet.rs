@@ -125,6 +125,25 @@ fn too_little_headroom_loses_packets_and_they_are_recovered() {
 }
 
 #[test]
+fn the_time_of_packets_that_are_sent_again_is_recovery() {
+    let words = "topology.kind=fat-tree topology.down=3 switch.flow_control=trim";
+    let outcome = run(words, &puts(3, [(1, 0), (2, 0)], 4 << 20));
+    let path = outcome.critical_path.unwrap();
+    // Both send all the time, and get half of the receiver's link.
+    assert_within(ratio(path.recovery, FULL_PACKET * 1024), 0.8..=1.1, "recovery");
+    assert!(path.nic_wait * 100 < path.recovery);
+}
+
+#[test]
+fn a_window_that_waits_for_a_shared_link_counts_as_queueing() {
+    let words = format!("{DRAGONFLY_72} routing=minimal congestion=pairwise");
+    let outcome = run_generated(&words, "shift,ranks=72,by=8,bytes=4MiB");
+    let path = outcome.critical_path.unwrap();
+    // Eight share the link between two groups.
+    assert_within(ratio(path.queueing, outcome.completion_time), 0.83..=0.88, "queueing");
+}
+
+#[test]
 fn a_lost_last_packet_puts_its_time_out_on_the_critical_path() {
     let words = "topology.kind=fat-tree topology.down=9 switch.flow_control=drop switch.output_queue=9kB transport.timeout=1ms";
     let outcome = run(words, &puts(9, (1..9).map(|from| (from, 0)), 4096));

@@ -44,10 +44,46 @@ fn senders_that_share_a_link_take_the_time_of_all_their_bytes() {
         let outcome = run_generated(&format!("{words} model=fast"), &format!("{spec},bytes=64GiB"));
         assert_within(
             ratio(outcome.completion_time, on_the_wire(64 * GIB) * sharers),
-            0.96..=1.03,
+            0.995..=1.03,
             spec,
         );
     }
+}
+
+#[test]
+fn senders_that_end_one_after_another_do_not_beat_their_receivers_link() {
+    for (words, spec, sharers) in
+        [("topology.kind=slim-fly", "halves,ranks=26", 4), ("", "incast,ranks=17", 16)]
+    {
+        let outcome = run_generated(&format!("{words} model=fast"), &format!("{spec},bytes=64MiB"));
+        assert_within(
+            ratio(outcome.completion_time, on_the_wire(64 << 20) * sharers),
+            0.995..=1.03,
+            spec,
+        );
+    }
+}
+
+#[test]
+fn a_network_that_slows_down_once_its_queues_have_filled_is_not_taken_for_steady() {
+    let time = |model, size| {
+        run_generated(&format!("model={model}"), &format!("shift,ranks=20,by=8,bytes={size}"))
+            .completion_time
+    };
+    let packet = time("packet", "64MiB");
+    assert!(ratio(packet, time("packet", "4MiB") * 16) > 1.2);
+    assert_within(ratio(time("fast", "64MiB"), packet), 0.95..=1.05, "shift");
+}
+
+#[test]
+fn acknowledgements_count_as_packets() {
+    let [packet, fast] = ["packet", "fast"].map(|model| {
+        run_generated(
+            &format!("{FAT_TREE_64} congestion=pairwise model={model}"),
+            "incast,ranks=4,bytes=64MiB",
+        )
+    });
+    assert_within(fast.packets as f64 / packet.packets as f64, 0.95..=1.05, "packets");
 }
 
 #[test]

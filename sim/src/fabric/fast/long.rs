@@ -11,10 +11,13 @@ const MEMORY: f64 = 0.875;
 const FILLED: f64 = 0.9;
 /// Rates that differ by less than this share are the same.
 const TOLERANCE: f64 = 0.01;
-/// The share of its time by which skips may delay the end of a message.
+/// The share of its packets by which skips may overshoot the end of a message.
 const LATENESS: f64 = 0.01;
-/// Of what its last packets could earn, the share that they do. A message that drains holds skips back.
-const EARNED_IN_DRAINING: f64 = 0.8;
+/// Of what its last packets could earn, the share that is counted on.
+const EARNED_IN_DRAINING: f64 = 0.9;
+/// A debt of up to this share of a message, or this number of packets, is paid in time alone.
+const SMALL_DEBT: f64 = 0.005;
+const FEWEST_SENT_AGAIN: f64 = 8.0;
 
 /// Packets over some time of the packet fabric.
 #[derive(Clone, Copy, Default)]
@@ -33,11 +36,12 @@ pub(super) struct LongMessage {
     removed: u64,
     /// Whether its last packets were taken off before they were earned, since skips go on while it drains.
     is_ahead: bool,
-    /// Once its sender has no more to take off, all the time that will have been skipped when they are earned.
-    due: Option<Time>,
-    /// The time that it has been simulated, and that which had been skipped before it began.
-    age: Time,
-    skipped_before: Time,
+    /// Whether its sender has no more to take off.
+    is_draining: bool,
+    /// The packets before the part that the ticket is for.
+    earlier: u64,
+    /// When it was sent, by the nodes' clock.
+    start: Time,
     has_left: bool,
     has_filled: bool,
     /// At the latest sample's end. Like the marks, it leaves out the removed packets.
@@ -50,7 +54,7 @@ pub(super) struct LongMessage {
 }
 
 impl LongMessage {
-    pub(super) fn new(label: Label, ticket: Ticket, packets: u64, skipped_before: Time) -> Self {
+    pub(super) fn new(label: Label, ticket: Ticket, packets: u64, start: Time) -> Self {
         Self {
             label,
             ticket,
@@ -58,9 +62,9 @@ impl LongMessage {
             earned: 0.0,
             removed: 0,
             is_ahead: false,
-            due: None,
-            age: Time::ZERO,
-            skipped_before,
+            is_draining: false,
+            earlier: 0,
+            start,
             has_left: false,
             has_filled: false,
             progress: Progress::default(),
@@ -114,15 +118,14 @@ impl LongMessage {
 
     /// Takes in a sample of this length. The packet fabric counts removed packets as sent and as arrived.
     pub(super) fn observe(&mut self, progress: Progress, length: Time) {
-        let sent = progress.sent - self.removed;
-        let arrived = progress.arrived - self.removed;
+        let sent = self.earlier + progress.sent - self.removed;
+        let arrived = self.earlier + progress.arrived - self.removed;
         self.latest = (arrived - self.progress.arrived) as f64;
         self.recent = Tally {
             sent: MEMORY * self.recent.sent + (sent - self.progress.sent) as f64,
             arrived: MEMORY * self.recent.arrived + self.latest,
             picoseconds: MEMORY * self.recent.picoseconds + length.0 as f64,
         };
-        self.age += length;
         self.progress = Progress { sent, arrived, ..progress };
         self.has_filled |= arrived > 0 && self.recent.arrived >= FILLED * self.recent.sent;
     }
@@ -156,9 +159,15 @@ impl LongMessage {
             .then_some(whole)
     }
 
+    /// Whether a packet of its present part has left.
+    fn is_sending(&self) -> bool {
+        self.removed + self.progress.sent > self.earlier
+    }
+
     /// The packets that can still be taken off. One whole packet and the last stay, since the NIC knows the next one's size.
     fn spare(&self) -> u64 {
-        (self.packets - self.removed - self.progress.sent).saturating_sub(2)
+        let unsent = self.packets - self.removed - self.progress.sent;
+        if self.is_sending() { unsent.saturating_sub(2) } else { 0 }
     }
 
     /// The same, less those that it has earned already.
@@ -174,34 +183,62 @@ impl LongMessage {
         removed
     }
 
-    /// While each packet that arrives earns `factor` more, those in the network will earn the end of the message.
-    /// If that is all that is left, it returns how many to take off now. `skipped` is all the time so far.
-    pub(super) fn advance(&mut self, factor: f64, skipped: Time) -> u64 {
+    /// While each packet that arrives earns `repeats` more, those in the network will earn the end of the message.
+    /// If that is all that is left, it returns how many to take off now.
+    pub(super) fn advance(&mut self, repeats: f64) -> u64 {
         let spare = self.spare();
-        let ahead = EARNED_IN_DRAINING * factor * (self.in_flight() + self.latest);
-        if self.due.is_some() || self.recent.arrived == 0.0 || spare as f64 > ahead {
+        let ahead = EARNED_IN_DRAINING * repeats * (self.in_flight() + self.latest);
+        if self.is_draining
+            || !self.is_sending()
+            || self.recent.arrived == 0.0
+            || spare as f64 > ahead
+        {
             return 0;
         }
         self.removed += spare;
-        self.is_ahead = spare > 0;
-        self.due = Some(skipped + self.time_for(self.removed as f64 - self.earned));
+        self.is_ahead |= spare > 0;
+        self.is_draining = true;
         spare
     }
 
-    fn time_for(&self, packets: f64) -> Time {
-        Time((packets * self.recent.picoseconds / self.recent.arrived) as u64)
+    /// The packets that were taken off and have not been earned. Below zero, it has earned more than it has.
+    fn debt(&self) -> f64 {
+        self.removed as f64 - self.earned
     }
 
-    /// How much more time may be skipped before its end is too late, if its sender has no more to take off.
-    pub(super) fn slack(&self, skipped: Time) -> Option<Time> {
-        let lateness = (self.age + skipped - self.skipped_before).scaled(LATENESS);
-        self.due.map(|due| due + lateness - skipped)
+    /// Its simulated packets that had not arrived at the latest sample's end.
+    fn to_come(&self) -> f64 {
+        (self.packets - self.removed - self.progress.arrived) as f64
     }
 
-    /// What the packets that it has not earned will take, once its last has arrived.
-    pub(super) fn time_owed(&self, skipped: Time) -> Time {
-        let unearned = self.time_for(self.removed as f64 - self.earned);
-        self.due.map_or(Time::ZERO, |due| unearned.min(due - skipped))
+    /// How often each sample may be repeated before its end is too late, if it drains.
+    pub(super) fn most_repeats(&self) -> Option<f64> {
+        let room = (self.debt() + LATENESS * self.packets()).max(0.0);
+        self.is_draining.then(|| room / (self.to_come() + self.latest))
+    }
+
+    /// Once its last packet has arrived, its debt, unless that is small. The open sample would have had these `repeats`.
+    pub(super) fn packets_owed(&self, repeats: f64) -> Option<u64> {
+        let owed = self.debt() - self.to_come() * repeats;
+        let forgiven = (SMALL_DEBT * self.packets()).max(FEWEST_SENT_AGAIN);
+        (self.is_ahead && owed > forgiven).then_some(owed as u64)
+    }
+
+    /// Goes on with a further part, of so many packets.
+    pub(super) fn resume(&mut self, ticket: Ticket, packets: u64) {
+        self.ticket = ticket;
+        self.removed -= packets;
+        self.earlier = self.packets - packets;
+        self.is_draining = false;
+        self.has_left = false;
+    }
+
+    /// What a small debt will take, if its last packet arrives `now`.
+    pub(super) fn time_owed(&self, now: Time) -> Time {
+        // The recent rate of a message that has been starved says nothing.
+        let mean = (now - self.start).0 as f64 / self.packets();
+        let pace = mean.min(self.recent.picoseconds / self.recent.arrived);
+        if self.is_draining { Time((self.debt() * pace) as u64) } else { Time::ZERO }
     }
 
     /// What a time that its simulated packets took comes to for all of them.

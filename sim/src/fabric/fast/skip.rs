@@ -7,6 +7,7 @@ use tracewind_workload::{Bytes, Time};
 
 use super::FastFabric;
 use super::long::LongMessage;
+use super::trend::{Span, Trend};
 use crate::events::WindowId;
 use crate::fabric::{Fabric, PacketFabric};
 use crate::ids::Label;
@@ -24,6 +25,8 @@ const MOST_FILLING: f64 = 0.25;
 const WARM_UP: f64 = 3.0;
 /// A steady state shows within that time, if the network is taken to hold so many packets of each message at least.
 const FEWEST_IN_FLIGHT: f64 = 16.0;
+/// A network that was slow to settle also changes slowly. This share of the packets that it took is simulated again.
+const AFTER_SETTLING: f64 = 0.5;
 /// The largest share of a message that one repeated sample may stand for.
 const LARGEST_STEP: f64 = 1.0 / 16.0;
 
@@ -57,6 +60,9 @@ pub(super) struct Sample {
     marks: u32,
     /// The sample with which the next mark is made.
     next_mark: u32,
+    trend: Trend,
+    /// How often the one before was repeated.
+    pub(super) repeats: f64,
 }
 
 impl Sample {
@@ -67,6 +73,12 @@ impl Sample {
     /// Leaves out the idle time before a first long message.
     pub(super) fn start_at(&mut self, at: Time) {
         self.start.at = at;
+    }
+
+    /// A long message has begun or ended.
+    pub(super) fn note_message(&mut self) {
+        self.trend.note_change();
+        self.note_change();
     }
 
     pub(super) fn note_change(&mut self) {
@@ -91,12 +103,37 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         for long in &mut self.long {
             long.observe(self.packets.progress(long.ticket, long.has_left()), length);
         }
-        if !self.long.is_empty() && length > Time::ZERO && !self.skip_to_change() {
-            self.repeat_sample(length);
+        self.sample.repeats = 0.0;
+        if length > Time::ZERO
+            && let Some(settling) = self.follow_trend(length)
+            && !self.skip_to_change()
+        {
+            self.repeat_sample(length, settling);
         }
         self.packets.outputs().into_iter().for_each(|outputs| outputs.begin_sample());
         self.sample.start = Reading::of(&self.packets);
         self.sample.events = 0;
+    }
+
+    /// If the network has settled, returns the packets of a message that this took.
+    fn follow_trend(&mut self, length: Time) -> Option<f64> {
+        let begun = || self.long.iter().filter(|long| long.has_begun());
+        let (count, time) = (begun().count() as f64, length.0 as f64);
+        if count == 0.0 {
+            return None;
+        }
+        let arrived = begun().map(LongMessage::latest).sum();
+        let span = Span {
+            message_time: time * count,
+            packet_time: time * begun().map(LongMessage::in_flight).sum::<f64>(),
+            arrived,
+            length: arrived / count,
+        };
+        let (before, after, trend) =
+            (self.sample.start.counts, self.packets.counts(), &mut self.sample.trend);
+        trend.count(after.packets - before.packets, after.nonminimal - before.nonminimal);
+        trend.add(span, self.long.len());
+        trend.settled_after()
     }
 
     fn least_packets(&self) -> f64 {
@@ -151,12 +188,10 @@ impl<M: Copy + Send> FastFabric<'_, M> {
     }
 
     /// Counts the sample several times, as far as the messages allow.
-    fn repeat_sample(&mut self, length: Time) {
+    fn repeat_sample(&mut self, length: Time, settling: f64) {
         let begun = || self.long.iter().filter(|long| long.has_begun());
         let count = begun().count() as f64;
-        if count == 0.0
-            || begun().filter(|long| long.is_filling()).count() as f64 > MOST_FILLING * count
-        {
+        if begun().filter(|long| long.is_filling()).count() as f64 > MOST_FILLING * count {
             return;
         }
         let in_flight = begun().map(LongMessage::in_flight).sum::<f64>() / count;
@@ -166,6 +201,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             return;
         }
         let least = self.least_packets() * (in_flight / IN_FLIGHT).max(1.0);
+        let least = least.max(AFTER_SETTLING * settling);
         let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));
         let long = self.long.iter().map(|long| {
             let needed = if long.is_filling() { UNSETTLED * least } else { least };
@@ -175,16 +211,15 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         if speedup <= 1.0 {
             return;
         }
-        let slack = self.long.iter().filter_map(|long| long.slack(self.skipped.time)).min();
-        let wanted = length.scaled(speedup - 1.0).min(slack.unwrap_or(Time::LIMIT));
-        let windows = self.windows_within(wanted, speedup * least);
-        let time = self.config.grid.width * windows;
-        let (factor, skipped) = (time.0 as f64 / length.0 as f64, self.skipped.time + time);
-        let removed = self
-            .long
-            .iter_mut()
-            .map(|long| long.earn(factor * long.latest()) + long.advance(speedup - 1.0, skipped));
-        let removed: Vec<_> = removed.collect();
+        let most =
+            self.long.iter().filter_map(LongMessage::most_repeats).fold(speedup - 1.0, f64::min);
+        let windows = self.windows_within(length.scaled(most), speedup * least);
+        let repeats = (self.config.grid.width * windows).0 as f64 / length.0 as f64;
+        let remove = |long: &mut LongMessage| {
+            long.earn(repeats * long.latest()) + long.advance(speedup - 1.0)
+        };
+        let removed: Vec<_> = self.long.iter_mut().map(remove).collect();
+        self.sample.repeats = repeats;
         self.skip(windows, &removed, Extrapolation::Proportional);
     }
 
@@ -204,6 +239,14 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         for (long, &removed) in self.long.iter().zip(removed).filter(|(_, removed)| **removed > 0) {
             self.packets.shorten(long.ticket, removed);
             packets += if self.flights[long.label].envelope.within_node { 0 } else { removed };
+        }
+        if self.config.is_acknowledged {
+            let far =
+                self.long.iter().filter(|long| !self.flights[long.label].envelope.within_node);
+            let data: f64 = far.map(LongMessage::latest).sum();
+            let with_answers =
+                (after.counts.packets - before.counts.packets) as f64 / data.max(1.0);
+            packets = (packets as f64 * with_answers.max(1.0)).round() as u64;
         }
         if let Some(outputs) = self.packets.outputs() {
             outputs.skip(after.at + self.config.skew, length, time, extrapolation);

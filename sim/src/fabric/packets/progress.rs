@@ -25,8 +25,13 @@ pub(crate) struct Progress {
 }
 
 impl<M: Copy> PacketFabric<'_, M> {
+    /// The most data in a packet.
+    pub(crate) fn payload(&self, within_node: bool) -> u64 {
+        self.transport.payload(within_node)
+    }
+
     pub(crate) fn packets_of(&self, ticket: Ticket) -> u64 {
-        ticket.bytes.0.div_ceil(self.transport.payload(ticket.within_node))
+        ticket.bytes.0.div_ceil(self.payload(ticket.within_node))
     }
 
     /// Packets that were [taken off](Self::shorten) count as sent and as arrived.

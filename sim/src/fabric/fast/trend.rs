@@ -1,0 +1,88 @@
+//! Whether a network in which packets take detours has settled.
+//!
+//! Its queues can grow for thousands of packets while every rate stays the same. Once they are full, detours
+//! take more of the links, and the rates fall. So nothing is skipped until neither queues nor rates change.
+
+/// With a smaller share of detours, the network counts as settled from the start.
+const FEW_DETOURS: f64 = 0.01;
+/// The share of the recent samples' weight that stays with each new one.
+const MEMORY: f64 = 0.98;
+/// Lengths, in the packets of one message: of the first span, and of the longest wait.
+const FIRST_SPAN: f64 = 50.0;
+const LONGEST: f64 = 20_000.0;
+/// From one span to the next, a message's packets in the network may grow by this share and this number.
+const GROWTH: (f64, f64) = (0.01, 0.5);
+/// The share by which its rate may change.
+const DRIFT: f64 = 0.03;
+
+/// What the long messages did in some stretch of simulation.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    /// Its picoseconds, summed over the messages that have begun.
+    pub(super) message_time: f64,
+    /// The same, summed over their packets in the network.
+    pub(super) packet_time: f64,
+    pub(super) arrived: f64,
+    /// The same for one message, on average.
+    pub(super) length: f64,
+}
+
+impl Span {
+    fn is_like(&self, earlier: &Self) -> bool {
+        let in_flight = |span: &Self| span.packet_time / span.message_time;
+        let rate = |span: &Self| span.arrived / span.message_time;
+        in_flight(self) <= (1.0 + GROWTH.0) * in_flight(earlier) + GROWTH.1
+            && (rate(self) / rate(earlier) - 1.0).abs() <= DRIFT
+    }
+}
+
+/// Compares spans, each of which is as long as all before it together.
+#[derive(Default)]
+pub(super) struct Trend {
+    previous: Span,
+    present: Span,
+    /// The length of the spans before the present one.
+    before: f64,
+    has_settled: bool,
+    /// The messages that have begun or ended since the first span began.
+    changes: usize,
+    /// The recent detours, less [`FEW_DETOURS`] of the recent packets.
+    excess_detours: f64,
+}
+
+impl Trend {
+    pub(super) fn note_change(&mut self) {
+        self.changes += 1;
+    }
+
+    /// Takes in how many of a sample's packets took a detour.
+    pub(super) fn count(&mut self, packets: u64, detours: u64) {
+        self.excess_detours =
+            MEMORY * self.excess_detours + detours as f64 - FEW_DETOURS * packets as f64;
+    }
+
+    /// Takes in a sample, at whose end there are so many long messages.
+    pub(super) fn add(&mut self, sample: Span, messages: usize) {
+        if self.changes > messages {
+            *self = Self { excess_detours: self.excess_detours, ..Self::default() };
+        }
+        if self.has_settled {
+            return;
+        }
+        let present = &mut self.present;
+        present.message_time += sample.message_time;
+        present.packet_time += sample.packet_time;
+        present.arrived += sample.arrived;
+        present.length += sample.length;
+        if present.length >= self.before.max(FIRST_SPAN) {
+            self.before += present.length;
+            self.has_settled = present.is_like(&self.previous) || self.before > LONGEST;
+            self.previous = std::mem::take(present);
+        }
+    }
+
+    /// The packets of a message that it took to settle, if it has.
+    pub(super) fn settled_after(&self) -> Option<f64> {
+        if self.excess_detours > 0.0 { self.has_settled.then_some(self.before) } else { Some(0.0) }
+    }
+}
