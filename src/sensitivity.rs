@@ -224,10 +224,17 @@ impl Sensitivity {
         let fit = if replay.check_memory(false, Bytes(memory.0 / 3)).is_ok() { 2 } else { 1 };
         let at_once = threads.min(fit);
         let searches = in_parallel(&Quantity::ALL, at_once, |&quantity, _| {
-            let (first, limit) = quantity.range(&replay.config, &unchanged)?;
-            Search::run(&COSTS.map(level), first, limit, |change| {
+            let worsened = |change| {
                 let mut worse = replay.clone();
-                quantity.worsen(&mut worse.config, change)?;
+                quantity.worsen(&mut worse.config, change).map(|()| worse)
+            };
+            let (first, mut limit) = quantity.range(&replay.config, &unchanged)?;
+            // A link can be only so slow, and some may be slow already.
+            while limit > first && worsened(limit)?.simulation(workloads).is_err() {
+                limit /= 2.0;
+            }
+            Search::run(&COSTS.map(level), first, limit, |change| {
+                let worse = worsened(change)?;
                 let blame =
                     |error: Error| error.within(&format!("with {}", quantity.describe(change)));
                 let outcome = run(&worse, threads / at_once).map_err(blame)?;

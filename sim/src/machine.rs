@@ -130,8 +130,11 @@ impl Machine {
                 let [first, other] = [first, other].map(|(node, router)| {
                     format!("node {} on router {}", names.of_node(node), names.of_router(router))
                 });
-                let cause =
-                    if self.failures.is_empty() { "the wiring cuts" } else { "the faults cut" };
+                let cause = match self.settings.family() {
+                    _ if self.failures.is_empty() => "the wiring cuts",
+                    crate::Family::Graph => "the wiring and the faults cut",
+                    _ => "the faults cut",
+                };
                 return Err(SetupError::Traffic(format!(
                     "{cause} {who} in two: no path joins {first} and {other}"
                 )));

@@ -130,9 +130,13 @@ pub(crate) fn place(
     let needed = nodes_needed(&jobs, node_ranks);
     if needed > machine.nodes() {
         let ranks: u64 = jobs.iter().map(|(workload, _)| u64::from(workload.ranks())).sum();
+        let remedy = match machine.settings.family() {
+            crate::Family::Graph => "use fewer ranks",
+            _ => "enlarge the topology, leave its sizes at `auto`",
+        };
         return Err(SetupError::Traffic(format!(
             "{ranks} ranks as placed need {needed} nodes at node.ranks = {node_ranks}, and the machine is a {machine}; \
-             enlarge the topology, leave its sizes at `auto`, or raise node.ranks"
+             {remedy}, or raise node.ranks"
         )));
     }
 

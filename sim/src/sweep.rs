@@ -58,8 +58,13 @@ impl Sweep {
         if open.congestion.needs_acknowledgements() {
             open.congestion = Named::BuiltIn(Congestion::None);
         }
+        let recycles = open.routing.as_deref() == Some("reps");
+        if recycles {
+            open.routing = Some("spray".into());
+        }
         let left_out = (open != *settings).then(|| {
-            "open-loop traffic is not acknowledged, so it runs on credits and with congestion `none`".to_owned()
+            let routing = if recycles { ", and `spray` stands for `reps`" } else { "" };
+            format!("open-loop traffic is not acknowledged, so it runs on credits and with congestion `none`{routing}")
         });
         let machine = Machine::with_nodes(&open, nodes)?;
         let geometry = Geometry {

@@ -90,11 +90,14 @@ fn print_parts(rows: &[Row]) -> Result<()> {
     if machines.len() < 2 && machines.iter().all(|row| row["cost"].is_null()) {
         return Ok(());
     }
+    // Machines of one name differ by a setting, which the label of their best row has.
+    let names: HashSet<_> = machines.iter().map(|row| text(&row["machine"])).collect();
+    let name = if names.len() < machines.len() { "label" } else { "machine" };
     let table = print::table(
         1,
         &machines,
         &[
-            ("machine", &|row| text(&row["machine"])),
+            ("machine", &|row| text(&row[name])),
             ("nodes", &|row| count(&row["nodes"])),
             ("switches", &|row| count(&row["switches"])),
             ("NICs", &|row| count(&row["nics"])),

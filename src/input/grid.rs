@@ -175,13 +175,16 @@ impl Grid {
         Ok(ready)
     }
 
-    /// `all` routings means those of the machine's own family.
+    /// `all` routings means those of the machine's own family, and the one that it has if none is named.
     fn is_foreign_routing(&self, picks: &[usize], config: &Config) -> bool {
+        let is_default = |name: &str| {
+            self.config(&picks[..1]).is_ok_and(|machine| machine.get("routing") == name)
+        };
         self.axes.iter().zip(self.picked(picks)).any(|(axis, choice)| {
             let own = || {
                 routings().any(|it| it.name == choice.name && it.family == config.settings.family())
             };
-            axis.key == "routing" && choice.optional && !own()
+            axis.key == "routing" && choice.optional && !own() && !is_default(&choice.name)
         })
     }
 

@@ -256,6 +256,12 @@ impl JobSpec {
                         latest.clone()
                     }
                     (Some(earlier), _) => earlier[..].into(),
+                    (None, _) if jobs.iter().any(|job| job.name() == name && job.background) => {
+                        refuse!(
+                            "{} is to run after `{name}`, but a background job never ends",
+                            job.name()
+                        )
+                    }
                     (None, _) if jobs.iter().any(|job| job.name() == name) => {
                         refuse!(
                             "{} is to run after `{name}`, which has to be given before it",

@@ -29,7 +29,8 @@ pub fn why_no_winner(rows: &[Map<String, Value>]) -> Option<String> {
     let is_noise = |row: &&Map<_, _>| row.get("within_noise_of_best") == Some(&true.into());
 
     let who = if failed > 0.0 { "those that finished" } else { "all" };
-    let cause = if stays_local && (is_tie || only_routings) {
+    let routings_differ = finished.iter().any(|row| row.get("routing") != best.get("routing"));
+    let cause = if stays_local && (is_tie && routings_differ || only_routings) {
         "no packet crosses between routers, so there is no route to choose. Use more ranks, fewer \
          ranks on a node, or `--placement random`"
             .to_owned()

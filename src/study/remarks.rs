@@ -24,26 +24,27 @@ pub(super) fn remarks<'a>(
 ) -> Vec<String> {
     let finished: Vec<_> = rows.iter().filter(|row| time(row).is_some()).collect();
     let computation = finished.iter().map(|row| row["computation_share"].as_f64());
+    let runs_of = |row: &Row| seeds_of(row["first_run"].as_u64().unwrap_or_default() as usize);
+    let is_mix = finished.iter().flat_map(|row| runs_of(row)).any(|run| run.jobs.len() > 1);
     let overloaded = finished.iter().any(|row| row["overloaded_ns"].as_f64() > Some(0.0));
     let ranking = match (why_no_winner(rows), rivals(&finished)) {
         (None, Some((best, other))) => {
-            let seeds = [best, other]
-                .map(|row| seeds_of(row["first_run"].as_u64().unwrap_or_default() as usize));
-            [gain(best, other), gain_by_call(seeds)]
+            [gain(best, other), gain_by_call([best, other].map(runs_of))]
         }
         (why, _) => [why, None],
     };
-    ranking.into_iter().flatten().chain(caveats(computation, overloaded)).collect()
+    ranking.into_iter().flatten().chain(caveats(computation, is_mix, overloaded)).collect()
 }
 
 /// What holds of runs whatever their order, given each one's share of computation.
 pub(super) fn caveats(
     computation: impl Iterator<Item = Option<f64>>,
+    is_mix: bool,
     overloaded: bool,
 ) -> impl Iterator<Item = String> {
     let overload = "These results rest on the NIC overload model (the nic.overload settings), which is a \
                     stated assumption and not a measurement.";
-    compute_bound(computation).into_iter().chain(overloaded.then(|| overload.to_owned()))
+    compute_bound(computation, is_mix).into_iter().chain(overloaded.then(|| overload.to_owned()))
 }
 
 fn time(row: &Row) -> Option<f64> {
@@ -112,11 +113,13 @@ fn gain(best: &Row, other: &Row) -> Option<String> {
 }
 
 /// The computation on a critical path bounds what a network can gain, and not what it can lose.
-fn compute_bound(shares: impl Iterator<Item = Option<f64>>) -> Option<String> {
+fn compute_bound(shares: impl Iterator<Item = Option<f64>>, is_mix: bool) -> Option<String> {
     let least = shares.collect::<Option<Vec<_>>>()?.into_iter().reduce(f64::min)?;
+    let (job, time) =
+        if is_mix { ("The job that ends last", "the run's time") } else { ("The job", "its time") };
     (least >= COMPUTE_BOUND).then(|| {
         format!(
-            "The job is compute-bound here: no network could save more than {:.1}% of its time, though a \
+            "{job} is compute-bound here: no network could save more than {:.1}% of {time}, though a \
              slower or more congested one could still cost much more. The setting compute.scale=0 leaves \
              only the communication.",
             ((1.0 - least) * 1000.0).ceil() / 10.0

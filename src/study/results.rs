@@ -99,7 +99,8 @@ impl Plan<'_> {
         } else {
             let finished = || figures.iter().flatten();
             let overloaded = finished().any(|it| it.overloaded > 0.0);
-            let remarks = caveats(finished().map(|it| it.computation_share), overloaded);
+            let is_mix = finished().any(|it| it.jobs.len() > 1);
+            let remarks = caveats(finished().map(|it| it.computation_share), is_mix, overloaded);
             (DataFrame::empty(), vec![remarks.collect()])
         };
         let calls = (0..).zip(&figures).filter_map(|(run, it)| Some((run, &(*it)?.calls[..])));

@@ -64,6 +64,16 @@ fn all_means_the_routings_of_each_machine_and_lists_what_makes_no_sense() {
 }
 
 #[test]
+fn all_routings_include_the_one_that_a_preset_has() {
+    let runs =
+        Scratch::new().rows("compare gen:shift,ranks=16 --machine roce-fat-tree --routing all");
+    let routings = values(&runs, "routing");
+    assert!(
+        routings.contains(&"ecmp") && routings.contains(&"d-mod-k") && !routings.contains(&"spray")
+    );
+}
+
+#[test]
 fn any_setting_takes_a_list_and_gets_a_column() {
     let scratch = Scratch::new();
     scratch.write("ping.goal", ping(0));
@@ -185,6 +195,9 @@ fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
             .ok("compare slow.goal --routing minimal,ugal --set compute.scale=0")
             .contains("compute-bound")
     );
+
+    let mix = scratch.ok("run slow.goal --job gen:alltoall,ranks=4");
+    assert_mentions(&mix, &["The job that ends last is compute-bound"]);
 
     let line = "compare gen:upc-alltoall,ranks=64 --congestion none,throttle,proxy";
     assert_mentions(&scratch.ok(&format!("{line} --machine manycore")), &["overload model"]);

@@ -49,3 +49,9 @@ fn loads_that_are_no_fraction_of_the_link_rate_are_refused() {
 fn a_placement_that_would_change_nothing_is_refused() {
     Scratch::new().refuses("curve shift,by=8 --placement linear,random", 2, &["no placement"]);
 }
+
+#[test]
+fn a_preset_whose_routing_needs_acknowledgements_sprays_instead() {
+    let printed = Scratch::new().ok("curve uniform --machine uec-fat-tree --nodes 16 --loads 0.5");
+    assert!(printed.contains("uniform under spray"), "{printed}");
+}

@@ -53,6 +53,9 @@ fn a_machine_costs_what_its_parts_do() {
         assert_eq!(run[column], count, "{column}");
     }
     assert_eq!(run["cost"], 36.0 * 2000.0 + 720.0 + 54.0 + 36.0 * 5.0);
+    let tapers = "workloads = 'gen:shift,ranks=40'\nmachines = ['fat-tree']\n[vary]\ntopology.taper = [1, 4]\n";
+    let printed = scratch.write("t.toml", tapers).ok("study t.toml");
+    assert_mentions(printed.split("global cables").last().unwrap(), &["taper=1", "taper=4"]);
     scratch.write("s.toml", study.replace("prices.dragonfly", "prices.torus"));
     scratch.refuses("study s.toml", 2, &["s.toml:7", "torus"]);
 }

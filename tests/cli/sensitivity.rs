@@ -62,3 +62,12 @@ fn a_job_within_one_node_tolerates_any_network() {
         );
     }
 }
+
+#[test]
+fn the_search_ends_where_a_slow_link_could_be_no_slower() {
+    let line = "sensitivity gen:allreduce,ranks=8,bytes=8,compute=10ms --set link.bandwidth=1Gb/s";
+    let found = Scratch::new().json(line);
+    // Three rounds share 1% of 10 ms.
+    assert_close(&found["latency_tolerance_ns"]["1"], 1e5 / 3.0, 100.0);
+    assert!(found["bandwidth_tolerance"]["10"].is_null());
+}
