@@ -158,10 +158,20 @@ impl<'a> Simulation<'a> {
             placement,
             sites,
         });
-        let jobs = placed.collect();
+        let jobs: Vec<_> = placed.collect();
         let named = (0..).map(|job| format!("job {job}")).zip(nodes);
-        let (mut config, warnings) =
+        let (mut config, mut warnings) =
             setup::configure(machine, &named.chain(anywhere).collect::<Vec<_>>(), &shares)?;
+        let settings = &config.machine.settings;
+        if !settings.has_gpus()
+            && settings.node_ranks > 1
+            && jobs.iter().any(|job| job.schedules.has_channels())
+        {
+            warnings.push(
+                "NCCL runs on nodes without a fabric for their GPUs, so those copy through the hosts' memory; \
+                 for NVLink, set gpu.fabric or take a GPU machine such as `dgx-h100`".to_owned(),
+            );
+        }
         if is_queued && config.machine.settings.ideal_latency.is_some() {
             // A job's end shows only at the end of its window, and the next may send at once.
             config.grid = Grid::new(Time(1));

@@ -41,15 +41,15 @@ named_enum! {
         RoceFatTree = "roce-fat-tree",
         /// The same of Ultra Ethernet: `trim`, `nscc` and `reps`. Estimated.
         UecFatTree = "uec-fat-tree",
-        /// 9,472 nodes of 8 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies and buffers.
+        /// 9,472 nodes of 8 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies, buffers and the GPUs.
         FrontierLike = "frontier-like" | "frontier",
-        /// 10,624 nodes of 12 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies and buffers.
+        /// 10,624 nodes of 12 ranks on Slingshot. Published: sizes and rates. Estimated: rails, latencies, buffers and the GPUs.
         AuroraLike = "aurora-like" | "aurora",
-        /// LUMI-G: 3,072 nodes of 8 ranks on Slingshot. Published: groups, rails and rates. Estimated: global links, latencies and buffers.
+        /// LUMI-G: 3,072 nodes of 8 ranks on Slingshot. Published: groups, rails and rates. Estimated: global links, latencies, buffers and the GPUs.
         LumiLike = "lumi-like" | "lumi",
-        /// Its Booster: 3,420 nodes of 4 ranks on a Dragonfly+. Published: groups and rates. Estimated: rails, global links, latencies and buffers.
+        /// Its Booster: 3,420 nodes of 4 ranks on a Dragonfly+. Published: groups and rates. Estimated: rails, global links, latencies, buffers and the GPUs.
         LeonardoLike = "leonardo-like" | "leonardo",
-        /// Its Booster: 6,000 nodes of 4 ranks on a Dragonfly+. Published: groups and NICs. Estimated: links, latencies and buffers.
+        /// Its Booster: 6,000 nodes of 4 ranks on a Dragonfly+. Published: groups and NICs. Estimated: links, latencies, buffers and the GPUs.
         JupiterLike = "jupiter-like" | "jupiter",
         /// 3,456 nodes of 64 ranks on Aries, in groups of 16 x 6. Published: sizes and links. Estimated: rates, latencies and buffers.
         ThetaLike = "theta-like" | "theta",
@@ -79,7 +79,8 @@ impl Preset {
     /// The preset that it is laid over.
     fn base(self) -> Option<Self> {
         match self {
-            Self::FrontierLike | Self::AuroraLike | Self::LumiLike => Some(Self::SlingshotLike),
+            Self::FrontierLike | Self::AuroraLike => Some(Self::SlingshotLike),
+            Self::LumiLike => Some(Self::FrontierLike),
             Self::LeonardoLike => Some(Self::HdrFatTree),
             Self::JupiterLike | Self::DgxH100 | Self::RoceFatTree => Some(Self::NdrFatTree),
             Self::DgxSuperpodLike => Some(Self::DgxH100),

@@ -95,6 +95,19 @@ fn every_preset_runs_without_a_warning() {
 }
 
 #[test]
+fn the_gpus_of_a_preset_talk_over_their_own_fabric() {
+    let workload = generate("allreduce,ranks=4,bytes=1GB").unwrap();
+    let simulation = |preset: Preset| {
+        let settings = preset.settings().with("mpi.library", "nccl").unwrap();
+        Simulation::new(&settings.with("node.ranks", 4).unwrap(), &[Job::new(&workload)]).unwrap()
+    };
+    // A ring carries one and a half times the vector, at 240 GB/s.
+    let time = simulation(Preset::LeonardoLike).run(1, &mut ()).unwrap().completion_time;
+    assert_within(ratio(time, ns(6_250_000)), 1.0..=1.1, "ring");
+    assert!(simulation(Preset::HdrFatTree).warnings()[0].contains("gpu.fabric"));
+}
+
+#[test]
 fn slow_links_run_at_their_fraction() {
     let words = format!("{DRAGONFLY_72} routing=minimal link.slow.between=1-0 link.slow.rate=0.1");
     let outcome = run_jobs(&words, &[on(&streams(&[(0, 1)], 1, 8192), &[0, 2])]);

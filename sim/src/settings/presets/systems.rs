@@ -1,8 +1,14 @@
-//! Today's systems. Each is laid over the preset of its kind of network, which has the latencies and the hosts' costs.
+//! Today's systems. Each is laid over a like system, or over the preset of its kind of network, which has the latencies
+//! and the hosts' costs.
 
+/// The links between its GPUs are uneven, and stand here as a switch.
 pub(super) const FRONTIER: &str = "
     topology.rails = 4
-    node.ranks = 8";
+    node.ranks = 8
+    gpu.fabric = switched
+    gpu.bandwidth = 120 GB/s
+    gpu.speed = 191 Tflop/s
+    gpu.memory_bandwidth = 1600 GB/s";
 
 pub(super) const AURORA: &str = "
     topology.nodes_per_router = 2
@@ -10,13 +16,15 @@ pub(super) const AURORA: &str = "
     topology.groups = 166
     topology.rails = 2
     node.nics = 8
-    node.ranks = 12";
+    node.ranks = 12
+    gpu.fabric = switched
+    gpu.bandwidth = 80 GB/s
+    gpu.speed = 300 Tflop/s
+    gpu.memory_bandwidth = 1600 GB/s";
 
 pub(super) const LUMI: &str = "
     topology.global_links_per_router = 15
-    topology.groups = 24
-    topology.rails = 4
-    node.ranks = 8";
+    topology.groups = 24";
 
 pub(super) const LEONARDO: &str = "
     topology.kind = dragonfly-plus
@@ -30,7 +38,11 @@ pub(super) const LEONARDO: &str = "
     link.node.bandwidth = 100 Gb/s
     link.global.latency = 150 ns
     node.nics = 4
-    node.ranks = 4";
+    node.ranks = 4
+    gpu.fabric = direct
+    gpu.bandwidth = 240 GB/s
+    gpu.speed = 312 Tflop/s
+    gpu.memory_bandwidth = 1600 GB/s";
 
 pub(super) const JUPITER: &str = "
     topology.kind = dragonfly-plus
@@ -44,7 +56,10 @@ pub(super) const JUPITER: &str = "
     link.node.bandwidth = 200 Gb/s
     link.global.latency = 150 ns
     node.nics = 4
-    node.ranks = 4";
+    node.ranks = 4
+    gpu.fabric = direct
+    gpu.bandwidth = 360 GB/s
+    gpu.memory_bandwidth = 4000 GB/s";
 
 pub(super) const THETA: &str = "
     topology.group_widths = 16x6
