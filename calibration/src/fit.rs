@@ -15,7 +15,7 @@ use crate::survey::{Series, Survey, survey, survey_nccl};
 use crate::{Benchmark, Distance, Experiment, FitError, Measurements, median};
 
 const MOST_PASSES: usize = 8;
-/// A median error above this is remarked on.
+/// An error above this is remarked on.
 const FAR_OFF: f64 = 0.25;
 
 /// A fitted machine.
@@ -63,6 +63,27 @@ impl Comparison {
     pub fn median_error(&self) -> Option<f64> {
         median(self.rows.iter().filter_map(Row::error).map(f64::abs))
     }
+
+    /// Says so if it is far off, as a whole or at some sizes.
+    fn miss(&self) -> Option<String> {
+        let experiment = self.experiment;
+        if self.median_error()? > FAR_OFF {
+            return Some(format!(
+                "the {experiment} is not reproduced: check that it ran there, on idle cores, and that the machine \
+                 has the right topology and `mpi.library`"
+            ));
+        }
+        let errors = self.rows.iter().filter_map(|row| Some((row.error()?, row.bytes)));
+        let missed = errors.filter(|(error, _)| error.abs() > FAR_OFF);
+        let (worst, size) = missed.clone().max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
+        Some(format!(
+            "the {experiment} is missed by over {:.0}% at {} of its {} sizes, most at {size}: {:+.0}%",
+            100.0 * FAR_OFF,
+            missed.count(),
+            self.rows.len(),
+            100.0 * worst
+        ))
+    }
 }
 
 struct Fitter<'a> {
@@ -83,10 +104,14 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
     if survey.is_empty() && of_nccl.is_empty() {
         return Err(FitError::Nothing(remarks));
     }
-    let is_far = survey.keys().any(|it| it.distance > Distance::Switch);
-    let replayer = if is_far { Replayer::with_distances(base)? } else { Replayer::default() };
+    let replayer = Replayer::default();
     let mut fitter =
         Fitter { measured, survey: &survey, settings: base.clone(), kept, replayer, remarks };
+    // The NICs of a node decide the machine's shape, and so its distances.
+    fitter.make_gpu_nodes(&of_nccl)?;
+    if survey.keys().any(|it| it.distance > Distance::Switch) {
+        fitter.replayer = Replayer::with_distances(&fitter.settings)?;
+    }
     if !survey.is_empty() {
         fitter.fit_all()?;
     }
@@ -108,14 +133,7 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
         .zip(std::iter::repeat(false))
         .chain(of_nccl.iter().zip(std::iter::repeat(true)));
     let comparisons: Vec<_> = all.map(compare).collect::<Result<_, FitError>>()?;
-    for it in comparisons.iter().filter(|it| it.median_error().is_some_and(|error| error > FAR_OFF))
-    {
-        fitter.remarks.push(format!(
-            "the {} is not reproduced: check that it ran there, on idle cores, and that the machine \
-             has the right topology and `mpi.library`",
-            it.experiment
-        ));
-    }
+    fitter.remarks.extend(comparisons.iter().filter_map(Comparison::miss));
     Ok(Fit { settings: fitter.settings, comparisons, remarks: fitter.remarks })
 }
 
@@ -185,6 +203,10 @@ impl<'a> Fitter<'a> {
     /// A setting's value, or `None` if it is `auto`.
     fn get<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         self.settings.get(key).ok()?.parse().ok()
+    }
+
+    fn has_gpus(&self) -> bool {
+        self.settings.get("gpu.fabric").is_ok_and(|fabric| fabric != "none")
     }
 
     fn time_of(&self, key: &str) -> f64 {

@@ -14,6 +14,8 @@ use crate::{Benchmark, Measurements, ReadError, Setup, Table};
 
 const MOST_TABLES: usize = 4096;
 const MOST_SIZES: usize = 512;
+/// The largest factor from one size to the next that is taken on trust.
+const LONGEST_STEP: u64 = 16;
 const MOST_RANKS: u32 = 1 << 20;
 const LARGEST_WINDOW: u32 = 4096;
 /// The longest that a launcher's tag is, in bytes.
@@ -50,6 +52,20 @@ struct Open {
     tag: Option<Regex>,
     heading: Heading,
     times: BTreeMap<Bytes, Time>,
+    /// The line of its latest row.
+    latest: usize,
+}
+
+impl Open {
+    /// Whether a line of figures that comes after other lines is one of its rows. Those may be another program's.
+    fn is_continued_by(&self, size: u64) -> bool {
+        let mut sizes = self.times.keys().map(|size| size.0);
+        let (Some(last), before) = (sizes.next_back(), sizes.next_back()) else { return true };
+        let is_multiple =
+            size > last && size <= LONGEST_STEP * last.max(1) && size.is_multiple_of(last.max(1));
+        let is_again = self.times.keys().next() == Some(&Bytes(size));
+        is_multiple || is_again || before.is_none_or(|before| size == 2 * last - before)
+    }
 }
 
 struct Reader<'a> {
@@ -116,7 +132,7 @@ impl Reader<'_> {
             return self.remark(self.line, format!("`{title:.80}` is not one that is fitted"));
         };
         let (line, times) = (self.line, BTreeMap::new());
-        self.open = Some(Open { title, line, tag: tag_pattern(tag), heading, times });
+        self.open = Some(Open { title, line, tag: tag_pattern(tag), heading, times, latest: line });
     }
 
     fn read_comment(&mut self, comment: &str) -> Result<(), String> {
@@ -135,8 +151,19 @@ impl Reader<'_> {
     }
 
     fn read_row(&mut self, row: &str) -> Result<(), String> {
-        let Some(Open { heading, times, .. }) = &mut self.open else { return Ok(()) };
+        let Some(open) = &mut self.open else { return Ok(()) };
         let words: Vec<_> = row.split_whitespace().collect();
+        if let Ok(size) = words[0].parse() {
+            if self.line > open.latest + 1 && !open.is_continued_by(size) {
+                self.remark(
+                    self.line,
+                    format!("`{row:.60}` does not continue the table, and is left out"),
+                );
+                return Ok(());
+            }
+            open.latest = self.line;
+        }
+        let Open { heading, times, .. } = open;
         let (Ok(size), Some(column)) = (words[0].parse::<u64>(), heading.column) else {
             // A size with a thousands separator, or a row with others than spaces between its figures.
             let is_figures = row.chars().all(|it| !it.is_alphabetic() && !"/:-+=".contains(it));

@@ -80,7 +80,13 @@ impl Replayer {
         experiment: &Experiment,
         bytes: Bytes,
     ) -> Result<Outcome, FitError> {
-        let mut settings = settings.clone().with("node.ranks", experiment.node_ranks)?;
+        let mut settings = settings.clone();
+        // A rank on a GPU node has only its own share of the NICs, however many run there.
+        if settings.get("gpu.fabric")? == "none"
+            || settings.get("node.ranks")?.parse().unwrap_or(1) < experiment.node_ranks
+        {
+            settings.set("node.ranks", &experiment.node_ranks.to_string())?;
+        }
         settings.set("statistics.load", "false")?;
         if experiment.nodes() <= 2 {
             self.topology.iter().try_for_each(|(key, value)| settings.set(key, value))?;

@@ -12,6 +12,8 @@ pub(crate) const SHORT: Bytes = Bytes(64);
 const QUICKEST_NETWORK: Time = Time::from_ns(750);
 /// Ping-pongs whose latencies differ by less than this factor are runs at one distance.
 const SAME_DISTANCE: f64 = 1.1;
+/// Runs that differ by more than this factor are remarked on.
+const DISAGREEING: f64 = 1.5;
 
 /// All runs of one experiment.
 #[derive(Clone, Debug, Default)]
@@ -67,6 +69,7 @@ pub(crate) fn survey(
             }
         }
     }
+    remarks.extend(runs.iter().filter_map(|(experiment, tables)| disagreement(experiment, tables)));
     remarks.dedup();
     runs.into_iter().map(|(experiment, tables)| (experiment, merge(&tables))).collect()
 }
@@ -86,6 +89,19 @@ pub(crate) fn survey_nccl(measured: &Measurements) -> Survey {
         runs.entry(experiment).or_default().push(table);
     }
     runs.into_iter().map(|(experiment, tables)| (experiment, merge(&tables))).collect()
+}
+
+/// Says so if the runs of an experiment differ much at its longest size.
+fn disagreement(experiment: &Experiment, tables: &[&Table]) -> Option<String> {
+    let size = tables.iter().filter_map(|table| table.times.keys().next_back()).min()?;
+    let runs = || tables.iter().filter_map(|table| Some((*table.times.get(size)?, &table.source)));
+    let ((quick, first), (slow, second)) = (runs().min()?, runs().max()?);
+    (slow > quick.scaled(DISAGREEING)).then(|| {
+        format!(
+            "the runs of the {experiment} disagree: {size} take {quick:.2} in {first} and {slow:.2} in {second}. \
+             Their median is fitted; if they ran in different places, say so with @distance"
+        )
+    })
 }
 
 fn merge(tables: &[&Table]) -> Series {

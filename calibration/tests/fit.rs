@@ -250,3 +250,34 @@ fn a_faulty_row_is_refused_with_its_line() {
         assert!(matches!(error, Err(ReadError::Line { line: 3, .. })), "{row}: {error:?}");
     }
 }
+
+#[test]
+fn one_sided_benchmarks_are_not_taken_for_two_sided_ones() {
+    let put = LogGp { latency: 3.0, ..USUAL }.osu_latency().replace("MPI", "MPI_Put");
+    let fit = fitted(&(USUAL.osu_latency() + &put));
+    assert!(fit.comparisons.len() == 1 && fit.remarks[0].contains("is not one that is fitted"));
+}
+
+#[test]
+fn figures_that_the_job_prints_after_a_table_are_not_its_rows() {
+    let clean = fitted(&USUAL.osu_latency());
+    for trailer in ["\n  JobID Elapsed\n------- -------\n8812345 12\n", "real 0m3.2s\n12 34\n"] {
+        let fit = fitted(&(USUAL.osu_latency() + trailer));
+        assert!(
+            fit.settings == clean.settings
+                && fit.remarks[0].contains("does not continue the table")
+        );
+    }
+}
+
+#[test]
+fn runs_that_disagree_and_sizes_that_are_missed_are_remarked_on() {
+    let has = |fit: Fit, part: &str| fit.remarks.iter().any(|remark| remark.contains(part));
+    let slow = LogGp { rate: 5000.0, ..USUAL };
+    assert!(has(fitted(&(USUAL.osu_latency() + &slow.osu_latency())), "disagree"));
+    assert!(!has(fitted(&(USUAL.osu_latency() + &USUAL.osu_latency())), "disagree"));
+    let dip = osu("Bandwidth", |bytes| {
+        64.0 * bytes as f64 / USUAL.window(bytes) / if bytes == 1 << 17 { 2.0 } else { 1.0 }
+    });
+    assert!(has(fitted(&(USUAL.osu_latency() + &dip)), "at 1 of its 21 sizes, most at 128 KiB"));
+}

@@ -25,11 +25,22 @@ fn output(ranks: u32, on_each: u32, rows: impl IntoIterator<Item = String>) -> S
 
 /// An allreduce with this bus bandwidth in GB/s.
 fn allreduce(ranks: u32, on_each: u32, rate: f64) -> String {
+    allreduce_of([2 << 30, 4 << 30], ranks, on_each, (0.0, rate))
+}
+
+/// The same with these sizes, and a latency in microseconds.
+fn allreduce_of(
+    sizes: impl IntoIterator<Item = u64>,
+    ranks: u32,
+    on_each: u32,
+    (latency, rate): (f64, f64),
+) -> String {
     let row = |size: u64| {
-        let time = size as f64 * 2.0 * f64::from(ranks - 1) / f64::from(ranks) / rate / 1e3;
+        let time =
+            latency + size as f64 * 2.0 * f64::from(ranks - 1) / f64::from(ranks) / rate / 1e3;
         format!("{size} {} float sum -1 {time:.1} 1.00 2.00 0 {time:.1} 1.00 2.00 0", size / 4)
     };
-    output(ranks, on_each, [2 << 30, 4 << 30].map(row))
+    output(ranks, on_each, sizes.into_iter().map(row))
 }
 
 #[test]
@@ -44,6 +55,34 @@ fn bus_bandwidths_give_the_rates_of_nvlink_and_of_the_nics() {
         (inner / 200e9 - 1.0).abs() < 0.02 && (nic / 24.0 - 1.0).abs() < 0.03,
         "{inner} and {nic}"
     );
+}
+
+#[test]
+fn a_latency_that_occupies_nothing_does_not_slow_the_middle_sizes() {
+    let measured =
+        read(&allreduce_of((3..=27).step_by(3).map(|power| 1 << power), 8, 4, (45.0, 90.0)));
+    let fit = fit(&measured, &Preset::FatTree.settings(), &[]).unwrap();
+    assert!(
+        fit.settings.get("nccl.overhead").unwrap().parse::<Time>().unwrap() < Time::from_ns(2000)
+    );
+    // NCCL's own choice of protocols makes steps that a straight line does not have.
+    assert!(
+        fit.comparisons[0].rows.iter().all(|row| row.error().unwrap().abs() < 1.5),
+        "{:?}",
+        fit.comparisons
+    );
+}
+
+#[test]
+fn a_ping_pong_keeps_its_times_on_the_nodes_that_nccl_has_shown() {
+    let row = |power: u32| format!("{} {:.2}\n", 1 << power, 1.0 + f64::from(1 << power) / 12e3);
+    let ping_pong =
+        format!("# OSU MPI Latency Test v5.9\n{}", (0..=22).map(row).collect::<String>());
+    let fit = fit(&read(&(ping_pong + &allreduce(8, 4, 48.0))), &Preset::FatTree.settings(), &[])
+        .unwrap();
+    let errors =
+        fit.comparisons.iter().flat_map(|it| &it.rows).map(|row| row.error().unwrap().abs());
+    assert!(errors.fold(0.0, f64::max) < 0.1, "{:?}", fit.comparisons);
 }
 
 #[test]

@@ -13,15 +13,18 @@ pub(super) const MOST_PACKETS: u64 = 1 << 22;
 /// Up to this size a collective's time is latency, and from that one on it is bandwidth.
 const SHORT: Bytes = Bytes(1 << 10);
 const LONG: Bytes = Bytes(32 << 20);
+/// The shares of a step's missing time that may be the proxy thread's. The first wins a tie.
+const PROXY_SHARES: [f64; 4] = [0.0, 0.25, 0.5, 1.0];
 const PASSES: usize = 4;
 /// Errors of a fitted rate: one that is good enough, and one that is remarked on.
 const CLOSE: f64 = 0.002;
 const MISSED: f64 = 0.05;
 
 impl Fitter<'_> {
-    pub(super) fn fit_nccl(&mut self, survey: &Survey) -> Result<(), FitError> {
+    /// Gives the machine nodes that these tests can have run on.
+    pub(super) fn make_gpu_nodes(&mut self, survey: &Survey) -> Result<(), FitError> {
         let Some(gpus) = survey.keys().map(|it| it.node_ranks).max() else { return Ok(()) };
-        if self.settings.get("gpu.fabric")? == "none" {
+        if !self.has_gpus() {
             self.set("gpu.fabric", "switched")?;
             self.set("node.ranks", gpus)?;
             if self.get::<u32>("node.nics") == Some(1) && !self.kept.contains(&"node.nics") {
@@ -33,6 +36,10 @@ impl Fitter<'_> {
         } else if self.get::<u32>("node.ranks") < Some(gpus) {
             self.set("node.ranks", gpus)?;
         }
+        Ok(())
+    }
+
+    pub(super) fn fit_nccl(&mut self, survey: &Survey) -> Result<(), FitError> {
         // An allreduce says most about rings and trees, and the smallest job is the quickest to replay.
         let best = |is_within: bool| {
             let own = survey.iter().filter(|(it, _)| (it.distance == Distance::Node) == is_within);
@@ -42,15 +49,18 @@ impl Fitter<'_> {
         };
         match best(true) {
             Some((experiment, series)) => self.fit_rate(experiment, series)?,
-            None if gpus > 1 => self
+            None if survey.keys().any(|it| it.node_ranks > 1) => self
                 .remarks
                 .push("no test of NCCL ran on one node, so gpu.bandwidth is not fitted".to_owned()),
             None => {}
         }
         let Some((experiment, series)) = best(false) else { return Ok(()) };
-        self.fit_proxy(experiment, series)?;
+        // The time of a step is judged by sizes that feel the rate too, and then has its own effect on long ones.
+        let remarks = self.remarks.len();
         self.fit_rate(experiment, series)?;
-        self.choose_protocols(experiment, series)
+        self.remarks.truncate(remarks);
+        self.fit_steps(experiment, series)?;
+        self.fit_rate(experiment, series)
     }
 
     /// For each of these sizes that can be replayed, the replay's time over the measured one.
@@ -84,7 +94,9 @@ impl Fitter<'_> {
             self.remarks.push(remark);
             return Ok(());
         };
-        for _ in (0..PASSES).filter(|_| !self.kept.contains(&key)) {
+        let is_mpis = experiment.distance > Distance::Node
+            && self.survey.keys().any(|it| it.distance > Distance::Node);
+        for _ in (0..PASSES).filter(|_| !self.kept.contains(&key) && !is_mpis) {
             let value = match self.get::<f64>(key) {
                 _ if (ratio - 1.0).abs() < CLOSE => break,
                 Some(scale) => format!("{:.4}", scale * ratio),
@@ -107,46 +119,58 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    fn fit_proxy(&mut self, experiment: &Experiment, series: &Series) -> Result<(), FitError> {
-        let overhead = self.time_of("nccl.overhead");
-        let ratio = |overhead: f64| {
-            let settings = self.settings.clone().with("nccl.overhead", nanoseconds(overhead))?;
-            let short = series.points().filter(|&(size, _)| size <= SHORT);
-            Ok::<_, FitError>(median(
-                Self::ratios(&settings, experiment, short).collect::<Result<Vec<_>, _>>()?,
-            ))
-        };
-        let step = 10e6;
-        match (ratio(overhead)?, ratio(overhead + step)?) {
-            (Some(own), Some(other)) if other > own => {
-                self.set(
-                    "nccl.overhead",
-                    nanoseconds(overhead + step * (1.0 - own) / (other - own)),
-                )?;
-            }
-            _ => self.remarks.push(format!(
+    /// Short sizes tell how long a step between nodes takes. The middle ones, which have many steps under way,
+    /// tell how much of that occupies the proxy thread, and whether NCCL has turned LL128 off.
+    fn fit_steps(&mut self, experiment: &Experiment, series: &Series) -> Result<(), FitError> {
+        if series.smallest().0 > SHORT {
+            self.remarks.push(format!(
                 "nccl.overhead is not fitted: that takes a collective between nodes, with a size of up to {SHORT}"
-            )),
+            ));
         }
+        let (start, mut candidates) = (self.settings.clone(), Vec::new());
+        for has_ll128 in [self.get("nccl.ll128").unwrap_or(true), false] {
+            for share in PROXY_SHARES {
+                self.settings = start.clone();
+                self.set("nccl.ll128", has_ll128)?;
+                let overhead = self.time_of("nccl.overhead");
+                let missing = self.missing_in("nccl.overhead", experiment, series)?;
+                self.set("nccl.overhead", nanoseconds(overhead + missing.min(share * missing)))?;
+                let delay = self.time_of("nccl.delay")
+                    + self.missing_in("nccl.delay", experiment, series)?;
+                self.set("nccl.delay", nanoseconds(delay))?;
+                if candidates.iter().all(|(_, tried)| *tried != self.settings) {
+                    let middle = series.points().filter(|&(size, _)| size > SHORT && size < LONG);
+                    let errors = Self::ratios(&self.settings, experiment, middle)
+                        .map(|ratio| Ok(ratio?.ln().abs()));
+                    candidates
+                        .push((errors.sum::<Result<f64, FitError>>()?, self.settings.clone()));
+                }
+            }
+        }
+        self.settings =
+            candidates.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(start, |best| best.1);
         Ok(())
     }
 
-    /// NCCL turns LL128 off on hardware that it does not know to be safe for it.
-    fn choose_protocols(
-        &mut self,
+    /// What would have to be added to a setting for the short sizes to take their measured time.
+    fn missing_in(
+        &self,
+        key: &str,
         experiment: &Experiment,
         series: &Series,
-    ) -> Result<(), FitError> {
-        let error = |has_ll128: bool| {
-            let settings = self.settings.clone().with("nccl.ll128", has_ll128)?;
-            let middle = series.points().filter(|&(size, _)| size > SHORT && size < LONG);
-            Self::ratios(&settings, experiment, middle)
-                .map(|ratio| Ok(ratio?.ln().abs()))
-                .sum::<Result<f64, FitError>>()
+    ) -> Result<f64, FitError> {
+        let ratio = |added: f64| {
+            let settings =
+                self.settings.clone().with(key, nanoseconds(self.time_of(key) + added))?;
+            let short = series.points().filter(|&(size, _)| size <= SHORT);
+            let ratios =
+                Self::ratios(&settings, experiment, short).collect::<Result<Vec<_>, _>>()?;
+            Ok::<_, FitError>(median(ratios))
         };
-        if error(false)? < error(true)? {
-            self.set("nccl.ll128", false)?;
-        }
-        Ok(())
+        let step = 10e6;
+        Ok(match (ratio(0.0)?, ratio(step)?) {
+            (Some(own), Some(other)) if other > own => step * (1.0 - own) / (other - own),
+            _ => 0.0,
+        })
     }
 }

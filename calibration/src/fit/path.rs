@@ -134,7 +134,8 @@ impl<'a> Fitter<'a> {
         let [payload, header] = ["packet.payload", "packet.header"].map(|it| self.size_of(it).0);
         let scale = self.get("link.bandwidth_scale").unwrap_or(1.0);
         let mut pace = pace * payload as f64 / (payload + header) as f64 * scale;
-        let nics = self.get("node.nics").unwrap_or(1.0);
+        let gpus = self.get("node.ranks").filter(|_| self.has_gpus()).unwrap_or(1);
+        let nics = f64::from(self.get::<u32>("node.nics").unwrap_or(1) / gpus);
         if nics > 1.0 && self.get::<Bytes>("node.stripe_above").is_some() {
             if self.pace_of("link.node.bandwidth").is_some_and(|link| link > pace * CPU_BOUND) {
                 pace *= nics;

@@ -13,7 +13,10 @@ pub(super) fn title(comment: &str) -> Option<Option<Heading>> {
     let (library, rest) = comment.strip_prefix("OSU ")?.split_once(' ')?;
     let (name, after) = rest.split_once(" Test").unwrap_or((rest, ""));
     let benchmark = match name {
-        _ if !library.starts_with("MPI") || after.contains("Persistent") => return Some(None),
+        // The one-sided benchmarks have the same names, after `MPI_Put` or `MPI_Get`.
+        _ if library.split('-').next() != Some("MPI") || after.contains("Persistent") => {
+            return Some(None);
+        }
         "Latency" => Benchmark::PingPong,
         "Bandwidth" | "Multiple Bandwidth / Message Rate" => Benchmark::Stream(WINDOW),
         "Bi-Directional Bandwidth" => Benchmark::TwoWayStream(WINDOW),

@@ -117,7 +117,11 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let ([from, to], costs) = (self.sites(message), self.costs_of(rank, message));
         let is_far = from.node != to.node && !self.is_inner(message);
         if let Some(costs) = costs {
-            message.issued.pay(if is_far { costs.network } else { costs.inner });
+            message.issued.pay(if is_far {
+                costs.network + self.settings.nccl_delay
+            } else {
+                costs.inner
+            });
         }
         let takes_turn = if is_far {
             costs.is_some() || !message.is_control() && !self.counts_messages() && self.relays(rank)

@@ -242,6 +242,8 @@ settings! {
     "gpu.memory_bandwidth" gpu_memory_bandwidth: Bandwidth = "3350 GB/s", SLOWEST => Bandwidth::INFINITE;
     /// The time for which each of NCCL's messages between nodes occupies its GPU's proxy thread.
     "nccl.overhead" nccl_overhead: Time = "1 us", Time::ZERO => SECOND;
+    /// What each of them takes beyond NCCL's own figures, while it occupies nothing.
+    "nccl.delay" nccl_delay: Time = "0 ns", Time::ZERO => SECOND;
     /// Whether NCCL may use the protocol LL128.
     "nccl.ll128" nccl_ll128: bool = "true";
 
