@@ -1,12 +1,15 @@
 //! One replay as a timeline for Perfetto, in the Trace Event Format.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tracewind_sim::{Activity, JobId, MessageRecord, Observer, Outcome, Progress, Span};
+use tracewind_sim::{
+    Activity, JobId, MessageKind, MessageRecord, Observer, Outcome, Progress, Span,
+};
 use tracewind_workload::{Bytes, CallId, OutOfMemory, Rank, Time};
 
 use crate::error::{Error, Result, refuse};
@@ -222,11 +225,23 @@ impl Recorder<'_> {
             (format!("rank {rank}"), json!({"job": job.0, "rank": rank.0}))
         };
         let (mut stretches, mut now) = (Vec::new(), Time::ZERO);
-        for message in chain.iter().map(|&index| &self.messages[index]) {
-            stretches.push((now, message.issued, on_rank(message.job, message.from)));
-            let name = format!("{} {} → {}", message.kind, message.from, message.to);
-            stretches.push((message.issued, message.delivered, (name, describe(message, outcome))));
-            now = message.delivered;
+        let chain = || chain.iter().map(|&index| &self.messages[index]);
+        // A clear-to-send leads only to its data. If that is not on the path, its sender has waited for it to leave.
+        let on_path: HashMap<_, _> = chain().map(|it| (it.id, it)).collect();
+        let cleared = self.messages.iter().filter_map(|data| {
+            let clear = on_path.get(&data.cause?).filter(|it| it.kind == MessageKind::Clear)?;
+            (data.issued == clear.delivered && !on_path.contains_key(&data.id))
+                .then_some((clear.id, data))
+        });
+        let cleared: HashMap<_, _> = cleared.collect();
+        for message in chain() {
+            let leaving = cleared.get(&message.id).map(|&it| (it, it.sent));
+            for (message, end) in [(message, message.delivered)].into_iter().chain(leaving) {
+                stretches.push((now, message.issued, on_rank(message.job, message.from)));
+                let name = format!("{} {} → {}", message.kind, message.from, message.to);
+                stretches.push((message.issued, end, (name, describe(message, outcome))));
+                now = end;
+            }
         }
         let ends_last = |job: &tracewind_sim::JobRecord| {
             job.completion_time.map(|it| job.start + it) == Some(outcome.completion_time)

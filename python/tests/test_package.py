@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from datetime import timedelta
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -288,3 +289,17 @@ def test_the_notebook_runs() -> None:
     pages = [data["text/html"] for data in shown if "text/html" in data]
     assert "valiant" in pages[0]
     assert any(page.startswith("<iframe") for page in pages)
+
+
+def test_results_whose_folder_was_replaced_say_so(tmp_path: Path) -> None:
+    first = tw.run("gen:shift,ranks=8", out=tmp_path / "out")
+    second = tw.run("gen:shift,ranks=16", out=tmp_path / "out", force=True)
+    assert second.ranks.height == 16
+    with pytest.raises(tw.InputError, match="no longer holds"):
+        first["ranks"]
+
+
+def test_a_duration_is_its_nanoseconds() -> None:
+    times = pl.Series([timedelta(milliseconds=2)])
+    frame = pl.DataFrame({"rank": [0], "op": ["compute"], "time_ns": times})
+    assert tw.run(frame).runs["completion_time_ns"][0] == 2e6

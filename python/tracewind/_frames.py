@@ -40,6 +40,7 @@ def sent(table: Table, name: str) -> pl.DataFrame:
         frame = (
             table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
         )
+        frame = frame.with_columns(pl.selectors.duration().dt.total_nanoseconds())
         types = {column: _plain(dtype) for column, dtype in frame.schema.items()}
         return frame.cast(pl.Schema(types)).rechunk()
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:

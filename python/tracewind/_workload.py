@@ -1,7 +1,7 @@
 """Workloads that are made in Python."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 import polars as pl
 
@@ -117,6 +117,10 @@ class RankBuilder:
         return len(records) - 1
 
     def compute(self, time_ns: float, *, after: After = ()) -> int:
+        if not isinstance(time_ns, Real):
+            raise InputError(
+                f"compute on rank {self._rank}: `time_ns` is {time_ns!r}, and not a number"
+            )
         return self._add("compute", True, after, time_ns=float(time_ns))
 
     def send(

@@ -57,14 +57,15 @@ impl Args {
 
         let took = time(&found.completion_time_ns.into());
         print::out(format_args!("Machine: {}\nCompletion time: {took}\n", found.machine))?;
-        let or_none = |cell: String| if cell.is_empty() { "none".to_owned() } else { cell };
+        let or_unreached =
+            |cell: String| if cell.is_empty() { "not reached".to_owned() } else { cell };
         print::out(print::table(
             0,
             &json_rows(&found.tolerance_table()),
             &[
                 ("cost", &|row| percent(&row["cost"])),
-                ("added latency", &|row| or_none(time(&row["added_latency_ns"]))),
-                ("bandwidth lost", &|row| or_none(percent(&row["bandwidth_loss"]))),
+                ("added latency", &|row| or_unreached(time(&row["added_latency_ns"]))),
+                ("bandwidth lost", &|row| or_unreached(percent(&row["bandwidth_loss"]))),
             ],
         ))?;
         for curve in points.chunk_by(|a, b| a["quantity"] == b["quantity"]) {

@@ -250,8 +250,8 @@ function showSensitivity(data) {
   const of = (quantity) => sensitivity.filter((row) => row.quantity === quantity);
   const tolerated = table(tolerance, [
     ["cost", (row) => percent(row.cost)],
-    ["added latency", (row) => time(row.added_latency_ns) || "none"],
-    ["bandwidth lost", (row) => percent(row.bandwidth_loss) || "none"],
+    ["added latency", (row) => time(row.added_latency_ns) || "not reached"],
+    ["bandwidth lost", (row) => percent(row.bandwidth_loss) || "not reached"],
   ]);
   fill(
     "answer",

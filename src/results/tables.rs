@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use polars::prelude::{DataFrame, ParquetReader, PolarsResult, SerReader};
 
@@ -21,13 +22,19 @@ type Held = LazyLock<DataFrame, Box<dyn FnOnce() -> DataFrame + Send>>;
 pub struct Tables {
     /// Where those are that it does not hold.
     folder: Option<PathBuf>,
+    /// When they were written there.
+    written: Option<SystemTime>,
     held: Vec<(&'static str, Held)>,
     pub(crate) manifest: Manifest,
 }
 
+fn written(manifest: &Path) -> Option<SystemTime> {
+    fs::metadata(manifest).and_then(|it| it.modified()).ok()
+}
+
 impl Tables {
     pub(crate) fn in_memory(manifest: Manifest) -> Self {
-        Self { folder: None, held: Vec::new(), manifest }
+        Self { folder: None, written: None, held: Vec::new(), manifest }
     }
 
     pub(crate) fn hold(&mut self, name: &'static str, frame: DataFrame) {
@@ -55,7 +62,7 @@ impl Tables {
         }
         let manifest = serde_json::from_value(json).map_err(damaged)?;
         let folder = Some(std::path::absolute(folder).map_err(Error::reading(folder))?);
-        Ok(Self { folder, held: Vec::new(), manifest })
+        Ok(Self { folder, written: written(&path), held: Vec::new(), manifest })
     }
 
     /// The tables that there are.
@@ -95,6 +102,12 @@ impl Tables {
             return Ok(part.and_then(use_table).expect("a table in memory has all its columns"));
         }
         let Some(folder) = &self.folder else { refuse!("the results have no table `{name}`") };
+        if written(&folder.join(MANIFEST)) != self.written {
+            refuse!(
+                "{} no longer holds these results, so their table `{name}` cannot be read",
+                folder.display()
+            );
+        }
         let path = folder.join(format!("{name}.parquet"));
         let read = || {
             let frame = ParquetReader::new(File::open(&path)?)

@@ -42,6 +42,17 @@ fn a_lone_slow_rank_is_the_critical_path() {
 }
 
 #[test]
+fn a_sender_that_waits_for_its_data_to_leave_shows_that_on_the_critical_path() {
+    let scratch = Scratch::new();
+    scratch.write("t.txt", "0 send 1 0 4194304 6\n0 compute 1000000\n1 recv 0 0 4194304 6\n");
+    let events = events(&scratch, "t.txt");
+    let data =
+        events.iter().find(|it| it["cat"] == "critical" && it["name"] == "send 0 → 1").unwrap();
+    // 1,024 packets of 4,128 bytes at 12,500 bytes a microsecond.
+    assert_close(&data["dur"], 1024.0 * 4128.0 / 12_500.0, 0.01);
+}
+
+#[test]
 fn under_an_adversarial_shift_global_links_are_hottest_and_valiant_shrinks_the_queueing() {
     let scratch = Scratch::new();
     let runs = scratch.rows(&format!("compare {SHIFT} --routing minimal,valiant --out out"));
