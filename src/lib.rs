@@ -1,4 +1,4 @@
-//! Replays MPI and PGAS traces on simulated supercomputer networks, and compares policies.
+//! Replays MPI, PGAS and GPU training traces on simulated supercomputer networks, and compares policies.
 //!
 //! A [`Study`] is a workload with lists of machines and settings. Running it gives [`Results`],
 //! whose tables are Polars dataframes:

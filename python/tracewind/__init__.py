@@ -1,4 +1,4 @@
-"""Replays MPI and PGAS traces on simulated supercomputer networks.
+"""Replays MPI, PGAS and GPU training traces on simulated supercomputer networks.
 
 >>> ranking = tracewind.compare("gen:shift,ranks=72,by=8", routing="all").summary
 """
