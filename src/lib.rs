@@ -45,7 +45,7 @@ pub use curve::{Curve, Curves};
 pub use error::{Error, Failure, Fault, Place, Result};
 pub use input::{Built, Frame, Grid, JobSpec, MachineSpec, Operations, Source, Value};
 pub use inspection::Inspection;
-pub use program::Host;
+pub use program::Embedder;
 pub use report::{report_page, write_report};
 pub use results::{Output, SCHEMA_VERSION, Tables};
 pub use sensitivity::{Sensitivities, Sensitivity, Tolerance};

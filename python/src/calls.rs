@@ -9,7 +9,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use tracewind::{
-    Curve, Event, Execution, Host, Inspection, Operations, Output, Sensitivity, Study, Tables,
+    Curve, Embedder, Event, Execution, Inspection, Operations, Output, Sensitivity, Study, Tables,
     report_page,
 };
 
@@ -17,7 +17,7 @@ use crate::arguments::WORKLOAD;
 use crate::{Arguments, arrow, exception, function, worker};
 
 pub(crate) fn declare_host(arguments: &Arguments) -> PyResult<Py<PyAny>> {
-    Host { library: arguments.get("library")?, command: arguments.get("command")? }.declare();
+    Embedder { library: arguments.get("library")?, command: arguments.get("command")? }.declare();
     Ok(arguments.py().None())
 }
 

@@ -18,8 +18,7 @@ use crate::RoutingSwitch;
 use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, TimerId, TrafficClass};
-use crate::network::{Counts, Outputs};
-use crate::policy::Fault;
+use crate::network::{Counts, Outputs, WrongMove};
 
 /// What a fabric has to know of a message.
 #[derive(Clone, Copy)]
@@ -116,7 +115,7 @@ pub(crate) trait Fabric<M>: Partition {
 
     fn routing_switches(&self) -> &[RoutingSwitch];
 
-    fn routing_fault(&self) -> Option<&Fault> {
+    fn wrong_move(&self) -> Option<&WrongMove> {
         None
     }
 }

@@ -40,13 +40,13 @@ pub(crate) use outputs::{AnyLanes, Extrapolation, Outputs};
 pub use packet::Route;
 pub(crate) use packet::{Packet, PacketId, Role};
 pub(crate) use port::{Pace, PortId, Service};
+pub(crate) use routing::WrongMove;
 pub use routing::{Move, Routing, View};
 pub(crate) use switch::{Counts, Mail, Switches};
 
 use crate::engine::Partition;
 use crate::events::{Key, WindowId};
 use crate::ids::{Address, ShardId};
-use crate::policy::Fault;
 use crate::{Model, RoutingSwitch};
 
 /// All its times are those of the routers; see [`NetworkConfig::skew`].
@@ -143,8 +143,8 @@ impl<'a> Network<'a> {
         }
     }
 
-    pub(crate) fn routing_fault(&self) -> Option<&Fault> {
-        self.routing.fault()
+    pub(crate) fn wrong_move(&self) -> Option<&WrongMove> {
+        self.routing.wrong_move()
     }
 
     pub(crate) fn routing_switches(&self) -> &[RoutingSwitch] {

@@ -10,7 +10,6 @@ mod routers;
 mod setting;
 
 pub use conformance::{Violation, check};
-pub(crate) use guard::Fault;
 pub use registry::{InstallError, Policies, congestion_policies, queueing_schemes};
 pub(crate) use registry::{Named, OwnRouting, installed};
 pub use routers::{Link, Routers};

@@ -44,7 +44,9 @@ const fn policy(metric: Metric, choice: Choice, detours: Detours) -> Option<Poli
 }
 
 const ADAPTIVE: Option<Policy> = policy(Metric::Quickest, Choice::Emptiest, Detours::ByLoad);
-const MINIMAL: Option<Policy> = policy(Metric::Minimal, Choice::Random, Detours::Never);
+const MINIMAL_PATHS: Policy =
+    Policy { metric: Metric::Minimal, choice: Choice::Random, detours: Detours::Never };
+const MINIMAL: Option<Policy> = Some(MINIMAL_PATHS);
 const VALIANT: Option<Policy> = policy(Metric::Minimal, Choice::Random, Detours::Always);
 const D_MOD_K: Option<Policy> = policy(Metric::Quickest, Choice::ByDestination, Detours::Never);
 const S_MOD_K: Option<Policy> = policy(Metric::Minimal, Choice::BySource, Detours::Never);
@@ -234,13 +236,8 @@ fn resolve_installed(
         Some(match machine.topology.formula().filter(|_| machine.failures.is_empty()) {
             Some(formula) => Routes::Formula(formula),
             None => {
-                let policy = Policy {
-                    metric: Metric::Minimal,
-                    choice: Choice::Random,
-                    detours: Detours::Never,
-                };
                 let leaves = (0..machine.wiring().leaves()).map(RouterId).collect();
-                Routes::Paths(paths(machine, policy, leaves)?)
+                Routes::Paths(paths(machine, MINIMAL_PATHS, leaves)?)
             }
         });
     let refuse = |cause| SetupError::Mismatch(format!("routing `{}`: {cause}", own.entry.name));

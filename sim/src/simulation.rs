@@ -241,8 +241,7 @@ impl<'a> Simulation<'a> {
 
     /// Whether the fast model is asked for, and could skip half the work. If not, it is the packet model.
     fn skips(&self) -> bool {
-        let is_worth_it = |it: Estimate| it.skippable > it.packets_of_one_pass / 2;
-        self.settings().model == Model::Fast && is_worth_it(self.estimate())
+        self.settings().model == Model::Fast && self.estimate().may_gain_by_skipping()
     }
 
     /// Whether skips, or jobs that move to other nodes, keep the machine in one shard.

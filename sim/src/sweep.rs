@@ -187,8 +187,8 @@ impl Sweep {
         let mut engine = Engine::new(config.grid, layout.shards().map(sources).collect(), 0);
         while engine.next_time().is_some_and(|next| next <= period.end) {
             engine.advance(period.end);
-            if let Some(fault) = engine.shards.iter().filter_map(Sources::routing_fault).min() {
-                return Err(RunError::Policy(fault.cause.clone()));
+            if let Some(wrong) = engine.shards.iter().filter_map(Sources::wrong_move).min() {
+                return Err(RunError::Policy(wrong.cause.clone()));
             }
             if self.cancelled.load(Ordering::Relaxed) {
                 return Err(RunError::Cancelled);

@@ -4,6 +4,8 @@ mod connections;
 mod control;
 mod ecn;
 mod flows;
+mod notifying;
+mod outgoing;
 mod outstanding;
 mod receiver;
 mod receiving;
@@ -20,8 +22,8 @@ pub use control::{Control, Feedback, Path};
 pub(crate) use control::{ControlMaker, control_maker, copies};
 use ecn::Rates;
 use flows::Flows;
+pub(crate) use outgoing::{Departure, Order, Outgoing};
 
-use crate::events::Key;
 use crate::ids::{Address, Label, NicId, ShardId, TimerId, TrafficClass, TransferId};
 use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Role, Route};
 use crate::nic::{Nics, Offer, Slot};
@@ -33,39 +35,6 @@ use crate::{Congestion, Model};
 pub(crate) const MEMORY_CHUNK: u64 = 16 << 10;
 /// The most packets that a message sends in one turn in the ideal model.
 const IDEAL_BURST: u32 = 16;
-
-/// A message's place in its NIC.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Order {
-    /// Behind the earlier messages of its flow: those from the same sender to the same receiver.
-    Flow,
-    /// One packet, which goes before data.
-    Control,
-    /// The same for the answer to a mark, or an acknowledgement.
-    Answer,
-    /// The same for a packet that is sent again.
-    Again,
-    /// One packet, behind all earlier ones in its queue.
-    Fifo,
-}
-
-/// A message, as its sender describes it.
-#[derive(Clone, Copy)]
-pub(crate) struct Outgoing {
-    pub(crate) label: Label,
-    pub(crate) nic: NicId,
-    pub(crate) to: Address,
-    /// Any number that tells the NIC's receivers apart.
-    pub(crate) receiver: u32,
-    /// The bytes that have yet to leave.
-    pub(crate) left: Bytes,
-    /// The rank's position on its node. Senders take turns.
-    pub(crate) sender: u16,
-    pub(crate) order: Order,
-    pub(crate) class: TrafficClass,
-    /// For its [`Departure`].
-    pub(crate) reports_leaving: bool,
-}
 
 /// A message that has not wholly left.
 #[derive(Clone, Copy)]
@@ -79,22 +48,6 @@ struct Transfer {
     baseline: Time,
     /// When its latest packet will have left.
     latest_sent: Time,
-}
-
-/// A message's last packet has been granted the link.
-#[derive(Clone, Copy)]
-pub(crate) struct Departure {
-    pub(crate) label: Label,
-    pub(crate) nic: NicId,
-    pub(crate) to: Address,
-    /// When the last byte will have left.
-    pub(crate) at: Time,
-    /// The time that the message lost to other messages, per-message work and rate control.
-    pub(crate) nic_wait: Time,
-    /// The time that its NIC spent meanwhile on packets that were lost.
-    pub(crate) recovery: Time,
-    /// Whether its sender wants to hear of it.
-    pub(crate) is_reported: bool,
 }
 
 /// Why the transport has stopped within a window.
@@ -124,7 +77,7 @@ pub(crate) struct Transport<'a> {
     flows: Flows,
     rates: Option<Rates>,
     connections: Option<Box<Connections>>,
-    /// Whether there are either.
+    /// Whether there are `rates` or `connections`.
     is_controlled: bool,
 }
 
@@ -417,24 +370,6 @@ impl<'a> Transport<'a> {
         }
     }
 
-    /// Returns whether the transfer has to wait for an event.
-    #[inline(never)]
-    fn pace(&mut self, id: TransferId) -> bool {
-        let message @ Outgoing { nic, to, order, .. } = self.transfers[id].message;
-        let length = self.nics.time_for(nic, self.next_size(&message).1);
-        let Some(rates) =
-            self.rates.as_mut().filter(|_| order == Order::Flow && !self.nics.is_memory(nic))
-        else {
-            return false;
-        };
-        let earliest = rates.reserve(self.nics.address(nic), to, self.now, length);
-        self.count_as_paced(id, earliest - self.nics.busy_until(nic).max(self.now));
-        if earliest > self.now {
-            self.nics.schedule(earliest, nic, NodeEvent::Paced(id));
-        }
-        earliest > self.now
-    }
-
     /// Notes time that a transfer loses to congestion control while its link is idle.
     #[inline]
     fn count_as_paced(&mut self, id: TransferId, lost: Time) {
@@ -526,65 +461,5 @@ impl<'a> Transport<'a> {
                 self.receive_marked(id)
             };
         Some(self.nics.network.switches.packets.remove(id)).filter(|_| is_new)
-    }
-
-    /// Has a marked packet answered, or an answer acted on. Returns whether it has data.
-    #[inline(never)]
-    fn receive_marked(&mut self, id: PacketId) -> bool {
-        let &Packet { marked, role, tail, route, .. } = &self.nics.network.switches.packets[id];
-        if marked || role == Role::Answer {
-            let event = if marked {
-                NodeEvent::Marked(route.from)
-            } else {
-                NodeEvent::Notified(route.from)
-            };
-            self.nics.schedule(tail, self.layout.nic(route.to), event);
-        }
-        role.has_data()
-    }
-
-    /// Answers a marked packet, or slows a flow that has been notified.
-    #[inline(never)]
-    fn react(&mut self, key: Key, event: NodeEvent) {
-        let nic = self.layout.nic_at(self.shard, key.unit(), key.port());
-        match (event, &mut self.rates) {
-            (NodeEvent::Marked(to), _) => {
-                self.submit(Outgoing::own(nic, to, TrafficClass::default(), Order::Answer))
-            }
-            (NodeEvent::Notified(to), Some(rates)) => {
-                rates.forget(self.nics.network.window_start());
-                rates.notify(self.nics.address(nic), to, self.now);
-            }
-            _ => {}
-        }
-    }
-}
-
-impl Outgoing {
-    /// A packet without data that the transport itself sends.
-    fn own(nic: NicId, to: Address, class: TrafficClass, order: Order) -> Self {
-        Self {
-            label: Label::default(),
-            nic,
-            to,
-            receiver: 0,
-            left: Bytes(0),
-            sender: 0,
-            order,
-            class,
-            reports_leaving: false,
-        }
-    }
-
-    #[inline(always)]
-    fn departure(&self, at: Time, nic_wait: Time, recovery: Time) -> Departure {
-        let &Self { label, nic, to, reports_leaving, .. } = self;
-        Departure { label, nic, to, at, nic_wait, recovery, is_reported: reports_leaving }
-    }
-
-    /// Whether it is data, which takes turns and costs the NIC its work for a message.
-    #[inline(always)]
-    fn is_data(&self) -> bool {
-        matches!(self.order, Order::Flow | Order::Fifo)
     }
 }

@@ -1,96 +1,18 @@
 //! A job as users give it: a workload, and where and when it runs.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use tracewind_parsers::{LoadOptions, Monitor, load_monitored};
+use tracewind_parsers::LoadOptions;
 use tracewind_sim::JobId;
-use tracewind_workload::{Rank, Time, UnknownName, Workload, generate_within, generators};
+use tracewind_workload::{Rank, Time, UnknownName, Workload};
 
 use super::placement::absolute;
-use super::{Frame, Placing};
+use super::{Built, Frame, Placing, Source};
 use crate::error::{Error, Place, Result, refuse};
-use crate::memory::available_memory;
-use crate::work::{Event, Listener, with_ticks};
-
-/// Where a workload comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Source {
-    /// A trace: a file, a folder or an archive.
-    Trace(PathBuf),
-    /// A generator with its parameters: what follows `gen:`.
-    Generator(String),
-    /// A workload that is in memory already.
-    Built(Built),
-}
-
-/// A workload in memory. Two are equal if they are the very same.
-#[derive(Clone, Debug)]
-pub struct Built(pub Arc<Workload>);
-
-impl PartialEq for Built {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Eq for Built {}
-
-impl Hash for Built {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        Arc::as_ptr(&self.0).hash(hasher);
-    }
-}
-
-impl Source {
-    /// A generator if `text` starts with `gen:`, and else a path relative to `folder`.
-    pub fn new(text: &str, folder: &Path) -> Self {
-        match text.strip_prefix("gen:") {
-            Some(spec) => Self::Generator(spec.to_owned()),
-            None => Self::Trace(folder.join(text)),
-        }
-    }
-
-    /// Reads the trace, or runs the generator.
-    pub fn load(&self, options: &LoadOptions) -> Result<Workload> {
-        self.load_watched(options, &|_| ()).map(|(workload, _)| workload)
-    }
-
-    /// The same, with word of its progress. Also returns the files that were read.
-    pub fn load_watched(
-        &self,
-        options: &LoadOptions,
-        listener: Listener,
-    ) -> Result<(Workload, Vec<PathBuf>)> {
-        match self {
-            Self::Trace(path) => {
-                let text = path.file_name().unwrap_or_default().to_string_lossy();
-                if generators().any(|(name, ..)| text.split(',').next() == Some(name))
-                    && !path.exists()
-                {
-                    refuse!(
-                        "there is no trace {}; for the generator, write gen:{text}",
-                        path.display()
-                    );
-                }
-                let monitor = Arc::new(Monitor::default());
-                let report = || {
-                    let (bytes, of) = monitor.progress();
-                    listener(Event::Reading { bytes, of });
-                };
-                let workload = with_ticks(report, || load_monitored(path, options, &monitor))?;
-                Ok((workload, monitor.files()))
-            }
-            Self::Built(built) => Ok((Workload::clone(&built.0), Vec::new())),
-            Self::Generator(spec) => generate_within(spec, available_memory())
-                .map(|workload| (workload, Vec::new()))
-                .map_err(|error| Error::from(error).within(&format!("gen:{spec}"))),
-        }
-    }
-}
+use crate::work::Listener;
 
 /// The most copies of one job.
 const MOST_COPIES: u32 = 10_000;

@@ -161,8 +161,7 @@ impl Plan<'_> {
         let estimates = by_packets.filter_map(|run| Some(run.replay.setup.as_ref().ok()?.estimate));
         let is_long =
             |it: &Estimate| it.packets > PACKETS_IN_A_MINUTE[usize::from(it.links > CACHED_LINKS)];
-        let helped =
-            estimates.filter(is_long).filter(|it| it.surely_skippable > it.packets_of_one_pass / 2);
+        let helped = estimates.filter(is_long).filter(Estimate::gains_by_skipping);
         let millions = helped.map(|it| it.packets / 1_000_000).max()?;
         Some(format!(
             "A run has about {millions} million packets, and may well take over a minute. Most belong to long \

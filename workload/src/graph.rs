@@ -80,7 +80,7 @@ impl Graph {
     }
 
     /// The highest CPU in use.
-    pub fn last_cpu(&self) -> u8 {
+    pub(crate) fn last_cpu(&self) -> u8 {
         self.cpus.iter().copied().max().unwrap_or(0)
     }
 
@@ -101,7 +101,7 @@ impl Graph {
     }
 
     /// Per operation, how many edges lead to it.
-    pub fn in_degrees(&self) -> Vec<u32> {
+    pub(crate) fn in_degrees(&self) -> Vec<u32> {
         let mut degrees = vec![0; self.starts.len()];
         for op in self.ops() {
             self.successors(op).for_each(|edge| degrees[edge.to.index()] += 1);

@@ -63,7 +63,7 @@ pub struct Started {
 
 impl Started {
     /// It has ended.
-    pub const ENDED: Self = Self { ended: true, held: false };
+    pub(crate) const ENDED: Self = Self { ended: true, held: false };
     /// It ends later.
     pub const PENDING: Self = Self { ended: false, held: false };
 }

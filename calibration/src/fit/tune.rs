@@ -10,11 +10,12 @@ use crate::{Benchmark, Distance, Experiment, FitError};
 const TELLING: f64 = 0.1;
 /// Many streams are bound by their NIC if they are slower than their replay by this factor.
 const NIC_BOUND: f64 = 1.1;
-/// The paces between which sums and copies are looked for, and a usual one: 1,000, 0.5 and 10 GB/s.
+/// The paces between which sums and copies are looked for: 1,000 and 0.5 GB/s.
 const WORK_PACES: (f64, f64) = (1.0, 2000.0);
+/// 10 GB/s.
+const USUAL_WORK_PACE: f64 = 100.0;
 /// On a node with so many ranks, it is the memory that holds up their copies.
 const FULL_NODE: u32 = 8;
-const USUAL_WORK_PACE: f64 = 100.0;
 
 /// One size of an experiment, with its measured time.
 type Sample = (Experiment, Bytes, f64);

@@ -15,7 +15,7 @@ use crate::training::{Node, NodeId, RankGraph, Work, count};
 
 const HOST: u8 = 0;
 const MOST_QUEUES: usize = 1024;
-/// Work that starts within this time of being free to has waited for nothing else.
+/// Work that starts within this time of becoming ready has waited for nothing else.
 const PROMPT: Nanoseconds = 10_000;
 /// By so much the clocks of a host and its GPU may disagree.
 const SKEW: Nanoseconds = 5_000;
@@ -32,7 +32,7 @@ pub(super) struct Lowered {
 
 /// A task that has been launched.
 #[derive(Clone, Copy)]
-struct Done {
+struct Launched {
     node: NodeId,
     correlation: i64,
     /// As it was recorded.
@@ -41,15 +41,15 @@ struct Done {
 
 /// What one queue has been given so far.
 #[derive(Default)]
-struct Line {
-    done: Vec<Done>,
+struct QueueHistory {
+    launched: Vec<Launched>,
 }
 
 struct Lowering {
     rank: Lowered,
     /// The host's threads are taken as one. This is its latest node, and the time that this reaches.
     host: (NodeId, Nanoseconds),
-    lines: Vec<Line>,
+    lines: Vec<QueueHistory>,
     line_of: AHashMap<Queue, usize>,
     /// The stream with the most computation, and that of the latest.
     busiest: Option<Queue>,
@@ -57,13 +57,13 @@ struct Lowering {
     /// Whether the file says which stream waits for which.
     has_stream_waits: bool,
     /// The collectives that the program has not waited for, and whether the last of them is the latest task.
-    unawaited: VecDeque<Done>,
+    unawaited: VecDeque<Launched>,
     follows_collective: bool,
     /// Those that it has waited for, and that no task has followed yet.
-    due: VecDeque<Done>,
-    by_next_step: Vec<Done>,
+    due: VecDeque<Launched>,
+    by_next_step: Vec<Launched>,
     /// The host's waits for single tasks, by their end: since when, and for which.
-    host_waits: BTreeMap<(Nanoseconds, NodeId), (u32, Nanoseconds, Done)>,
+    host_waits: BTreeMap<(Nanoseconds, NodeId), (u32, Nanoseconds, Launched)>,
 }
 
 pub(super) fn lower(file: &File, profile: &Profile, lenient: bool) -> Result<Lowered, LoadError> {
@@ -127,15 +127,15 @@ fn processor(line: usize) -> u8 {
     HOST + 1 + (line % usize::from(u8::MAX)) as u8
 }
 
-impl Line {
-    fn before_call(&self, correlation: i64) -> Option<Done> {
-        self.done[..self.done.partition_point(|done| done.correlation < correlation)]
+impl QueueHistory {
+    fn before_call(&self, correlation: i64) -> Option<Launched> {
+        self.launched[..self.launched.partition_point(|done| done.correlation < correlation)]
             .last()
             .copied()
     }
 
-    fn ended_by(&self, time: Nanoseconds) -> Option<Done> {
-        self.done[..self.done.partition_point(|done| done.end <= time)].last().copied()
+    fn ended_by(&self, time: Nanoseconds) -> Option<Launched> {
+        self.launched[..self.launched.partition_point(|done| done.end <= time)].last().copied()
     }
 }
 
@@ -160,7 +160,7 @@ impl Lowering {
                 let (waiter, stream) =
                     (self.line(Queue::Stream(waiter))?, self.line(Queue::Stream(stream))?);
                 // The wait is an entry of the stream, as others may wait for that before it has any more work.
-                let own = self.lines[waiter].done.last().copied();
+                let own = self.lines[waiter].launched.last().copied();
                 let after: Vec<_> =
                     self.lines[stream].before_call(before).into_iter().chain(own).collect();
                 if let Some(end) = after.iter().map(|done| done.end).max() {
@@ -170,7 +170,7 @@ impl Lowering {
                         work: Work::Delay(Time::ZERO),
                     };
                     let node = self.rank.graph.push(join, after.iter().map(|done| done.node));
-                    self.lines[waiter].done.push(Done { node, correlation, end });
+                    self.lines[waiter].launched.push(Launched { node, correlation, end });
                 }
             }
             Step::Synchronize { record, since, target: Some((stream, before)), .. } => {
@@ -182,7 +182,7 @@ impl Lowering {
                 );
             }
             Step::Synchronize { record, since, role, .. } => {
-                let is_meant = |line: usize, done: &Done| {
+                let is_meant = |line: usize, done: &Launched| {
                     role == Role::WaitsForDevice
                         || done.end >= since
                         || role == Role::WaitsForStream && self.latest == Some(line)
@@ -210,13 +210,13 @@ impl Lowering {
         Ok(())
     }
 
-    fn infer(&mut self, edges: &[Done], what: &str) {
+    fn infer(&mut self, edges: &[Launched], what: &str) {
         edges.iter().for_each(|_| count(&mut self.rank.graph.assumed, what));
     }
 
     fn line(&mut self, queue: Queue) -> Parsed<usize> {
         let line = *self.line_of.entry(queue).or_insert(self.lines.len());
-        self.lines.resize_with(self.lines.len().max(line + 1), Line::default);
+        self.lines.resize_with(self.lines.len().max(line + 1), QueueHistory::default);
         if line < MOST_QUEUES {
             Ok(line)
         } else {
@@ -234,7 +234,7 @@ impl Lowering {
     }
 
     /// Takes the waiting out of a span of the host's time, and puts dependencies in its place.
-    fn block_host(&mut self, record: u32, span: Range<Nanoseconds>, awaited: &[Done]) {
+    fn block_host(&mut self, record: u32, span: Range<Nanoseconds>, awaited: &[Launched]) {
         let Some(last) = awaited.iter().map(|done| done.end).max() else { return };
         self.run_host_until(span.start, record);
         let (latest, reached) = self.host;
@@ -247,9 +247,9 @@ impl Lowering {
     }
 
     /// What a task waits for beside its launch.
-    fn awaited(&mut self, launch: Nanoseconds, line: usize, task: &Task) -> Vec<Done> {
-        let previous = self.lines[line].done.last().filter(|_| task.queue != Queue::Unordered);
-        let mut awaited: Vec<Done> = previous.into_iter().copied().collect();
+    fn awaited(&mut self, launch: Nanoseconds, line: usize, task: &Task) -> Vec<Launched> {
+        let previous = self.lines[line].launched.last().filter(|_| task.queue != Queue::Unordered);
+        let mut awaited: Vec<Launched> = previous.into_iter().copied().collect();
         let (Queue::Stream(_), Some(Range { start, .. })) = (task.queue, &task.span) else {
             return awaited;
         };
@@ -267,7 +267,9 @@ impl Lowering {
         } else if let Some(&busiest) =
             self.busiest.filter(|&it| it != task.queue).and_then(|it| self.line_of.get(&it))
         {
-            awaited.extend(self.lines[busiest].done.last().filter(|done| done.end <= start + SKEW));
+            awaited.extend(
+                self.lines[busiest].launched.last().filter(|done| done.end <= start + SKEW),
+            );
             self.infer(
                 &awaited[known..],
                 "a collective waits for the work before it on the busiest stream",
@@ -321,8 +323,8 @@ impl Lowering {
                 )
             }
         }
-        let done = Done { node, correlation, end };
-        self.lines[line].done.push(done);
+        let done = Launched { node, correlation, end };
+        self.lines[line].launched.push(done);
         self.follows_collective = false;
         match host_wait {
             HostWait::During(since, until) => {

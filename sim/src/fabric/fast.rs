@@ -19,8 +19,7 @@ use crate::RoutingSwitch;
 use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, ShardId, TimerId};
-use crate::network::{Counts, Layout, NetworkConfig, Outputs};
-use crate::policy::Fault;
+use crate::network::{Counts, Layout, NetworkConfig, Outputs, WrongMove};
 use crate::slab::Slab;
 
 /// A message of fewer packets is over before its rate is known.
@@ -181,14 +180,14 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
         flight.envelope.reports_leaving.then_some(Notice::Left(label, left))
     }
 
-    /// Sends the packets again that were taken off a message ahead of time and have not been earned, if
+    /// Sends the packets again that were taken off a message ahead of time, and that no skip has stood for, if
     /// they are many. They would otherwise arrive without having taken any link's time.
     fn send_rest(&mut self, label: Label) -> bool {
         let Flight { envelope, long, .. } = self.flights[label];
         let Some(long) = long.map(|position| &mut self.long[position as usize]) else {
             return false;
         };
-        let Some(packets) = long.packets_owed(self.sample.repeats) else { return false };
+        let Some(packets) = long.packets_to_send_again(self.sample.repeats) else { return false };
         let rest = Envelope {
             bytes: Bytes(packets * self.packets.payload(envelope.within_node)),
             // The next message of its flow may have begun, and it must not wait behind that.
@@ -211,7 +210,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
             None => self.short[bits(envelope.data)] -= 1,
             Some(position) => {
                 let long = &self.long[position as usize];
-                arrival.at += long.time_owed(arrival.at);
+                arrival.at += long.time_of_excess(arrival.at);
                 if !envelope.within_node {
                     let bytes = Bytes(long.removed() * self.config.machine.settings.payload.0);
                     let rest = self.packets.time_to_leave(envelope.from, envelope.to, bytes);
@@ -333,8 +332,8 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
         self.packets.outputs()
     }
 
-    fn routing_fault(&self) -> Option<&Fault> {
-        self.packets.routing_fault()
+    fn wrong_move(&self) -> Option<&WrongMove> {
+        self.packets.wrong_move()
     }
 
     fn routing_switches(&self) -> &[RoutingSwitch] {

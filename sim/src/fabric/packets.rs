@@ -11,8 +11,7 @@ use super::{Arrival, Envelope, Fabric, Leaving, Notice};
 use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, ShardId, TimerId};
-use crate::network::{self, Counts, Layout, NetworkConfig, NodeEvent, Outputs, Pace};
-use crate::policy::Fault;
+use crate::network::{self, Counts, Layout, NetworkConfig, NodeEvent, Outputs, Pace, WrongMove};
 use crate::transport::{Departure, Order, Outgoing, Stop, Transport};
 use crate::{LinkClass, Model, RoutingSwitch};
 
@@ -253,8 +252,8 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
         Some(&mut self.transport.nics.network.switches.outputs)
     }
 
-    fn routing_fault(&self) -> Option<&Fault> {
-        self.transport.nics.network.routing_fault()
+    fn wrong_move(&self) -> Option<&WrongMove> {
+        self.transport.nics.network.wrong_move()
     }
 
     fn routing_switches(&self) -> &[RoutingSwitch] {

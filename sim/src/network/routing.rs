@@ -5,7 +5,6 @@ use tracewind_workload::Time;
 use super::switch::Common;
 use super::{Channels, NodeEvent, Outputs, PortId, Route, Switches};
 use crate::events::Key;
-use crate::policy::Fault;
 use crate::queueing::{Lane, Queues};
 use crate::random::Stream;
 use crate::{RouterId, RoutingSwitch};
@@ -130,6 +129,14 @@ impl View<'_> {
     }
 }
 
+/// A routing's first wrong move. The least of all shards' does not depend on how the machine is divided.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct WrongMove {
+    pub(crate) at: Time,
+    pub(crate) router: RouterId,
+    pub(crate) cause: String,
+}
+
 /// A routing algorithm.
 ///
 /// Each thread has an instance for its own routers. So that results do not depend on the threads, what a routing
@@ -191,7 +198,7 @@ pub trait Routing: Send {
 
     /// The first wrong move of a routing whose moves are checked.
     #[doc(hidden)]
-    fn fault(&self) -> Option<&Fault> {
+    fn wrong_move(&self) -> Option<&WrongMove> {
         None
     }
 

@@ -3,20 +3,13 @@
 use tracewind_workload::Time;
 
 use super::{Channels, Control, Feedback, Move, Route, Routers, Routing, View};
+use crate::network::WrongMove;
 use crate::{Machine, RouterId};
 
 /// The most channels on one class of link.
 const MOST_CHANNELS: u32 = 64;
 /// The longest pause after a packet.
 const LONGEST_PAUSE: Time = Time::from_ns(1_000_000_000);
-
-/// A routing's first wrong move. The least of all shards' does not depend on how the machine is divided.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Fault {
-    at: Time,
-    router: RouterId,
-    pub(crate) cause: String,
-}
 
 /// Checks each move. After a wrong one, packets go on by fixed routes until the run is stopped.
 pub(super) struct GuardedRouting<R> {
@@ -28,7 +21,7 @@ pub(super) struct GuardedRouting<R> {
     /// By port, the channels that it has: none unless it leads to a router.
     channels: Vec<u8>,
     machine: Machine,
-    fault: Option<Fault>,
+    wrong_move: Option<WrongMove>,
 }
 
 impl<R: Routing> GuardedRouting<R> {
@@ -52,7 +45,7 @@ impl<R: Routing> GuardedRouting<R> {
             ports,
             channels,
             machine: machine.clone(),
-            fault: None,
+            wrong_move: None,
         })
     }
 
@@ -86,7 +79,11 @@ impl<R: Routing> GuardedRouting<R> {
                 link.kind.class
             ),
         };
-        if self.fault.as_ref().is_none_or(|first| (view.now, router) < (first.at, first.router)) {
+        if self
+            .wrong_move
+            .as_ref()
+            .is_none_or(|first| (view.now, router) < (first.at, first.router))
+        {
             let names = machine.names();
             let cause = format!(
                 "at router {}, routing `{}` sent a packet from router {} to router {} {flaw}",
@@ -95,7 +92,7 @@ impl<R: Routing> GuardedRouting<R> {
                 names.of_router(route.from.router()),
                 names.of_router(route.to.router()),
             );
-            self.fault = Some(Fault { at: view.now, router, cause });
+            self.wrong_move = Some(WrongMove { at: view.now, router, cause });
         }
         *route = Route::new(route.from, route.to);
         Move { port: self.machine.routes().direct_port(router, route.to), class: 0 }
@@ -136,8 +133,8 @@ impl<R: Routing> Routing for GuardedRouting<R> {
         self.routing.arrived(route, bytes, now);
     }
 
-    fn fault(&self) -> Option<&Fault> {
-        self.fault.as_ref()
+    fn wrong_move(&self) -> Option<&WrongMove> {
+        self.wrong_move.as_ref()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every setting, with its type, default, range and description. This is the one home of defaults.
+//! The settings of a machine and its policies, each with its type, default, range and description.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -293,7 +293,7 @@ settings! {
     /// The periods in a row that raise or clear a leaf's bit.
     "detector.periods" detector_periods: u32 = "5", 1 => 1000;
 
-    /// A congestion root marks packets while more than this many, or half a queue's buffer, wait behind them.
+    /// `ecn` and `pairwise`: an output marks packets while more than this many, or half a queue's buffer, wait for it.
     "ecn.threshold" ecn_threshold: f64 = "8", 0.0 => 1e6;
     /// The share of such packets that are marked.
     "ecn.marking" ecn_marking: f64 = "1", 0.0 => 1.0;
@@ -305,15 +305,15 @@ settings! {
     "ecn.recovery" ecn_recovery: u32 = "8", 1 => 1_000_000;
     /// A flow that neither sends nor is notified for this long recovers half its steps.
     "ecn.timer" ecn_timer: Time = "150 us", Time::from_ns(1) => SECOND;
-    /// `dcqcn` and `nscc`: the queue from which an output begins to mark; `auto` is the policy's own.
+    /// `dcqcn`, `nscc` and your own control: the queue from which an output begins to mark; `auto` is the policy's own.
     "ecn.min_queue" ecn_min_queue: Option<Bytes> = "auto", Bytes(0) => GIB;
-    /// `dcqcn` and `nscc`: the queue at which it marks the share `ecn.marking`, and beyond which it marks all.
+    /// `dcqcn`, `nscc` and your own control: the queue at which it marks the share `ecn.marking`, and beyond which it marks all.
     "ecn.max_queue" ecn_max_queue: Option<Bytes> = "auto", Bytes(0) => GIB;
-    /// The weight of each notice, and of each period without one, in a sender's estimate of congestion.
+    /// The weight of each mark, and of each period without one, in a sender's estimate of congestion.
     "dcqcn.gain" dcqcn_gain: f64 = "0.00390625", 0.0 => 1.0;
     /// The least time between two cuts of a sender's rate.
     "dcqcn.interval" dcqcn_interval: Time = "50 us", Time::ZERO => SECOND;
-    /// The period after which a sender that has had no notice speeds up.
+    /// The period after which a sender that has had no mark speeds up.
     "dcqcn.period" dcqcn_period: Time = "55 us", Time::from_ns(100) => SECOND;
     /// The share of its link's rate that a sender then adds, once it has recovered.
     "dcqcn.step" dcqcn_step: f64 = "0.001", 1e-5 => 1.0;

@@ -45,11 +45,11 @@ struct Run<'a, F: Fabric<Message>> {
     engine: Engine<ReplayShard<'a, F>>,
     passes: Vec<Passes>,
     queue: Option<Queue<'a>>,
-    /// With a queue, the latest end of a job, with its `path_start`. A job's arrival counts as an end of nothing.
+    /// With a queue: the latest end of a job, and that job's `path_start`. A job's arrival counts as an end.
     latest: (Chain, Time),
     /// The jobs that are not background jobs, and have not ended.
     running: usize,
-    /// Records that are known already, and before which another may yet come.
+    /// Records that are held back, since an earlier one may yet come.
     undelivered: Vec<MessageRecord>,
 }
 
@@ -189,8 +189,8 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let ops = ops.map(|program| program.ops.len() as u64).sum();
         loop {
             self.engine.advance(Time::LIMIT);
-            if let Some(fault) = self.protocols().filter_map(|it| it.fabric.routing_fault()).min() {
-                return Err(RunError::Policy(fault.cause.clone()));
+            if let Some(wrong) = self.protocols().filter_map(|it| it.fabric.wrong_move()).min() {
+                return Err(RunError::Policy(wrong.cause.clone()));
             }
             let quiet = match self.engine.next_time() {
                 None if self.has_waiting_packets() => Vec::new(),
@@ -285,7 +285,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
     fn admit(&mut self) {
         while let Some(Admitted { job, ready, nodes }) = self.queue.as_mut().and_then(Queue::admit)
         {
-            // What let it start lies up to a window back. Nothing is lost as long as its first message does not.
+            // The job became ready up to a window ago. It loses no time, unless its first message would have left by now.
             let (mut at, path_start) = self.latest;
             at.wait_until(self.now() - self.simulation.settings().overhead);
             let passes = &mut self.passes[job.index()];

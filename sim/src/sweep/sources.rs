@@ -12,8 +12,7 @@ use crate::events::WindowId;
 use crate::ids::{Label, NicId, ShardId, TimerId};
 use crate::latency::LatencyLog;
 use crate::machine::Nodes;
-use crate::network::{Counts, Layout, Network, NetworkConfig, NodeEvent};
-use crate::policy::Fault;
+use crate::network::{Counts, Layout, Network, NetworkConfig, NodeEvent, WrongMove};
 use crate::random::{Purpose, Stream};
 use crate::transport::{Order, Outgoing, Stop, Transport};
 
@@ -92,8 +91,8 @@ impl<'a> Sources<'a> {
         sources
     }
 
-    pub(super) fn routing_fault(&self) -> Option<&Fault> {
-        self.transport.nics.network.routing_fault()
+    pub(super) fn wrong_move(&self) -> Option<&WrongMove> {
+        self.transport.nics.network.wrong_move()
     }
 
     pub(super) fn counts(&self) -> Counts {

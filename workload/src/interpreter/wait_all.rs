@@ -25,12 +25,6 @@ impl<I: Instant> WaitAll<I> {
         self.pending += count;
     }
 
-    /// Whether any end is not known yet.
-    #[inline]
-    pub fn is_pending(&self) -> bool {
-        self.pending > 0
-    }
-
     /// Learns one of the ends, and returns whether it was the last.
     #[inline(always)]
     pub fn end(

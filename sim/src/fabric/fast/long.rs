@@ -13,10 +13,10 @@ const FILLED: f64 = 0.9;
 const TOLERANCE: f64 = 0.01;
 /// The share of its packets by which skips may overshoot the end of a message.
 const LATENESS: f64 = 0.01;
-/// Of what its last packets could earn, the share that is counted on.
-const EARNED_IN_DRAINING: f64 = 0.9;
-/// A debt of up to this share of a message, or this number of packets, is paid in time alone.
-const SMALL_DEBT: f64 = 0.005;
+/// Of the packets that its last ones could stand for, the share that is counted on.
+const COUNTED_IN_DRAINING: f64 = 0.9;
+/// If at most this share of a message, or this number of packets, was taken off too early, only their time is added.
+const SMALL_EXCESS: f64 = 0.005;
 const FEWEST_SENT_AGAIN: f64 = 8.0;
 
 /// Packets over some time of the packet fabric.
@@ -32,9 +32,9 @@ pub(super) struct LongMessage {
     pub(super) ticket: Ticket,
     packets: u64,
     /// The packets that would have arrived in the skipped time, and those that have been taken off for them.
-    earned: f64,
+    extrapolated: f64,
     removed: u64,
-    /// Whether its last packets were taken off before they were earned, since skips go on while it drains.
+    /// Whether its last packets were taken off ahead of their time, since skips go on while it drains.
     is_ahead: bool,
     /// Whether its sender has no more to take off.
     is_draining: bool,
@@ -44,10 +44,10 @@ pub(super) struct LongMessage {
     start: Time,
     has_left: bool,
     has_filled: bool,
-    /// At the latest sample's end. Like the marks, it leaves out the removed packets.
+    /// At the latest sample's end. Like the checkpoints, it leaves out the removed packets.
     progress: Progress,
     /// At the last two tests for a steady state, the older first.
-    marks: [Progress; 2],
+    checkpoints: [Progress; 2],
     /// The packets that arrived in the latest sample.
     latest: f64,
     recent: Tally,
@@ -59,7 +59,7 @@ impl LongMessage {
             label,
             ticket,
             packets,
-            earned: 0.0,
+            extrapolated: 0.0,
             removed: 0,
             is_ahead: false,
             is_draining: false,
@@ -68,7 +68,7 @@ impl LongMessage {
             has_left: false,
             has_filled: false,
             progress: Progress::default(),
-            marks: Default::default(),
+            checkpoints: Default::default(),
             latest: 0.0,
             recent: Tally::default(),
         }
@@ -130,13 +130,13 @@ impl LongMessage {
         self.has_filled |= arrived > 0 && self.recent.arrived >= FILLED * self.recent.sent;
     }
 
-    pub(super) fn mark(&mut self) {
-        self.marks = [self.marks[1], self.progress];
+    pub(super) fn checkpoint(&mut self) {
+        self.checkpoints = [self.checkpoints[1], self.progress];
     }
 
-    /// Its packets in a picosecond, if it has sent as many in both spans since the marks, and as many have arrived.
+    /// Its packets in a picosecond, if it has sent as many in both spans since the checkpoints, and as many have arrived.
     pub(super) fn steady_rate(&self) -> Option<f64> {
-        let ([first, second], last) = (self.marks, self.progress);
+        let ([first, second], last) = (self.checkpoints, self.progress);
         if self.has_left {
             return None;
         }
@@ -170,24 +170,24 @@ impl LongMessage {
         if self.is_sending() { unsent.saturating_sub(2) } else { 0 }
     }
 
-    /// The same, less those that it has earned already.
-    pub(super) fn unearned(&self) -> f64 {
-        (self.spare() + self.removed) as f64 - self.earned
+    /// The same, less those that would have arrived already.
+    pub(super) fn skippable(&self) -> f64 {
+        (self.spare() + self.removed) as f64 - self.extrapolated
     }
 
-    /// Credits it with packets, and returns how many to take off at its sender.
-    pub(super) fn earn(&mut self, packets: f64) -> u64 {
-        self.earned += packets;
-        let removed = ((self.earned - self.removed as f64).round() as u64).min(self.spare());
+    /// Counts packets as having arrived in a skip, and returns how many to take off at its sender.
+    pub(super) fn extrapolate(&mut self, packets: f64) -> u64 {
+        self.extrapolated += packets;
+        let removed = ((self.extrapolated - self.removed as f64).round() as u64).min(self.spare());
         self.removed += removed;
         removed
     }
 
-    /// While each packet that arrives earns `repeats` more, those in the network will earn the end of the message.
+    /// While each packet that arrives stands for `repeats` more, those in the network stand for the end of the message.
     /// If that is all that is left, it returns how many to take off now.
     pub(super) fn advance(&mut self, repeats: f64) -> u64 {
         let spare = self.spare();
-        let ahead = EARNED_IN_DRAINING * repeats * (self.in_flight() + self.latest);
+        let ahead = COUNTED_IN_DRAINING * repeats * (self.in_flight() + self.latest);
         if self.is_draining
             || !self.is_sending()
             || self.recent.arrived == 0.0
@@ -201,9 +201,9 @@ impl LongMessage {
         spare
     }
 
-    /// The packets that were taken off and have not been earned. Below zero, it has earned more than it has.
-    fn debt(&self) -> f64 {
-        self.removed as f64 - self.earned
+    /// The packets that were taken off, less those that would have arrived in the skipped time.
+    fn excess(&self) -> f64 {
+        self.removed as f64 - self.extrapolated
     }
 
     /// Its simulated packets that had not arrived at the latest sample's end.
@@ -213,15 +213,15 @@ impl LongMessage {
 
     /// How often each sample may be repeated before its end is too late, if it drains.
     pub(super) fn most_repeats(&self) -> Option<f64> {
-        let room = (self.debt() + LATENESS * self.packets()).max(0.0);
+        let room = (self.excess() + LATENESS * self.packets()).max(0.0);
         self.is_draining.then(|| room / (self.to_come() + self.latest))
     }
 
-    /// Once its last packet has arrived, its debt, unless that is small. The open sample would have had these `repeats`.
-    pub(super) fn packets_owed(&self, repeats: f64) -> Option<u64> {
-        let owed = self.debt() - self.to_come() * repeats;
-        let forgiven = (SMALL_DEBT * self.packets()).max(FEWEST_SENT_AGAIN);
-        (self.is_ahead && owed > forgiven).then_some(owed as u64)
+    /// Once its last packet has arrived, its excess, unless that is small. The open sample would have had these `repeats`.
+    pub(super) fn packets_to_send_again(&self, repeats: f64) -> Option<u64> {
+        let excess = self.excess() - self.to_come() * repeats;
+        let small = (SMALL_EXCESS * self.packets()).max(FEWEST_SENT_AGAIN);
+        (self.is_ahead && excess > small).then_some(excess as u64)
     }
 
     /// Goes on with a further part, of so many packets.
@@ -233,12 +233,12 @@ impl LongMessage {
         self.has_left = false;
     }
 
-    /// What a small debt will take, if its last packet arrives `now`.
-    pub(super) fn time_owed(&self, now: Time) -> Time {
+    /// What a small excess will take, if its last packet arrives `now`.
+    pub(super) fn time_of_excess(&self, now: Time) -> Time {
         // The recent rate of a message that has been starved says nothing.
         let mean = (now - self.start).0 as f64 / self.packets();
         let pace = mean.min(self.recent.picoseconds / self.recent.arrived);
-        if self.is_draining { Time((self.debt() * pace) as u64) } else { Time::ZERO }
+        if self.is_draining { Time((self.excess() * pace) as u64) } else { Time::ZERO }
     }
 
     /// What a time that its simulated packets took comes to for all of them.

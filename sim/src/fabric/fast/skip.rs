@@ -55,11 +55,11 @@ impl Reading {
 pub(super) struct Sample {
     start: Reading,
     events: usize,
-    /// The samples and the marks since a long message last began or ended.
+    /// The samples and the checkpoints since a long message last began or ended.
     since_change: u32,
-    marks: u32,
-    /// The sample with which the next mark is made.
-    next_mark: u32,
+    checkpoints: u32,
+    /// The sample with which the next checkpoint is made.
+    next_checkpoint: u32,
     trend: Trend,
     /// How often the one before was repeated.
     pub(super) repeats: f64,
@@ -83,8 +83,8 @@ impl Sample {
 
     pub(super) fn note_change(&mut self) {
         self.since_change = 0;
-        self.marks = 0;
-        self.next_mark = 0;
+        self.checkpoints = 0;
+        self.next_checkpoint = 0;
     }
 }
 
@@ -154,24 +154,25 @@ impl<M: Copy + Send> FastFabric<'_, M> {
     fn skip_to_change(&mut self) -> bool {
         let sample = &mut self.sample;
         sample.since_change += 1;
-        if sample.since_change < sample.next_mark {
+        if sample.since_change < sample.next_checkpoint {
             return false;
         }
         // The spans grow, so that a longer pattern, or some jitter, shows as steady in the end.
-        sample.next_mark = sample.since_change + sample.since_change.div_ceil(3);
-        sample.marks += 1;
+        sample.next_checkpoint = sample.since_change + sample.since_change.div_ceil(3);
+        sample.checkpoints += 1;
         // A routing that watches the network over time may yet change its mind.
-        let may_be_steady =
-            sample.marks > 2 && !self.packets.routing_observes() && self.smallest_short().is_none();
+        let may_be_steady = sample.checkpoints > 2
+            && !self.packets.routing_observes()
+            && self.smallest_short().is_none();
         let rates: Option<Vec<f64>> = may_be_steady
             .then(|| self.long.iter().map(LongMessage::steady_rate).collect())
             .flatten();
-        self.long.iter_mut().for_each(LongMessage::mark);
+        self.long.iter_mut().for_each(LongMessage::checkpoint);
         let Some(rates) = rates else { return false };
 
         let moving = self.long.iter().zip(&rates).filter(|(_, rate)| **rate > 0.0);
         let Some(first_end) =
-            moving.map(|(long, rate)| Time((long.unearned() / rate) as u64)).min()
+            moving.map(|(long, rate)| Time((long.skippable() / rate) as u64)).min()
         else {
             return false;
         };
@@ -180,10 +181,11 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             return false;
         }
         let time = (self.config.grid.width * windows).0 as f64;
-        let removed = self.long.iter_mut().zip(rates).map(|(long, rate)| long.earn(rate * time));
+        let removed =
+            self.long.iter_mut().zip(rates).map(|(long, rate)| long.extrapolate(rate * time));
         let removed: Vec<_> = removed.collect();
         self.skip(windows, &removed, Extrapolation::Regular);
-        self.sample.next_mark = 0;
+        self.sample.next_checkpoint = 0;
         true
     }
 
@@ -216,7 +218,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         let windows = self.windows_within(length.scaled(most), speedup * least);
         let repeats = (self.config.grid.width * windows).0 as f64 / length.0 as f64;
         let remove = |long: &mut LongMessage| {
-            long.earn(repeats * long.latest()) + long.advance(speedup - 1.0)
+            long.extrapolate(repeats * long.latest()) + long.advance(speedup - 1.0)
         };
         let removed: Vec<_> = self.long.iter_mut().map(remove).collect();
         self.sample.repeats = repeats;

@@ -43,8 +43,8 @@ pub(crate) fn walk(config: &NetworkConfig, nodes: &[NodeId]) -> Result<(), Strin
             let step = routing.route(view, &mut route);
             let link = machine.graph.link(router, step.port);
             let ends = link.and_then(|link| Some((link.far?.router, link.kind.class)));
-            let next = match (routing.fault(), ends) {
-                (Some(fault), _) => Err(&*fault.cause),
+            let next = match (routing.wrong_move(), ends) {
+                (Some(wrong), _) => Err(&*wrong.cause),
                 _ if hops >= routing.hop_bound() => Err("a packet passed the hop bound"),
                 (_, None) => Err("a packet took a port that leads to no router"),
                 (_, Some((_, class))) if u32::from(step.class) >= routing.channels().on(class) => {

@@ -1,0 +1,205 @@
+//! Joins the ranks' graphs into a job, or copies one of them for all.
+
+use std::sync::Arc;
+
+use tracewind_workload::{
+    Builder, Bytes, Call, CollectiveKind, CommId, Message, OpId, Rank, Selector, Share, Workload,
+};
+
+use super::groups::Communicators;
+use super::{Node, RankGraph, Work};
+use crate::error::LoadError;
+
+/// The most operations that copies of one rank may come to.
+const MOST_COPIED: u64 = 1 << 28;
+const STAND_IN: &str =
+    "give every rank's file, or add @ranks=N to let one rank stand for all N of a symmetric job";
+
+/// Makes the job of all `graphs`, or if `ranks` asks for more or other ranks than they have, of copies of the first.
+pub(crate) fn assemble(
+    mut graphs: Vec<RankGraph>,
+    ranks: Option<u32>,
+    mut job: Builder,
+) -> Result<Workload, LoadError> {
+    let first = graphs[0].rank;
+    graphs.sort_by_key(|graph| graph.rank);
+    if let Some([one, other]) = graphs.windows(2).find(|pair| pair[0].rank == pair[1].rank) {
+        let cause = format!(
+            "{} is of rank {} too; name one file, or give each trace a folder",
+            one.file, one.rank
+        );
+        return Err(LoadError::at(&other.file, cause));
+    }
+    let world = match (size_of_job(&graphs), ranks) {
+        (Ok(world), _) if ranks.is_none_or(|ranks| ranks == world) => world,
+        (Err(error), None) => return Err(error),
+        (recorded, ranks) => {
+            graphs.retain(|graph| graph.rank == first);
+            let graph = &mut graphs[0];
+            graph.world = recorded.ok().or(graph.world);
+            return copy(graph, ranks.unwrap_or(1), job);
+        }
+    };
+    job.grow(world.into());
+    let mut communicators = Communicators::default();
+    for graph in &graphs {
+        write(graph, graph.rank, &mut communicators, &mut job)?;
+    }
+    finish(&graphs, job)
+}
+
+fn size_of_job(graphs: &[RankGraph]) -> Result<u32, LoadError> {
+    let mut stated = graphs.iter().filter_map(|graph| Some((graph.world?, &graph.file)));
+    let first = stated.next();
+    if let Some(((size, file), (other, other_file))) =
+        first.zip(stated.find(|it| Some(it.0) != first.map(|it| it.0)))
+    {
+        return Err(LoadError::at(
+            other_file,
+            format!("it is of a job of {other} ranks, but {file} of one of {size}"),
+        ));
+    }
+    let members = graphs
+        .iter()
+        .flat_map(|graph| &graph.groups)
+        .flat_map(|group| group.members.iter().flat_map(|it| it.iter()));
+    let highest = members.chain(graphs.iter().map(|graph| &graph.rank)).max().copied().unwrap_or(0);
+    let world = first.map_or(0, |it| it.0).max(highest.saturating_add(1));
+    if let Some(missing) =
+        (0..world).find(|&rank| graphs.get(rank as usize).is_none_or(|it| it.rank != rank))
+    {
+        let cause = format!(
+            "the job has {world} ranks, and the files of only {} are there: rank {missing} has none",
+            graphs.len()
+        );
+        return Err(LoadError::from(cause).hint(STAND_IN));
+    }
+    if first.is_none() && world == 1 && graphs[0].collectives().any(|group| group.members.is_none())
+    {
+        return Err(
+            LoadError::from("it has collectives, but the file of only one rank").hint(STAND_IN)
+        );
+    }
+    Ok(world)
+}
+
+fn copy(graph: &mut RankGraph, ranks: u32, mut job: Builder) -> Result<Workload, LoadError> {
+    let message = graph
+        .nodes
+        .iter()
+        .find(|node| matches!(node.work, Work::Send { .. } | Work::Receive { .. }));
+    if let Some(node) = message {
+        let cause = format!(
+            "record {} is a send or a receive, so this rank cannot stand for all",
+            node.record
+        );
+        return Err(LoadError::at(&graph.file, cause));
+    }
+    if u64::from(ranks) * (graph.nodes.len() + graph.edges.len() / 8) as u64 > MOST_COPIED {
+        return Err(format!(
+            "{ranks} copies of it would pass the limit of {MOST_COPIED} operations"
+        )
+        .into());
+    }
+    for group in &mut graph.groups {
+        group.members.take_if(|members| Some(members.len() as u32) == graph.world);
+    }
+    for node in &mut graph.nodes {
+        if let Work::Collective { kind, group, input, splits, .. } = &mut node.work {
+            *splits = None;
+            // A larger job has the same model, and so smaller shards of it.
+            if let (CollectiveKind::Allgather, None, Some(world)) =
+                (kind, &graph.groups[*group].members, graph.world)
+            {
+                input.0 = input.0.saturating_mul(world.into()).div_ceil(ranks.into());
+            }
+        }
+    }
+    job.grow(ranks.into());
+    job.assume(&format!("rank {} stands for every rank", graph.rank), ranks.into());
+    let mut communicators = Communicators::default();
+    for rank in 0..ranks {
+        write(graph, rank, &mut communicators, &mut job)?;
+    }
+    finish(std::slice::from_ref(graph), job)
+}
+
+fn finish(graphs: &[RankGraph], mut job: Builder) -> Result<Workload, LoadError> {
+    for graph in graphs {
+        graph.assumed.iter().for_each(|(what, &count)| job.assume(what, count));
+        graph.ignored.iter().for_each(|(what, &count)| job.ignore(what, count));
+    }
+    if graphs.iter().any(RankGraph::computes) && !graphs.iter().any(RankGraph::waits_for_others) {
+        let collectives = graphs.iter().map(|graph| graph.collectives().count() as u64).sum();
+        job.assume("nothing waits for the collectives, so no network can matter unless they outlast all computation", collectives);
+    }
+    Ok(job.finish()?)
+}
+
+/// Gives `rank` the operations of `graph`, which may be another rank's.
+fn write(
+    graph: &RankGraph,
+    rank: u32,
+    communicators: &mut Communicators,
+    job: &mut Builder,
+) -> Result<(), LoadError> {
+    let name: Arc<str> = graph.file.to_string().into();
+    job.file(Rank(rank), &name);
+    let mut known = vec![None; graph.groups.len()];
+    for Node { record, processor, work } in &graph.nodes {
+        let blame = |cause: String| LoadError::at(&graph.file, format!("record {record}: {cause}"));
+        let comm = match *work {
+            Work::Collective { group, .. }
+            | Work::Send { group, .. }
+            | Work::Receive { group, .. } => {
+                let mut find = || communicators.find(&graph.groups[group], graph.rank, rank, job);
+                let comm = known[group].map_or_else(|| find().map_err(blame), Ok)?;
+                *known[group].insert(comm)
+            }
+            _ => CommId::WORLD,
+        };
+        let members = job.size(comm);
+        let mut own = job.graph(Rank(rank)).at(*record);
+        match *work {
+            Work::Compute(time) | Work::Delay(time) => own.compute(time, *processor),
+            Work::Until(time) => own.until(time, *processor),
+            Work::Kernel { flops, bytes } => own.kernel(flops, bytes, *processor),
+            Work::Collective { kind, input, ref splits, root, .. } => {
+                let share = splits.clone().map_or_else(|| share(kind, input, members), Share::Each);
+                let call = Call::new(kind, share).comm(comm);
+                own.collective(
+                    match root {
+                        Some(root) => call.root(root),
+                        None => call,
+                    },
+                    *processor,
+                )
+            }
+            Work::Send { to, tag, bytes, mode, .. } => {
+                own.send(Message::to(Rank(to), bytes).tag(tag).comm(comm).mode(mode), *processor)
+            }
+            Work::Receive { from, tag, .. } => {
+                let source = from.map_or(Selector::ANY_SOURCE, |from| Rank(from).into());
+                own.recv(source.tag(tag).comm(comm), *processor)
+            }
+        };
+    }
+    let mut own = job.graph(Rank(rank));
+    graph.edges.iter().for_each(|[first, then]| own.requires(OpId(then.0), OpId(first.0), false));
+    job.close(Rank(rank));
+    Ok(job.status()?)
+}
+
+/// What a rank's whole input means for a collective of so many members.
+fn share(kind: CollectiveKind, input: Bytes, members: u32) -> Share {
+    use CollectiveKind::*;
+    let block = Bytes((input.0 / u64::from(members)).max(input.0.min(1)));
+    match kind {
+        Barrier => Share::Unknown,
+        Scatter if input.0 == 0 => Share::Unknown,
+        Allgather | Gather => Share::Own(input),
+        Alltoall => Share::Own(block),
+        ReduceScatter | Scatter => Share::Same(block),
+        Allreduce | Broadcast | Reduce | Scan => Share::Same(input),
+    }
+}
