@@ -22,6 +22,24 @@ struct Edge<'a> {
     line: usize,
 }
 
+struct Heading {
+    /// Those of the two ends, and then those of the values.
+    columns: Vec<usize>,
+    /// How many there are in all.
+    count: usize,
+    separator: Option<char>,
+}
+
+impl Heading {
+    /// Its own, if a line has that. Tabs may also just align a line, and are then not as many.
+    fn separator_of(&self, line: &str) -> Option<char> {
+        self.separator.filter(|&it| match it {
+            '\t' => line.split('\t').count() == self.count,
+            _ => line.contains(it),
+        })
+    }
+}
+
 /// What the edges were read from.
 #[derive(Clone, Copy)]
 enum List<'a> {
@@ -48,13 +66,39 @@ impl List<'_> {
     }
 }
 
-/// Commas or semicolons part them, or else spaces and tabs.
-fn fields(line: &str) -> Vec<&str> {
-    let fields: Vec<_> = match line.contains([',', ';']) {
-        true => line.split([',', ';']).collect(),
-        false => line.split_whitespace().collect(),
+/// The places of the characters that are not within quotes.
+fn unquoted(line: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut is_quoted = false;
+    line.char_indices().filter(move |&(_, letter)| {
+        is_quoted ^= letter == '"';
+        !is_quoted
+    })
+}
+
+/// The line up to a `#` that begins a word. Where fields may hold spaces, it also has to end one, unlike that of `leaf #1`.
+fn uncommented(line: &str, has_columns: bool) -> &str {
+    let is_blank = |letter: Option<char>| letter.is_none_or(char::is_whitespace);
+    let begins = |&(at, letter): &(usize, char)| {
+        letter == '#'
+            && is_blank(line[..at].chars().next_back())
+            && (!has_columns || is_blank(line[at + 1..].chars().next()))
     };
-    fields.into_iter().map(|field| field.trim().trim_matches('"').trim()).collect()
+    line[..unquoted(line).find(begins).map_or(line.len(), |(at, _)| at)].trim_end()
+}
+
+/// What parts a line's columns, unless that is any space.
+fn separator(line: &str) -> Option<char> {
+    [';', ','].into_iter().find(|&it| unquoted(line).any(|(_, letter)| letter == it))
+}
+
+fn fields(line: &str, separator: Option<char>) -> Vec<&str> {
+    let parts =
+        |&(_, letter): &(usize, char)| separator.map_or(letter.is_whitespace(), |it| it == letter);
+    let (mut start, ends) = (0, unquoted(line).filter(parts).chain([(line.len(), ' ')]));
+    let fields = ends
+        .map(|(end, letter)| &line[std::mem::replace(&mut start, end + letter.len_utf8())..end]);
+    let fields = fields.filter(|field| separator.is_some() || !field.is_empty());
+    fields.map(|field| field.trim().trim_matches('"').trim()).collect()
 }
 
 /// If the fields are a heading, the columns of the two ends, and then those of the values.
@@ -79,9 +123,9 @@ fn edge<'a>(fields: &[&'a str], line: usize) -> Result<Edge<'a>> {
         let unit = words.next_if(|&unit| is_number(word) && !is_number(unit));
         let value = [word, unit.unwrap_or_default()].concat();
         let (rate, latency) = (value.parse::<Bandwidth>().ok(), value.parse::<Time>().ok());
-        let is_repeat = match (&*value, rate, latency) {
-            ("global" | "local" | "node", ..) => {
-                std::mem::replace(&mut edge.is_global, word == "global")
+        let is_repeat = match (&*value.to_lowercase(), rate, latency) {
+            (class @ ("global" | "local" | "node"), ..) => {
+                std::mem::replace(&mut edge.is_global, class == "global")
             }
             (_, Some(rate), _) if (1.25e6..=1.25e14).contains(&rate.bytes_per_second()) => {
                 edge.spec.bandwidth.replace(rate).is_some()
@@ -133,26 +177,33 @@ fn drop_mirrors(list: List, edges: &mut Vec<Edge>) -> Result<Option<String>> {
 
 pub(super) fn read(text: Text) -> Result<Graph> {
     let (mut edges, mut declared) = (Vec::new(), None::<Vec<(String, usize)>>);
-    let (mut graph, mut heading) = (Graph::default(), None::<Vec<usize>>);
+    let (mut graph, mut heading) = (Graph::default(), None::<Heading>);
     for (number, line) in text.lines().filter(|(_, line)| !line.starts_with("sep=")) {
-        let line = line.split('#').next().unwrap_or_default().trim_end();
         let blame = |error| text.blame(number, error);
-        if let Some(list) = line.strip_prefix("hosts:") {
+        if let Some(list) = uncommented(line, false).strip_prefix("hosts:") {
             let hosts = declared.get_or_insert_default();
             let more = expand(list, MAX_HOSTS - hosts.len()).map_err(blame)?;
             hosts.extend(more.into_iter().map(|host| (host, number)));
             continue;
         }
-        let (mut fields, has_columns) = (fields(line), line.contains([',', ';']));
-        if let Some(columns) = columns(&fields) {
-            let others = (0..fields.len()).filter(|column| !columns.contains(column));
-            let others =
-                others.map(|column| fields[column]).filter(|it| has_columns && !it.is_empty());
+        let known = heading.as_ref().and_then(|heading| heading.separator_of(line));
+        let separator = known.or_else(|| separator(uncommented(line, false)));
+        let line = uncommented(line, separator.is_some());
+        // A spreadsheet writes one tab between two columns, and tabs that align them are several.
+        let of_heading =
+            separator.or((line.contains('\t') && !line.contains("\t\t")).then_some('\t'));
+        let names = fields(line, of_heading);
+        if let Some(columns) = columns(&names) {
+            let others = (0..names.len()).filter(|column| !columns.contains(column));
+            let others = others
+                .map(|column| names[column])
+                .filter(|it| of_heading.is_some() && !it.is_empty());
             graph.notes.extend(others.map(passed_over));
-            heading = Some(columns);
+            heading = Some(Heading { columns, count: names.len(), separator: of_heading });
             continue;
         }
-        if let Some(columns) = heading.as_ref().filter(|_| has_columns) {
+        let mut fields = if separator == of_heading { names } else { fields(line, separator) };
+        if let Some(Heading { columns, .. }) = heading.as_ref().filter(|_| separator.is_some()) {
             fields =
                 columns.iter().map(|&it| fields.get(it).copied().unwrap_or_default()).collect();
         }

@@ -21,8 +21,8 @@ pub(super) fn is_statement(line: &str) -> bool {
 struct Entry {
     name: String,
     is_block: bool,
-    /// `scontrol` says that it is above the leaves.
-    is_higher: bool,
+    /// Whether it is above the leaves. Only `scontrol` says so.
+    is_higher: Option<bool>,
     nodes: String,
     switches: String,
 }
@@ -30,7 +30,7 @@ struct Entry {
 /// `None` for a line that defines neither.
 fn entry(line: &str) -> Result<Option<Entry>> {
     let tight = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
-    let mut entry = Entry::default();
+    let (mut entry, mut keys) = (Entry::default(), HashSet::new());
     for word in tight.split_whitespace() {
         let Some((key, value)) = word.split_once('=') else {
             if word.eq_ignore_ascii_case("include") {
@@ -39,12 +39,15 @@ fn entry(line: &str) -> Result<Option<Entry>> {
             refuse!("`{}` is not of the form KEY=VALUE; a list has no spaces", excerpt(word));
         };
         let value = if value == "(null)" { "" } else { value.trim_matches('"') }.to_owned();
+        if !keys.insert(key.to_lowercase()) {
+            refuse!("the line has `{}` twice; join its values with a comma", excerpt(key));
+        }
         match &*key.to_lowercase() {
             "switchname" => entry.name = value,
             "blockname" => (entry.name, entry.is_block) = (value, true),
             // The blocks that it is made of have lines of their own.
             "aggregatedblock" => return Ok(None),
-            "level" => entry.is_higher = value != "0",
+            "level" => entry.is_higher = Some(value != "0"),
             "nodes" => entry.nodes = value,
             "switches" => entry.switches = value,
             key if PASSED_OVER.contains(&key) => {}
@@ -55,8 +58,17 @@ fn entry(line: &str) -> Result<Option<Entry>> {
         (true, true) => Ok(None),
         (true, false) => refuse!("the line has no SwitchName or BlockName"),
         (false, true) if !entry.is_block => refuse!("a switch needs Nodes or Switches"),
-        (false, _) if entry.is_higher && entry.switches.is_empty() => {
+        (false, _) if entry.is_higher == Some(true) && entry.switches.is_empty() => {
             refuse!("a switch above level 0 needs Switches")
+        }
+        (false, _)
+            if entry.is_higher.is_none()
+                && !entry.nodes.is_empty()
+                && !entry.switches.is_empty() =>
+        {
+            refuse!(
+                "a switch has either Nodes or Switches, as in Slurm; give these nodes a switch of their own"
+            )
         }
         (false, _) => Ok(Some(entry)),
     }
