@@ -59,6 +59,18 @@ struct Skipped {
     overloaded: Time,
 }
 
+impl Skipped {
+    /// Uncounts packets that will be simulated after all, as if they were average ones.
+    fn take_back(&mut self, packets: u64) {
+        let Counts { packets: all, hops, nonminimal, marked, .. } = &mut self.counts;
+        let share = packets as f64 / (*all).max(1) as f64;
+        for count in [hops, nonminimal, marked] {
+            *count = count.saturating_sub((*count as f64 * share).round() as u64);
+        }
+        *all -= packets;
+    }
+}
+
 /// A skip concerns the whole machine, which is therefore one shard.
 pub(crate) struct FastFabric<'a, M> {
     packets: PacketFabric<'a, Label>,
@@ -197,7 +209,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
             ..envelope
         };
         long.resume(self.packets.submit(self.packets.now(), &rest, &label), packets);
-        self.skipped.counts.packets -= if envelope.within_node { 0 } else { packets };
+        self.skipped.take_back(if envelope.within_node { 0 } else { packets });
         true
     }
 

@@ -123,6 +123,8 @@ fn routings_keep_their_order_and_nearly_their_times() {
         });
         assert_within(ratio(fast.completion_time, packet.completion_time), 0.93..=1.07, routing);
         assert_eq!(fast.packets, packet.packets);
+        assert!(fast.nonminimal_packets <= fast.packets);
+        assert_within(fast.packet_hops as f64 / packet.packet_hops as f64, 0.97..=1.03, routing);
         let injected = |outcome: &Outcome| -> u64 {
             let from_nodes =
                 outcome.links.iter().filter(|link| matches!(link.from, LinkEnd::Node(_)));
