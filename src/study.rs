@@ -81,6 +81,7 @@ impl Study {
             [first, others @ ..] if others.len() > 3 => {
                 format!("{} and {} more jobs", first.name(), others.len())
             }
+            [only] if only.copies() > 1 => format!("{} copies of {}", only.copies(), only.name()),
             _ => mix.name.clone(),
         };
         Self::of_mixes(title, vec![mix])

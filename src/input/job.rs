@@ -167,6 +167,10 @@ impl JobSpec {
         jobs.iter().flat_map(copies).collect()
     }
 
+    pub(crate) fn copies(&self) -> u32 {
+        self.copies
+    }
+
     /// For each job, the earlier ones that it waits for. Consecutive jobs that wait for the same share their list.
     pub(crate) fn predecessors(jobs: &[Self]) -> Result<Vec<Arc<[JobId]>>> {
         let (mut lists, mut named) = (Vec::<Arc<[JobId]>>::new(), HashMap::<_, Vec<_>>::new());

@@ -93,7 +93,7 @@ function callsFigure({ calls, jobs }, longest) {
   return frame({
     legend: {},
     tooltip: tooltip({ trigger: "axis", axisPointer: { type: "shadow" }, valueFormatter: (value) => time(value * scale) }),
-    xAxis: axis(`time of all ranks (${unit})`, { max: longest / scale, axisLabel: { showMaxLabel: false } }),
+    xAxis: axis(`time of all ranks (${unit})`, { max: (1.01 * longest) / scale, axisLabel: { showMaxLabel: false } }),
     yAxis: names(calls.map((call) => callName(call, jobs.length > 1))),
     series: stacked([
       part("waiting for the network", (call) => call.network_ns),

@@ -55,8 +55,12 @@ function showOverall(data) {
   const when = (wanted, columns) => (wanted ? columns : []);
   const worst = (row) => (row.place ? `${decimal(row.worst_ratio)} on ${mixName(row.worst_workload)}` : "did not finish them all");
   const parts = { nodes: "nodes", switches: "switches", nics: "NICs", node_cables: "node cables", local_cables: "local cables", global_cables: "global cables", cost: "cost" };
-  const ranking = table(overall, [
-    ["machine and policy", (row) => row.label, true],
+  // Without a ranking, the policies of one machine would only repeat its parts.
+  const machineOf = (row) => [row.machine, row.topology, ...Object.keys(parts).map((column) => row[column])].join();
+  const machines = [...new Map(overall.map((row) => [machineOf(row), row])).values()];
+  const byName = !isRanked && distinct(machines.map((row) => row.machine)).length === machines.length;
+  const ranking = table(isRanked ? overall : machines, [
+    byName ? ["machine", (row) => row.machine, true] : ["machine and policy", (row) => row.label, true],
     ...when(isRanked, [
       ["geometric mean", (row) => withInterval(time, row.completion_time_ns, ...interval(row))],
       ["vs best", (row) => withInterval(decimal, row.ratio_to_best, row.ratio_low, row.ratio_high)],
