@@ -3,8 +3,8 @@
 use crate::network::{NetworkConfig, Share};
 use crate::policy::Named;
 use crate::{
-    Arbitration, Congestion, FlowControlKind, Machine, Model, NodeId, Queueing, Recovery, Settings,
-    SetupError, routing, transport,
+    Arbitration, Congestion, Family, FlowControlKind, Machine, Model, NodeId, Queueing, Recovery,
+    Settings, SetupError, routing, transport,
 };
 
 /// The network's configuration, and warnings for the user. Each job is given by its name and its nodes,
@@ -74,7 +74,7 @@ pub(crate) fn configure(
     Ok((config, warnings))
 }
 
-/// Fills in the way of recovery, and says why the switches and the transport do not go together if so.
+/// Fills in the arbitration and the way of recovery, and says why the switches and the transport do not go together if so.
 fn check_transport(settings: &mut Settings, classes: usize) -> Result<(), String> {
     let (flow_control, congestion) = (settings.flow_control, settings.congestion);
     let name = settings.routing.clone().unwrap_or_default();
@@ -100,8 +100,12 @@ fn check_transport(settings: &mut Settings, classes: usize) -> Result<(), String
         _ if classes > 1 => Some("a second traffic class".to_owned()),
         _ => None,
     };
+    // Along a ring, turns by input would halve a packet's share at each router.
+    let is_torus = needs.is_none() && settings.family() == Family::Torus;
+    let usual = if is_torus { Arbitration::OldestFirst } else { Arbitration::RoundRobin };
+    let arbitration = *settings.arbitration.get_or_insert(usual);
     if let Some(what) = &needs
-        && settings.arbitration != Arbitration::RoundRobin
+        && arbitration != Arbitration::RoundRobin
     {
         return Err(format!(
             "{what} decides which packet goes first, so switch.arbitration has to be `round-robin`"

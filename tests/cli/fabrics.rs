@@ -118,6 +118,31 @@ fn an_edge_list_is_read_in_its_usual_shapes() {
 }
 
 #[test]
+fn a_spreadsheets_fields_stay_whole() {
+    let rows = [
+        ["note", "rate", "from", "to", "class"],
+        ["cable #1", "10 Gb/s", "n1", "leaf #1", "Node"],
+        ["\"a, b; c\"", "10 Gb/s", "n2", "\"leaf #2\"", "Node"],
+        ["x", "10 Gb/s", "leaf #1", "leaf #2", "Global"],
+    ];
+    let scratch = Scratch::new();
+    for separator in [",", ";", "\t"] {
+        scratch.write("e.csv", rows.map(|row| row.join(separator) + "\n").concat());
+        assert_eq!(sizes(&scratch.json("machine e.csv")), [2, 2, 2, 1], "{separator}");
+        assert_mentions(&scratch.ok("machine e.csv"), &["3 of 10 Gb/s"]);
+    }
+}
+
+#[test]
+fn hosts_that_slurm_would_not_take_are_not_lost_in_silence() {
+    let scratch = Scratch::new();
+    scratch.write("t.conf", "SwitchName=a Nodes=n[1-4] Nodes=n9\n");
+    scratch.refuses("machine t.conf", 2, &["t.conf:1", "twice"]);
+    scratch.write("t.conf", "SwitchName=a Nodes=n[1-4]\nSwitchName=top Switches=a Nodes=login\n");
+    scratch.refuses("machine t.conf", 2, &["t.conf:2", "either Nodes or Switches"]);
+}
+
+#[test]
 fn flawed_files_are_refused_with_their_line() {
     let scratch = with_cluster();
     let whole = scratch.read("cluster.txt");
@@ -182,4 +207,14 @@ fn the_report_has_the_files_names_as_text() {
     let page = scratch.read("out/report.html");
     assert_mentions(&page, &["(\\u003c/script>leaf3)", "(spine2)", "\"node0"]);
     assert!(!page.contains("</script>leaf3"));
+}
+
+#[test]
+fn the_ideal_model_is_a_bound_where_nics_differ_in_rate() {
+    let host = |at| format!("n{at} leaf{} {} Gb/s\n", at / 16, if at % 32 < 12 { 16 } else { 32 });
+    let uplinks = (0..64).map(|at| format!("leaf{} spine 32 Gb/s\n", at / 16));
+    let scratch = Scratch::new();
+    scratch.write("e.txt", (0..64).map(host).chain(uplinks).collect::<String>());
+    let line = "gen:alltoall,ranks=64,bytes=16KiB --machine e.txt";
+    assert!(time(&scratch, &format!("{line} --model ideal")) < 1.02 * time(&scratch, line));
 }

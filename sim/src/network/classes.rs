@@ -74,6 +74,10 @@ pub(super) struct Scheduler {
     queues: Queues,
     /// Per port and class, the bytes that it has sent, divided by its weight.
     clocks: Vec<Clock>,
+    /// Per port, the bytes of the control class that it has sent in a row.
+    control_runs: Vec<u32>,
+    /// After so many, data has a turn. Trimmed packets could otherwise fill a link, and be sent again for ever.
+    longest_run: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -85,20 +89,31 @@ struct Clock {
 
 impl Scheduler {
     /// `None` if there is only one class.
-    pub(super) fn new(classes: &Classes, queues: &Queues, ports: usize) -> Option<Self> {
+    pub(super) fn new(
+        classes: &Classes,
+        queues: &Queues,
+        ports: usize,
+        full_packet: u32,
+    ) -> Option<Self> {
         // A single class of jobs has no rival of its priority.
         let clocks = if classes.of_jobs() > 1 { ports * classes.shares.len() } else { 0 };
         (classes.shares.len() > 1).then(|| Self {
             classes: classes.clone(),
             queues: queues.clone(),
             clocks: vec![Clock::default(); clocks],
+            control_runs: vec![0; ports],
+            longest_run: full_packet,
         })
     }
 
     /// A lane's place at a port. The least goes next.
     #[inline]
     pub(super) fn place(&self, port: PortId, lane: Lane) -> (Reverse<f64>, f64) {
-        let class = usize::from(self.classes.of(&self.queues, lane).0);
+        let class = self.classes.of(&self.queues, lane);
+        if self.classes.is_control(class) && self.control_runs[port.index()] >= self.longest_run {
+            return (Reverse(f64::NEG_INFINITY), 0.0);
+        }
+        let class = usize::from(class.0);
         let clock = self.clocks.get(port.index() * self.classes.shares.len() + class);
         (
             Reverse(self.classes.shares[class].priority),
@@ -109,11 +124,14 @@ impl Scheduler {
     /// Charges a lane's class for a packet.
     #[inline]
     pub(super) fn charge(&mut self, port: PortId, lane: Lane, bytes: u32) {
+        let (class, run) =
+            (self.classes.of(&self.queues, lane), &mut self.control_runs[port.index()]);
+        *run = if self.classes.is_control(class) { run.saturating_add(bytes) } else { 0 };
         if self.clocks.is_empty() {
             return;
         }
         let (shares, start) = (&self.classes.shares, self.place(port, lane).1);
-        let class = usize::from(self.classes.of(&self.queues, lane).0);
+        let class = usize::from(class.0);
         let clocks = &mut self.clocks[port.index() * shares.len()..][..shares.len()];
         clocks[class].own = start + f64::from(bytes) / shares[class].weight;
         for (clock, share) in clocks.iter_mut().zip(shares) {

@@ -176,6 +176,8 @@ pub(crate) struct Switches {
     /// An output grants packets until it is booked this far ahead.
     ahead: Time,
     oldest_first: bool,
+    /// In the ideal model, whether a message's last packets go first. Fast senders would starve slow ones that way.
+    favours_ends: bool,
     fifos: Fifos,
     marker: Option<Marker>,
     pub(super) classes: Classes,

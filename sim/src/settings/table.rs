@@ -163,8 +163,8 @@ settings! {
     "switch.buffer" buffer: Bytes = "256 KiB", Bytes(1) => GIB;
     /// `true`: a queue's packets wait by output port. `false`: each queue is a FIFO.
     "switch.voq" voq: bool = "true";
-    /// round-robin or oldest-first.
-    "switch.arbitration" arbitration: Arbitration = "round-robin";
+    /// round-robin or oldest-first; `auto` is `oldest-first` on a torus or a mesh, and else `round-robin`.
+    "switch.arbitration" arbitration: Option<Arbitration> = "auto";
     /// credits, pfc, drop or trim: what a switch does when a buffer fills.
     "switch.flow_control" flow_control: FlowControlKind = "credits";
     /// Whether a switch waits for a packet's last byte before it sends on the first.

@@ -287,3 +287,17 @@ fn a_wildcard_is_not_bound_to_a_send_that_waits_behind_a_rendezvous() {
         "compute, then the data",
     );
 }
+
+#[test]
+fn a_torus_shares_the_links_of_a_ring_evenly() {
+    for routing in ["minimal", "adaptive"] {
+        let words = format!("topology.kind=torus topology.widths=32 routing={routing}");
+        let outcome = run_generated(&words, "shift,ranks=32,by=4,bytes=512KiB");
+        // Four messages cross each link, unless some go the other way round.
+        assert_within(
+            ratio(outcome.completion_time, FULL_PACKET * (4 * 128)),
+            0.85..=1.25,
+            routing,
+        );
+    }
+}

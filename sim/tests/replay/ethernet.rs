@@ -135,6 +135,13 @@ fn the_time_of_packets_that_are_sent_again_is_recovery() {
 }
 
 #[test]
+fn trimmed_packets_leave_half_of_a_link_to_data() {
+    let words = "topology.kind=fat-tree switch.flow_control=trim routing=spray";
+    let outcome = run_generated(words, "incast,ranks=121,bytes=32KiB");
+    assert_within(ratio(outcome.completion_time, FULL_PACKET * (120 * 8)), 1.0..=2.1, "incast");
+}
+
+#[test]
 fn a_window_that_waits_for_a_shared_link_counts_as_queueing() {
     let words = format!("{DRAGONFLY_72} routing=minimal congestion=pairwise");
     let outcome = run_generated(&words, "shift,ranks=72,by=8,bytes=4MiB");

@@ -100,11 +100,14 @@ fn tori_saturate_at_their_bounds() {
         ("5x5x5 topology.nodes_per_router=2", "minimal", "uniform", 1.653 / 2.0),
         ("4x4x4 topology.nodes_per_router=3", "adaptive", "uniform", 1.969 / 3.0),
         ("8", "minimal", "shift,by=3", 1.0 / 3.0),
-        ("8", "valiant", "shift,by=3", 0.5),
     ] {
         let words = format!("topology.kind=torus topology.widths={widths} routing={routing}");
         assert_saturates_at(&words, pattern, bound);
     }
+    // Eight senders that draw their paths differ by a per cent from seed to seed.
+    let ring = |seed| format!("topology.kind=torus topology.widths=8 routing=valiant seed={seed}");
+    let loads = (1..=4).map(|seed| sweep(&ring(seed), "shift,by=3").saturation(1).unwrap());
+    assert_within(loads.sum::<f64>() / 4.0 / 0.5, 0.85..=1.02, "valiant on a ring");
 }
 
 #[test]

@@ -38,8 +38,14 @@ impl Switches {
             .collect();
         let outputs = outputs(config, layout, shard, exit_offset);
         let first_nic_port = layout.first_nic_port(shard);
+        let node_links = config.machine.extremes(LinkClass::Node);
         Self {
-            scheduler: Scheduler::new(&config.classes, &config.queues, outputs.ports.len()),
+            scheduler: Scheduler::new(
+                &config.classes,
+                &config.queues,
+                outputs.ports.len(),
+                config.full_packet,
+            ),
             classes: config.classes.clone(),
             store_and_forward: settings.store_and_forward,
             thresholds: config.thresholds,
@@ -79,7 +85,8 @@ impl Switches {
             exit_offset,
             queues: Box::new(config.queues.clone()),
             ahead: config.ahead,
-            oldest_first: settings.arbitration == Arbitration::OldestFirst && !ideal,
+            favours_ends: node_links.slowest == node_links.fastest,
+            oldest_first: settings.arbitration == Some(Arbitration::OldestFirst) && !ideal,
             fifos: Fifos::new(if config.fifo { first_nic_port.index() } else { 0 }),
             marker: Marker::new(config),
         }

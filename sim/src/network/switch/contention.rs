@@ -49,7 +49,7 @@ impl Switches {
             item: id,
             bytes: packet.bytes,
             priority: match (D::IDEAL, self.oldest_first) {
-                (true, _) => ideal::priority(packet.following),
+                (true, _) if self.favours_ends => ideal::priority(packet.following),
                 (_, true) => (packet.born.0 >> AGE_SHIFT) as u32,
                 _ => 0,
             },

@@ -102,7 +102,10 @@ impl Control for Dcqcn {
             return;
         }
         self.catch_up(now);
-        self.target = self.rate;
+        // As in NVIDIA's NICs, cuts in a row keep the target of the first.
+        if self.periods > 0 {
+            self.target = self.rate;
+        }
         self.rate = (self.rate * (1.0 - self.alpha / 2.0)).max(LEAST_RATE);
         self.alpha = (1.0 - self.gain) * self.alpha + self.gain;
         self.latest_cut = Some(now);
