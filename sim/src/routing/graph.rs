@@ -241,7 +241,7 @@ impl Routing for OnGraph {
         route.pass_via_if(route.is_via(here));
         let ports = paths.ports(here, route.target(), route.state);
         let mut port = self.choose(view, route, ports);
-        if self.choice == Choice::Flowlet {
+        if self.choice == Choice::Flowlet && ports.only().is_none() {
             let hash = self.hash(view, route, 0);
             let hashed = ports.pick(|count| scaled(hash, count));
             port = self.flowlets.port(view, hash, |port| ports.contains(port), [hashed, port]);
