@@ -40,7 +40,7 @@ function verdict([best, ...others], failed) {
 
 // The machines of some rows, and the settings that all runs were given.
 function setting(data, rows) {
-  const machines = distinct(rows.filter((row) => row.topology).map((row) => (row.machine ? `${row.machine}, a ${row.topology}` : row.topology)));
+  const machines = distinct(rows.filter((row) => row.topology).map((row) => (row.machine && !row.topology.startsWith(`${row.machine} `) ? `${row.machine}, a ${row.topology}` : row.topology)));
   const more = machines.length > 4 ? `; and ${machines.length - 4} more` : "";
   const settings = data.settings.length ? ` Settings: ${data.settings.join(", ")}.` : "";
   return paragraph("aside", `${machines.length > 1 ? "Machines" : "Machine"}: ${machines.slice(0, 4).join("; ")}${more}.${settings}`);
