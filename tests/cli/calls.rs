@@ -17,6 +17,8 @@ fn the_calls_add_up_to_the_ranks_and_to_the_run() {
         "gen:upc-halo,ranks=12@start=3us --background gen:incast,ranks=8 --congestion throttle"
             .to_owned(),
         "gen:allreduce,ranks=5,compute=2us@name=a --job gen:stencil,dims=2x3@after=a".to_owned(),
+        "gen:shift,ranks=9,by=4,bytes=1MiB,compute=3us,iterations=3".to_owned(),
+        "gen:incast,ranks=12,bytes=64KiB --congestion throttle --set node.ranks=4".to_owned(),
     ];
     for (at, line) in lines.iter().enumerate() {
         let run = scratch.json(&format!("run {line} --out {at}"));
@@ -25,7 +27,8 @@ fn the_calls_add_up_to_the_ranks_and_to_the_run() {
         assert_close(&run["completion_time_ns"], total(&calls, "critical_ns"), 0.01);
         let waits = ["send_ns", "receive_ns", "one_sided_ns", "throttled_ns"];
         let outside: f64 = waits.iter().map(|it| total(&ranks, it)).sum();
-        // Some of the time in collectives is their own work.
+        // Some of the time in collectives is their own work. The last two have none, so their sum is exact.
+        assert!(at < 5 || total(&ranks, "collective_ns") == 0.0 && outside > 0.0, "{line}");
         let inside = total(&calls, "late_peer_ns") + total(&calls, "network_ns") - outside;
         assert!((-0.01..total(&ranks, "collective_ns") + 0.01).contains(&inside), "{line}");
         let computed: Vec<_> =

@@ -100,6 +100,7 @@ fn tori_saturate_at_their_bounds() {
         ("5x5x5 topology.nodes_per_router=2", "minimal", "uniform", 1.653 / 2.0),
         ("4x4x4 topology.nodes_per_router=3", "adaptive", "uniform", 1.969 / 3.0),
         ("8", "minimal", "shift,by=3", 1.0 / 3.0),
+        ("8 switch.arbitration=round-robin", "valiant", "shift,by=3", 0.5),
     ] {
         let words = format!("topology.kind=torus topology.widths={widths} routing={routing}");
         assert_saturates_at(&words, pattern, bound);
