@@ -9,10 +9,15 @@ mod queueing;
 #[path = "../examples/routing.rs"]
 mod routing;
 
+use std::collections::VecDeque;
 use std::sync::Once;
 
-use tracewind::policy::{self, Channels, Move, Policies, Route, Routers, Routing, View};
+use tracewind::policy::{
+    self, Admission, Channels, HeldMessage, Marking, Move, Pacing, Path, Policies, Route, Routers,
+    Routing, Survey, View,
+};
 use tracewind::sim::{Family, RouterId, Settings, Sweep};
+use tracewind::workload::Time;
 use tracewind::{Fault, JobSpec, Result, Study};
 
 const SHIFT: &str = "gen:shift,ranks=72,by=8,bytes=256KiB";
@@ -68,6 +73,88 @@ const WRONG: [(&str, Rule, &str); 5] = [
     ),
 ];
 
+/// Minimal routing until it hears that packets wait anywhere, and from then on a wrong move. It wakes every microsecond.
+struct Watchful {
+    routers: Routers,
+    next_look: Time,
+    is_alarmed: bool,
+}
+
+impl Routing for Watchful {
+    fn channels(&self) -> Channels {
+        Channels { local: 3, global: 3 }
+    }
+
+    fn hop_bound(&self) -> u32 {
+        3
+    }
+
+    fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
+        let port = self.routers.minimal_port(view.router(), route);
+        Move { port: if self.is_alarmed { 999 } else { port }, class: route.hops() }
+    }
+
+    fn observes(&self) -> bool {
+        true
+    }
+
+    fn alarm(&self) -> Option<Time> {
+        Some(self.next_look)
+    }
+
+    fn end_window(&mut self, survey: &Survey) -> bool {
+        self.next_look = survey.now() + Time::from_ns(1000);
+        assert_eq!(survey.port(RouterId(0), 999), None);
+        let ports = |router| (0..).map_while(move |port| survey.port(RouterId(router), port));
+        (0..self.routers.count()).flat_map(ports).any(|port| port.waiting > 4)
+    }
+
+    fn signal(&mut self, raised: bool, _: Time) {
+        self.is_alarmed |= raised;
+    }
+}
+
+/// Lets so many of a node's messages be in flight.
+struct Slots(u32, VecDeque<HeldMessage>);
+
+impl Admission for Slots {
+    fn request(&mut self, message: HeldMessage) {
+        self.1.push_back(message);
+    }
+
+    fn completed(&mut self, _: u32) {
+        self.0 += 1;
+    }
+
+    fn admit(&mut self) -> Option<HeldMessage> {
+        self.1.pop_front_if(|_| self.0 > 0).inspect(|_| self.0 -= 1)
+    }
+}
+
+/// From its first notification on, a sender keeps to an eighth of its link.
+#[derive(Clone, Default)]
+struct Eighth(Option<Time>);
+
+impl Pacing for Eighth {
+    fn marking(&self, _: Path) -> Marking {
+        Marking::AtLastHop(0)
+    }
+
+    fn notified(&mut self, now: Time) {
+        self.0.get_or_insert(now);
+    }
+
+    fn reserve(&mut self, now: Time, length: Time) -> Time {
+        let start = self.0.map_or(now, |next| next.max(now));
+        self.0 = Some(start + length * 8);
+        start
+    }
+
+    fn is_at_rest(&self, _: Time) -> bool {
+        self.0.is_none()
+    }
+}
+
 fn install() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
@@ -76,7 +163,14 @@ fn install() {
         let all = rules.fold(examples, |policies, (name, rule)| {
             policies.routing(name, "", &[Family::Torus], move |it, _| Ok(Careless(it, rule)))
         });
-        all.install().unwrap();
+        let watchful =
+            |routers, _: &_| Ok(Watchful { routers, next_look: Time::ZERO, is_alarmed: false });
+        all.routing("watchful", "", &[Family::HyperX], watchful)
+            .admission("two-slots", "", |_, _| Ok(Slots(2, VecDeque::new())))
+            .admission("no-slot", "", |_, _| Ok(Slots(0, VecDeque::new())))
+            .pacing("eighth", "", |_, _| Ok(Eighth::default()))
+            .install()
+            .unwrap();
     });
 }
 
@@ -130,6 +224,44 @@ fn a_window_of_one_packet_takes_a_round_trip_for_each() {
     let added = aimd(30, "0").unwrap() - aimd(20, "0").unwrap();
     assert!((added / (10.0 * 4.0 * 50e3) - 1.0).abs() < 0.02, "{added}");
     assert!(aimd(1, "-1").unwrap_err().to_string().contains("congestion `aimd`: aimd.round_trips"));
+}
+
+#[test]
+fn admission_control_of_ones_own_is_the_throttle_and_may_not_hold_for_ever() {
+    let jobs = ["gen:uniform,ranks=32,bytes=4kB,messages=20"];
+    let with = |pairs: &[_]| time(&jobs, &[&[("node.ranks", "4")], pairs].concat());
+    let throttle = [
+        ("congestion", "throttle"),
+        ("throttle.per_rank", "1000"),
+
+        ("throttle.per_node", "2"),
+    ];
+    let own = with(&[("congestion", "two-slots")]).unwrap();
+    assert_eq!(own, with(&throttle).unwrap());
+    assert!(own > 1.2 * with(&[]).unwrap());
+    let error = with(&[("congestion", "no-slot")]).unwrap_err().to_string();
+    assert!(
+        error.contains("`no-slot` admitted none of the messages that wait at node 0"),
+        "{error}"
+    );
+}
+
+#[test]
+fn senders_that_are_paced_to_an_eighth_take_eight_times_their_links_time() {
+    let pairs = [("congestion", "eighth"), ("topology.nodes_per_router", "3")];
+    let time = time(&["gen:incast,ranks=3,bytes=16MiB"], &pairs).unwrap();
+    let on_link = 4096.0 * (4096.0 + 32.0) / 12.5;
+    assert!((time / (8.0 * on_link) - 1.0).abs() < 0.02, "{time}");
+}
+
+#[test]
+fn a_routing_can_watch_all_its_routers_and_its_alarms_keep_no_run_going() {
+    let watchful = |job| time(&[job], &[("topology.kind", "hyperx"), ("routing", "watchful")]);
+    let quiet = "gen:shift,ranks=2,by=1,bytes=1MB";
+    let dor = time(&[quiet], &[("topology.kind", "hyperx"), ("routing", "dor")]).unwrap();
+    assert_eq!(watchful(quiet).unwrap(), dor);
+    let error = watchful("gen:incast,ranks=16,bytes=1MB").unwrap_err().to_string();
+    assert!(error.contains("to port 999"), "{error}");
 }
 
 #[test]

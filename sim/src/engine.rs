@@ -22,6 +22,11 @@ pub(crate) trait Partition: Send {
     /// The first window in which it has something to do.
     fn next_window(&self) -> WindowId;
 
+    /// Whether it has nothing to do, but for its routing's alarms.
+    fn is_idle(&self) -> bool {
+        self.next_window() == WindowId::NEVER
+    }
+
     /// About how many events its latest window had.
     fn events(&self) -> usize;
 
@@ -146,9 +151,8 @@ impl<S: Shard> Engine<S> {
 
     /// When the next thing happens, to the window. `None` if nothing ever will.
     pub(crate) fn next_time(&self) -> Option<Time> {
-        Some(self.next_window())
-            .filter(|&window| window != WindowId::NEVER)
-            .map(|window| self.grid.start(window))
+        let is_idle = self.shards.iter().all(|shard| shard.fabric().is_idle());
+        (!is_idle).then(|| self.grid.start(self.next_window()))
     }
 
     /// The watched jobs that have had nothing under way since the latest window, in order.

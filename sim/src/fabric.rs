@@ -115,6 +115,11 @@ pub(crate) trait Fabric<M>: Partition {
 
     fn routing_switches(&self) -> &[RoutingSwitch];
 
+    /// When the oldest packet was made that waits in a switch.
+    fn oldest_waiting(&self) -> Option<Time> {
+        None
+    }
+
     fn wrong_move(&self) -> Option<&WrongMove> {
         None
     }

@@ -19,7 +19,7 @@ id! {
 
 /// A NIC, as the router and port that it hangs on, so that routing needs no division to find either.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Address(u32);
+pub struct Address(u32);
 
 impl Address {
     const PORT_BITS: u32 = 12;
@@ -30,13 +30,15 @@ impl Address {
         Self(router.0 << Self::PORT_BITS | port)
     }
 
+    /// Its router.
     #[inline]
-    pub(crate) fn router(self) -> RouterId {
+    pub fn router(self) -> RouterId {
         RouterId(self.0 >> Self::PORT_BITS)
     }
 
+    /// The router's port that leads to it.
     #[inline]
-    pub(crate) fn port(self) -> u32 {
+    pub fn port(self) -> u32 {
         self.0 & ((1 << Self::PORT_BITS) - 1)
     }
 
@@ -48,7 +50,7 @@ impl Address {
 
     /// The NIC's position among all, where each router has `terminals` of them.
     #[inline]
-    pub(crate) fn number(self, terminals: u32) -> u32 {
+    pub fn number(self, terminals: u32) -> u32 {
         self.router().0 * terminals + self.port()
     }
 }

@@ -3,6 +3,7 @@
 //! [`Settings`] describe a machine and its policies, a [`Simulation`] replays jobs on it, and a [`Sweep`]
 //! loads it with open-loop traffic. This crate does no I/O.
 
+mod congestion;
 mod engine;
 mod error;
 mod events;

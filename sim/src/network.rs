@@ -21,7 +21,9 @@ mod packet;
 mod port;
 mod routing;
 mod series;
+mod survey;
 mod switch;
+mod view;
 
 use tracewind_workload::Time;
 
@@ -41,8 +43,10 @@ pub use packet::Route;
 pub(crate) use packet::{Packet, PacketId, Role};
 pub(crate) use port::{Pace, PortId, Service};
 pub(crate) use routing::WrongMove;
-pub use routing::{Move, Routing, View};
+pub use routing::{Move, Routing, Spread};
+pub use survey::{PortState, Survey};
 pub(crate) use switch::{Counts, Mail, Switches};
+pub use view::View;
 
 use crate::engine::Partition;
 use crate::events::{Key, WindowId};
@@ -89,7 +93,7 @@ impl<'a> Network<'a> {
     pub(crate) fn run(&mut self) -> Option<(Time, Key, NodeEvent)> {
         let Some((key, event)) = self.switches.run(&mut *self.routing) else {
             if self.observes {
-                self.raised = self.routing.end_window(&self.switches, self.switches.events.end());
+                self.raised = self.routing.end_window(&Survey(&self.switches));
             }
             return None;
         };
@@ -160,8 +164,13 @@ impl Partition for Network<'_> {
         if !self.observes {
             return self.switches.next_window(false);
         }
-        let alarm = self.routing.alarm().map_or(WindowId::NEVER, |at| self.config.grid.window(at));
+        let alarm = self.routing.alarm().map(|at| at.clamp(self.window_end(), Time::LIMIT * 4));
+        let alarm = alarm.map_or(WindowId::NEVER, |at| self.config.grid.window(at));
         self.switches.next_window(true).min(alarm)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.switches.next_window(self.observes) == WindowId::NEVER
     }
 
     #[inline]

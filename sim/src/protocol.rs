@@ -24,7 +24,7 @@ use tracewind_workload::{
     Awaited, CallId, CallTable, CollectiveId, OpId, Rank, Schedules, Time, Workload, id,
 };
 
-use admission::Admission;
+use admission::Gates;
 use calls::CallLedger;
 pub(crate) use calls::Calls;
 pub(crate) use chain::Chain;
@@ -39,11 +39,13 @@ use rates::Rates;
 pub(crate) use runtime::RankRuntime;
 use stripes::Stripes;
 
+use crate::congestion::Mechanism;
 use crate::engine::Activity;
 use crate::events::WindowId;
 use crate::fabric::{Fabric, Notice};
 use crate::ids::{Address, ShardId, TimerId, TrafficClass};
 use crate::machine::Nodes;
+use crate::network::{NetworkConfig, WrongMove};
 use crate::slab::Slab;
 use crate::{JobId, NodeId, RankRecord, Settings};
 
@@ -105,8 +107,7 @@ pub(crate) struct JobPlan<'a> {
 
 /// What all shards know of a run.
 pub(crate) struct Directory<'a> {
-    pub(crate) settings: &'a Settings,
-    pub(crate) nodes: &'a Nodes,
+    pub(crate) config: &'a NetworkConfig,
     pub(crate) jobs: Vec<JobPlan<'a>>,
     pub(crate) calls: Calls,
     /// By global rank.
@@ -213,7 +214,9 @@ pub(crate) struct Protocol<'a, F> {
     /// Requests to send, by the receive that they wait for.
     requests: AHashMap<(LocalRank, OpId), ParkedId>,
     collectives: Collectives<'a>,
-    admission: Option<Admission>,
+    admission: Option<Gates>,
+    /// The first time that it has left a node stuck.
+    wrong_admission: Option<WrongMove>,
     overload: Option<Overload>,
     write_order: WriteOrder,
     stripes: Stripes,
@@ -233,7 +236,10 @@ pub(crate) struct Protocol<'a, F> {
 
 impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     pub(crate) fn new(directory: &'a Directory<'a>, shard: ShardId, fabric: F, log: Log) -> Self {
-        let Directory { settings, nodes, jobs, calls, locations, shards, watched } = directory;
+        let Directory { config, jobs, calls, locations, shards, watched } = directory;
+        let (settings, nodes) = (&config.machine.settings, &*config.machine.nodes);
+        let admission = Gates::new(Mechanism::of(config));
+        let is_proxied = admission.as_ref().is_some_and(|gates| gates.handoff.is_some());
         let mut ranks = Vec::new();
         let (mut ops_before, mut own_ops) = (0, 0);
         for (job, plan) in (0..).map(JobId).zip(jobs) {
@@ -286,8 +292,9 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             parked: Slab::default(),
             requests: AHashMap::new(),
             collectives: Collectives::default(),
-            admission: Admission::new(settings, ranks.len()),
-            overload: Overload::new(settings, ranks.len()),
+            overload: Overload::new(settings, ranks.len(), is_proxied),
+            admission,
+            wrong_admission: None,
             write_order: WriteOrder::default(),
             stripes: Stripes::default(),
             gpus: Gpus::new(settings, jobs, F::SHARES),
@@ -354,6 +361,11 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             finish: state.accounted,
             activities: state.activities,
         }
+    }
+
+    /// The first mistake of a policy that is not built in.
+    pub(crate) fn wrong_move(&self) -> Option<&WrongMove> {
+        self.fabric.wrong_move().into_iter().chain(&self.wrong_admission).min()
     }
 
     pub(crate) fn take_activity(&mut self, changes: &mut Vec<Activity>) {

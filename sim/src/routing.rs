@@ -58,9 +58,8 @@ const fn balancing(choice: Choice) -> Option<Policy> {
     policy(Metric::Minimal, choice, Detours::Never)
 }
 
-/// The entropy values among which `spray` takes turns, and `reps` chooses.
+/// The entropy values among which `spray` takes turns.
 const SPRAYED: Choice = Choice::Hashed { entropies: 64 };
-const RECYCLED: Choice = Choice::Hashed { entropies: 256 };
 
 /// Name, constructor, what it does where no formula holds, and description.
 type Entry = (&'static str, Build, Option<Policy>, &'static str);
@@ -106,7 +105,7 @@ const REGISTRY: &[Entry] = {
         ("ecmp", Listed(Graph), balancing(Choice::Hashed { entropies: 1 }), "One of the equal paths for each pair of NICs, by a hash. For any topology."),
         ("spray", Listed(Graph), balancing(SPRAYED), "Each packet by the next of 64 hashed paths. For any topology."),
         ("flowlet", Listed(Graph), balancing(Choice::Flowlet), "As `ecmp`, but after a pause a flow may move to the emptiest output. For any topology."),
-        ("reps", Listed(Graph), balancing(RECYCLED), "Each packet by a path on which an earlier one met no congestion. For any topology."),
+        ("reps", Listed(Graph), balancing(Choice::Recycled), "Each packet by a path on which an earlier one met no congestion. For any topology."),
         ("table", Table, None, "The forwarding tables of topology.tables."),
     ]
 };
@@ -122,11 +121,6 @@ impl Build {
             Self::Table => Family::Graph,
         }
     }
-}
-
-/// Whether the packets from one NIC to another take the same path.
-pub(crate) fn keeps_order(name: &str) -> bool {
-    ["d-mod-k", "s-mod-k", "dor", "shortest", "up-down", "table", "ecmp"].contains(&name)
 }
 
 fn default_of(family: Family) -> &'static str {

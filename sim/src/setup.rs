@@ -1,10 +1,11 @@
 //! Checks that a machine and its policies make sense together.
 
-use crate::network::{NetworkConfig, Share};
+use crate::congestion::{Kind, Mechanism};
+use crate::network::{NetworkConfig, Share, Spread};
 use crate::policy::Named;
 use crate::{
     Arbitration, Congestion, Family, FlowControlKind, Machine, Model, NodeId, Queueing, Recovery,
-    Settings, SetupError, routing, transport,
+    Settings, SetupError, routing,
 };
 
 /// The network's configuration, and warnings for the user. Each job is given by its name and its nodes,
@@ -20,7 +21,7 @@ pub(crate) fn configure(
         let settings = &mut machine.settings;
         settings.flow_control = FlowControlKind::Credits;
         settings.store_and_forward = false;
-        if settings.congestion.needs_acknowledgements() {
+        if settings.congestion.kind() == Kind::Control {
             settings.congestion = Named::BuiltIn(Congestion::None);
         }
     }
@@ -37,9 +38,9 @@ pub(crate) fn configure(
         return Err(SetupError::Machine(
             "ideal.latency and ideal.bandwidth go together; set both, or neither".into(),
         ));
-    } else if settings.congestion == Congestion::Ecn || settings.queueing != Queueing::Single {
+    } else if settings.congestion.kind() == Kind::Pacing || settings.queueing != Queueing::Single {
         return Err(SetupError::Mismatch(
-            "the ideal model has no queues in its fabric, so a queueing scheme or `ecn` has nothing to act on; use model `packet`".into(),
+            "the ideal model has no queues in its fabric, so a queueing scheme, or marks as under `ecn`, have nothing to act on; use model `packet`".into(),
         ));
     } else if shares.len() > 1 {
         return Err(SetupError::Mismatch(
@@ -56,10 +57,10 @@ pub(crate) fn configure(
         settings.overload_ranks = None;
     }
     if settings.model != Model::Ideal {
-        check_transport(settings, shares.len()).map_err(SetupError::Mismatch)?;
+        check_transport(settings, routing.spread(), shares.len()).map_err(SetupError::Mismatch)?;
     }
     let config = NetworkConfig::new(machine, &*routing, shares)?;
-    transport::control_maker(&config).map(drop).map_err(SetupError::Mismatch)?;
+    Mechanism::new(&config).map(drop).map_err(SetupError::Mismatch)?;
     let settings = &config.machine.settings;
     if settings.has_domains()
         && settings.ideal_latency.is_none()
@@ -75,18 +76,20 @@ pub(crate) fn configure(
 }
 
 /// Fills in the arbitration and the way of recovery, and says why the switches and the transport do not go together if so.
-fn check_transport(settings: &mut Settings, classes: usize) -> Result<(), String> {
+fn check_transport(settings: &mut Settings, spread: Spread, classes: usize) -> Result<(), String> {
     let (flow_control, congestion) = (settings.flow_control, settings.congestion);
     let name = settings.routing.clone().unwrap_or_default();
     let has_credits = flow_control == FlowControlKind::Credits;
-    if name == "reps"
-        && !matches!(congestion.built_in(), Some(Congestion::Nscc | Congestion::Dcqcn) | None)
+    if spread == Spread::Recycled
+        && (congestion.kind() != Kind::Control || congestion == Congestion::Pairwise)
     {
-        return Err("routing `reps` follows the marks that acknowledgements echo, so it needs congestion `nscc` or `dcqcn`".into());
-    }
-    if !has_credits && congestion == Congestion::Ecn {
         return Err(format!(
-            "congestion `ecn` tells a root of congestion by its credits, and `{flow_control}` has none; use `dcqcn`"
+            "routing `{name}` follows the marks that acknowledgements echo, so it needs congestion `nscc` or `dcqcn`"
+        ));
+    }
+    if !has_credits && congestion.kind() == Kind::Pacing {
+        return Err(format!(
+            "congestion `{congestion}` tells a root of congestion by its credits, and `{flow_control}` has none; use `dcqcn`"
         ));
     }
     if !has_credits && settings.queueing != Queueing::Single {
@@ -120,7 +123,7 @@ fn check_transport(settings: &mut Settings, classes: usize) -> Result<(), String
     if has_credits {
         return Ok(());
     }
-    let may_go_back = routing::keeps_order(&name) && flow_control != FlowControlKind::Trim;
+    let may_go_back = spread == Spread::OnePath && flow_control != FlowControlKind::Trim;
     let usual = if may_go_back && congestion != Congestion::Nscc {
         Recovery::GoBackN
     } else {

@@ -89,6 +89,11 @@ impl<I: Id, T> Slab<I, T> {
         &self[id]
     }
 
+    /// The entries, released ones too.
+    pub(crate) fn all(&self) -> &[T] {
+        &self.entries
+    }
+
     #[inline(always)]
     pub(crate) fn prefetch(&self, id: I) {
         prefetch(&self.entries, id.into() as usize);

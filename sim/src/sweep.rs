@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracewind_workload::{Bytes, Geometry, Pattern, Time};
 
+use crate::congestion::Kind;
 use crate::engine::Engine;
 use crate::latency::LatencyLog;
 use crate::network::{Counts, Layout, NetworkConfig, Pace, Share, shards_for};
@@ -42,12 +43,7 @@ pub struct Sweep {
 impl Sweep {
     /// Builds the machine, with at least `nodes` nodes if it sizes itself, and fits the pattern to it.
     pub fn new(settings: &Settings, pattern: &str, nodes: u32) -> Result<Self, SetupError> {
-        if settings.model != Model::Packet
-            || matches!(
-                settings.congestion.built_in(),
-                Some(Congestion::Throttle | Congestion::Proxy)
-            )
-        {
+        if settings.model != Model::Packet || settings.congestion.kind() == Kind::Admission {
             return Err(SetupError::Mismatch(
                 "open-loop traffic is packets, not messages, so it needs model `packet`, and congestion `none` or `ecn`".into(),
             ));
@@ -55,7 +51,7 @@ impl Sweep {
         // A preset's own transport must not keep its network from being measured.
         let mut open = settings.clone();
         open.flow_control = FlowControlKind::Credits;
-        if open.congestion.needs_acknowledgements() {
+        if open.congestion.kind() == Kind::Control {
             open.congestion = Named::BuiltIn(Congestion::None);
         }
         let recycles = open.routing.as_deref() == Some("reps");

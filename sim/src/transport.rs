@@ -1,8 +1,6 @@
 //! The transport layer: cuts messages into packets, keeps each flow in order, and obeys congestion control.
 
 mod connections;
-mod control;
-mod ecn;
 mod flows;
 mod notifying;
 mod outgoing;
@@ -18,18 +16,17 @@ use std::collections::VecDeque;
 use tracewind_workload::{Bytes, Time};
 
 use connections::Connections;
-pub use control::{Control, Feedback, Path};
-pub(crate) use control::{ControlMaker, control_maker, copies};
-use ecn::Rates;
 use flows::Flows;
+use notifying::Rates;
 pub(crate) use outgoing::{Departure, Order, Outgoing};
 
+use crate::Model;
+use crate::congestion::Mechanism;
 use crate::ids::{Address, Label, NicId, ShardId, TimerId, TrafficClass, TransferId};
 use crate::network::{Layout, NetworkConfig, NodeEvent, Packet, PacketId, Role, Route};
 use crate::nic::{Nics, Offer, Slot};
 use crate::queueing::Lane;
 use crate::slab::{Maybe, Slab};
-use crate::{Congestion, Model};
 
 /// The bytes that a rank copies through shared memory in one turn.
 pub(crate) const MEMORY_CHUNK: u64 = 16 << 10;
@@ -84,6 +81,11 @@ pub(crate) struct Transport<'a> {
 impl<'a> Transport<'a> {
     pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout, shard: ShardId) -> Self {
         let (settings, nics) = (&config.machine.settings, Nics::new(config, layout, shard));
+        let (rates, control) = match Mechanism::of(config) {
+            Mechanism::Pacing(make) => (Some(Rates::new(make)), None),
+            Mechanism::Control(make) => (None, Some(make)),
+            Mechanism::None | Mechanism::Admission(_) => (None, None),
+        };
         Self {
             now: Time::ZERO,
             departures: VecDeque::new(),
@@ -98,11 +100,11 @@ impl<'a> Transport<'a> {
             transfers: Slab::default(),
             submitted: None,
             flows: Flows::new(nics.len()),
-            rates: (settings.congestion == Congestion::Ecn).then(|| Rates::new(settings)),
             connections: config
                 .is_acknowledged
-                .then(|| Box::new(Connections::new(config, nics.len()))),
-            is_controlled: config.is_acknowledged || settings.congestion == Congestion::Ecn,
+                .then(|| Box::new(Connections::new(config, nics.len(), control))),
+            is_controlled: config.is_acknowledged || rates.is_some(),
+            rates,
             nics,
         }
     }

@@ -344,6 +344,10 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
         self.packets.outputs()
     }
 
+    fn oldest_waiting(&self) -> Option<Time> {
+        self.packets.oldest_waiting().map(|born| born + self.skipped.time)
+    }
+
     fn wrong_move(&self) -> Option<&WrongMove> {
         self.packets.wrong_move()
     }
@@ -360,6 +364,10 @@ impl<M: Copy + Send> Partition for FastFabric<'_, M> {
         let dated = self.dated.first_key_value().map_or(WindowId::NEVER, |(key, _)| key.0);
         let network = WindowId(self.packets.next_window().0.saturating_add(self.skipped.windows));
         network.min(dated.max(self.unopened))
+    }
+
+    fn is_idle(&self) -> bool {
+        self.dated.is_empty() && self.packets.is_idle()
     }
 
     fn events(&self) -> usize {

@@ -252,6 +252,10 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
         Some(&mut self.transport.nics.network.switches.outputs)
     }
 
+    fn oldest_waiting(&self) -> Option<Time> {
+        self.transport.nics.network.switches.oldest_waiting()
+    }
+
     fn wrong_move(&self) -> Option<&WrongMove> {
         self.transport.nics.network.wrong_move()
     }
@@ -267,6 +271,10 @@ impl<M: Copy + Send> Partition for PacketFabric<'_, M> {
     #[inline(always)]
     fn next_window(&self) -> WindowId {
         self.transport.nics.network.next_window()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.transport.nics.network.is_idle()
     }
 
     #[inline]

@@ -244,6 +244,11 @@ impl<I: Id> Arbiter<I> {
         Some(self.backlogs[ring.0.get()?].turns.front()?.item)
     }
 
+    /// The first item of every input of every backlog.
+    pub(super) fn heads(&self) -> impl Iterator<Item = I> {
+        self.backlogs.all().iter().flat_map(|backlog| &backlog.turns).map(|turn| turn.item)
+    }
+
     /// The latest item of a backlog's first input.
     pub(super) fn last(&self, id: BacklogId) -> Option<I> {
         self.lasts[id.index() * self.inputs].get()

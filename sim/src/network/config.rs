@@ -4,11 +4,12 @@ use tracewind_workload::{Bandwidth, Bytes, Time};
 
 use super::classes::Classes;
 use super::flow_control::Thresholds;
-use super::{Pace, Routing, Share};
+use super::{Pace, Routing, Share, Spread};
+use crate::congestion::Kind;
 use crate::events::Grid;
 use crate::policy::installed;
 use crate::queueing::Queues;
-use crate::{Congestion, FlowControlKind, LinkClass, Machine, Model, SetupError};
+use crate::{FlowControlKind, LinkClass, Machine, Model, SetupError};
 
 /// The full packets that a router's output holds beyond the one on the wire.
 const OUTPUT_STAGE: u64 = 2;
@@ -48,6 +49,7 @@ pub(crate) struct NetworkConfig {
     pub(crate) is_acknowledged: bool,
     /// Whether the routing reads its ports' occupancy.
     pub(crate) sensed: bool,
+    pub(crate) spread: Spread,
     pub(crate) grid: Grid,
     /// How far the network's clock is ahead of the nodes'. It is the latency of the shortest node link, so that a
     /// packet leaves its NIC and reaches the first router in one event.
@@ -110,11 +112,11 @@ impl NetworkConfig {
         let mut config = Self {
             classes: Classes::new(shares, !has_credits, most as u8),
             thresholds: Default::default(),
-            is_acknowledged: !has_credits || settings.congestion.needs_acknowledgements(),
+            is_acknowledged: !has_credits || settings.congestion.kind() == Kind::Control,
             ahead: fastest.unwrap_or_default().time_for(full_packet) * stage,
             counts_all: fifo
                 || queues.per_class().is_none()
-                || settings.congestion == Congestion::Ecn
+                || settings.congestion.kind() == Kind::Pacing
                 || settings.store_and_forward
                 || shares.len() > 1
                 || settings.overload_messages.or(settings.overload_ranks).is_some(),
@@ -122,6 +124,7 @@ impl NetworkConfig {
             queues,
             channels,
             sensed: routing.senses(),
+            spread: routing.spread(),
             grid: Grid::new(width),
             skew: if settings.ideal_latency.is_some() {
                 Time::ZERO
@@ -177,6 +180,11 @@ impl NetworkConfig {
 
     fn longest_packet(&self, class: LinkClass) -> Time {
         self.machine.extremes(class).slowest.time_for(Bytes(self.full_packet.into()))
+    }
+
+    /// That of a full packet on the slowest link.
+    pub(crate) fn longest_packet_time(&self) -> Time {
+        self.machine.classes().map(|class| self.longest_packet(class)).max().unwrap_or_default()
     }
 
     /// Says so if a queue is too small to keep its link busy.
@@ -266,10 +274,9 @@ impl NetworkConfig {
         if self.counts_all || self.sensed && class != LinkClass::Node {
             return u32::MAX;
         }
-        let longest = self.machine.classes().map(|class| self.longest_packet(class)).max();
         let span = self.round_trip(class) * 2
             + self.ahead * 3
-            + longest.unwrap_or_default() * 2
+            + self.longest_packet_time() * 2
             + self.grid.width;
         let bytes = self.round_trip_bytes(span, self.machine.bandwidth(class));
         bytes.saturating_add(self.full_packet.into()).min(u32::MAX.into()) as u32

@@ -62,7 +62,7 @@ impl NetworkConfig {
     }
 
     /// What the smallest queue holds before its flow control acts.
-    pub(super) fn smallest_queue(&self) -> u64 {
+    pub(crate) fn smallest_queue(&self) -> u64 {
         let of = |class: LinkClass| match self.machine.settings.flow_control {
             FlowControlKind::Credits => self.capacity(class).into(),
             FlowControlKind::Pfc => self.thresholds[class as usize].xoff,

@@ -3,21 +3,15 @@
 use rand::RngExt;
 
 use super::NetworkConfig;
-use crate::Congestion;
+use crate::congestion::{Marking, Mechanism, Path};
 use crate::random::Stream;
 
-/// The queues between which `dcqcn` marks, unless they are set or the switch holds less. They are NVIDIA's.
-const DCQCN_QUEUES: [u64; 2] = [150_000, 1_500_000];
-
-/// A switch's rule for marking.
+/// A policy's rule for marking, with the settings that go with it.
 #[derive(Clone, Copy)]
-pub(crate) enum Marker {
-    /// Above a threshold, at an output that is not itself held up.
-    Root { threshold: u64, share: f64, full_packet: u32 },
-    /// With a probability that rises with the queue, and always beyond the upper length.
-    ByLength { least: u64, most: u64, share: f64 },
-    /// Above a threshold, at an output that leads to a NIC.
-    LastHop { threshold: u64 },
+pub(crate) struct Marker {
+    rule: Marking,
+    share: f64,
+    full_packet: u32,
 }
 
 /// An output as a packet leaves it.
@@ -32,30 +26,13 @@ pub(crate) struct Output {
 
 impl Marker {
     pub(crate) fn new(config: &NetworkConfig) -> Option<Self> {
-        let (settings, full_packet) = (&config.machine.settings, config.full_packet);
-        let (queue, packet) = (config.smallest_queue(), u64::from(full_packet));
-        let threshold = settings.packets(settings.ecn_threshold).min((queue / 2).max(packet));
-        let by_length = |[least, most]: [u64; 2]| {
-            let least = settings.ecn_min_queue.map_or(least, |bytes| bytes.0);
-            let most = settings.ecn_max_queue.map_or(most, |bytes| bytes.0);
-            Self::ByLength { least, most, share: settings.ecn_marking }
-        };
-        // Under a policy that is not built in, switches mark as they do for `nscc`.
-        match settings.congestion.built_in().unwrap_or(Congestion::Nscc) {
-            Congestion::Ecn => {
-                Some(Self::Root { threshold, share: settings.ecn_marking, full_packet })
-            }
-            Congestion::Dcqcn => {
-                let shrinking = (queue as f64 / DCQCN_QUEUES[1] as f64).min(1.0);
-                Some(by_length(DCQCN_QUEUES.map(|bytes| (bytes as f64 * shrinking) as u64)))
-            }
-            Congestion::Nscc => {
-                let packets = config.bandwidth_delay().min(queue).div_ceil(packet) as f64;
-                Some(by_length([0.2, 0.8].map(|share| (share * packets).ceil() as u64 * packet)))
-            }
-            Congestion::Pairwise => Some(Self::LastHop { threshold }),
-            Congestion::None | Congestion::Throttle | Congestion::Proxy => None,
+        let settings = &config.machine.settings;
+        let mut rule = Mechanism::of(config).marking(Path::new(config))?;
+        if let Marking::ByLength { least, most } = &mut rule {
+            *least = settings.ecn_min_queue.map_or(*least, |bytes| bytes.0);
+            *most = settings.ecn_max_queue.map_or(*most, |bytes| bytes.0);
         }
+        Some(Self { rule, share: settings.ecn_marking, full_packet: config.full_packet })
     }
 
     #[inline]
@@ -64,18 +41,15 @@ impl Marker {
         Output { queued, credits, is_last_hop }: Output,
         random: &mut Stream,
     ) -> bool {
-        match self {
+        let mut draw = |share| random.generator().random_bool(self.share * share);
+        match self.rule {
             // A port without credits is a victim of congestion further on, not its root.
-            Self::Root { threshold, share, full_packet } => {
-                queued > threshold
-                    && credits >= full_packet
-                    && random.generator().random_bool(share)
-            }
-            Self::ByLength { least, most, share } => {
+            Marking::AtRoot(length) => queued > length && credits >= self.full_packet && draw(1.0),
+            Marking::ByLength { least, most } => {
                 let rise = || (queued - least) as f64 / (most - least) as f64;
-                queued > least && (queued > most || random.generator().random_bool(share * rise()))
+                queued > least && (queued > most || draw(rise()))
             }
-            Self::LastHop { threshold } => is_last_hop && queued > threshold,
+            Marking::AtLastHop(length) => is_last_hop && queued > length,
         }
     }
 }

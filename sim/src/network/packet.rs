@@ -49,6 +49,18 @@ impl Route {
         self.to.router()
     }
 
+    /// The NIC that sent it.
+    #[inline]
+    pub fn source_nic(&self) -> Address {
+        self.from
+    }
+
+    /// The NIC that it is for.
+    #[inline]
+    pub fn destination_nic(&self) -> Address {
+        self.to
+    }
+
     /// A number that is the same for all packets from one NIC to another, and for no others.
     #[inline]
     pub fn flow(&self) -> u64 {

@@ -319,20 +319,16 @@ impl Switches {
         self.routers[unit as usize].random.below(2) == 0
     }
 
-    fn port(&self, router: RouterId, port: u32) -> PortId {
-        let unit = self.routers[..self.own_routers]
-            .binary_search_by_key(&router, |router| router.id)
-            .expect("the router is in this shard");
-        self.routers[unit].first_port.plus(port)
+    /// `None` unless the router is in this shard, and has that port.
+    pub(super) fn port(&self, router: RouterId, port: u32) -> Option<PortId> {
+        let own = &self.routers[..self.own_routers];
+        let unit = own.binary_search_by_key(&router, |router| router.id).ok()?;
+        let end = own.get(unit + 1).map_or(self.first_nic_port, |next| next.first_port);
+        (port < end.0 - own[unit].first_port.0).then(|| own[unit].first_port.plus(port))
     }
 
-    /// As [`View::load`](super::View::load), for any router of this shard.
-    pub(crate) fn load(&self, router: RouterId, port: u32) -> u64 {
-        self.outputs.load(self.port(router, port))
-    }
-
-    /// Whether packets wait for a port of a router of this shard.
-    pub(crate) fn has_waiting(&self, router: RouterId, port: u32) -> bool {
-        self.outputs.ports[self.port(router, port).index()].waiting > 0
+    /// When the oldest packet was made that is the next of its input.
+    pub(crate) fn oldest_waiting(&self) -> Option<Time> {
+        self.arbiter.heads().map(|id| self.packets[id].born).min()
     }
 }

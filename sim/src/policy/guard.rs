@@ -2,9 +2,12 @@
 
 use tracewind_workload::Time;
 
-use super::{Channels, Control, Feedback, Move, Route, Routers, Routing, View};
+use super::{
+    Channels, Control, Feedback, Marking, Move, Pacing, Path, Route, Routers, Routing, Spread,
+    Survey, View,
+};
 use crate::network::WrongMove;
-use crate::{Machine, RouterId};
+use crate::{Machine, RouterId, RoutingSwitch};
 
 /// The most channels on one class of link.
 const MOST_CHANNELS: u32 = 64;
@@ -56,7 +59,7 @@ impl<R: Routing> GuardedRouting<R> {
 
     #[cold]
     fn refuse(&mut self, view: &View, route: &mut Route, step: Move) -> Move {
-        let (machine, router, Move { port, class }) = (&self.machine, view.router, step);
+        let (machine, router, Move { port, class }) = (&self.machine, view.router(), step);
         let ports = self.ports[router.index()].1;
         let link = (port < ports).then(|| machine.graph.link(router, port));
         let flaw = match link {
@@ -82,7 +85,7 @@ impl<R: Routing> GuardedRouting<R> {
         if self
             .wrong_move
             .as_ref()
-            .is_none_or(|first| (view.now, router) < (first.at, first.router))
+            .is_none_or(|first| (view.now(), router) < (first.at, first.router))
         {
             let names = machine.names();
             let cause = format!(
@@ -92,7 +95,7 @@ impl<R: Routing> GuardedRouting<R> {
                 names.of_router(route.from.router()),
                 names.of_router(route.to.router()),
             );
-            self.wrong_move = Some(WrongMove { at: view.now, router, cause });
+            self.wrong_move = Some(WrongMove { at: view.now(), router, cause });
         }
         *route = Route::new(route.from, route.to);
         Move { port: self.machine.routes().direct_port(router, route.to), class: 0 }
@@ -116,11 +119,11 @@ impl<R: Routing> Routing for GuardedRouting<R> {
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         let step = self.routing.route(view, route);
-        let (first, count) = self.ports[view.router.index()];
+        let (first, count) = self.ports[view.router().index()];
         let is_right = step.port < count
             && step.class < self.channels[(first + step.port) as usize]
             && u32::from(route.hops) < self.hop_bound
-            && self.has_valid_target(view.router, route);
+            && self.has_valid_target(view.router(), route);
         if is_right { step } else { self.refuse(view, route, step) }
     }
 
@@ -133,6 +136,30 @@ impl<R: Routing> Routing for GuardedRouting<R> {
         self.routing.arrived(route, bytes, now);
     }
 
+    fn spread(&self) -> Spread {
+        self.routing.spread()
+    }
+
+    fn observes(&self) -> bool {
+        self.routing.observes()
+    }
+
+    fn alarm(&self) -> Option<Time> {
+        self.routing.alarm()
+    }
+
+    fn end_window(&mut self, survey: &Survey) -> bool {
+        self.routing.end_window(survey)
+    }
+
+    fn signal(&mut self, raised: bool, at: Time) {
+        self.routing.signal(raised, at);
+    }
+
+    fn switches(&self) -> &[RoutingSwitch] {
+        self.routing.switches()
+    }
+
     fn wrong_move(&self) -> Option<&WrongMove> {
         self.wrong_move.as_ref()
     }
@@ -140,9 +167,13 @@ impl<R: Routing> Routing for GuardedRouting<R> {
 
 /// Keeps a sender from pausing for ever.
 #[derive(Clone)]
-pub(super) struct GuardedControl<C>(pub(super) C);
+pub(super) struct GuardedSender<C>(pub(super) C);
 
-impl<C: Control> Control for GuardedControl<C> {
+impl<C: Control> Control for GuardedSender<C> {
+    fn marking(&self, path: Path) -> Marking {
+        self.0.marking(path)
+    }
+
     fn window(&self) -> f64 {
         self.0.window()
     }
@@ -165,5 +196,23 @@ impl<C: Control> Control for GuardedControl<C> {
 
     fn is_at_rest(&self) -> bool {
         self.0.is_at_rest()
+    }
+}
+
+impl<P: Pacing> Pacing for GuardedSender<P> {
+    fn marking(&self, path: Path) -> Marking {
+        self.0.marking(path)
+    }
+
+    fn notified(&mut self, now: Time) {
+        self.0.notified(now);
+    }
+
+    fn reserve(&mut self, now: Time, length: Time) -> Time {
+        self.0.reserve(now, length).clamp(now, now + LONGEST_PAUSE)
+    }
+
+    fn is_at_rest(&self, now: Time) -> bool {
+        self.0.is_at_rest(now)
     }
 }

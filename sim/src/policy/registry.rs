@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 
 use tracewind_workload::UnknownName;
 
-use super::guard::{GuardedControl, GuardedRouting};
+use super::guard::{GuardedRouting, GuardedSender};
 use super::setting::OwnKey;
-use super::{Control, Path, QueueingScheme, Routers, Routing, Setting};
-use crate::transport::ControlMaker;
+use super::{Admission, Control, Pacing, Path, QueueingScheme, Routers, Routing, Setting};
+use crate::congestion::{Kind, Mechanism};
 use crate::{Congestion, Family, Machine, Queueing, Settings, routings};
 
 static INSTALLED: OnceLock<Policies> = OnceLock::new();
@@ -25,7 +25,7 @@ pub(crate) struct Entry<B: ?Sized> {
 type Built<T> = Result<T, String>;
 type BuildRouting = dyn Fn(&Machine) -> Built<Box<dyn Routing>> + Send + Sync;
 type BuildScheme = dyn Fn(&Machine) -> Built<Arc<dyn QueueingScheme>> + Send + Sync;
-type BuildControl = dyn Fn(Path, &Settings) -> Built<ControlMaker> + Send + Sync;
+type BuildControl = dyn Fn(Path, &Settings) -> Built<Mechanism> + Send + Sync;
 
 pub(crate) struct OwnRouting {
     pub(crate) entry: Entry<BuildRouting>,
@@ -40,7 +40,7 @@ pub(crate) struct OwnRouting {
 pub struct Policies {
     pub(crate) routings: Vec<OwnRouting>,
     schemes: Vec<Entry<BuildScheme>>,
-    controls: Vec<Entry<BuildControl>>,
+    controls: Vec<(Entry<BuildControl>, Kind)>,
     pub(crate) keys: Vec<OwnKey>,
 }
 
@@ -80,7 +80,7 @@ impl Policies {
         self
     }
 
-    /// Adds congestion control. Each new connection gets a clone of what `build` gives.
+    /// Adds congestion control that acts on acknowledgements. Each new connection gets a clone of what `build` gives.
     pub fn congestion<C: Control + Clone + 'static>(
         mut self,
         name: &'static str,
@@ -88,9 +88,42 @@ impl Policies {
         build: impl Fn(Path, &Settings) -> Result<C, String> + Send + Sync + 'static,
     ) -> Self {
         let build: Box<BuildControl> = Box::new(move |path, settings| {
-            Ok(crate::transport::copies(GuardedControl(build(path, settings)?)))
+            Ok(Mechanism::control(GuardedSender(build(path, settings)?)))
         });
-        self.controls.push(Entry { name, description, build });
+        self.controls.push((Entry { name, description, build }, Kind::Control));
+        self
+    }
+
+    /// Adds congestion control that acts on notifications. Each pair of NICs that has one gets a clone of what `build` gives.
+    pub fn pacing<P: Pacing + Clone + 'static>(
+        mut self,
+        name: &'static str,
+        description: &'static str,
+        build: impl Fn(Path, &Settings) -> Result<P, String> + Send + Sync + 'static,
+    ) -> Self {
+        let build: Box<BuildControl> = Box::new(move |path, settings| {
+            Ok(Mechanism::pacing(GuardedSender(build(path, settings)?)))
+        });
+        self.controls.push((Entry { name, description, build }, Kind::Pacing));
+        self
+    }
+
+    /// Adds congestion control that holds whole messages back. `build` is called for each node.
+    pub fn admission<A: Admission + 'static>(
+        mut self,
+        name: &'static str,
+        description: &'static str,
+        build: impl Fn(Path, &Settings) -> Result<A, String> + Send + Sync + 'static,
+    ) -> Self {
+        let build = Arc::new(build);
+        let build: Box<BuildControl> = Box::new(move |path, settings| {
+            build(path, settings)?;
+            let (build, settings) = (build.clone(), settings.clone());
+            Ok(Mechanism::Admission(Box::new(move || {
+                Box::new(build(path, &settings).expect("it has been built for these before"))
+            })))
+        });
+        self.controls.push((Entry { name, description, build }, Kind::Admission));
         self
     }
 
@@ -110,7 +143,7 @@ impl Policies {
         check_names("routing", own, routings().map(|it| it.name))?;
         let own = self.schemes.iter().map(|it| it.name);
         check_names("queueing scheme", own, queueing_schemes().map(|it| it.0))?;
-        let own = self.controls.iter().map(|it| it.name);
+        let own = self.controls.iter().map(|it| it.0.name);
         check_names("congestion policy", own, congestion_policies().map(|it| it.0))?;
         let taken = || Settings::keys().map(|it| it.0);
         check_names("setting", self.keys.iter().map(|it| it.name), taken())?;
@@ -147,13 +180,21 @@ impl Policies {
         (entry.build)(machine).map_err(|cause| format!("queueing `{name}`: {cause}"))
     }
 
-    pub(crate) fn build_control(
+    fn congestion_called(&self, name: &str) -> &(Entry<BuildControl>, Kind) {
+        self.controls.iter().find(|it| it.0.name == name).expect("the name was checked")
+    }
+
+    pub(crate) fn kind_of(&self, congestion: &str) -> Kind {
+        self.congestion_called(congestion).1
+    }
+
+    pub(crate) fn build_congestion(
         &self,
         name: &str,
         path: Path,
         settings: &Settings,
-    ) -> Built<ControlMaker> {
-        let entry = self.controls.iter().find(|it| it.name == name).expect("the name was checked");
+    ) -> Built<Mechanism> {
+        let (entry, _) = self.congestion_called(name);
         (entry.build)(path, settings).map_err(|cause| format!("congestion `{name}`: {cause}"))
     }
 }
@@ -193,7 +234,7 @@ pub fn queueing_schemes() -> impl Iterator<Item = (&'static str, &'static str)> 
 
 /// Every congestion policy's name and description, with those that are installed.
 pub fn congestion_policies() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let own = installed().controls.iter().map(|it| (it.name, it.description));
+    let own = installed().controls.iter().map(|(it, _)| (it.name, it.description));
     Congestion::ALL.iter().map(|it| (it.name(), it.description())).chain(own)
 }
 
@@ -237,13 +278,6 @@ impl FromStr for Named<Congestion> {
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
         Self::among("congestion policy", name, congestion_policies())
-    }
-}
-
-impl Named<Congestion> {
-    /// Whether it acts on acknowledgements.
-    pub(crate) fn needs_acknowledgements(self) -> bool {
-        self.built_in().is_none_or(Congestion::needs_acknowledgements)
     }
 }
 

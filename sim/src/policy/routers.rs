@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Dragonfly, Route};
 use crate::ids::Address;
-use crate::machine::{PortGraph, Routes};
+use crate::machine::{Nodes, PortGraph, Routes};
 use crate::topology::Topology;
 use crate::{LinkClass, Machine, RouterId};
 
@@ -14,7 +14,7 @@ pub struct Routers {
     graph: Arc<PortGraph>,
     routes: Routes,
     leaves: u32,
-    nics: u32,
+    nodes: Arc<Nodes>,
     /// By router, a number that it shares with those that it has a path to.
     components: Arc<[u32]>,
     dragonfly: Option<Arc<Dragonfly>>,
@@ -41,7 +41,7 @@ impl Routers {
             graph: machine.graph.clone(),
             routes: machine.routes().clone(),
             leaves: machine.wiring().leaves(),
-            nics: machine.nodes.nic_count(),
+            nodes: machine.nodes.clone(),
             components: machine.graph.components().into(),
             dragonfly,
         }
@@ -59,7 +59,13 @@ impl Routers {
 
     /// How many NICs there are.
     pub fn nics(&self) -> u32 {
-        self.nics
+        self.nodes.nic_count()
+    }
+
+    /// A NIC's number, below that.
+    #[inline]
+    pub fn number(&self, nic: Address) -> u32 {
+        self.nodes.number(nic)
     }
 
     /// The working links from `router` to other routers.

@@ -3,9 +3,11 @@
 use tracewind_workload::Time;
 
 use super::message::{Flags, Message, Purpose};
-use super::{LocalRank, ParkedId, Protocol, Timer, Wakeup};
+use super::{LocalRank, ParkedId, Protocol, Site, Timer, Wakeup};
+use crate::MessageKind;
+use crate::congestion::HeldMessage;
 use crate::fabric::{Envelope, Fabric, Leaving};
-use crate::{Congestion, MessageKind};
+use crate::network::WrongMove;
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
     /// Sends a message at its time of issue. Returns whether its sender, if it `may_wait`, has to.
@@ -82,7 +84,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         message: &mut Message,
         may_wait: bool,
     ) -> bool {
-        let holds_sender = may_wait && self.settings.congestion == Congestion::Throttle;
+        let holds_sender =
+            may_wait && self.admission.as_ref().is_some_and(|gates| gates.handoff.is_none());
         message.flags.set(Flags::COUNTED, true);
         message.flags.set(Flags::HOLDS_SENDER, holds_sender);
         let parked = self.parked.insert(*message);
@@ -91,11 +94,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     }
 
     fn handoff(&self) -> Time {
-        if self.settings.congestion == Congestion::Proxy {
-            self.settings.proxy_handoff
-        } else {
-            Time::ZERO
-        }
+        self.admission.as_ref().and_then(|gates| gates.handoff).unwrap_or_default()
     }
 
     /// The time has come for a message that has to take its turn.
@@ -107,9 +106,14 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             *copied = now.max(*copied) + copy;
             let copied = *copied;
             self.launch(rank, &mut message, now, copied);
-        } else if let Some(admission) = &mut self.admission {
-            let node = self.ranks[rank.index()].site.node;
-            admission.request(node, rank, id);
+        } else if let Some(gates) = &mut self.admission {
+            let (site, message) = (self.ranks[rank.index()].site, &self.parked[id]);
+            gates.of(site.node).request(HeldMessage {
+                rank: site.slot.into(),
+                to: self.locations[message.to.index()].site.node,
+                bytes: message.bytes,
+                id,
+            });
             self.admit_waiting(rank);
         } else {
             self.admit(id);
@@ -119,16 +123,24 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     /// One of a rank's messages has completed at its far end.
     pub(super) fn release(&mut self, rank: LocalRank) {
         self.count_in_flight(rank, -1);
-        let node = self.ranks[rank.index()].site.node;
-        self.admission.iter_mut().for_each(|admission| admission.release(node, rank));
+        let site = self.ranks[rank.index()].site;
+        self.admission.iter_mut().for_each(|gates| gates.of(site.node).release(site.slot));
         self.admit_waiting(rank);
     }
 
     /// Admits what can go from the rank's node.
     fn admit_waiting(&mut self, rank: LocalRank) {
-        let node = self.ranks[rank.index()].site.node;
-        while let Some(id) = self.admission.as_mut().and_then(|admission| admission.admit(node)) {
+        let Site { node, nic, .. } = self.ranks[rank.index()].site;
+        while let Some(id) = self.admission.as_mut().and_then(|gates| gates.of(node).admit()) {
             self.admit(id);
+        }
+        if self.admission.as_mut().is_some_and(|gates| gates.of(node).is_stuck()) {
+            let cause = format!(
+                "congestion `{}` admitted none of the messages that wait at node {node}, though it has none in flight",
+                self.settings.congestion
+            );
+            let wrong = WrongMove { at: self.fabric.now(), router: nic.router(), cause };
+            self.wrong_admission = self.wrong_admission.take().into_iter().chain([wrong]).min();
         }
     }
 

@@ -3,8 +3,8 @@
 use ahash::AHashMap;
 
 use super::LocalRank;
+use crate::Settings;
 use crate::ids::Address;
-use crate::{Congestion, Settings};
 
 #[derive(Clone, Copy, Default)]
 struct Usage {
@@ -24,12 +24,12 @@ pub(super) struct Overload {
 }
 
 impl Overload {
-    pub(super) fn new(settings: &Settings, ranks: usize) -> Option<Self> {
+    pub(super) fn new(settings: &Settings, ranks: usize, proxied: bool) -> Option<Self> {
         let knee = |knee: Option<u32>| knee.map_or(f64::INFINITY, f64::from);
         settings.overload_messages.or(settings.overload_ranks).map(|_| Self {
             messages: (knee(settings.overload_messages), settings.overload_alpha),
             ranks: (knee(settings.overload_ranks), settings.overload_beta),
-            proxied: settings.congestion == Congestion::Proxy,
+            proxied,
             nics: AHashMap::new(),
             in_flight: vec![0; ranks],
         })

@@ -17,7 +17,7 @@ pub(super) use valiant::{valiant, valiant_group};
 use std::hint::select_unpredictable;
 
 use crate::RouterId;
-use crate::network::{Channels, Move, Route, View};
+use crate::policy::{Channels, Move, Route, View};
 use crate::topology::{Dragonfly, GroupId, unskip};
 
 /// The classes of one minimal leg, in the order in which it takes them.
@@ -34,7 +34,7 @@ impl Leg {
     /// The next move towards `target`, which is another router.
     #[inline(always)]
     fn step(self, wiring: &Dragonfly, view: &mut View, target: RouterId) -> Move {
-        let hop = wiring.hop(view.router, target, |copies| view.random.below(copies));
+        let hop = wiring.hop(view.router(), target, |copies| view.random(copies));
         let local = select_unpredictable(hop.last, self.far, self.near);
         Move { port: hop.port, class: select_unpredictable(hop.global, self.global, local) }
     }
@@ -74,7 +74,7 @@ impl Detour {
 
     #[inline(always)]
     fn step(self, wiring: &Dragonfly, view: &mut View, route: &mut Route) -> Move {
-        let reached = if self.to_group { route.globals > 0 } else { route.is_via(view.router) };
+        let reached = if self.to_group { route.globals() > 0 } else { route.is_via(view.router()) };
         route.pass_via_if(reached);
         let leg = select_unpredictable(route.is_direct(), self.second, self.first);
         leg.step(wiring, view, route.target())
@@ -84,10 +84,10 @@ impl Detour {
 /// A random router outside this group and the destination's. Traffic within a group gets none.
 #[inline]
 fn intermediate(wiring: &Dragonfly, view: &mut View, route: &Route) -> Option<RouterId> {
-    let (own, target) = (wiring.group(view.router).0, wiring.group(route.to.router()).0);
+    let (own, target) = (wiring.group(view.router()).0, wiring.group(route.destination()).0);
     (own != target && wiring.groups > 2).then(|| {
         let group =
-            unskip(own.max(target), unskip(own.min(target), view.random.below(wiring.groups - 2)));
-        wiring.router(GroupId(group), view.random.below(wiring.members))
+            unskip(own.max(target), unskip(own.min(target), view.random(wiring.groups - 2)));
+        wiring.router(GroupId(group), view.random(wiring.members))
     })
 }

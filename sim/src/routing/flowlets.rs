@@ -29,17 +29,17 @@ impl Flowlets {
         [hashed, emptiest]: [u32; 2],
     ) -> u32 {
         let (port, latest) =
-            self.latest.entry((view.router, hash % ENTRIES)).or_insert((hashed, view.now));
+            self.latest.entry((view.router(), hash % ENTRIES)).or_insert((hashed, view.now()));
         if !is_allowed(*port) {
             return hashed;
         }
-        if view.now - *latest > self.gap
-            && view.random.below(2) == 0
+        if view.now() - *latest > self.gap
+            && view.random(2) == 0
             && view.occupancy(emptiest) < view.occupancy(*port)
         {
             *port = emptiest;
         }
-        *latest = view.now;
+        *latest = view.now();
         *port
     }
 }

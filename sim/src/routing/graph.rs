@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::flowlets::Flowlets;
 use crate::machine::{GLOBAL_COST, Metric, Nodes, Paths, PortSet, Remainder, SHORT_PATH};
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, Spread, View};
 use crate::random::mix;
 use crate::{FlowControlKind, RouterId, Settings};
 
@@ -30,6 +30,8 @@ pub(super) enum Choice {
         entropies: u16,
     },
     Flowlet,
+    /// By a hash with whatever entropy the sender has chosen.
+    Recycled,
 }
 
 /// When a packet leaves the best paths.
@@ -117,20 +119,23 @@ impl OnGraph {
         if let Some(port) = ports.only() {
             return port;
         }
-        let router = view.router;
+        let router = view.router();
         let by_nic =
             |nic| ports.pick(|count| self.paths.digits(router, self.nodes.number(nic)) % count);
         match self.choice {
-            Choice::ByDestination => by_nic(route.to),
-            Choice::BySource => by_nic(route.from),
-            Choice::Random => ports.pick(|count| view.random.below(count)),
+            Choice::ByDestination => by_nic(route.destination_nic()),
+            Choice::BySource => by_nic(route.source_nic()),
+            Choice::Random => ports.pick(|count| view.random(count)),
             Choice::Hashed { entropies } => {
-                let entropy = u16::from(view.entropy) & (entropies - 1);
+                let entropy = u16::from(view.entropy()) & (entropies - 1);
                 ports.pick(|count| scaled(self.hash(view, route, entropy), count))
+            }
+            Choice::Recycled => {
+                ports.pick(|count| scaled(self.hash(view, route, view.entropy().into()), count))
             }
             Choice::Emptiest | Choice::Flowlet => {
                 // Ties go to a random port: the salt orders the ports anew for each packet.
-                let salt = view.random.below(u32::MAX) | 1;
+                let salt = view.random(u32::MAX) | 1;
                 let rank = |port: u32| {
                     let lot = (port + 1).wrapping_mul(salt).wrapping_mul(salt ^ port) >> 22;
                     view.occupancy(port) << 24 | u64::from(lot << 14 | port)
@@ -143,30 +148,34 @@ impl OnGraph {
     /// Each switch has its own salt, or the levels of a tree would all choose alike and leave links idle.
     #[inline]
     fn hash(&self, view: &View, route: &Route, entropy: u16) -> u64 {
-        let pair = u64::from(route.from.bits()) << 32 | u64::from(route.to.bits());
-        mix([self.seed.rotate_left(32) ^ pair, u64::from(view.router.0) << 16 | u64::from(entropy)])
+        let pair = route.flow();
+        mix([
+            self.seed.rotate_left(32) ^ pair,
+            u64::from(view.router().0) << 16 | u64::from(entropy),
+        ])
     }
 
     fn intermediate(&self, view: &mut View) -> RouterId {
         let all = &self.paths.destinations;
-        all[view.random.below(all.len() as u32) as usize]
+        all[view.random(all.len() as u32) as usize]
     }
 
     /// The bytes that a packet would wait for at a port, in terms of a link of the usual rate.
     #[inline]
     fn delay(&self, view: &View, port: u32) -> u64 {
-        let slowdown = u64::from(self.paths.edge(view.router, port).slowdown.max(1));
+        let slowdown = u64::from(self.paths.edge(view.router(), port).slowdown.max(1));
         (view.load(port) + self.full_packet) * slowdown - self.full_packet
     }
 
     /// The best port for a packet whose minimal one is loaded. A detour is taken to be twice as long.
     #[inline(never)]
     fn adapt(&self, view: &mut View, route: &mut Route, minimal: PortSet, first: u32) -> u32 {
-        let (paths, here, to) = (&*self.paths, view.router, route.to.router());
+        let (paths, here, to) = (&*self.paths, view.router(), route.destination());
         let (cost, stage) = (u32::from(paths.remainder(here, to).cost), route.state);
         let (mut least, mut best, mut through) = (self.delay(view, first), first, None);
         // A local detour on the way to the first global link would end at that same link.
-        let must_leave = paths.has_global_links && route.globals == 0 && cost >= GLOBAL_COST.into();
+        let must_leave =
+            paths.has_global_links && route.globals() == 0 && cost >= GLOBAL_COST.into();
         for _ in 0..NEIGHBOURS_DRAWN {
             let port = view.any(paths.link_ports(here));
             let (edge, delay) = (paths.edge(here, port), 2 * self.delay(view, port) + self.bias);
@@ -176,12 +185,12 @@ impl OnGraph {
             // A neighbour whose own best path leads back here is no help.
             let onward = paths.remainder(edge.next, to);
             if u32::from(onward.cost) < cost + u32::from(edge.cost / edge.slowdown)
-                && self.has_classes_for(route.hops + 1, edge.stage_after(stage), &[onward])
+                && self.has_classes_for(route.hops() + 1, edge.stage_after(stage), &[onward])
             {
                 (least, best) = (delay, port);
             }
         }
-        let draws = if route.hops <= 1 && !route.nonminimal { INTERMEDIATES_DRAWN } else { 0 };
+        let draws = if route.hops() <= 1 && !route.nonminimal { INTERMEDIATES_DRAWN } else { 0 };
         let slack = 2 * u32::from(if paths.has_global_links { GLOBAL_COST } else { 1 });
         for _ in 0..draws {
             let via = self.intermediate(view);
@@ -189,14 +198,14 @@ impl OnGraph {
             if ports.is_empty() {
                 continue;
             }
-            let port = ports.pick(|count| view.random.below(count));
+            let port = ports.pick(|count| view.random(count));
             let delay = 2 * self.delay(view, port) + self.bias;
             if delay >= least || minimal.contains(port) {
                 continue;
             }
             let (there, onward) = (paths.remainder(here, via), paths.remainder(via, to));
             if u32::from(there.cost) + u32::from(onward.cost) <= 2 * cost + slack
-                && self.has_classes_for(route.hops, stage, &[there, onward])
+                && self.has_classes_for(route.hops(), stage, &[there, onward])
             {
                 (least, best, through) = (delay, port, Some(via));
             }
@@ -229,10 +238,21 @@ impl Routing for OnGraph {
         matches!(self.choice, Choice::Emptiest | Choice::Flowlet)
     }
 
+    fn spread(&self) -> Spread {
+        match (self.choice, self.detours) {
+            (Choice::Recycled, _) => Spread::Recycled,
+            (
+                Choice::ByDestination | Choice::BySource | Choice::Hashed { entropies: 1 },
+                Detours::Never,
+            ) => Spread::OnePath,
+            _ => Spread::Several,
+        }
+    }
+
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let (paths, here) = (&*self.paths, view.router);
-        if self.detours == Detours::Always && route.hops == 0 {
+        let (paths, here) = (&*self.paths, view.router());
+        if self.detours == Detours::Always && route.hops() == 0 {
             let via = self.intermediate(view);
             if !paths.ports(here, via, 0).is_empty() {
                 route.detour(via);
@@ -249,12 +269,12 @@ impl Routing for OnGraph {
         if self.detours == Detours::ByLoad
             && view.load(port) > self.bias
             && route.is_direct()
-            && u32::from(route.hops) < paths.longest
+            && u32::from(route.hops()) < paths.longest
         {
             port = self.adapt(view, route, ports, port);
         }
         if self.by_hop && self.classes > 1 {
-            return Move { port, class: route.hops };
+            return Move { port, class: route.hops() };
         }
         route.state = paths.edge(here, port).stage_after(route.state);
         Move { port, class: if self.classes > 1 { route.state / 2 } else { 0 } }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::machine::{Forwarding, Nodes};
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, Spread, View};
 
 pub(super) struct ByTable {
     pub(super) tables: Arc<Forwarding>,
@@ -23,8 +23,15 @@ impl Routing for ByTable {
         false
     }
 
+    fn spread(&self) -> Spread {
+        Spread::OnePath
+    }
+
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        Move { port: self.tables.port(view.router, self.nodes.number(route.to)), class: 0 }
+        Move {
+            port: self.tables.port(view.router(), self.nodes.number(route.destination_nic())),
+            class: 0,
+        }
     }
 }

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::network::{Channels, MAX_HOPS, Move, Route, Routing, View};
+use crate::network::MAX_HOPS;
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::{Formula, Torus, Wiring};
 use crate::{RouterId, Settings};
 
@@ -56,16 +57,15 @@ pub(super) fn adaptive(wiring: Arc<Torus>, settings: &Settings) -> Box<dyn Routi
 impl OnTorus {
     #[inline(always)]
     fn in_order(&self, view: &mut View, target: RouterId) -> Move {
-        let dimension = self.wiring.first_unaligned(view.router, target);
-        let stride =
-            self.wiring.stride([view.router, target], dimension, view.random.below(2) == 0);
+        let dimension = self.wiring.first_unaligned(view.router(), target);
+        let stride = self.wiring.stride([view.router(), target], dimension, view.random(2) == 0);
         Move { port: stride.port, class: (self.ordered - 1) * u8::from(!stride.wraps) }
     }
 
     /// The emptiest output on a shortest route to another router.
     #[inline(always)]
     fn emptiest(&self, view: &mut View, target: RouterId) -> u32 {
-        let (ends, ties) = ([view.router, target], view.random.below(1 << 8));
+        let (ends, ties) = ([view.router(), target], view.random(1 << 8));
         let ranked = self.wiring.unaligned(ends[0], ends[1]).map(|dimension| {
             let port = self.wiring.stride(ends, dimension, ties >> dimension & 1 == 0).port;
             view.occupancy(port) << 16 | u64::from(port)
@@ -76,11 +76,11 @@ impl OnTorus {
     /// The best port for a packet whose minimal one is loaded. A detour may be twice as long, and is taken to be.
     #[inline(never)]
     fn deviate(&self, view: &mut View, route: &mut Route, minimal: u32) -> u32 {
-        let (wiring, here, to) = (&*self.wiring, view.router, route.to.router());
+        let (wiring, here, to) = (&*self.wiring, view.router(), route.destination());
         let (mut least, mut best, direct) =
             (view.load(minimal), minimal, wiring.distance(here, to));
         for _ in 0..INTERMEDIATES_DRAWN {
-            let via = RouterId(view.random.below(wiring.routers()));
+            let via = RouterId(view.random(wiring.routers()));
             let length = wiring.distance(here, via) + wiring.distance(via, to);
             if length == direct || length > (2 * direct + 2).min(MAX_HOPS - 1) {
                 continue;
@@ -102,7 +102,7 @@ impl OnTorus {
         let mut port = self.emptiest(view, route.target());
         // A packet that has been on the last leg's classes must not go back to the first's.
         let may_deviate =
-            route.hops == 0 || route.hops == 1 && route.state == 1 && !route.nonminimal;
+            route.hops() == 0 || route.hops() == 1 && route.state == 1 && !route.nonminimal;
         if may_deviate && view.load(port) > self.bias {
             port = self.deviate(view, route, port);
         }
@@ -141,12 +141,12 @@ impl Routing for OnTorus {
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         if self.rule == Rule::Minimal {
-            return self.in_order(view, route.to.router());
+            return self.in_order(view, route.destination());
         }
-        if self.rule == Rule::Valiant && route.hops == 0 {
-            route.detour(RouterId(view.random.below(self.wiring.routers())));
+        if self.rule == Rule::Valiant && route.hops() == 0 {
+            route.detour(RouterId(view.random(self.wiring.routers())));
         }
-        route.pass_via_if(route.is_via(view.router));
+        route.pass_via_if(route.is_via(view.router()));
         if self.rule == Rule::Adaptive
             && let Some(step) = self.adapt(view, route)
         {

@@ -144,13 +144,6 @@ named_enum! {
     }
 }
 
-impl Congestion {
-    /// Whether it acts on acknowledgements.
-    pub(crate) fn needs_acknowledgements(self) -> bool {
-        matches!(self, Self::Dcqcn | Self::Nscc | Self::Pairwise)
-    }
-}
-
 impl FlowControlKind {
     /// Whether it drops or trims packets as a matter of course.
     pub(crate) fn is_lossy(self) -> bool {

@@ -9,6 +9,7 @@ use tracewind_workload::Bytes;
 use demand::{Demand, Traffic};
 
 use super::{Placed, Simulation};
+use crate::congestion::Kind;
 use crate::network::NetworkConfig;
 use crate::{Congestion, LinkClass};
 
@@ -126,7 +127,7 @@ impl Simulation<'_> {
         let drifts = matches!(
             settings.congestion.built_in(),
             Some(Congestion::Ecn | Congestion::Dcqcn) | None
-        );
+        ) && settings.congestion.kind() != Kind::Admission;
         Estimate {
             packets,
             packets_of_one_pass: one_pass.packets,

@@ -22,6 +22,9 @@ use crate::{
 /// A link that is paused for so long without a break never resumes. The watchdogs of switches take the same view.
 const LONGEST_PAUSE: Time = Time::from_ns(200_000_000);
 
+/// The same for a packet that waits for credits, in the times of a packet.
+const LONGEST_WAIT: u64 = 1_000_000;
+
 /// How far a job has come.
 #[derive(Clone, Copy, Default)]
 struct Passes {
@@ -51,6 +54,8 @@ struct Run<'a, F: Fabric<Message>> {
     running: usize,
     /// Records that are held back, since an earlier one may yet come.
     undelivered: Vec<MessageRecord>,
+    /// When to look next for packets that are stuck.
+    next_watch: Time,
 }
 
 impl Simulation<'_> {
@@ -103,8 +108,7 @@ impl Simulation<'_> {
 
     fn directory(&self, layout: &Layout, has_steps: bool) -> Directory<'_> {
         let mut directory = Directory {
-            settings: self.settings(),
-            nodes: &self.machine().nodes,
+            config: &self.config,
             jobs: Vec::new(),
             calls: Calls::new(self.jobs.iter().map(|job| job.workload), has_steps),
             locations: Vec::new(),
@@ -166,6 +170,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             latest: Default::default(),
             running: simulation.jobs.iter().filter(|job| !job.background).count(),
             undelivered: Vec::new(),
+            next_watch: Time::ZERO,
         };
         let at_once = if simulation.order == Order::InTurn { 1 } else { jobs };
         for (job, placed) in (0..).map(JobId).zip(&simulation.jobs) {
@@ -189,7 +194,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let ops = ops.map(|program| program.ops.len() as u64).sum();
         loop {
             self.engine.advance(Time::LIMIT);
-            if let Some(wrong) = self.protocols().filter_map(|it| it.fabric.wrong_move()).min() {
+            if let Some(wrong) = self.protocols().filter_map(Protocol::wrong_move).min() {
                 return Err(RunError::Policy(wrong.cause.clone()));
             }
             let quiet = match self.engine.next_time() {
@@ -212,6 +217,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             }
             if self.engine.begin_stretch() {
                 self.watch_pauses()?;
+                self.watch_credits()?;
                 if !observer.progress(self.progress(ops)) {
                     return Err(RunError::Cancelled);
                 }
@@ -247,6 +253,26 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             self.engine.shards.iter_mut().filter_map(|shard| shard.protocol.fabric.outputs());
         match outputs.filter_map(|outputs| outputs.oldest_stall()).min() {
             Some(since) if now - since > LONGEST_PAUSE => Err(RunError::PauseDeadlock(since)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same for a user's routing, whose cycles of channels the walks before the run may have missed.
+    fn watch_credits(&mut self) -> Result<(), RunError> {
+        let (config, now) = (&self.simulation.config, self.now());
+        let limit = config.longest_packet_time() * LONGEST_WAIT;
+        if !config.may_deadlock() || !self.directory.watched || now < self.next_watch {
+            return Ok(());
+        }
+        self.next_watch = now + Time(limit.0 / 4);
+        match self.protocols().filter_map(|it| it.fabric.oldest_waiting()).min() {
+            Some(born) if now - born > limit && config.classes.of_jobs() == 1 => {
+                Err(RunError::Policy(format!(
+                    "under routing `{}` a packet has waited since {born:.3}, for the time of a million others; \
+                     the network has deadlocked, or starves it",
+                    self.simulation.settings().routing.as_deref().unwrap_or_default()
+                )))
+            }
             _ => Ok(()),
         }
     }

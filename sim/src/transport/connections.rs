@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use ahash::AHashMap;
 use tracewind_workload::Time;
 
-use super::control::{Control, ControlMaker, control_maker};
 use super::outstanding::{Outstanding, Unanswered};
 use super::receiver::Receiver;
 use super::recovery::RecoveryTimes;
 use super::reps::Recycled;
 use crate::Recovery;
+use crate::congestion::{Control, Maker};
 use crate::ids::{Address, AnswerId, ConnectionId, NicId, TrafficClass, TransferId};
-use crate::network::{Answer, NetworkConfig, Sequence};
+use crate::network::{Answer, NetworkConfig, Sequence, Spread};
 use crate::slab::Slab;
 
 /// A NIC of this shard, and the NIC at the far end.
@@ -22,6 +22,10 @@ pub(super) struct Pair {
     pub(super) peer: Address,
     pub(super) class: TrafficClass,
 }
+
+struct Unlimited;
+
+impl Control for Unlimited {}
 
 /// The sending end.
 pub(super) struct Connection {
@@ -69,7 +73,7 @@ pub(super) struct Connections {
     /// By transfer.
     carried: Vec<Carried>,
     pub(super) recovery: RecoveryTimes,
-    policy: ControlMaker,
+    policy: Maker<dyn Control>,
     pub(super) rules: Rules,
 }
 
@@ -84,7 +88,11 @@ pub(super) struct Rules {
 }
 
 impl Connections {
-    pub(super) fn new(config: &NetworkConfig, nics: usize) -> Self {
+    pub(super) fn new(
+        config: &NetworkConfig,
+        nics: usize,
+        policy: Option<Maker<dyn Control>>,
+    ) -> Self {
         let settings = &config.machine.settings;
         Self {
             open: Slab::default(),
@@ -94,7 +102,7 @@ impl Connections {
             answers: Slab::default(),
             carried: Vec::new(),
             recovery: RecoveryTimes::new(nics),
-            policy: control_maker(config).expect("the policy was built when the run was set up"),
+            policy: policy.unwrap_or_else(|| Box::new(|| Box::new(Unlimited))),
             rules: Rules {
                 recovery: settings
                     .recovery
@@ -103,7 +111,7 @@ impl Connections {
                 timeout: config.timeout(),
                 acknowledge_every: settings.acknowledge_every.0 as u32,
                 idle_round_trip: config.idle_round_trip(),
-                recycles_entropy: settings.routing.as_deref() == Some("reps"),
+                recycles_entropy: config.spread == Spread::Recycled,
             },
         }
     }

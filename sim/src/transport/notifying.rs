@@ -1,9 +1,54 @@
-//! The transport under `ecn`: marks are answered, and the answers slow their flows.
+//! The transport under a [`Pacing`]: marks are answered, and the answers slow their flows.
+
+use ahash::AHashMap;
+use tracewind_workload::Time;
 
 use super::{Order, Outgoing, Transport};
+use crate::congestion::{Maker, Pacing};
 use crate::events::Key;
-use crate::ids::{TrafficClass, TransferId};
+use crate::ids::{Address, TrafficClass, TransferId};
 use crate::network::{NodeEvent, Packet, PacketId, Role};
+
+/// The pairs of NICs that have been notified.
+pub(super) struct Rates {
+    make: Maker<dyn Pacing>,
+    slowed: AHashMap<(Address, Address), Box<dyn Pacing>>,
+    /// The size at which to forget those that have recovered.
+    sweep_at: usize,
+}
+
+impl Rates {
+    pub(super) fn new(make: Maker<dyn Pacing>) -> Self {
+        Self { make, slowed: AHashMap::new(), sweep_at: 1024 }
+    }
+
+    fn notify(&mut self, from: Address, to: Address, now: Time) {
+        let pacing = self.slowed.entry((from, to)).or_insert_with(&self.make);
+        if pacing.is_at_rest(now) {
+            *pacing = (self.make)();
+        }
+        pacing.notified(now);
+    }
+
+    /// When a packet that takes `length` on the link may go. It is then counted as gone.
+    fn reserve(&mut self, from: Address, to: Address, now: Time, length: Time) -> Time {
+        let pacing = self.slowed.get_mut(&(from, to)).filter(|it| !it.is_at_rest(now));
+        pacing.map_or(now, |pacing| pacing.reserve(now, length))
+    }
+
+    #[inline(never)]
+    pub(super) fn holds(&self, from: Address, to: Address, now: Time) -> bool {
+        self.slowed.get(&(from, to)).is_some_and(|pacing| !pacing.is_at_rest(now))
+    }
+
+    /// Frees the memory of those that had recovered by `time`.
+    fn forget(&mut self, time: Time) {
+        if self.slowed.len() >= self.sweep_at {
+            self.slowed.retain(|_, pacing| !pacing.is_at_rest(time));
+            self.sweep_at = self.sweep_at.max(2 * self.slowed.len());
+        }
+    }
+}
 
 impl Transport<'_> {
     /// Returns whether the transfer has to wait for an event.

@@ -5,10 +5,10 @@
 use tracewind_workload::{Bytes, Time};
 
 use super::connections::{Carried, Connection, Connections, Pair};
-use super::control::Feedback;
 use super::outstanding::Unanswered;
 use super::{Order, Outgoing, Transport};
 use crate::Recovery;
+use crate::congestion::Feedback;
 use crate::ids::{AnswerId, ConnectionId, NicId, TransferId};
 use crate::network::{Content, Header, NodeEvent, PacketId, Segment};
 use crate::nic::Slot;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::{Dragonfly, unskip};
 use crate::{RouterId, Settings};
 
@@ -51,30 +51,27 @@ impl Adaptive {
         minimal: Candidate,
         detoured: bool,
     ) -> u32 {
-        let (wiring, here, target) = (&*self.wiring, view.router, route.to.router());
+        let (wiring, here, target) = (&*self.wiring, view.router(), route.destination());
         let elsewhere = wiring.group(here) != wiring.group(target);
         let mut best = minimal;
         if elsewhere && wiring.has_parallel_links() && !detoured {
-            let port = wiring.hop(here, target, |copies| view.random.below(copies)).port;
+            let port = wiring.hop(here, target, |copies| view.random(copies)).port;
             best = best.or(Candidate { cost: view.load(port), port });
         }
-        if elsewhere && route.globals == 0 {
+        if elsewhere && route.globals() == 0 {
             let own = wiring.wired_global_links(here);
             if own > 0 {
-                best =
-                    best.or(self.detour(view, |view| wiring.global_port(view.random.below(own))));
+                best = best.or(self.detour(view, |view| wiring.global_port(view.random(own))));
             }
             if route.state < 2 {
                 // Routers are drawn by their links, of which the last may have fewer.
                 let links = wiring.global_links_of_group();
-                let port =
-                    |view: &mut View| wiring.port_towards_link(here, view.random.below(links));
+                let port = |view: &mut View| wiring.port_towards_link(here, view.random(links));
                 best = best.or(self.detour(view, port));
             }
         } else if route.state == 0 && minimal.port < wiring.global_port(0) {
             let (own, others) = (wiring.member(here), wiring.members - 1);
-            let port =
-                |view: &mut View| wiring.local_port(here, unskip(own, view.random.below(others)));
+            let port = |view: &mut View| wiring.local_port(here, unskip(own, view.random(others)));
             best = best.or(self.detour(view, port));
         }
         if !self.is_minimal(here, best.port, target) {
@@ -107,10 +104,9 @@ impl Routing for Adaptive {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let hop =
-            self.wiring.hop(view.router, route.to.router(), |copies| view.random.below(copies));
+        let hop = self.wiring.hop(view.router(), route.destination(), |copies| view.random(copies));
         // A packet that has turned away from its minimal global link does not go back to it.
-        let detoured = route.nonminimal & (route.globals == 0) & !hop.last;
+        let detoured = route.nonminimal & (route.globals() == 0) & !hop.last;
         let cost = if detoured & !hop.global { u64::MAX } else { view.load(hop.port) };
         let port = if cost > self.bias {
             self.choose(view, route, Candidate { cost, port: hop.port }, detoured)
@@ -119,7 +115,7 @@ impl Routing for Adaptive {
         };
         let (global, local_hops) = (port >= self.wiring.global_port(0), route.state);
         route.state = if global { 0 } else { local_hops + 1 };
-        let class = if global { route.globals } else { 2 * route.globals + local_hops };
+        let class = if global { route.globals() } else { 2 * route.globals() + local_hops };
         Move { port, class }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Leg;
 use crate::Settings;
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::Dragonfly;
 
 struct Minimal(Arc<Dragonfly>);
@@ -28,6 +28,6 @@ impl Routing for Minimal {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        Leg { near: 0, global: 0, far: 1 }.step(&self.0, view, route.to.router())
+        Leg { near: 0, global: 0, far: 1 }.step(&self.0, view, route.destination())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Detour, Leg};
 use crate::Settings;
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::Dragonfly;
 
 struct Olm {
@@ -36,9 +36,9 @@ impl Routing for Olm {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let (wiring, target) = (&*self.wiring, route.to.router());
-        let escape =
-            Leg { near: route.globals, global: route.globals, far: 2 }.step(wiring, view, target);
+        let (wiring, target) = (&*self.wiring, route.destination());
+        let escape = Leg { near: route.globals(), global: route.globals(), far: 2 }
+            .step(wiring, view, target);
         let just_derouted = std::mem::take(&mut route.state) > 0;
         let load = view.load(escape.port);
         if load < self.threshold || view.is_free(route, escape) {
@@ -47,8 +47,8 @@ impl Routing for Olm {
 
         let first_global = wiring.global_port(0);
         let (ports, class) =
-            if route.globals == 0 && wiring.group(view.router) != wiring.group(target) {
-                (first_global..first_global + wiring.wired_global_links(view.router), 0)
+            if route.globals() == 0 && wiring.group(view.router()) != wiring.group(target) {
+                (first_global..first_global + wiring.wired_global_links(view.router()), 0)
             } else if escape.port < first_global && !just_derouted {
                 (first_global + 1 - wiring.members..first_global, escape.class - 1)
             } else {

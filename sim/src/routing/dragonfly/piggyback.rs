@@ -6,7 +6,7 @@ use tracewind_workload::Time;
 
 use super::Detour;
 use super::ugal::Ugal;
-use crate::network::{Channels, Move, Route, Routing, Switches, View};
+use crate::policy::{Channels, Move, Route, Routing, Survey, View};
 use crate::topology::{Dragonfly, Wiring};
 use crate::{LinkClass, RouterId, Settings};
 
@@ -52,16 +52,16 @@ impl Routing for Piggyback {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let (wiring, here) = (&*self.ugal.wiring, view.router);
-        let target = wiring.group(route.to.router());
-        let flagged = route.hops == 0 && target != wiring.group(here) && {
-            let exit = wiring.exit(here, target, |copies| view.random.below(copies));
+        let (wiring, here) = (&*self.ugal.wiring, view.router());
+        let target = wiring.group(route.destination());
+        let flagged = route.hops() == 0 && target != wiring.group(here) && {
+            let exit = wiring.exit(here, target, |copies| view.random(copies));
             let owner = wiring.router(wiring.group(here), exit.member.into());
             let link = owner.index() * wiring.global_links as usize
                 + (u32::from(exit.port) - wiring.global_port(0)) as usize;
-            self.flags[link].raised == (self.flags[link].heard_at <= view.now)
+            self.flags[link].raised == (self.flags[link].heard_at <= view.now())
         };
-        let step = self.ugal.decide(view, route, route.hops == 0, flagged);
+        let step = self.ugal.decide(view, route, route.hops() == 0, flagged);
         let may_flag =
             (step.port >= wiring.global_port(0)) & (view.occupancy(step.port) >= self.bias);
         if may_flag && !std::mem::replace(&mut self.is_watched[here.index()], true) {
@@ -74,16 +74,18 @@ impl Routing for Piggyback {
         true
     }
 
-    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
+    fn end_window(&mut self, survey: &Survey) -> bool {
         let wiring = &self.ugal.wiring;
         self.watched.retain(|&router| {
             let links = wiring.wired_global_links(router);
-            let loads = (0..links).map(|link| switches.load(router, wiring.global_port(link)));
+            let loads = (0..links)
+                .map(|link| survey.port(router, wiring.global_port(link)).unwrap_or_default().load);
             let limit = (self.factor * loads.clone().sum::<u64>() as f64 / f64::from(links)) as u64
                 + self.bias;
             for (load, link) in loads.clone().zip(router.index() * wiring.global_links as usize..) {
                 if self.flags[link].raised != (load > limit) {
-                    self.flags[link] = Flag { raised: load > limit, heard_at: end + self.delay };
+                    self.flags[link] =
+                        Flag { raised: load > limit, heard_at: survey.now() + self.delay };
                 }
             }
             self.is_watched[router.index()] = loads.into_iter().any(|load| load > self.bias);

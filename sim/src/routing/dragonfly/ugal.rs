@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Detour, Leg, intermediate};
 use crate::Settings;
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::Dragonfly;
 
 pub(super) struct Ugal {
@@ -72,8 +72,8 @@ impl Routing for Ugal {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let undecided = self.progressive && route.globals == 0 && !route.nonminimal;
-        let mut step = self.decide(view, route, route.hops == 0 || undecided, false);
+        let undecided = self.progressive && route.globals() == 0 && !route.nonminimal;
+        let mut step = self.decide(view, route, route.hops() == 0 || undecided, false);
         if undecided && !route.nonminimal && step.class == self.detour.second.near {
             step.class = 0;
         }

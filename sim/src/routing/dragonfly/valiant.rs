@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Detour, intermediate};
 use crate::Settings;
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::Dragonfly;
 
 struct Valiant {
@@ -35,7 +35,7 @@ impl Routing for Valiant {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        if route.hops == 0
+        if route.hops() == 0
             && let Some(via) = intermediate(&self.wiring, view, route)
         {
             route.detour(via);

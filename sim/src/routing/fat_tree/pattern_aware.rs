@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tracewind_workload::Time;
 
 use super::{Descent, down_or, first_free};
-use crate::network::{Channels, Move, Route, Routing, Switches, View};
+use crate::policy::{Channels, Move, Route, Routing, Survey, View};
 use crate::topology::{FatTree, Formula, Wiring};
 use crate::{LinkClass, RouterId, RoutingSwitch, Settings};
 
@@ -65,7 +65,7 @@ pub(crate) fn pattern_aware(wiring: Arc<FatTree>, settings: &Settings) -> Box<dy
 
 impl PatternAware {
     /// Whether one of the leaf's NICs was hot in the period that has ended. Starts the next count.
-    fn is_hot(&mut self, switches: &Switches, leaf: RouterId) -> bool {
+    fn is_hot(&mut self, survey: &Survey, leaf: RouterId) -> bool {
         let terminals = self.wiring.terminals() as usize;
         let counts = &mut self.counts[leaf.index() * terminals..][..terminals];
         let total: u64 = counts.iter().map(|count| count.bytes).sum();
@@ -80,7 +80,7 @@ impl PatternAware {
             let siblings = (total - count.bytes) as f64 / (terminals - 1).max(1) as f64;
             count.senders.count_ones() >= senders
                 && count.bytes as f64 > ratio * siblings
-                && switches.has_waiting(leaf, port)
+                && survey.port(leaf, port).is_some_and(|port| port.waiting > 0)
         });
         counts
             .iter_mut()
@@ -108,9 +108,9 @@ impl Routing for PatternAware {
             .switches
             .iter()
             .rev()
-            .find(|switch| switch.at <= view.now)
+            .find(|switch| switch.at <= view.now())
             .is_some_and(|switch| switch.hot_spot);
-        let key = if hot_spot { route.from } else { route.to };
+        let key = if hot_spot { route.source_nic() } else { route.destination_nic() };
         down_or(&self.wiring, view, route, Descent::ByDestination, |wiring, view, route| {
             first_free(wiring, view, route, key)
         })
@@ -122,11 +122,12 @@ impl Routing for PatternAware {
             self.period_end = self.period * (now.0 / self.period.0 + 1);
         }
         let terminals = self.wiring.terminals();
-        let count = &mut self.counts[route.to.number(terminals) as usize];
+        let count = &mut self.counts[route.destination_nic().number(terminals) as usize];
         count.bytes += u64::from(bytes);
-        count.senders |= 1 << (route.from.number(terminals).wrapping_mul(0x9e37_79b9) >> 26);
-        if !std::mem::replace(&mut self.leaves[route.to.router().index()].listed, true) {
-            self.active.push(route.to.router());
+        count.senders |=
+            1 << (route.source_nic().number(terminals).wrapping_mul(0x9e37_79b9) >> 26);
+        if !std::mem::replace(&mut self.leaves[route.destination().index()].listed, true) {
+            self.active.push(route.destination());
         }
     }
 
@@ -138,14 +139,15 @@ impl Routing for PatternAware {
         (!self.active.is_empty()).then(|| self.period_end - Time(1))
     }
 
-    fn end_window(&mut self, switches: &Switches, end: Time) -> bool {
+    fn end_window(&mut self, survey: &Survey) -> bool {
+        let end = survey.now();
         if end < self.period_end {
             return self.raised;
         }
         self.period_end = self.period * (end.0 / self.period.0 + 1);
         let mut active = std::mem::take(&mut self.active);
         active.retain(|&id| {
-            let hot = self.is_hot(switches, id);
+            let hot = self.is_hot(survey, id);
             let leaf = &mut self.leaves[id.index()];
             leaf.streak = if hot == leaf.raised { 0 } else { leaf.streak + 1 };
             if leaf.streak >= self.periods {

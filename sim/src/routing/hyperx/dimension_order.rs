@@ -5,7 +5,7 @@
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, Spread, View};
 use crate::topology::{Formula, HyperX, Wiring};
 use crate::{RouterId, Settings};
 
@@ -37,14 +37,18 @@ impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
         self.senses
     }
 
+    fn spread(&self) -> Spread {
+        if self.legs == 1 && !self.senses { Spread::OnePath } else { Spread::Several }
+    }
+
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        if route.hops == 0 {
+        if route.hops() == 0 {
             (self.choose)(&self.wiring, view, route);
         }
-        route.pass_via_if(route.is_via(view.router));
+        route.pass_via_if(route.is_via(view.router()));
         let class = select_unpredictable(route.is_direct(), self.legs - 1, 0);
-        let ports = self.wiring.next_in_order(view.router, route.target());
+        let ports = self.wiring.next_in_order(view.router(), route.target());
         Move { port: if self.senses { view.emptiest(ports).0 } else { ports.start }, class }
     }
 }
@@ -52,13 +56,13 @@ impl<F: Fn(&HyperX, &mut View, &mut Route) + Send> Routing for InOrder<F> {
 /// The hops from here to the destination by way of `via`.
 #[inline]
 fn hops_via(wiring: &HyperX, view: &View, route: &Route, via: RouterId) -> u32 {
-    wiring.unaligned(view.router, via).hops() + wiring.unaligned(via, route.to.router()).hops()
+    wiring.unaligned(view.router(), via).hops() + wiring.unaligned(via, route.destination()).hops()
 }
 
 /// Sends the packet by way of `via`, which may lie on a shortest path.
 #[inline]
 fn visit(wiring: &HyperX, view: &View, route: &mut Route, via: RouterId) {
-    let shortest = wiring.unaligned(view.router, route.to.router()).hops();
+    let shortest = wiring.unaligned(view.router(), route.destination()).hops();
     route.nonminimal = hops_via(wiring, view, route, via) > shortest;
     route.go_via(via);
 }
@@ -69,7 +73,7 @@ pub(crate) fn dor(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
 
 pub(crate) fn valiant(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
     in_order(wiring, 2, false, |wiring, view, route| {
-        let via = RouterId(view.random.below(wiring.routers()));
+        let via = RouterId(view.random(wiring.routers()));
         visit(wiring, view, route, via);
     })
 }
@@ -77,14 +81,14 @@ pub(crate) fn valiant(wiring: Arc<HyperX>, _: &Settings) -> Box<dyn Routing> {
 pub(crate) fn ugal(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing> {
     let bias = settings.packets(settings.ugal_bias);
     in_order(wiring, 2, true, move |wiring, view, route| {
-        let (here, target) = (view.router, route.to.router());
+        let (here, target) = (view.router(), route.destination());
         let load_towards = |view: &mut View, to| {
             let (port, _) = view.emptiest(wiring.next_in_order(here, to));
             view.load(port)
         };
         let direct = load_towards(view, target) * u64::from(wiring.unaligned(here, target).hops());
         if direct > bias {
-            let via = RouterId(view.random.below(wiring.routers()));
+            let via = RouterId(view.random(wiring.routers()));
             if via != here
                 && direct
                     > load_towards(view, via) * u64::from(hops_via(wiring, view, route, via)) + bias
@@ -98,7 +102,7 @@ pub(crate) fn ugal(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing>
 pub(crate) fn clos_ad(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routing> {
     let bias = settings.packets(settings.ugal_bias);
     in_order(wiring, 2, true, move |wiring, view, route| {
-        let (here, target) = (view.router, route.to.router());
+        let (here, target) = (view.router(), route.destination());
         let unaligned = wiring.unaligned(here, target);
         let hops = u64::from(unaligned.hops());
         let (dimension, _, score) = super::weighted::best_minimal(wiring, view, target, unaligned);
@@ -114,12 +118,11 @@ pub(crate) fn clos_ad(wiring: Arc<HyperX>, settings: &Settings) -> Box<dyn Routi
             (_, dimension, None) => {
                 wiring.moved(here, dimension, wiring.coordinate(target, dimension))
             }
-            (_, dimension, Some(port)) => unaligned.filter(|&later| later > dimension).fold(
-                wiring.neighbour(here, dimension, port),
-                |via, later| {
-                    wiring.moved(via, later, view.random.below(wiring.dimensions[later].width))
-                },
-            ),
+            (_, dimension, Some(port)) => unaligned
+                .filter(|&later| later > dimension)
+                .fold(wiring.neighbour(here, dimension, port), |via, later| {
+                    wiring.moved(via, later, view.random(wiring.dimensions[later].width))
+                }),
         };
         visit(wiring, view, route, via);
     })

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::network::{Channels, Move, Route, Routing, View};
+use crate::policy::{Channels, Move, Route, Routing, View};
 use crate::topology::{Formula, HyperX, Unaligned};
 use crate::{RouterId, Settings};
 
@@ -19,7 +19,7 @@ pub(super) fn best_minimal(
     let mut best = (0, 0, u64::MAX);
     for dimension in dimensions {
         let (port, occupancy) = view.emptiest(wiring.ports_to(
-            view.router,
+            view.router(),
             dimension,
             wiring.coordinate(target, dimension),
         ));
@@ -50,7 +50,7 @@ impl Weighted {
         may_deroute: bool,
     ) -> u32 {
         let (_, minimal, occupancy) =
-            best_minimal(&self.wiring, view, route.to.router(), dimensions);
+            best_minimal(&self.wiring, view, route.destination(), dimensions);
         let score = |occupancy: u64| (occupancy + self.bias) * u64::from(hops + 1);
         let mut best = (occupancy * u64::from(hops), minimal);
         route.state = 0;
@@ -88,7 +88,7 @@ impl Routing for DimWar {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let unaligned = self.0.wiring.unaligned(view.router, route.to.router());
+        let unaligned = self.0.wiring.unaligned(view.router(), route.destination());
         let may_deroute = route.state == 0;
         let port =
             self.0.choose(view, route, unaligned.only_first(), unaligned.hops(), may_deroute);
@@ -118,11 +118,11 @@ impl Routing for OmniWar {
 
     #[inline(always)]
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
-        let unaligned = self.weighted.wiring.unaligned(view.router, route.to.router());
-        let may_deroute = self.classes - u32::from(route.hops) > unaligned.hops();
+        let unaligned = self.weighted.wiring.unaligned(view.router(), route.destination());
+        let may_deroute = self.classes - u32::from(route.hops()) > unaligned.hops();
         Move {
             port: self.weighted.choose(view, route, unaligned, unaligned.hops(), may_deroute),
-            class: route.hops,
+            class: route.hops(),
         }
     }
 }

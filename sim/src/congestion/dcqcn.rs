@@ -1,8 +1,8 @@
 //! DCQCN, by the rules of Zhu et al. (SIGCOMM 2015). Its timers are worked out when the rate is next needed.
 
-use tracewind_workload::{Bandwidth, Time};
+use tracewind_workload::Time;
 
-use super::{Control, Feedback};
+use super::{Control, Feedback, Marking, Path};
 use crate::Settings;
 
 /// The increases that only recover, before any raises the target.
@@ -12,6 +12,8 @@ const BYTE_COUNTER: u64 = 10_000_000;
 /// The faster increase, in steps of the ordinary one.
 const HYPER: f64 = 10.0;
 const LEAST_RATE: f64 = 0.001;
+/// The lengths between which switches mark, unless they hold less. They are NVIDIA's.
+const QUEUES: [f64; 2] = [150e3, 1500e3];
 
 /// Rates are shares of the NIC's.
 #[derive(Clone)]
@@ -35,9 +37,9 @@ pub(super) struct Dcqcn {
 }
 
 impl Dcqcn {
-    pub(super) fn new(settings: &Settings, line: Bandwidth) -> Self {
+    pub(super) fn new(settings: &Settings, path: Path) -> Self {
         Self {
-            byte_time: 1e12 / line.bytes_per_second(),
+            byte_time: 1e12 / path.bandwidth.bytes_per_second(),
             gain: settings.dcqcn_gain,
             step: settings.dcqcn_step,
             period: settings.dcqcn_period,
@@ -84,6 +86,11 @@ impl Dcqcn {
 }
 
 impl Control for Dcqcn {
+    fn marking(&self, path: Path) -> Marking {
+        let [least, most] = QUEUES.map(|bytes| (bytes * (path.queue / QUEUES[1]).min(1.0)) as u64);
+        Marking::ByLength { least, most }
+    }
+
     fn sent(&mut self, now: Time, bytes: u32) -> Time {
         self.catch_up(now);
         if self.rate == 1.0 {
@@ -121,11 +128,21 @@ impl Control for Dcqcn {
 
 #[cfg(test)]
 mod tests {
+    use tracewind_workload::Bandwidth;
+
     use super::*;
 
     #[test]
     fn one_notice_halves_the_rate_and_each_period_then_halves_what_is_missing() {
-        let mut flow = Dcqcn::new(&Settings::default(), Bandwidth::from_bytes_per_second(1e9));
+        let path = Path {
+            round_trip: 1e6,
+            bandwidth_delay: 1e3,
+            bandwidth: Bandwidth::from_bytes_per_second(1e9),
+            packet: 1e3,
+            payload: 1e3,
+            queue: 1e5,
+        };
+        let mut flow = Dcqcn::new(&Settings::default(), path);
         let at = |microseconds: u64| Time::from_ns(1000 * microseconds);
         assert_eq!(flow.sent(at(0), 1000), Time::ZERO);
         // The second notice comes within the interval, and does not count.

@@ -2,12 +2,13 @@
 
 use tracewind_workload::Time;
 
-use super::{Control, Feedback, Path};
+use super::{Control, Feedback, Marking, Path, marking};
 use crate::Settings;
 
 #[derive(Clone)]
 pub(super) struct Pairwise {
     path: Path,
+    threshold: u64,
     /// The window where nothing is congested. It lets a detour, which is twice as long, run at the full rate.
     open: f64,
     window: f64,
@@ -16,11 +17,15 @@ pub(super) struct Pairwise {
 impl Pairwise {
     pub(super) fn new(settings: &Settings, path: Path) -> Self {
         let open = 2.0 * path.bandwidth_delay + settings.acknowledge_every.0 as f64 + path.packet;
-        Self { path, open, window: open }
+        Self { path, threshold: marking::threshold(settings, path), open, window: open }
     }
 }
 
 impl Control for Pairwise {
+    fn marking(&self, _: Path) -> Marking {
+        Marking::AtLastHop(self.threshold)
+    }
+
     fn window(&self) -> f64 {
         self.window
     }
