@@ -152,6 +152,10 @@ fn bandwidth_loss(change: f64) -> f64 {
 struct Reporter<'a>(Listener<'a>, &'a Interrupt);
 
 impl Observer for Reporter<'_> {
+    fn wants_calls(&self) -> bool {
+        false
+    }
+
     fn progress(&mut self, Progress { now, done }: Progress) -> bool {
         (self.0)(Event::Progress { finished: 0, runs: 1, done, now: Some(now) });
         !self.1.is_raised()

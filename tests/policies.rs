@@ -230,12 +230,8 @@ fn a_window_of_one_packet_takes_a_round_trip_for_each() {
 fn admission_control_of_ones_own_is_the_throttle_and_may_not_hold_for_ever() {
     let jobs = ["gen:uniform,ranks=32,bytes=4kB,messages=20"];
     let with = |pairs: &[_]| time(&jobs, &[&[("node.ranks", "4")], pairs].concat());
-    let throttle = [
-        ("congestion", "throttle"),
-        ("throttle.per_rank", "1000"),
-
-        ("throttle.per_node", "2"),
-    ];
+    let throttle =
+        [("congestion", "throttle"), ("throttle.per_rank", "1000"), ("throttle.per_node", "2")];
     let own = with(&[("congestion", "two-slots")]).unwrap();
     assert_eq!(own, with(&throttle).unwrap());
     assert!(own > 1.2 * with(&[]).unwrap());

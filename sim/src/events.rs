@@ -67,18 +67,20 @@ impl Key {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     pub(crate) width: Time,
+    /// Multiplying by this and shifting divides exactly by the width, for times below 2⁶³ ps.
     reciprocal: u64,
+    shift: u32,
 }
 
 impl Grid {
     pub(crate) const WIDEST: Time = Time(1 << (Key::UNIT - Key::TIME));
-    /// Enough for a multiplication to divide exactly by the width, up to `NEAR` windows.
-    const RECIPROCAL_BITS: u32 = 56;
-    const NEAR: u64 = 64;
+    /// Whatever is later than this is dated to it. It is past the limit of a run.
+    pub(crate) const LATEST: Time = Time(Time::LIMIT.0 + Time::LIMIT.0 / 2);
 
     pub(crate) fn new(width: Time) -> Self {
         let width = width.min(Self::WIDEST);
-        Self { width, reciprocal: (1u64 << Self::RECIPROCAL_BITS).div_ceil(width.0) }
+        let shift = width.0.next_power_of_two().ilog2();
+        Self { width, reciprocal: (1u128 << (63 + shift)).div_ceil(width.0.into()) as u64, shift }
     }
 
     #[inline]
@@ -96,26 +98,23 @@ impl Grid {
         WindowId(time.0 / self.width.0)
     }
 
-    /// The whole windows in `span`, and what is left.
+    /// The same for a time that is not far past [`LATEST`](Self::LATEST).
     #[inline(always)]
-    fn divide(self, span: u64) -> (u64, u32) {
-        let windows = if span < Self::NEAR * self.width.0 {
-            (span * self.reciprocal) >> Self::RECIPROCAL_BITS
-        } else {
-            span / self.width.0
-        };
-        (windows, (span - windows * self.width.0) as u32)
+    pub(crate) fn locate(self, time: Time) -> WindowId {
+        WindowId(
+            ((u128::from(time.0 << 1) * u128::from(self.reciprocal)) >> 64) as u64 >> self.shift,
+        )
     }
 }
 
+/// A window's events of one unit come in order. Those of different units need not.
+///
 /// Events with equal keys keep the order in which they were made. They always come from one unit, so
 /// that order is the same however the machine is shared among threads.
 pub(crate) struct EventQueue<E> {
     grid: Grid,
-    /// The latest window that was opened.
-    window: WindowId,
+    /// Those of the latest window that was opened. The end is zero before the first.
     start: Time,
-    /// Its end; zero before the first.
     end: Time,
     /// Shifts a time up against the unit, so that the keys of a window spread evenly.
     shift: u32,
@@ -127,7 +126,6 @@ impl<E: Copy> EventQueue<E> {
     pub(crate) fn new(grid: Grid, units: u32) -> Self {
         Self {
             grid,
-            window: WindowId(0),
             start: Time::ZERO,
             end: Time::ZERO,
             shift: Key::UNIT - grid.width.0.next_power_of_two().ilog2(),
@@ -136,11 +134,9 @@ impl<E: Copy> EventQueue<E> {
         }
     }
 
-    /// The window of a time that is not before the open one, and the picoseconds into it.
     #[inline(always)]
-    pub(crate) fn locate(&self, at: Time) -> (WindowId, u32) {
-        let (windows, offset) = self.grid.divide(at.0 - self.start.0);
-        (WindowId(self.window.0 + windows), offset)
+    pub(crate) fn locate(&self, at: Time) -> WindowId {
+        self.grid.locate(at)
     }
 
     #[inline(always)]
@@ -151,8 +147,8 @@ impl<E: Copy> EventQueue<E> {
     /// Adds an event of a later window than the open one.
     #[inline(always)]
     pub(crate) fn schedule_later(&mut self, at: Time, key: Key, event: E) {
-        let (window, offset) = self.locate(at);
-        self.wheel.push(window, (self.timed(key, offset.into()), event));
+        let window = self.locate(at);
+        self.wheel.push(window, (self.timed(key, at.0 - window.0 * self.grid.width.0), event));
     }
 
     /// Adds an event. One within the open window must not belong before the present one.
@@ -162,15 +158,6 @@ impl<E: Copy> EventQueue<E> {
             self.agenda.push_late(self.key_at(at, key), event);
         } else {
             self.schedule_later(at, key, event);
-        }
-    }
-
-    /// Makes an event of the present instant and unit the very next.
-    #[inline(always)]
-    pub(crate) fn schedule_next(&mut self, now: Time, key: Key, event: E) {
-        let key = self.key_at(now, key);
-        if !self.agenda.push_next(key, event) {
-            self.agenda.push_late(key, event);
         }
     }
 
@@ -189,17 +176,20 @@ impl<E: Copy> EventQueue<E> {
     /// Moves on to `window`, before which nothing may be due. [`sort`](Self::sort) has to follow.
     #[inline(always)]
     pub(crate) fn open(&mut self, window: WindowId) {
-        self.window = window;
         self.start = Time(self.grid.width.0 * window.0);
         self.end = Time(self.start.0 + self.grid.width.0);
         self.wheel.take(window, self.agenda.list());
     }
 
-    /// Adds an event, so many picoseconds into the open window, before that is sorted.
-    #[inline]
-    pub(crate) fn add(&mut self, offset: u32, key: Key, event: E) {
-        let key = self.timed(key, offset.into());
-        self.agenda.list().push((key, event));
+    /// Adds an event before the open window is sorted.
+    #[inline(always)]
+    pub(crate) fn add(&mut self, at: Time, key: Key, event: E) {
+        if at < self.end {
+            let key = self.key_at(at, key);
+            self.agenda.list().push((key, event));
+        } else {
+            self.schedule_later(at, key, event);
+        }
     }
 
     #[inline(always)]
@@ -210,20 +200,7 @@ impl<E: Copy> EventQueue<E> {
     /// The open window's next event.
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<(Key, E)> {
-        let event = self.peek()?;
-        self.pass();
-        Some(event)
-    }
-
-    /// The same, which stays the next until it is [passed](Self::pass).
-    #[inline(always)]
-    pub(crate) fn peek(&mut self) -> Option<(Key, E)> {
-        self.agenda.peek()
-    }
-
-    #[inline(always)]
-    pub(crate) fn pass(&mut self) {
-        self.agenda.pass();
+        self.agenda.pop()
     }
 
     /// Most of the events that the open window has left, for fetching their memory.
@@ -263,9 +240,9 @@ mod tests {
 
     proptest! {
         #[test]
-        fn events_come_by_window_then_unit_then_time_and_ties_in_the_order_made(
+        fn events_of_a_unit_come_by_window_then_time_and_ties_in_the_order_made(
             width in 1..300_000u64,
-            events in prop::collection::vec((any::<u64>(), 4..60u32, 0..5u32), 1..300),
+            events in prop::collection::vec((any::<u64>(), 2..60u32, 0..5u32), 1..300),
         ) {
             let grid = Grid::new(Time(width));
             let mut queue = EventQueue::new(grid, 5);
@@ -284,6 +261,7 @@ mod tests {
                     popped.push((window, key.unit(), queue.time_of(key), number));
                 }
             }
+            popped.sort_by_key(|&(window, unit, ..)| (window, unit));
             prop_assert_eq!(popped, expected);
         }
     }

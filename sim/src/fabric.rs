@@ -69,6 +69,14 @@ pub(crate) enum Notice {
     Left(Label, Leaving),
     /// The label is good until the next message is sent.
     Arrived(Label, Arrival),
+    /// Several notices are [known](Fabric::upcoming), whose memory has probably left the cache.
+    Upcoming,
+}
+
+/// What a notice will soon be about.
+pub(crate) enum Upcoming<'a, M> {
+    Timer(TimerId),
+    Message(&'a M),
 }
 
 /// `M` is what travels with a message for its receiver.
@@ -92,8 +100,8 @@ pub(crate) trait Fabric<M>: Partition {
 
     fn message(&self, label: Label) -> &M;
 
-    /// A message that will arrive soon, for fetching the memory of its receiver.
-    fn upcoming(&self) -> Option<&M>;
+    /// Tells of those after a [`Notice::Upcoming`].
+    fn upcoming(&self, _each: impl FnMut(Upcoming<M>)) {}
 
     /// What a message would take to leave an idle NIC for an idle shortest route.
     fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time;

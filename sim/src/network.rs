@@ -1,7 +1,8 @@
 //! The packet-level network of one shard: ports, flow control and switches.
 //!
 //! Nothing that a router does can reach another within one window of time, so each window is worked through
-//! router by router. The NICs' ports are here too, and their events count as those of their router.
+//! router by router. The NICs' ports are here too. Their events come first, since nothing that a router does reaches
+//! them within the window.
 
 mod arbiter;
 mod classes;
@@ -31,8 +32,8 @@ pub(crate) use arbiter::{Arbiter, Reach, Request};
 pub(crate) use classes::Share;
 pub use config::Channels;
 pub(crate) use config::{MAX_HOPS, NetworkConfig};
+use event::kind;
 pub(crate) use event::{CreditId, NodeEvent};
-use event::{Event, kind};
 pub(crate) use header::{Answer, Content, Header, Segment, Sequence};
 use ideal::IdealRoutes;
 use injection::Injection;
@@ -49,13 +50,16 @@ pub(crate) use switch::{Counts, Mail, Switches};
 pub use view::View;
 
 use crate::engine::Partition;
-use crate::events::{Key, WindowId};
+use crate::events::{EventQueue, Key, WindowId};
 use crate::ids::{Address, ShardId};
 use crate::{Model, RoutingSwitch};
 
 /// All its times are those of the routers; see [`NetworkConfig::skew`].
 pub(crate) struct Network<'a> {
     pub(crate) switches: Switches,
+    nodes: EventQueue<NodeEvent>,
+    /// The events that the open window began with.
+    events: usize,
     routing: Box<dyn Routing>,
     /// Whether the routing looks at the switches after each window.
     pub(crate) observes: bool,
@@ -72,6 +76,8 @@ impl<'a> Network<'a> {
         let routing = crate::routing::build(&config.machine);
         Self {
             switches: Switches::new(config, layout, shard),
+            nodes: EventQueue::new(config.grid, layout.widest()),
+            events: 0,
             observes: routing.observes(),
             routing,
             raised: false,
@@ -85,28 +91,29 @@ impl<'a> Network<'a> {
     /// Begins a window.
     #[inline(always)]
     pub(crate) fn open(&mut self, window: WindowId) {
-        self.switches.open(window);
+        self.nodes.open(window);
+        self.switches.open(window, &mut self.nodes);
+        self.nodes.sort();
+        self.events = self.nodes.len() + self.switches.events.len();
     }
 
-    /// Simulates the open window up to the next event of a node, which it returns with its time.
+    /// The open window's next event of a node, with its time. After the last, it simulates the routers.
     #[inline(always)]
     pub(crate) fn run(&mut self) -> Option<(Time, Key, NodeEvent)> {
-        let Some((key, event)) = self.switches.run(&mut *self.routing) else {
+        let Some((key, event)) = self.nodes.pop() else {
+            self.switches.run(&mut *self.routing);
             if self.observes {
                 self.raised = self.routing.end_window(&Survey(&self.switches));
             }
             return None;
         };
-        Some((self.switches.events.time_of(key), key, event))
+        Some((self.nodes.time_of(key), key, event))
     }
 
     /// Most of the nodes' events that the open window has left, for fetching their memory.
     #[inline(always)]
-    pub(crate) fn upcoming(&self) -> impl Iterator<Item = NodeEvent> {
-        self.switches.events.upcoming().iter().filter_map(|&(_, event)| match event {
-            Event::Node(event) => Some(event),
-            _ => None,
-        })
+    pub(crate) fn upcoming(&self) -> impl ExactSizeIterator<Item = NodeEvent> {
+        self.nodes.upcoming().iter().map(|&(_, event)| event)
     }
 
     #[inline]
@@ -128,21 +135,18 @@ impl<'a> Network<'a> {
     /// Makes something happen at the NIC that has this key. Within the open window only its own node may ask.
     #[inline(always)]
     pub(crate) fn schedule(&mut self, at: Time, nic: Key, event: NodeEvent) {
-        self.switches.events.schedule(at, nic.at_step(event.step()), Event::Node(event));
+        self.nodes.schedule(at, nic.at_step(event.step()), event);
     }
 
     /// Lets a packet from the NIC that has this key reach its router.
     #[inline(always)]
-    pub(crate) fn inject(&mut self, now: Time, at: Time, nic: Key, id: PacketId) {
-        let (at, key, now) = match &self.injection {
-            None => (at, nic, Some(now)),
-            Some(injection) => {
-                let (at, key) = injection.carry(at, &mut self.switches.packets[id]);
-                (at, key, None)
-            }
+    pub(crate) fn inject(&mut self, at: Time, nic: Key, id: PacketId) {
+        let (at, key) = match &self.injection {
+            None => (at, nic),
+            Some(injection) => injection.carry(at, &mut self.switches.packets[id]),
         };
         match &mut self.ideal {
-            None => self.switches.inject(now, at, key, id),
+            None => self.switches.inject(at, key, id),
             Some(routes) => routes.carry(&mut self.switches, at, id),
         }
     }
@@ -161,21 +165,22 @@ impl Partition for Network<'_> {
 
     #[inline(always)]
     fn next_window(&self) -> WindowId {
+        let next = self.switches.next_window(self.observes).min(self.nodes.next_window());
         if !self.observes {
-            return self.switches.next_window(false);
+            return next;
         }
         let alarm = self.routing.alarm().map(|at| at.clamp(self.window_end(), Time::LIMIT * 4));
         let alarm = alarm.map_or(WindowId::NEVER, |at| self.config.grid.window(at));
-        self.switches.next_window(true).min(alarm)
+        next.min(alarm)
     }
 
     fn is_idle(&self) -> bool {
-        self.switches.next_window(self.observes) == WindowId::NEVER
+        self.switches.next_window(self.observes).min(self.nodes.next_window()) == WindowId::NEVER
     }
 
     #[inline]
     fn events(&self) -> usize {
-        self.switches.events.len()
+        self.events
     }
 
     #[inline]

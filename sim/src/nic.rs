@@ -2,8 +2,14 @@
 //!
 //! Each node's shared memory is one more, since it takes turns among messages in the same way.
 
-use tracewind_workload::Time;
+mod line;
 
+use tracewind_workload::Time;
+use tracewind_workload::hints::prefetch;
+
+use line::Line;
+
+use crate::Model;
 use crate::events::Key;
 use crate::ids::{Address, NicId, ShardId, TransferId};
 use crate::network::{
@@ -37,6 +43,8 @@ struct Nic {
     key: Key,
     /// The only offer, which needs no arbiter.
     sole: Option<Offer>,
+    /// The offers in its line. There is then no sole one, and the arbiter has none.
+    lined: u32,
     /// That of its latest packet. It counts them.
     entropy: u8,
     /// The control packets in the arbiter.
@@ -54,6 +62,8 @@ pub(crate) struct Nics<'a> {
     /// The time that the overload model has added.
     pub(crate) overloaded: Time,
     nics: Vec<Nic>,
+    /// By NIC. There are none where turns depend on more than the order of coming.
+    lines: Vec<Line>,
     arbiter: Arbiter<TransferId>,
     first_port: PortId,
     first_memory: NicId,
@@ -76,16 +86,20 @@ impl<'a> Nics<'a> {
             address,
             key: Network::key(layout, address),
             sole: None,
+            lined: 0,
             entropy: 0,
             urgent: 0,
             next_message: Time::ZERO,
             work: Time::ZERO,
             slowdown: 1.0,
         });
+        let (nics, network): (Vec<_>, _) = (nics.collect(), Network::new(config, layout, shard));
+        let has_lines = settings.model != Model::Ideal && !network.switches.has_rival_classes();
         Self {
-            network: Network::new(config, layout, shard),
+            network,
+            lines: nics.iter().filter(|_| has_lines).map(|_| Line::default()).collect(),
             overloaded: Time::ZERO,
-            nics: nics.collect(),
+            nics,
             arbiter: Arbiter::new(settings.node_ranks + 1),
             first_port: layout.first_nic_port(shard),
             first_memory,
@@ -159,6 +173,9 @@ impl<'a> Nics<'a> {
         if outputs.ports[self.port(nic).index()].waiting > 0 {
             return outputs.queued(&self.arbiter, self.port(nic), lane);
         }
+        if self.nics[nic.index()].lined > 0 {
+            return self.lines[nic.index()].bytes_for(lane);
+        }
         self.nics[nic.index()]
             .sole
             .filter(|sole| sole.lane == lane)
@@ -168,9 +185,15 @@ impl<'a> Nics<'a> {
     /// Takes the link for a packet, if that can go now and none is on offer.
     #[inline(always)]
     pub(crate) fn claim(&mut self, now: Time, nic: NicId, lane: Lane, bytes: u32) -> Option<Slot> {
-        if self.nics[nic.index()].sole.is_some() {
+        let own = &self.nics[nic.index()];
+        if own.sole.is_some() || own.lined > 0 {
             return None;
         }
+        self.reserve(now, nic, lane, bytes)
+    }
+
+    #[inline(always)]
+    fn reserve(&mut self, now: Time, nic: NicId, lane: Lane, bytes: u32) -> Option<Slot> {
         let port = self.port(nic);
         let reserved = self.network.switches.outputs.claim::<AnyLanes>(port, lane, bytes, now)?;
         Some(Slot { lane, counted: reserved.counted })
@@ -180,12 +203,36 @@ impl<'a> Nics<'a> {
     #[inline(always)]
     pub(crate) fn offer(&mut self, nic: NicId, offer: Offer) {
         let waiting = self.network.switches.outputs.ports[self.port(nic).index()].waiting;
-        match self.nics[nic.index()].sole.take() {
-            None if waiting == 0 => self.nics[nic.index()].sole = Some(offer),
-            earlier => {
-                earlier.into_iter().chain([offer]).for_each(|offer| self.enqueue(nic, offer))
+        let own = &mut self.nics[nic.index()];
+        if own.lined > 0 && self.lines[nic.index()].join(offer) {
+            own.lined += 1;
+        } else if own.lined == 0 && waiting == 0 && own.sole.is_none() {
+            own.sole = Some(offer);
+        } else {
+            own.sole.take().into_iter().chain([offer]).for_each(|offer| self.line_up(nic, offer));
+        }
+    }
+
+    /// Puts an offer in the line or, with all that are there, in the arbiter.
+    #[inline(never)]
+    fn line_up(&mut self, nic: NicId, offer: Offer) {
+        let port = self.port(nic);
+        let outputs = &mut self.network.switches.outputs;
+        if let Some(line) =
+            self.lines.get_mut(nic.index()).filter(|_| outputs.ports[port.index()].waiting == 0)
+        {
+            if line.join(offer) {
+                self.nics[nic.index()].lined += 1;
+                return;
+            }
+            outputs.count_outside(-isize::from(std::mem::take(&mut line.is_stalled)));
+            self.nics[nic.index()].lined = 0;
+            while let Some(earlier) = self.lines[nic.index()].first() {
+                self.lines[nic.index()].pass();
+                self.enqueue(nic, earlier);
             }
         }
+        self.enqueue(nic, offer);
     }
 
     #[inline(never)]
@@ -217,7 +264,9 @@ impl<'a> Nics<'a> {
         let port = self.port(nic);
         let (state, own) =
             (&mut self.network.switches.outputs.ports[port.index()], &mut self.nics[nic.index()]);
-        if state.service == Service::Scheduled || state.waiting == 0 && own.sole.is_none() {
+        if state.service == Service::Scheduled
+            || state.waiting | own.lined == 0 && own.sole.is_none()
+        {
             return None;
         }
         if state.busy_until > now {
@@ -227,12 +276,31 @@ impl<'a> Nics<'a> {
             return None;
         }
         if let Some(offer) = own.sole.take() {
-            if let Some(slot) = self.claim(now, nic, offer.lane, offer.bytes) {
+            if let Some(slot) = self.reserve(now, nic, offer.lane, offer.bytes) {
                 return Some((offer.transfer, slot));
             }
-            self.enqueue(nic, offer);
+            self.line_up(nic, offer);
         }
-        self.arbitrate(now, nic)
+        if self.nics[nic.index()].lined > 0 {
+            self.take_from_line(now, nic)
+        } else {
+            self.arbitrate(now, nic)
+        }
+    }
+
+    #[inline(always)]
+    fn take_from_line(&mut self, now: Time, nic: NicId) -> Option<(TransferId, Slot)> {
+        let (port, offer) = (self.port(nic), self.lines[nic.index()].first()?);
+        let slot = self.reserve(now, nic, offer.lane, offer.bytes);
+        let (line, outputs) = (&mut self.lines[nic.index()], &mut self.network.switches.outputs);
+        if std::mem::replace(&mut line.is_stalled, slot.is_none()) != slot.is_none() {
+            outputs.count_outside(if slot.is_none() { 1 } else { -1 });
+            if slot.is_none() { outputs.stall(port, now) } else { outputs.end_stall(port, now) }
+        }
+        let slot = slot?;
+        line.pass();
+        self.nics[nic.index()].lined -= 1;
+        Some((offer.transfer, slot))
     }
 
     #[inline(never)]
@@ -256,7 +324,17 @@ impl<'a> Nics<'a> {
     /// The transfer that will probably be granted next, for fetching its memory.
     #[inline(always)]
     pub(crate) fn upcoming(&self, nic: NicId) -> Option<TransferId> {
-        self.network.switches.outputs.upcoming(&self.arbiter, self.port(nic))
+        let own = &self.nics[nic.index()];
+        let offer = if own.lined > 0 { self.lines[nic.index()].first() } else { own.sole };
+        offer
+            .map(|offer| offer.transfer)
+            .or_else(|| self.network.switches.outputs.upcoming(&self.arbiter, self.port(nic)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, nic: NicId) {
+        prefetch(&self.nics, nic.index());
+        self.network.switches.outputs.prefetch(self.port(nic));
     }
 
     /// The transfer that waits for the link, if there is exactly one.
@@ -316,7 +394,7 @@ impl<'a> Nics<'a> {
         own.entropy = own.entropy.wrapping_add(1);
         packet.entropy = own.entropy;
         let arrival = if switches.store_and_forward { end } else { start };
-        self.network.inject(now, arrival, own.key, id);
+        self.network.inject(arrival, own.key, id);
         (end, length)
     }
 

@@ -1,6 +1,7 @@
 //! What operations mean on a machine: eager and rendezvous sends, one-sided operations, collectives as
 //! messages, and admission control. It knows MPI and PGAS, and no topology.
 
+mod account;
 mod admission;
 mod calls;
 mod chain;
@@ -20,10 +21,10 @@ mod stripes;
 use std::collections::VecDeque;
 
 use ahash::AHashMap;
-use tracewind_workload::{
-    Awaited, CallId, CallTable, CollectiveId, OpId, Rank, Schedules, Time, Workload, id,
-};
+use tracewind_workload::hints::prefetch;
+use tracewind_workload::{Awaited, CollectiveId, OpId, Rank, Schedules, Time, Workload, id};
 
+pub(crate) use account::Account;
 use admission::Gates;
 use calls::CallLedger;
 pub(crate) use calls::Calls;
@@ -42,12 +43,12 @@ use stripes::Stripes;
 use crate::congestion::Mechanism;
 use crate::engine::Activity;
 use crate::events::WindowId;
-use crate::fabric::{Fabric, Notice};
+use crate::fabric::{Fabric, Notice, Upcoming};
 use crate::ids::{Address, ShardId, TimerId, TrafficClass};
 use crate::machine::Nodes;
 use crate::network::{NetworkConfig, WrongMove};
-use crate::slab::Slab;
-use crate::{JobId, NodeId, RankRecord, Settings};
+use crate::slab::{Maybe, Slab};
+use crate::{JobId, NodeId, Settings};
 
 /// The messages that a rank may date ahead in one go. Then it lets the simulation catch up, which bounds the memory.
 const MOST_AHEAD: u32 = 32;
@@ -109,7 +110,8 @@ pub(crate) struct JobPlan<'a> {
 pub(crate) struct Directory<'a> {
     pub(crate) config: &'a NetworkConfig,
     pub(crate) jobs: Vec<JobPlan<'a>>,
-    pub(crate) calls: Calls,
+    /// Unless nobody wants time by call.
+    pub(crate) calls: Option<Calls>,
     /// By global rank.
     pub(crate) locations: Vec<Location>,
     pub(crate) shards: Vec<ShardId>,
@@ -142,6 +144,8 @@ enum Timer {
 /// What a rank's program has to learn.
 #[derive(Clone, Copy)]
 pub(crate) enum Wakeup {
+    /// Its job starts.
+    Start,
     Resume,
     Complete {
         op: OpId,
@@ -160,8 +164,27 @@ pub(crate) enum Wakeup {
     },
 }
 
+/// The programs of a shard's ranks, which call the protocol in turn.
+pub(crate) trait Programs<'a, F> {
+    fn wake(&mut self, protocol: &mut Protocol<'a, F>, rank: LocalRank, wakeup: &Wakeup);
+
+    /// The same as [`Wakeup::Complete`], which is spared the queue.
+    fn complete(
+        &mut self,
+        protocol: &mut Protocol<'a, F>,
+        rank: LocalRank,
+        op: (OpId, Awaited),
+        end: &Chain,
+    );
+
+    fn prefetch(&self, rank: LocalRank);
+
+    /// The two further steps, for the end of an operation or for going on.
+    fn prefetch_for(&self, rank: LocalRank, op: Option<OpId>, is_second: bool);
+}
+
 #[repr(align(64))]
-struct RankState<'a> {
+struct RankState {
     site: Site,
     id: GlobalRank,
     /// That of its job's rank 0.
@@ -172,31 +195,18 @@ struct RankState<'a> {
     serial: u32,
     /// The requests to send that wait for it to post their receives.
     early_requests: u32,
-    /// The time up to which `activities` account for it.
-    accounted: Time,
-    /// The call that its time goes to. That of an operation is `first_call` plus its entry in `calls`.
-    call: CallId,
-    first_call: CallId,
-    calls: &'a [CallId],
-    /// Whether its chain gets steps, and whether one is due for a wait.
-    has_steps: bool,
-    has_waited: bool,
     /// When it can take in a message after its last send within the node.
     turning_until: Time,
     /// The collective that it entered while it was in no other.
-    collective: Option<(CollectiveId, MemberId)>,
+    collective: (CollectiveId, Maybe<MemberId>),
     /// The messages that have come for rounds of collectives ahead of it.
     early_messages: u32,
-    activities: [Time; crate::Activity::ALL.len()],
     /// When it will have answered its handshakes, and copied its messages within the node.
     copying_until: Time,
-    /// When its job's present pass began.
-    origin: Time,
     /// Whether others watch for any of its writes, once that has been looked up.
     is_watched: Option<bool>,
     /// The ranks of its job on its node, itself too.
     sharers: u16,
-    finished: bool,
 }
 
 pub(crate) struct Protocol<'a, F> {
@@ -206,9 +216,11 @@ pub(crate) struct Protocol<'a, F> {
     nodes: &'a Nodes,
     jobs: &'a [JobPlan<'a>],
     locations: Vec<Location>,
-    calls: &'a Calls,
-    ranks: Vec<RankState<'a>>,
+    calls: Option<&'a Calls>,
+    ranks: Vec<RankState>,
     wakeups: VecDeque<(LocalRank, Wakeup)>,
+    /// Room for the ranks whose memory is being fetched.
+    soon: Vec<(LocalRank, Option<OpId>)>,
     timers: Slab<TimerId, (LocalRank, Timer)>,
     parked: Slab<ParkedId, Message>,
     /// Requests to send, by the receive that they wait for.
@@ -244,7 +256,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let (mut ops_before, mut own_ops) = (0, 0);
         for (job, plan) in (0..).map(JobId).zip(jobs) {
             let ids = (plan.first_rank.0..).map(GlobalRank).take(plan.workload.ranks() as usize);
-            let has_steps = calls.has_steps && plan.is_foreground;
+            let has_steps = calls.as_ref().is_some_and(|it| it.has_steps) && plan.is_foreground;
             for (id, rank) in ids.clone().zip(plan.workload.all_ranks()).filter(|_| has_steps) {
                 let ops = plan.workload.program(rank).ops.len() as u64 + 1;
                 ops_before += if shards[id.index()] < shard { ops } else { 0 };
@@ -262,32 +274,28 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 class: plan.class,
                 serial: 0,
                 early_requests: 0,
-                accounted: Time::ZERO,
-                call: calls.first(job),
-                first_call: calls.first(job),
-                calls: calls.of_rank(job, plan.workload, Rank(id.0 - plan.first_rank.0)),
-                has_steps,
-                has_waited: false,
                 turning_until: Time::ZERO,
-                collective: None,
+                collective: Default::default(),
                 early_messages: 0,
-                activities: Default::default(),
                 copying_until: Time::ZERO,
-                origin: Time::ZERO,
                 is_watched: None,
                 sharers: sharers[&node(id)],
-                finished: false,
             }));
         }
         Self {
             fabric,
-            ledger: Ledger::new(jobs.len(), CallLedger::new(calls, ops_before, own_ops), log),
-            calls,
+            ledger: Ledger::new(
+                jobs.len(),
+                CallLedger::new(calls.as_ref(), ops_before, own_ops),
+                log,
+            ),
+            calls: calls.as_ref(),
             settings,
             nodes,
             jobs,
             locations: locations.clone(),
             wakeups: VecDeque::new(),
+            soon: Vec::new(),
             timers: Slab::default(),
             parked: Slab::default(),
             requests: AHashMap::new(),
@@ -323,13 +331,9 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         (before(job.0)..before(job.0 + 1)).map(LocalRank)
     }
 
-    /// Readies a rank for a pass of its job, and has it resumed at the start.
-    pub(crate) fn start(&mut self, rank: LocalRank, at: Time, now: Time) {
-        let state = &mut self.ranks[rank.index()];
-        state.origin = at;
-        state.finished = false;
-        state.call = CallId(state.first_call.0 + CallTable::START.0);
-        self.set_timer(rank, at.max(now), Timer::Start);
+    /// Has a rank woken at the start of a pass of its job.
+    pub(crate) fn start(&mut self, rank: LocalRank, at: Time) {
+        self.set_timer(rank, at, Timer::Start);
     }
 
     /// Has a job that has not started fall quiet at this time. All its ranks have to be in this shard.
@@ -346,21 +350,9 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         }
     }
 
-    /// The rank's number in its job, if it has not finished.
-    pub(crate) fn unfinished(&self, rank: LocalRank) -> Option<Rank> {
-        let state = &self.ranks[rank.index()];
-        (!state.finished).then(|| state.rank())
-    }
-
-    pub(crate) fn record(&self, rank: LocalRank) -> RankRecord {
-        let state = &self.ranks[rank.index()];
-        RankRecord {
-            job: state.job,
-            rank: state.rank(),
-            node: state.site.node,
-            finish: state.accounted,
-            activities: state.activities,
-        }
+    /// The rank's number in its job.
+    pub(crate) fn number(&self, rank: LocalRank) -> Rank {
+        self.ranks[rank.index()].rank()
     }
 
     /// The first mistake of a policy that is not built in.
@@ -378,33 +370,42 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         self.fabric.open(window);
     }
 
-    /// Simulates the open window until a rank's program has something to learn.
+    /// Simulates the open window, and hands `programs` whatever a rank's program has to learn.
     #[inline(always)]
-    pub(crate) fn next(&mut self) -> Option<(LocalRank, Wakeup)> {
-        loop {
-            if let Some(wakeup) = self.wakeups.pop_front() {
-                return Some(wakeup);
-            }
-            let notice = self.fabric.next()?;
+    pub(crate) fn run(&mut self, programs: &mut impl Programs<'a, F>) {
+        while let Some(notice) = self.fabric.next() {
             self.budget = MOST_AHEAD;
             self.horizon = self.fabric.now() + self.lead;
-            let wakeup = match notice {
+            match notice {
                 Notice::Timer(timer) => self.ring(timer),
                 Notice::Left(label, left) => self.left(label, left),
-                Notice::Arrived(label, arrival) => self.arrived(label, arrival),
-            };
-            if wakeup.is_some() {
-                return wakeup;
+                Notice::Arrived(label, arrival) => self.arrived(label, arrival, programs),
+                Notice::Upcoming => self.prefetch(programs),
+            }
+            while let Some((rank, wakeup)) = self.wakeups.pop_front() {
+                programs.wake(self, rank, &wakeup);
             }
         }
     }
 
-    /// The rank that a message will reach soon, for fetching its memory.
-    #[inline(always)]
-    pub(crate) fn upcoming(&self) -> Option<LocalRank> {
-        let rank = self.local(self.fabric.upcoming()?.to);
-        tracewind_workload::hints::prefetch(&self.ranks, rank.index());
-        Some(rank)
+    /// Fetches the memory of the ranks that the next notices are for. Each step needs what the one before has fetched.
+    #[inline(never)]
+    fn prefetch(&mut self, programs: &impl Programs<'a, F>) {
+        let mut soon = std::mem::take(&mut self.soon);
+        self.fabric.upcoming(|upcoming| match upcoming {
+            Upcoming::Message(message) => soon.push((self.local(message.to), message.awaited())),
+            Upcoming::Timer(id) => soon.push((self.timers[id].0, None)),
+        });
+        for &(rank, _) in &soon {
+            prefetch(&self.ranks, rank.index());
+            programs.prefetch(rank);
+        }
+        for &(rank, op) in &soon {
+            self.prefetch_member(rank);
+            programs.prefetch_for(rank, op, false);
+        }
+        soon.drain(..).for_each(|(rank, op)| programs.prefetch_for(rank, op, true));
+        self.soon = soon;
     }
 
     #[inline(always)]
@@ -432,28 +433,24 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     }
 
     #[inline(never)]
-    fn ring(&mut self, id: TimerId) -> Option<(LocalRank, Wakeup)> {
+    fn ring(&mut self, id: TimerId) {
         let (rank, timer) = *self.timers.remove(id);
         self.count_activity(rank, -1);
         match timer {
-            Timer::Start => {
-                self.spend_until(rank, self.ranks[rank.index()].origin, crate::Activity::Idle);
-                return Some((rank, Wakeup::Resume));
-            }
-            Timer::Resume => return Some((rank, Wakeup::Resume)),
+            Timer::Start => self.wakeups.push_back((rank, Wakeup::Start)),
+            Timer::Resume => self.wakeups.push_back((rank, Wakeup::Resume)),
             Timer::Post(member) => self.advance_collective(member),
             Timer::Issue(message) => self.issue_parked(rank, message),
-            Timer::Turn(message) => return self.take_turn(rank, message),
-            Timer::Arrive(message, left) => return self.arrive_at_gpu(message, left),
+            Timer::Turn(message) => self.take_turn(rank, message),
+            Timer::Arrive(message, left) => self.arrive_at_gpu(message, left),
             Timer::Match(request) => self.pin_and_clear(rank, request),
             Timer::Release => self.release(rank),
             Timer::Linger => {}
         }
-        None
     }
 }
 
-impl RankState<'_> {
+impl RankState {
     #[inline]
     fn rank(&self) -> Rank {
         Rank(self.id.0 - self.first_rank.0)

@@ -318,6 +318,11 @@ pub trait Observer {
         true
     }
 
+    /// Whether [`Outcome::calls`] is wanted. A run without is quicker. Messages and spans bring the calls with them.
+    fn wants_calls(&self) -> bool {
+        true
+    }
+
     /// Whether [`messages`](Self::messages) is to be called.
     fn wants_messages(&self) -> bool {
         false

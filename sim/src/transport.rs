@@ -153,17 +153,28 @@ impl<'a> Transport<'a> {
         }
     }
 
-    /// Fetches the transfers that the open window will submit, and tells their messages.
-    #[inline(always)]
-    pub(crate) fn fetch_submitted(&self) -> impl Iterator<Item = Label> {
-        let submitted = || {
-            self.nics.network.upcoming().filter_map(|event| match event {
-                NodeEvent::Submit(id) => Some(id),
-                _ => None,
-            })
-        };
-        submitted().for_each(|id| self.transfers.prefetch(id));
-        submitted().map(|id| self.transfers[id].message.label)
+    /// Fetches what the open window's events will need, and tells the messages that they submit.
+    #[inline(never)]
+    pub(crate) fn prefetch(&self, mut submitted: impl FnMut(Label)) {
+        for event in self.nics.network.upcoming() {
+            match event {
+                NodeEvent::Submit(id) => self.transfers.prefetch(id),
+                NodeEvent::Idle(nic) => self.nics.prefetch(nic),
+                _ => {}
+            }
+        }
+        for event in self.nics.network.upcoming() {
+            match event {
+                NodeEvent::Submit(id) => {
+                    self.nics.prefetch(self.transfers[id].message.nic);
+                    submitted(self.transfers[id].message.label);
+                }
+                NodeEvent::Idle(nic) => {
+                    self.nics.upcoming(nic).into_iter().for_each(|id| self.transfers.prefetch(id))
+                }
+                _ => {}
+            }
+        }
     }
 
     #[inline(always)]
@@ -412,9 +423,6 @@ impl<'a> Transport<'a> {
             } else {
                 self.emit(id, slot);
             }
-        }
-        if let Some(next) = self.nics.upcoming(nic) {
-            self.transfers.prefetch(next);
         }
     }
 

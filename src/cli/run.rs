@@ -26,7 +26,11 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let study = self.jobs.study(&self.choices)?;
         study.grid.check_single()?;
-        let execution = Execution { without_summary: true, ..Execution::default() };
+        let execution = Execution {
+            without_summary: true,
+            without_calls: self.replays.destination.json,
+            ..Execution::default()
+        };
         self.replays.carry_out(&study, execution, |results, _| {
             let row = json_rows(&results.runs).swap_remove(0);
             if self.replays.destination.json { print::json(row) } else { describe(&row, results) }

@@ -41,6 +41,8 @@ pub struct Execution {
     pub on_slurm: bool,
     /// Whether to leave the `summary` empty if there is no `output`. Making it takes longer than a small run.
     pub without_summary: bool,
+    /// Whether to leave `costliest_calls` empty if there is no `output`. The runs are then about a sixth quicker.
+    pub without_calls: bool,
     /// Stops the runs when it is raised.
     pub interrupt: Interrupt,
 }

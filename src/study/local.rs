@@ -64,6 +64,7 @@ pub(super) fn run_here(
             weight: weight(replay) / total,
             counted: 0,
             messages,
+            wants_calls: has_details || !execution.without_calls,
             calls: Vec::new(),
             error: None,
         };
@@ -138,6 +139,7 @@ struct Watch<'a> {
     weight: f64,
     counted: u64,
     messages: Option<Frames>,
+    wants_calls: bool,
     calls: Vec<CallRecord>,
     error: Option<Error>,
 }
@@ -164,6 +166,10 @@ impl Observer for Watch<'_> {
         self.error.is_none()
             && !self.tally.stopped.load(Relaxed)
             && !self.tally.interrupt.is_raised()
+    }
+
+    fn wants_calls(&self) -> bool {
+        self.wants_calls
     }
 
     fn wants_messages(&self) -> bool {

@@ -219,7 +219,7 @@ impl Replay {
             let [together, alone] = self.packets();
             let first = if jobs > 1.0 { (together + 1.0) / (together + alone + 2.0) } else { 1.0 };
             let mut outcome = simulation
-                .run(threads, &mut Part { observer, before: 0.0, share: first })
+                .run(threads, &mut Part { observer, before: 0.0, share: first, has_calls: true })
                 .map_err(|error| match error {
                     RunError::Stall { job, .. } => {
                         Error::from(error).within(self.jobs[job.index()].name())
@@ -229,12 +229,16 @@ impl Replay {
             if observer.wants_messages() && outcome.critical_path.is_some() {
                 // A replay follows the critical path either by its messages or by its calls.
                 outcome.calls = simulation
-                    .run(threads, &mut Part { observer, before: first, share: 0.0 })?
+                    .run(
+                        threads,
+                        &mut Part { observer, before: first, share: 0.0, has_calls: true },
+                    )?
                     .calls;
             }
             let simulation = simulation.placed_as_in(&outcome);
             let mut times = |simulation: Simulation, before, share| {
-                let outcome = simulation.run(threads, &mut Part { observer, before, share })?;
+                let outcome = simulation
+                    .run(threads, &mut Part { observer, before, share, has_calls: false })?;
                 Result::<Vec<_>>::Ok(outcome.jobs.iter().map(|job| job.completion_time).collect())
             };
             let share = (1.0 - first) / jobs;
@@ -286,12 +290,17 @@ struct Part<'a> {
     /// The shares of all the work that the earlier parts have, and this one.
     before: f64,
     share: f64,
+    has_calls: bool,
 }
 
 impl Observer for Part<'_> {
     fn progress(&mut self, progress: Progress) -> bool {
         let done = self.before + self.share * progress.done;
         self.observer.progress(Progress { done, ..progress })
+    }
+
+    fn wants_calls(&self) -> bool {
+        self.has_calls && self.observer.wants_calls()
     }
 
     fn wants_messages(&self) -> bool {

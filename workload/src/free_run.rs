@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use crate::dag::{Op, Workload};
 use crate::ids::{OpId, Rank};
-use crate::interpreter::{Awaited, Process};
+use crate::interpreter::{Awaited, Instants, Process};
 use crate::stall::Stall;
 use crate::units::Time;
 use fabric::{Event, FreeRuntime};
@@ -24,14 +24,20 @@ impl Workload {
 pub(crate) struct FreeRun {
     pub(crate) fabric: FreeFabric,
     processes: Vec<Process<Time>>,
+    instants: Instants<Time>,
 }
 
 impl FreeRun {
     pub(crate) fn new(workload: &Workload, mut fabric: FreeFabric) -> Self {
         fabric.events.extend((0..workload.ranks()).map(|rank| Event::Resume(Rank(rank))));
-        let processes =
-            workload.all_ranks().map(|rank| Process::new(workload.program(rank), Time::ZERO));
-        Self { fabric, processes: processes.collect() }
+        let mut instants = Instants::default();
+        let start = |rank| Process::new(workload.program(rank), Time::ZERO, &mut instants);
+        Self { fabric, processes: workload.all_ranks().map(start).collect(), instants }
+    }
+
+    /// When an operation started, if it has and its end is not known yet.
+    fn pending_since(&self, rank: Rank, op: OpId) -> Option<Time> {
+        self.processes[rank.index()].pending(op, &self.instants)?.copied()
     }
 
     /// Runs a finished workload to its end.
@@ -57,11 +63,11 @@ impl FreeRun {
             match event {
                 // A send that was let go may still get its handshake.
                 Event::Ended { op, awaited: Awaited::Send, .. }
-                    if process.pending_since(op).is_none() => {}
+                    if process.pending(op, &self.instants).is_none() => {}
                 Event::Ended { op, awaited, at, .. } => {
-                    process.complete(program, op, awaited, &at, runtime)
+                    process.complete(program, (op, awaited), &at, &mut self.instants, runtime)
                 }
-                _ => process.resume(program, runtime),
+                _ => process.resume(program, &mut self.instants, runtime),
             }
             if let Some(halts) = self.fabric.halts.as_mut().filter(|_| program.graph.is_none()) {
                 let unbound =
@@ -76,8 +82,8 @@ impl FreeRun {
         let Event::Handshake { rank, send, at } = event else { return };
         let Op::Send { to, recv, bytes, .. } = workload.op(rank, send) else { return };
         let Some(recv) = recv.get() else { return };
-        match self.processes[to.index()].pending_since(recv) {
-            Some(&posted) => self.fabric.end_handshake(rank, send, at.max(posted), bytes),
+        match self.pending_since(to, recv) {
+            Some(posted) => self.fabric.end_handshake(rank, send, at.max(posted), bytes),
             None => _ = self.fabric.unposted.insert((to, recv), at),
         }
         self.fabric.deliver(to, recv, Awaited::Receive, at, bytes);
@@ -96,7 +102,7 @@ impl FreeRun {
     /// Buffers the earliest standard send that waits for its receive, and returns whether there was one.
     pub(crate) fn buffer_a_send(&mut self) -> bool {
         while let Some(Reverse((at, rank, op))) = self.fabric.long_sends.pop() {
-            if self.processes[rank.index()].pending_since(op).is_some() {
+            if self.pending_since(rank, op).is_some() {
                 self.fabric.events.push_back(Event::Ended { rank, op, awaited: Awaited::Send, at });
                 return true;
             }
@@ -112,16 +118,15 @@ impl FreeRun {
 
     /// Whether `op` holds `rank` up.
     pub(crate) fn is_blocked(&mut self, workload: &Workload, rank: Rank, op: OpId) -> bool {
-        let process = &mut self.processes[rank.index()];
         match workload.program(rank).graph {
-            Some(_) => process.pending_since(op).is_some(),
-            None => process.blocked_on() == Some(op),
+            Some(_) => self.pending_since(rank, op).is_some(),
+            None => self.processes[rank.index()].blocked_on() == Some(op),
         }
     }
 
     /// Ends a pending operation as if it had needed no far end.
     pub(crate) fn give_up(&mut self, rank: Rank, op: OpId) {
-        if let Some(&at) = self.processes[rank.index()].pending_since(op) {
+        if let Some(at) = self.pending_since(rank, op) {
             self.fabric.events.push_back(Event::Ended { rank, op, awaited: Awaited::OneSided, at });
         }
     }

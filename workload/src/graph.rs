@@ -1,5 +1,6 @@
 //! Explicit dependencies among one rank's operations.
 
+use crate::hints::prefetch;
 use crate::ids::OpId;
 use crate::{compact, leb128};
 
@@ -27,6 +28,23 @@ pub struct Graph {
     /// One past the furthest operation that an edge leads to.
     reach: u64,
     has_edges_on_start: bool,
+}
+
+#[derive(Clone)]
+struct Successors<'a> {
+    op: OpId,
+    bytes: &'a [u8],
+}
+
+impl Iterator for Successors<'_> {
+    type Item = Edge;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Edge> {
+        let code = leb128::read(&mut self.bytes)?;
+        let to = OpId(compact::at_distance(self.op.0, (code >> 1) as u32));
+        Some(Edge { to, on_start: code & 1 != 0 })
+    }
 }
 
 impl Graph {
@@ -85,14 +103,19 @@ impl Graph {
     }
 
     /// The edges that leave `op`.
-    #[inline]
+    #[inline(always)]
     pub fn successors(&self, op: OpId) -> impl Iterator<Item = Edge> + Clone + '_ {
         let end = self.starts.get(op.index() + 1).map_or(self.edges.len(), |&end| end as usize);
-        let mut bytes = &self.edges[self.starts[op.index()] as usize..end];
-        std::iter::from_fn(move || leb128::read(&mut bytes)).map(move |code| Edge {
-            to: OpId(compact::at_distance(op.0, (code >> 1) as u32)),
-            on_start: code & 1 != 0,
-        })
+        Successors { op, bytes: &self.edges[self.starts[op.index()] as usize..end] }
+    }
+
+    /// Fetches where an operation's edges begin, and in a second step the edges.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, op: OpId, is_second: bool) {
+        match self.starts.get(op.index()) {
+            Some(&start) if is_second => prefetch(&self.edges, start as usize),
+            _ => prefetch(&self.starts, op.index()),
+        }
     }
 
     #[inline]

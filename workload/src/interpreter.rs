@@ -7,6 +7,7 @@
 //! for end, and so its clock is usually ahead of [`Runtime::now`].
 
 mod graph;
+mod instants;
 mod requests;
 mod sequence;
 mod table;
@@ -17,6 +18,7 @@ use crate::dag::{Op, Program};
 use crate::ids::OpId;
 use crate::units::Time;
 use graph::GraphRun;
+pub use instants::Instants;
 use requests::Requests;
 use sequence::SequenceRun;
 pub use wait_all::WaitAll;
@@ -88,6 +90,12 @@ pub trait Runtime {
     /// Starts a communication.
     fn start(&mut self, id: OpId, op: &Op, clock: &Self::Instant) -> Started;
 
+    /// Whether a communication's start is to be kept: it may end before that, or be asked [since when](Process::pending) it is pending.
+    #[inline(always)]
+    fn needs_start(&self, _op: &Op, _clock: &Self::Instant) -> bool {
+        true
+    }
+
     /// Moves the clock on by the CPU's time to take in a message.
     fn take_in(&mut self, clock: &mut Self::Instant);
 
@@ -106,9 +114,9 @@ pub trait Runtime {
     fn finish(&mut self, clock: &Self::Instant);
 }
 
-/// How far one rank has come in its program. Every call takes that same program.
+/// How far one rank has come in its program. Every call takes that same program, and the same [`Instants`].
 pub struct Process<I> {
-    requests: Requests<I>,
+    requests: Requests,
     order: Order<I>,
 }
 
@@ -120,71 +128,100 @@ enum Order<I> {
 
 impl<I: Instant> Process<I> {
     /// A rank that begins at `start`, once it is [resumed](Self::resume).
-    pub fn new(program: &Program, start: I) -> Self {
+    pub fn new(program: &Program, start: I, instants: &mut Instants<I>) -> Self {
         let order = match &program.graph {
             None => Order::Sequence(SequenceRun::new(start)),
-            Some(graph) => Order::Graph(Box::new(GraphRun::new(graph, start))),
+            Some(graph) => Order::Graph(Box::new(GraphRun::new(graph, start, instants))),
         };
         Self { requests: Requests::default(), order }
     }
 
+    /// The same for one that has finished, or has never run.
+    pub fn restart(&mut self, program: &Program, start: I, instants: &mut Instants<I>) {
+        self.requests.clear(instants);
+        *self = Self::new(program, start, instants);
+    }
+
     /// Runs until the rank has to wait, or has finished.
     #[inline]
-    pub fn resume(&mut self, program: &Program, runtime: &mut impl Runtime<Instant = I>) {
+    pub fn resume(
+        &mut self,
+        program: &Program,
+        instants: &mut Instants<I>,
+        runtime: &mut impl Runtime<Instant = I>,
+    ) {
         match &mut self.order {
-            Order::Sequence(run) => run.resume(&program.ops, &mut self.requests, runtime),
-            Order::Graph(run) => run.resume(program, &mut self.requests, runtime),
+            Order::Sequence(run) => run.resume(&program.ops, &mut self.requests, instants, runtime),
+            Order::Graph(run) => run.resume(program, &mut self.requests, instants, runtime),
         }
     }
 
     /// Learns when an operation ends, and runs on if it can. A receive or a watch need not have started.
-    #[inline]
+    #[inline(always)]
     pub fn complete(
         &mut self,
         program: &Program,
-        op: OpId,
-        awaited: Awaited,
+        (op, awaited): (OpId, Awaited),
         end: &I,
+        instants: &mut Instants<I>,
         runtime: &mut impl Runtime<Instant = I>,
     ) {
-        let Some(start) = self.requests.complete(op, awaited, end) else { return };
+        let Some(start) = self.requests.complete(op, awaited, end, instants) else { return };
+        start.into_iter().for_each(|start| instants.free(start));
         let may_go_on = match &mut self.order {
-            Order::Sequence(run) => run.end(awaited, end, runtime),
+            Order::Sequence(run) => run.end(awaited, end, instants, runtime),
             Order::Graph(run) => {
-                run.end_pending(program, op, awaited, later(end, start));
-                true
+                let end = *start.map_or(end, |start| later(end, &instants[start]));
+                run.end_pending(program, op, awaited, &end, instants);
+                run.may_go_on(runtime.now())
             }
         };
         if may_go_on {
-            self.resume(program, runtime);
+            self.resume(program, instants, runtime);
         }
     }
 
     /// Lets the rank go on after an operation was [held](Started::held), which may have `ended` otherwise.
+    #[inline(never)]
     pub fn admit(
         &mut self,
         program: &Program,
-        op: OpId,
-        ended: bool,
+        (op, ended): (OpId, bool),
         at: &I,
+        instants: &mut Instants<I>,
         runtime: &mut impl Runtime<Instant = I>,
     ) {
         match &mut self.order {
             Order::Sequence(run) => {
-                if run.end(Awaited::Admission, at, runtime) {
-                    self.resume(program, runtime);
+                if run.end(Awaited::Admission, at, instants, runtime) {
+                    self.resume(program, instants, runtime);
                 }
             }
             // In a graph only the operation's successors wait with it.
-            Order::Graph(_) if ended => self.complete(program, op, Awaited::Admission, at, runtime),
+            Order::Graph(_) if ended => {
+                self.complete(program, (op, Awaited::Admission), at, instants, runtime)
+            }
             Order::Graph(_) => {}
         }
     }
 
-    /// When an operation started, if it has and its end is not known yet.
+    /// If an operation has started and its end is not known yet, its start, where the runtime [needs](Runtime::needs_start) that.
     #[inline]
-    pub fn pending_since(&self, op: OpId) -> Option<&I> {
-        self.requests.pending_since(op)
+    pub fn pending<'i>(&self, op: OpId, instants: &'i Instants<I>) -> Option<Option<&'i I>> {
+        Some(self.requests.pending(op)?.map(|start| &instants[start]))
+    }
+
+    /// Fetches what the end of an operation will need. The second step follows from the first.
+    #[inline(always)]
+    pub fn prefetch(&self, program: &Program, op: OpId, is_second: bool) {
+        match &self.order {
+            Order::Sequence(run) if is_second => run.prefetch(&program.ops),
+            Order::Sequence(_) => {}
+            Order::Graph(run) => run.prefetch(program, op, is_second),
+        }
+        if !is_second {
+            self.requests.prefetch(op);
+        }
     }
 
     /// An operation that holds the rank up: a send, a receive, a watch or a collective, not the wait for it.

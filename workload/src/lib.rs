@@ -47,7 +47,7 @@ pub use error::BuildError;
 pub use generator::{generate, generate_within, generators};
 pub use graph::{Edge, Graph};
 pub use ids::{CollectiveId, CommId, OpId, Rank};
-pub use interpreter::{Awaited, Instant, Process, Runtime, Started, WaitAll};
+pub use interpreter::{Awaited, Instant, Instants, Process, Runtime, Started, WaitAll};
 pub use memory::OutOfMemory;
 pub use names::UnknownName;
 pub use origin::Origin;

@@ -11,6 +11,8 @@ const FEW: usize = 12;
 pub(super) struct Agenda<E> {
     events: Vec<(Key, E)>,
     next: usize,
+    /// If not, no two are of one unit.
+    is_sorted: bool,
     /// The key of the first late event.
     first_late: Key,
     /// Events that were made while the window was being worked through, each with its place in `late_events`.
@@ -27,6 +29,7 @@ impl<E: Copy> Agenda<E> {
         Self {
             events: Vec::new(),
             next: 0,
+            is_sorted: true,
             first_late: Key::LAST,
             late: BinaryHeap::new(),
             late_events: Vec::new(),
@@ -45,12 +48,27 @@ impl<E: Copy> Agenda<E> {
     #[inline(always)]
     pub(super) fn sort(&mut self) {
         self.next = 0;
+        self.is_sorted = true;
         if self.events.len() > 1 {
             if self.events.len() >= FEW {
                 self.spread();
+            } else if self.has_distinct_units() {
+                self.is_sorted = false;
+                return;
             }
             insertion_sort(&mut self.events);
         }
+    }
+
+    #[inline(always)]
+    fn has_distinct_units(&self) -> bool {
+        let (mut seen, mut twice) = (0u64, 0);
+        for (key, _) in &self.events {
+            let bit = 1 << (key.unit().wrapping_mul(0x9e37_79b9) >> 26);
+            twice |= seen & bit;
+            seen |= bit;
+        }
+        twice == 0
     }
 
     /// Sorts by the keys' top bits, into more buckets than there are events. That leaves little to
@@ -76,6 +94,9 @@ impl<E: Copy> Agenda<E> {
 
     #[inline(never)]
     pub(super) fn push_late(&mut self, key: Key, event: E) {
+        if !std::mem::replace(&mut self.is_sorted, true) {
+            insertion_sort(&mut self.events[self.next..]);
+        }
         self.late.push(Reverse((key, self.late_events.len() as u32)));
         self.late_events.push(event);
         self.first_late = self.first_late.min(key);
@@ -83,7 +104,7 @@ impl<E: Copy> Agenda<E> {
 
     /// Makes an event the next, in the place of the one that is being handled. Returns whether that was free.
     #[inline(always)]
-    pub(super) fn push_next(&mut self, key: Key, event: E) -> bool {
+    fn push_next(&mut self, key: Key, event: E) -> bool {
         let Some(place) = self.events.get_mut(self.next.wrapping_sub(1)) else { return false };
         *place = (key, event);
         self.next -= 1;
@@ -91,16 +112,13 @@ impl<E: Copy> Agenda<E> {
     }
 
     #[inline(always)]
-    pub(super) fn peek(&mut self) -> Option<(Key, E)> {
+    pub(super) fn pop(&mut self) -> Option<(Key, E)> {
         if self.first_late != Key::LAST {
             self.merge_late();
         }
-        self.events.get(self.next).copied()
-    }
-
-    #[inline(always)]
-    pub(super) fn pass(&mut self) {
+        let event = *self.events.get(self.next)?;
         self.next += 1;
+        Some(event)
     }
 
     /// Makes the first late event the next, if its turn has come.

@@ -104,8 +104,11 @@ impl<T: Copy> Wheel<T> {
     pub(crate) fn take(&mut self, window: WindowId, entries: &mut Vec<T>) {
         self.advance(window);
         let slot = window.0 as usize % SLOTS;
-        self.occupied &= !(1 << slot);
         entries.clear();
+        if self.occupied & 1 << slot == 0 {
+            return;
+        }
+        self.occupied &= !(1 << slot);
         if entries.capacity() > SMALL {
             self.spare.push(std::mem::take(entries));
         }

@@ -301,6 +301,7 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
                     let label = *self.packets.message(own);
                     if self.send_rest(label) { None } else { self.arrive(label, arrival) }
                 }
+                Some(Notice::Upcoming) => None,
                 None => {
                     self.end_window();
                     return None;
@@ -314,10 +315,6 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
 
     fn message(&self, label: Label) -> &M {
         &self.flights[label].message
-    }
-
-    fn upcoming(&self) -> Option<&M> {
-        None
     }
 
     fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time {

@@ -7,18 +7,33 @@ use tracewind_workload::{Bytes, Time};
 pub(super) use progress::{Progress, Ticket};
 
 use super::messages::{InFlight, Letter, Messages};
-use super::{Arrival, Envelope, Fabric, Leaving, Notice};
+use super::{Arrival, Envelope, Fabric, Leaving, Notice, Upcoming};
 use crate::engine::Partition;
-use crate::events::WindowId;
+use crate::events::{Grid, WindowId};
 use crate::ids::{Address, Label, ShardId, TimerId};
 use crate::network::{self, Counts, Layout, NetworkConfig, NodeEvent, Outputs, Pace, WrongMove};
 use crate::transport::{Departure, Order, Outgoing, Stop, Transport};
 use crate::{LinkClass, Model, RoutingSwitch};
 
-/// How many deliveries ahead a packet is fetched, then its message, then the message's receiver.
-const AHEAD: [usize; 3] = [12, 8, 4];
-/// With more in flight, a message has left the cache by the time for which it was dated.
+/// The deliveries whose memory is fetched together.
+const BATCH: usize = 16;
+/// With more messages in flight, or more NICs, what a notice needs has left the cache.
 const CACHED_MESSAGES: usize = 2048;
+const CACHED_NICS: usize = 1024;
+
+/// How far the open window has come.
+#[derive(Clone, Copy)]
+enum Phase {
+    Opened,
+    Nodes,
+    /// A message within a node has left, and its arrival is the next notice.
+    Copied(Label),
+    /// So many of its deliveries have been handled, and the memory of so many has been fetched.
+    Deliveries {
+        next: usize,
+        fetched: usize,
+    },
+}
 
 pub(crate) struct PacketFabric<'a, M> {
     transport: Transport<'a>,
@@ -27,10 +42,8 @@ pub(crate) struct PacketFabric<'a, M> {
     layout: &'a Layout,
     shard: ShardId,
     skew: Time,
-    /// `None` while the window has events, and then how many of its deliveries have been handled.
-    delivered: Option<usize>,
-    /// A message within a node, whose arrival is the next notice.
-    copied: Option<Label>,
+    phase: Phase,
+    is_worth_fetching: bool,
     node_pace: Pace,
     /// Whether a route can have a link that is slower than the fastest NIC's.
     has_bottlenecks: bool,
@@ -58,8 +71,8 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
             layout,
             shard,
             skew: config.skew,
-            delivered: Some(0),
-            copied: None,
+            phase: Phase::Nodes,
+            is_worth_fetching: false,
             node_pace,
             has_bottlenecks: machine
                 .classes()
@@ -70,7 +83,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
     /// A time past the limit ends the run, and must not overflow on the way.
     #[inline(always)]
     fn in_network(&self, at: Time) -> Time {
-        Time(at.0.min(2 * Time::LIMIT.0) + self.skew.0)
+        Time(at.0.min(Grid::LATEST.0) + self.skew.0)
     }
 
     #[inline(always)]
@@ -108,7 +121,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
         flight.left.recovery = recovery;
         let notice = is_reported.then_some(Notice::Left(label, flight.left));
         if self.transport.nics.is_memory(nic) {
-            self.copied = Some(label);
+            self.phase = Phase::Copied(label);
         } else {
             self.messages.announce(label, self.layout.shard(to.router()));
         }
@@ -123,25 +136,37 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
         Notice::Arrived(label, Arrival { at, left, wire: Time::ZERO })
     }
 
+    #[inline(never)]
+    fn fetch_deliveries(&mut self, next: usize) -> Notice {
+        let switches = &self.transport.nics.network.switches;
+        let (batch, later) =
+            switches.deliveries[next..].split_at(BATCH.min(switches.deliveries.len() - next));
+        for &id in batch {
+            self.messages.prefetch(&switches.packets[id]);
+            tracewind_workload::hints::prefetch(&switches.headers, id.index());
+        }
+        later.iter().take(BATCH).for_each(|&id| switches.packets.prefetch(id));
+        self.phase = Phase::Deliveries { next, fetched: next + batch.len() };
+        Notice::Upcoming
+    }
+
     /// Counts the packets that have left the network towards their messages, until one is complete.
     #[inline(always)]
-    fn deliver(&mut self, mut next: usize) -> Option<Notice> {
+    fn deliver(&mut self, mut next: usize, fetched: usize) -> Option<Notice> {
         loop {
             let switches = &mut self.transport.nics.network.switches;
             let Some(&id) = switches.deliveries.get(next) else {
                 switches.deliveries.clear();
                 return None;
             };
-            if let Some(&later) = switches.deliveries.get(next + AHEAD[1]) {
-                self.messages.prefetch(&switches.packets[later]);
-                tracewind_workload::hints::prefetch(&switches.headers, later.index());
-                switches.packets.prefetch(*switches.deliveries.get(next + AHEAD[0]).unwrap_or(&id));
+            if next == fetched {
+                return Some(self.fetch_deliveries(next));
             }
             next += 1;
             if let Some(packet) = self.transport.receive(id)
                 && let Some((at, serialisation)) = self.messages.assemble(packet)
             {
-                self.delivered = Some(next);
+                self.phase = Phase::Deliveries { next, fetched };
                 self.messages.release(packet.label, self.layout.shard(packet.route.from.router()));
                 let (at, wire) =
                     (Time(at.0 - self.skew.0), Time(packet.latency.0 + serialisation.0));
@@ -179,17 +204,28 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     #[inline(always)]
     fn open(&mut self, window: WindowId) {
         self.transport.nics.network.open(window);
-        self.delivered = None;
-        if self.messages.peak() > CACHED_MESSAGES {
-            self.transport.fetch_submitted().for_each(|label| self.messages.prefetch_label(label));
-        }
+        self.is_worth_fetching =
+            self.messages.peak() > CACHED_MESSAGES || self.transport.nics.len() > CACHED_NICS;
+        self.phase = if self.is_worth_fetching { Phase::Opened } else { Phase::Nodes };
     }
 
     #[inline(always)]
     fn next(&mut self) -> Option<Notice> {
-        while self.delivered.is_none() {
-            if let Some(label) = self.copied.take() {
-                return Some(self.arrive_in_memory(label));
+        loop {
+            match self.phase {
+                Phase::Deliveries { next, fetched } => return self.deliver(next, fetched),
+                Phase::Nodes => {}
+                Phase::Opened => {
+                    self.phase = Phase::Nodes;
+                    if self.transport.nics.network.upcoming().len() > 1 {
+                        self.transport.prefetch(|label| self.messages.prefetch_label(label));
+                        return Some(Notice::Upcoming);
+                    }
+                }
+                Phase::Copied(label) => {
+                    self.phase = Phase::Nodes;
+                    return Some(self.arrive_in_memory(label));
+                }
             }
             match self.transport.run() {
                 Some(Stop::Timer(timer)) => return Some(Notice::Timer(timer)),
@@ -199,12 +235,12 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
                     }
                 }
                 None => {
-                    self.delivered = Some(0);
+                    let fetched = if self.is_worth_fetching { 0 } else { usize::MAX };
+                    self.phase = Phase::Deliveries { next: 0, fetched };
                     self.transport.now = self.transport.nics.network.window_end();
                 }
             }
         }
-        self.deliver(self.delivered?)
     }
 
     #[inline(always)]
@@ -213,10 +249,25 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     }
 
     #[inline(always)]
-    fn upcoming(&self) -> Option<&M> {
-        let switches = &self.transport.nics.network.switches;
-        let packet = &switches.packets[*switches.deliveries.get(self.delivered? + AHEAD[2])?];
-        Some(&self.messages.get(packet.label).filter(|_| packet.following == 0)?.message)
+    fn upcoming(&self, mut each: impl FnMut(Upcoming<M>)) {
+        let network = &self.transport.nics.network;
+        let Phase::Deliveries { next, fetched } = self.phase else {
+            return network.upcoming().for_each(|event| {
+                if let NodeEvent::Timer(timer) = event {
+                    each(Upcoming::Timer(timer));
+                }
+            });
+        };
+        for &id in &network.switches.deliveries[next..fetched] {
+            let packet = &network.switches.packets[id];
+            if let Some(flight) = self
+                .messages
+                .get(packet.label)
+                .filter(|_| packet.following == 0 && packet.role.has_data())
+            {
+                each(Upcoming::Message(&flight.message));
+            }
+        }
     }
 
     fn time_to_leave(&self, from: Address, to: Address, bytes: Bytes) -> Time {

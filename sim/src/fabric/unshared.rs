@@ -55,7 +55,7 @@ impl<M> UnsharedFabric<M> {
 
     /// A time past the limit ends the run, and must not overflow on the way.
     fn schedule(&mut self, at: Time, event: Event) {
-        self.events.schedule(at.min(Time::LIMIT * 2), Key::default(), event);
+        self.events.schedule(at.min(Grid::LATEST), Key::default(), event);
     }
 }
 
@@ -112,10 +112,6 @@ impl<M: Copy + Send> Fabric<M> for UnsharedFabric<M> {
 
     fn message(&self, label: Label) -> &M {
         &self.messages[label].0
-    }
-
-    fn upcoming(&self) -> Option<&M> {
-        None
     }
 
     fn time_to_leave(&self, _: Address, _: Address, bytes: Bytes) -> Time {

@@ -12,7 +12,6 @@ pub(super) mod kind {
     pub(crate) const IDLE: u8 = 1;
     pub(crate) const RETRY: u8 = 2;
     pub(crate) const ADVANCE: u8 = 3;
-    /// Whatever happens at a NIC counts as an arrival at its port, since it may lead to one at once.
     pub(crate) const ARRIVAL: u8 = 4;
 }
 
@@ -32,7 +31,6 @@ pub(super) enum Event {
     Retry(PortId),
     /// A packet has left the head of this FIFO of the port that the key names.
     Advance(Lane),
-    Node(NodeEvent),
 }
 
 const _: () = assert!(size_of::<Event>() == 8);

@@ -12,7 +12,7 @@ use super::event::{CreditId, Event, NodeEvent};
 use super::outputs::Lanes;
 use super::switch::Common;
 use super::{AnyLanes, Arbiter, Outputs, Packet, PacketId, PortId, Switches};
-use crate::events::{Wheel, WindowId};
+use crate::events::{EventQueue, Wheel, WindowId};
 use crate::queueing::Lane;
 use crate::slab::Id;
 
@@ -131,7 +131,7 @@ pub(super) struct Credit {
 
 /// The credits that are on their way to one shard's ports.
 pub(super) struct ReturningCredits {
-    /// Each with its picoseconds into its window.
+    /// Each with the low bits of its time.
     wheel: Wheel<(Credit, u32)>,
     /// Those of the open window.
     due: Vec<(Credit, u32)>,
@@ -166,18 +166,17 @@ impl Switches {
 
     #[inline(always)]
     pub(super) fn expect_credit(&mut self, at: Time, credit: Credit) {
-        let (window, offset) = self.events.locate(at);
-        self.credits.wheel.push(window, (credit, offset));
+        self.credits.wheel.push(self.events.locate(at), (credit, at.0 as u32));
     }
 
     /// Returns the credits of the open window, and of any that were skipped since nothing waited.
     #[inline(always)]
-    pub(super) fn return_credits(&mut self, window: WindowId) {
+    pub(super) fn return_credits(&mut self, window: WindowId, nodes: &mut EventQueue<NodeEvent>) {
         if self.credits.wheel.next() <= window {
             if self.outputs.opens_lanes::<AnyLanes>() {
-                self.return_due_credits::<AnyLanes>(window);
+                self.return_due_credits::<AnyLanes>(window, nodes);
             } else {
-                self.return_due_credits::<Common>(window);
+                self.return_due_credits::<Common>(window, nodes);
             }
         }
         self.credits.wheel.advance(window);
@@ -185,7 +184,11 @@ impl Switches {
 
     /// A lane that could not miss a credit within the window gets it at once. That spares most an event.
     #[inline(never)]
-    fn return_due_credits<L: Lanes>(&mut self, window: WindowId) {
+    fn return_due_credits<L: Lanes>(
+        &mut self,
+        window: WindowId,
+        nodes: &mut EventQueue<NodeEvent>,
+    ) {
         let ReturningCredits { wheel, due, window_demand } = &mut self.credits;
         let outputs = &mut self.outputs;
         while let next = wheel.next()
@@ -197,19 +200,20 @@ impl Switches {
                 false if outputs.opens_lanes::<L>() || outputs.pauses => u32::MAX,
                 false => *window_demand,
             };
-            for (&(Credit { port, lane, bytes }, offset), id) in due.iter().zip(0..) {
+            for (&(Credit { port, lane, bytes }, time), id) in due.iter().zip(0..) {
                 let slot = outputs.slot::<L>(port, lane);
                 if outputs.credits[slot] >= demand || bytes < 0 && !outputs.pauses {
                     outputs.credit(port, slot, bytes);
                     outputs.close_if_unused::<L>(port, lane, slot);
                 } else {
-                    let id = CreditId(id);
-                    let event = if port < self.first_nic_port {
-                        Event::Credit(id)
+                    let (id, key, start) =
+                        (CreditId(id), outputs.cold[port.index()].key, nodes.start());
+                    let at = Time(start.0 + u64::from(time.wrapping_sub(start.0 as u32)));
+                    if port < self.first_nic_port {
+                        self.events.add(at, key, Event::Credit(id));
                     } else {
-                        Event::Node(NodeEvent::Credit(id))
-                    };
-                    self.events.add(offset, outputs.cold[port.index()].key, event);
+                        nodes.add(at, key, NodeEvent::Credit(id));
+                    }
                 }
             }
         }

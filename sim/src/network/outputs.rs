@@ -236,10 +236,8 @@ impl Outputs {
             }
             return Some(Grant { request, lane, reserved, behind: behind.unwrap_or(0) });
         }
-        let state = &mut self.ports[port.index()];
-        if state.waiting > 0 && state.service == Service::OnDemand {
-            state.service = Service::Stalled;
-            self.cold[port.index()].stalled_since = state.busy_until.max(now);
+        if self.ports[port.index()].waiting > 0 {
+            self.stall(port, now);
         }
         None
     }
@@ -262,7 +260,7 @@ impl Outputs {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, port: PortId) {
+    pub(crate) fn prefetch(&self, port: PortId) {
         prefetch(&self.ports, port.index());
         prefetch(&self.credits, port.index() * self.stride);
     }
@@ -286,6 +284,11 @@ impl Outputs {
     #[inline(always)]
     pub(crate) fn upcoming<I: Id>(&self, arbiter: &Arbiter<I>, port: PortId) -> Option<I> {
         arbiter.upcoming(self.ports[port.index()].ring)
+    }
+
+    /// Counts requests that wait for credits outside an arbiter.
+    pub(crate) fn count_outside(&mut self, change: isize) {
+        self.waiting = self.waiting.wrapping_add_signed(change);
     }
 
     pub(crate) fn has_waiting(&self) -> bool {

@@ -3,8 +3,7 @@
 use tracewind_workload::Time;
 
 use super::switch::Common;
-use super::{Channels, NodeEvent, Route, Survey, Switches, View};
-use crate::events::Key;
+use super::{Channels, Route, Survey, Switches, View};
 use crate::{RouterId, RoutingSwitch};
 
 /// An output port and the deadlock class on its link.
@@ -104,7 +103,7 @@ pub trait Routing: Send {
 
     /// Runs the switches. As a provided method it is compiled anew for each routing, with `route` inlined.
     #[doc(hidden)]
-    fn run(&mut self, switches: &mut Switches) -> Option<(Key, NodeEvent)> {
+    fn run(&mut self, switches: &mut Switches) {
         switches.run_as::<Self, Common>(self)
     }
 }

@@ -158,10 +158,6 @@ pub(crate) struct Switches {
     /// By the shard that it is for.
     pub(super) outboxes: Vec<Mail>,
     pub(super) first_nic_port: PortId,
-    /// With no more than so many events left in the window, the memory of the next has to be fetched.
-    fetched_until: Option<usize>,
-    /// The latest packet that left its NIC and reached its router in one event.
-    injected_at: Option<(Time, Key)>,
     design: DesignName,
     /// By unit: the shard's routers, and from `exit_offset` on those with nodes again.
     routers: Vec<Router>,
@@ -202,24 +198,27 @@ impl Switches {
     }
 
     #[inline(always)]
-    pub(super) fn open(&mut self, window: WindowId) {
+    pub(super) fn open(&mut self, window: WindowId, nodes: &mut EventQueue<NodeEvent>) {
         self.events.open(window);
-        self.return_credits(window);
-        self.events.sort();
+        self.return_credits(window, nodes);
         self.outputs.open(self.events.start());
-        self.fetched_until = self.is_worth_fetching().then_some(usize::MAX);
     }
 
-    /// Simulates the open window up to the next event of a node.
+    /// Simulates the open window, once the NICs have sent their packets.
     #[inline(always)]
-    pub(super) fn run(&mut self, routing: &mut dyn Routing) -> Option<(Key, NodeEvent)> {
-        // In a quiet network most calls would find a node's event first, or none.
-        if self.fetched_until.is_none()
-            && let (key, Event::Node(event)) = self.events.peek()?
-        {
-            self.events.pass();
-            return Some((key, event));
+    pub(super) fn run(&mut self, routing: &mut dyn Routing) {
+        if self.events.len() == 0 {
+            return;
         }
+        self.events.sort();
+        match self.design {
+            DesignName::Common => routing.run(self),
+            _ => self.run_uncommon(routing),
+        }
+    }
+
+    #[inline(never)]
+    fn run_uncommon(&mut self, routing: &mut dyn Routing) {
         match self.design {
             DesignName::Common => routing.run(self),
             DesignName::PerDestination => self.run_as::<_, PerDestination>(routing),
@@ -231,16 +230,16 @@ impl Switches {
         }
     }
 
-    #[inline(never)]
-    pub(super) fn run_as<R: Routing + ?Sized, D: Design>(
-        &mut self,
-        routing: &mut R,
-    ) -> Option<(Key, NodeEvent)> {
+    #[inline(always)]
+    pub(super) fn run_as<R: Routing + ?Sized, D: Design>(&mut self, routing: &mut R) {
+        // With fewer events left in the window, the memory of the next has to be fetched.
+        let mut fetched = if self.is_worth_fetching() { usize::MAX } else { 0 };
         loop {
-            if self.fetched_until.is_some_and(|left| self.events.upcoming().len() <= left) {
-                self.fetch_ahead();
+            if self.events.upcoming().len() < fetched {
+                fetched = self.fetch_ahead();
             }
-            match self.events.pop()? {
+            let Some(event) = self.events.pop() else { return };
+            match event {
                 (key, Event::Arrival(packet)) if D::FIFO => {
                     self.buffer::<R, D>(routing, key, packet)
                 }
@@ -251,32 +250,25 @@ impl Switches {
                     self.offer::<R, D>(routing, key, packet, false)
                 }
                 (key, Event::Arrival(packet)) => self.offer::<R, D>(routing, key, packet, true),
-                (key, Event::Node(event)) => return Some((key, event)),
                 (key, Event::Advance(lane)) if D::FIFO => self.advance::<R, D>(routing, key, lane),
                 (key, event) => self.attend::<D>(key, event),
             }
         }
     }
 
-    /// `now` is given if the present event has the packet's own key.
+    /// Lets a packet from a NIC reach its router, before the routers are simulated.
     #[inline(always)]
-    pub(super) fn inject(&mut self, now: Option<Time>, at: Time, nic: Key, id: PacketId) {
+    pub(super) fn inject(&mut self, at: Time, nic: Key, id: PacketId) {
         let route = &self.packets[id].route;
-        if route.from.router() == route.to.router() {
-            self.events.schedule(at, nic.plus_units(self.exit_offset), Event::Arrival(id));
-        } else if Some(at) == now && self.injected_at != Some((at, nic)) {
-            // It needs no event of its own, unless an earlier packet of this instant has to go first.
-            self.injected_at = Some((at, nic));
-            self.events.schedule_next(at, nic, Event::Arrival(id));
-        } else {
-            self.events.schedule(at, nic, Event::Arrival(id));
-        }
+        let is_last = route.from.router() == route.to.router();
+        let key = nic.plus_units(std::hint::select_unpredictable(is_last, self.exit_offset, 0));
+        self.events.add(at, key, Event::Arrival(id));
     }
 
     /// Lets a packet arrive at its last router. There is one shard, whose units are the routers.
     pub(super) fn skip_to_exit(&mut self, at: Time, id: PacketId) {
         let unit = self.packets[id].route.to.router().0 + self.exit_offset;
-        self.events.schedule(at, Key::new(unit, kind::ARRIVAL, 0), Event::Arrival(id));
+        self.events.add(at, Key::new(unit, kind::ARRIVAL, 0), Event::Arrival(id));
     }
 
     pub(super) fn receive(&mut self, mail: &mut Mail) {

@@ -164,12 +164,12 @@ pub(crate) struct CallLedger {
 
 impl CallLedger {
     /// `before` and `own` are the operations that get steps in earlier shards and in this one, with one more for each rank.
-    pub(super) fn new(calls: &Calls, before: u64, own: u64) -> Self {
+    pub(super) fn new(calls: Option<&Calls>, before: u64, own: u64) -> Self {
         // Pages that are never written cost nothing, and growing would copy them.
         let steps = Vec::with_capacity(own as usize);
         tracewind_workload::hints::use_huge_pages(&steps);
         Self {
-            tallies: vec![Tally::default(); calls.count()],
+            tallies: vec![Tally::default(); calls.map_or(0, Calls::count)],
             steps,
             first_step: StepId((before * STEPS_PER_OP) as u32),
             collectives: AHashMap::new(),
@@ -200,13 +200,12 @@ impl CallLedger {
 
 impl<F> Protocol<'_, F> {
     /// The call that began the exchange that a message of `job` is part of.
-    #[inline(never)]
-    pub(super) fn call_of(&mut self, job: JobId, message: &Message) -> CallId {
+    pub(super) fn call_of(&mut self, all: &Calls, job: JobId, message: &Message) -> CallId {
         let JobPlan { workload, first_rank, .. } = self.jobs[job.index()];
         let is_answer =
             matches!(message.kind, MessageKind::Clear | MessageKind::Ack | MessageKind::Reply);
         let rank = Rank(if is_answer { message.to.0 } else { message.from.0 } - first_rank.0);
-        let calls = self.calls.of_rank(job, workload, rank);
+        let calls = all.of_rank(job, workload, rank);
         let call = match message.purpose {
             Purpose::Operation { origin, .. } => calls[origin.index()],
             Purpose::Round { collective, .. } => {
@@ -218,6 +217,6 @@ impl<F> Protocol<'_, F> {
                     [&collective]
             }
         };
-        CallId(self.calls.first(job).0 + call.0)
+        CallId(all.first(job).0 + call.0)
     }
 }

@@ -4,21 +4,22 @@
 
 use ahash::AHashMap;
 use tracewind_workload::{
-    Awaited, Bytes, CollectiveId, OpId, Rounds, SendMode, Sends, StepCosts, Time, WaitAll, Work,
+    Awaited, Bytes, CollectiveId, Instants, OpId, Rounds, SendMode, Sends, StepCosts, Time,
+    WaitAll, Work,
 };
 
 use super::early::{Early, RoundOf};
 use super::message::{Message, Purpose};
 use super::{Chain, LocalRank, MemberId, ParkedId, Protocol, Timer, Wakeup};
 use crate::fabric::Fabric;
-use crate::slab::Slab;
+use crate::slab::{Maybe, Slab};
 
 struct Member<'a> {
     at: RoundOf,
     op: OpId,
     clock: Chain,
     /// The round's sends and receives, and while there are `sends` one more thing.
-    wait: WaitAll<Chain>,
+    wait: WaitAll,
     /// The round's sends that have yet to be posted. No message is taken in until they are.
     sends: Option<Sends<'a>>,
     /// When the round's receives were posted.
@@ -40,6 +41,7 @@ pub(super) struct Collectives<'a> {
     open_channels: AHashMap<(LocalRank, CollectiveId), (u32, Chain)>,
     early_messages: Early<(Bytes, Chain)>,
     early_requests: Early<ParkedId>,
+    instants: Instants<Chain>,
 }
 
 impl Member<'_> {
@@ -49,10 +51,10 @@ impl Member<'_> {
         &self,
         overhead: Time,
         turning_until: Time,
-    ) -> impl Fn(Awaited, &Chain, &mut Chain) + Copy + use<> {
+    ) -> impl Fn(Awaited, Option<&Chain>, &mut Chain) + Copy + use<> {
         let overhead = if self.channel.is_some() { Time::ZERO } else { overhead };
         move |awaited, end, clock| {
-            if end.time > clock.time {
+            if let Some(end) = end {
                 *clock = *end;
             }
             if awaited == Awaited::Receive {
@@ -97,8 +99,8 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         }
         let id = self.add_member(at, op, &clock, schedules.rounds(collective, number));
         match &mut self.ranks[rank.index()].collective {
-            own @ None => *own = Some((collective, id)),
-            Some(_) => _ = self.collectives.overlapping.insert((rank, collective, 0), id),
+            own if own.1 == Maybe::NONE => *own = (collective, Maybe::some(id)),
+            _ => _ = self.collectives.overlapping.insert((rank, collective, 0), id),
         }
         self.advance_collective(id);
     }
@@ -195,7 +197,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     /// Returns whether the round has ended.
     #[inline(always)]
     fn take_in_early_messages(&mut self, id: MemberId) -> bool {
-        let Collectives { members, early_messages, .. } = &mut self.collectives;
+        let Collectives { members, early_messages, instants, .. } = &mut self.collectives;
         let member = &mut members[id];
         let state = &mut self.ranks[member.at.rank.index()];
         let take = member.taker(self.settings.overhead, state.turning_until);
@@ -204,18 +206,18 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             while let Some((bytes, end)) = early_messages.read(&mut list) {
                 member.received.0 = member.received.0.saturating_add(bytes.0);
                 state.early_messages -= 1;
-                member.wait.end(Awaited::Receive, &end, &mut member.clock, take);
+                member.wait.end(Awaited::Receive, &end, &mut member.clock, instants, take);
             }
         }
-        member.wait.end(Awaited::Send, &member.entered, &mut member.clock, take)
+        member.wait.end(Awaited::Send, &member.entered, &mut member.clock, instants, take)
     }
 
     fn leave(&mut self, id: MemberId) {
         let &Member { at: RoundOf { rank, collective, .. }, op, clock: mut end, channel, .. } =
             self.collectives.members.remove(id);
         let state = &mut self.ranks[rank.index()];
-        if state.collective == Some((collective, id)) {
-            state.collective = None;
+        if state.collective.1 == Maybe::some(id) {
+            state.collective.1 = Maybe::NONE;
         } else {
             self.collectives.overlapping.remove(&(rank, collective, channel.map_or(0, |it| it.0)));
             if let Some((open @ 1.., latest)) =
@@ -231,11 +233,23 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         self.wakeups.push_back((rank, Wakeup::Complete { op, awaited: Awaited::Collective, end }));
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch_member(&self, rank: LocalRank) {
+        if let Some(id) = self.ranks[rank.index()].collective.1.get() {
+            self.collectives.members.prefetch(id);
+        }
+    }
+
     /// The rank's part in a collective, if it is in this round.
     #[inline(always)]
     fn member_in(&self, at: RoundOf) -> Option<MemberId> {
         let id = match self.ranks[at.rank.index()].collective {
-            Some((collective, id)) if collective == at.collective => id,
+            (collective, id)
+                if collective == at.collective
+                    && let Some(id) = id.get() =>
+            {
+                id
+            }
             _ if self.collectives.overlapping.is_empty() => return None,
             _ => {
                 let channels = self.jobs[self.ranks[at.rank.index()].job.index()]
@@ -286,12 +300,12 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     }
 
     /// One of the round's sends or receives has ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_in_round(&mut self, id: MemberId, awaited: Awaited, end: &Chain) {
         let member = &mut self.collectives.members[id];
         let take =
             member.taker(self.settings.overhead, self.ranks[member.at.rank.index()].turning_until);
-        if member.wait.end(awaited, end, &mut member.clock, take) {
+        if member.wait.end(awaited, end, &mut member.clock, &mut self.collectives.instants, take) {
             self.advance_collective(id);
         }
     }

@@ -3,17 +3,19 @@
 use tracewind_workload::{Awaited, Bytes, OpId, Time};
 
 use super::message::{Flags, Message, Purpose};
-use super::{Chain, LocalRank, ParkedId, Protocol, Timer, Wakeup};
+use super::{Chain, LocalRank, ParkedId, Programs, Protocol, Timer, Wakeup};
 use crate::MessageKind;
 use crate::fabric::{Arrival, Fabric, Leaving};
 use crate::ids::Label;
 
-impl<F: Fabric<Message>> Protocol<'_, F> {
+impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     /// Ends the send of a message that has left.
     #[inline(never)]
-    pub(super) fn left(&mut self, label: Label, left: Leaving) -> Option<(LocalRank, Wakeup)> {
+    pub(super) fn left(&mut self, label: Label, left: Leaving) {
         let message = *self.fabric.message(label);
-        let left = if message.stripes > 1 { self.stripes.leave(&message, left)? } else { left };
+        let left =
+            if message.stripes > 1 { self.stripes.leave(&message, left) } else { Some(left) };
+        let Some(left) = left else { return };
         let mut end = message.issued;
         if message.flags.has(Flags::WITHIN_NODE) {
             end.copy(left.at);
@@ -26,21 +28,13 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         self.end_send(&message, &end)
     }
 
-    #[inline(always)]
-    pub(super) fn end_send(
-        &mut self,
-        message: &Message,
-        &end: &Chain,
-    ) -> Option<(LocalRank, Wakeup)> {
+    pub(super) fn end_send(&mut self, message: &Message, &end: &Chain) {
         match message.purpose {
-            Purpose::Operation { origin: op, .. } => Some((
-                self.local(message.from),
-                Wakeup::Complete { op, awaited: Awaited::Send, end },
-            )),
-            Purpose::Round { origin, .. } => {
-                self.end_in_round(origin, Awaited::Send, &end);
-                None
+            Purpose::Operation { origin: op, .. } => {
+                let wakeup = Wakeup::Complete { op, awaited: Awaited::Send, end };
+                self.wakeups.push_back((self.local(message.from), wakeup));
             }
+            Purpose::Round { origin, .. } => self.end_in_round(origin, Awaited::Send, &end),
         }
     }
 
@@ -49,21 +43,41 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         &mut self,
         label: Label,
         mut arrival: Arrival,
-    ) -> Option<(LocalRank, Wakeup)> {
+        programs: &mut impl Programs<'a, F>,
+    ) {
         let message = *self.fabric.message(label);
         if message.stripes > 1 {
-            arrival = self.stripes.arrive(&message, arrival)?;
+            let Some(whole) = self.stripes.arrive(&message, arrival) else { return };
+            arrival = whole;
         }
-        self.receive(&message, arrival)
+        let (rank, sent) = (self.local(message.to), arrival.left.at);
+        let end = self.end_of(rank, &message, &arrival);
+        // The data of sends and collectives, which most messages are, needs no answer.
+        match (message.kind, message.purpose) {
+            _ if message.flags.has(Flags::COUNTED) => self.receive(rank, &message, sent, &end),
+            (MessageKind::Send, Purpose::Operation { target, .. }) => {
+                self.note_delivery(rank, &message, sent, &end);
+                if let Some(op) = target.get() {
+                    programs.complete(self, rank, (op, Awaited::Receive), &end);
+                }
+            }
+            (MessageKind::Collective, Purpose::Round { collective, round, .. }) => {
+                self.note_delivery(rank, &message, sent, &end);
+                self.receive_in_round(rank, collective, round, message.bytes, &end);
+            }
+            _ => self.receive(rank, &message, sent, &end),
+        }
     }
 
+    /// The chain by which a message reaches its rank.
     #[inline(always)]
-    pub(super) fn receive(
+    pub(super) fn end_of(
         &mut self,
+        rank: LocalRank,
         message: &Message,
-        arrival: Arrival,
-    ) -> Option<(LocalRank, Wakeup)> {
-        let (rank, mut end) = (self.local(message.to), message.issued);
+        arrival: &Arrival,
+    ) -> Chain {
+        let mut end = message.issued;
         let has_delay = !message.flags.has(Flags::IN_CHANNEL);
         if message.flags.has(Flags::WITHIN_NODE) {
             let delay = if has_delay {
@@ -89,25 +103,18 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             self.count_activity(rank, -1);
             self.set_timer(rank, end.time, Timer::Linger);
         }
+        end
+    }
 
+    /// [Delivers](Self::deliver) a message, once its turn has come.
+    #[inline(always)]
+    pub(super) fn receive(&mut self, rank: LocalRank, message: &Message, sent: Time, end: &Chain) {
         match (message.kind, message.purpose) {
-            (MessageKind::Send, Purpose::Operation { target, .. })
-                if !message.flags.has(Flags::COUNTED) =>
-            {
-                self.note_delivery(rank, message, arrival.left.at, &end);
-                Some((rank, Wakeup::Complete { op: target.get()?, awaited: Awaited::Receive, end }))
-            }
             (
                 MessageKind::Put | MessageKind::Atomic | MessageKind::ActiveMessage,
                 Purpose::Operation { position: 1.., .. },
-            ) => {
-                self.deliver_in_order(rank, message, arrival.left.at, &end);
-                None
-            }
-            _ => {
-                self.deliver(rank, message, arrival.left.at, &end);
-                None
-            }
+            ) => self.deliver_in_order(rank, message, sent, end),
+            _ => self.deliver(rank, message, sent, end),
         }
     }
 
@@ -136,16 +143,17 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             }
             Ack | Reply | Send | Collective | ActiveMessage => {}
         }
-        let (op, awaited) = match (message.kind, message.purpose) {
+        let awaited = match (message.kind, message.purpose) {
             _ if message.flags.has(Flags::SILENT) => return,
             (_, Purpose::Round { collective, round, .. }) => {
                 return self.receive_in_round(rank, collective, round, message.bytes, end);
             }
-            (Ack | Reply, Purpose::Operation { origin, .. }) => (Some(origin), Awaited::OneSided),
-            (Send, Purpose::Operation { target, .. }) => (target.get(), Awaited::Receive),
-            (_, Purpose::Operation { target, .. }) => (target.get(), Awaited::OneSided),
+            (Send, _) => Awaited::Receive,
+            _ => Awaited::OneSided,
         };
-        self.wakeups.extend(op.map(|op| (rank, Wakeup::Complete { op, awaited, end: *end })));
+        if let Some(op) = message.awaited() {
+            self.wakeups.push_back((rank, Wakeup::Complete { op, awaited, end: *end }));
+        }
     }
 
     /// A request is kept with its arrival in the place of its issue, from which its answer follows.
@@ -167,15 +175,16 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     }
 
     /// Answers a request to send if its receive has been `posted`, and keeps it until then if not.
+    /// Of a receive that was posted in the past, the time is not kept.
     pub(crate) fn answer(
         &mut self,
         rank: LocalRank,
         op: OpId,
         request: ParkedId,
-        posted: Option<&Chain>,
+        posted: Option<Option<&Chain>>,
     ) {
         match posted {
-            Some(posted) => self.clear(rank, request, posted),
+            Some(posted) => self.clear(rank, request, posted.unwrap_or(&Chain::default())),
             None => {
                 self.ranks[rank.index()].early_requests += 1;
                 self.requests.insert((rank, op), request);

@@ -6,7 +6,7 @@ use ahash::AHashMap;
 use tracewind_workload::{Bandwidth, Bytes, Library, SendMode, Started, StepCosts, Time, Transfer};
 
 use super::message::{Flags, Message, Purpose};
-use super::{Chain, JobPlan, LocalRank, ParkedId, Protocol, Site, Timer, Wakeup};
+use super::{Chain, JobPlan, LocalRank, ParkedId, Protocol, Site, Timer};
 use crate::fabric::{Arrival, Envelope, Fabric, Leaving};
 use crate::{GpuFabric, MessageKind, NodeId, Settings};
 
@@ -136,11 +136,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     }
 
     /// That time has come.
-    pub(super) fn take_turn(
-        &mut self,
-        rank: LocalRank,
-        id: ParkedId,
-    ) -> Option<(LocalRank, Wakeup)> {
+    pub(super) fn take_turn(&mut self, rank: LocalRank, id: ParkedId) {
         let mut message = *self.parked.remove(id);
         let ([from, to], now) = (self.sites(&message), message.issued.time);
         if !self.is_inner(&message) {
@@ -149,7 +145,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             } else {
                 Time::ZERO
             };
-            let posted = self.gpus.as_mut()?.serve(Server::Proxy(from.gpu()), now, length);
+            let Some(gpus) = &mut self.gpus else { return };
+            let posted = gpus.serve(Server::Proxy(from.gpu()), now, length);
             message.issued.pay(posted - now);
             if self.counts_messages() {
                 // The proxy thread waits for admission, and the GPU goes on.
@@ -157,26 +154,26 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             } else {
                 self.launch(rank, &mut message, posted, Time::ZERO);
             }
-            return None;
+            return;
         }
         message.flags.set(Flags::WITHIN_NODE, true);
-        let left = self.gpus.as_mut()?.carry(from.gpu(), to.gpu(), now, message.payload());
+        let Some(gpus) = &mut self.gpus else { return };
+        let left = gpus.carry(from.gpu(), to.gpu(), now, message.payload());
         // A receiver on another node may have been simulated to the end of this window already.
         let (parked, receiver) = (self.parked.insert(message), self.local(message.to));
         self.set_timer(receiver, left + self.settings.gpu_latency, Timer::Arrive(parked, left));
         let mut end = message.issued;
         end.copy(left);
-        message.flags.has(Flags::ENDS_ON_LEAVING).then(|| self.end_send(&message, &end))?
+        if message.flags.has(Flags::ENDS_ON_LEAVING) {
+            self.end_send(&message, &end);
+        }
     }
 
-    pub(super) fn arrive_at_gpu(
-        &mut self,
-        id: ParkedId,
-        left: Time,
-    ) -> Option<(LocalRank, Wakeup)> {
+    pub(super) fn arrive_at_gpu(&mut self, id: ParkedId, left: Time) {
         let (message, at) = (*self.parked.remove(id), left + self.settings.gpu_latency);
-        let left = Leaving { at: left, ..Leaving::default() };
-        self.receive(&message, Arrival { at, left, wire: Time::ZERO })
+        let (rank, left) = (self.local(message.to), Leaving { at: left, ..Leaving::default() });
+        let end = self.end_of(rank, &message, &Arrival { at, left, wire: Time::ZERO });
+        self.receive(rank, &message, left.at, &end);
     }
 
     /// Keeps a message on its receiver's rail, by handing it to the GPU whose NIC is there. Returns when that NIC can begin.

@@ -1,4 +1,4 @@
-//! Accounts for time: what each rank spends it on, and when each job ends.
+//! One shard's totals and records: when each job ends, and what has been delivered.
 
 use std::cmp::Reverse;
 
@@ -10,7 +10,7 @@ use super::{Chain, LocalRank, Protocol};
 use crate::events::WindowId;
 use crate::fabric::Fabric;
 use crate::latency::LatencyLog;
-use crate::{Activity, MessageRecord, Span};
+use crate::{MessageRecord, Span};
 
 /// The end of a rank or of a message.
 #[derive(Clone, Copy, Default)]
@@ -68,33 +68,14 @@ impl Ledger {
 }
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
-    /// Counts what is not yet accounted for of a rank's time up to `until`.
-    #[inline(always)]
-    pub(super) fn spend_until(&mut self, rank: LocalRank, until: Time, activity: Activity) {
-        let state = &mut self.ranks[rank.index()];
-        let start = state.accounted;
-        state.accounted = until.max(start);
-        state.activities[activity as usize].0 += state.accounted.0 - start.0;
-        self.ledger.calls.spend(state.call, Time(state.accounted.0 - start.0));
-        if self.ledger.log.spans.is_some() && until > start {
-            self.log_span(rank, activity, start, until);
-        }
-    }
-
-    #[inline(never)]
-    fn log_span(&mut self, rank: LocalRank, activity: Activity, start: Time, end: Time) {
-        let state = &self.ranks[rank.index()];
-        let span =
-            Span { job: state.job, rank: state.rank(), call: state.call, activity, start, end };
-        let Ledger { log, window, .. } = &mut self.ledger;
-        log.spans.iter_mut().for_each(|spans| spans.push((*window, span)));
-    }
-
     /// Notes that a rank has finished, or that a message has reached it.
     #[inline(always)]
     pub(super) fn note_end(&mut self, rank: LocalRank, chain: &Chain, is_finish: bool) {
         let state = &self.ranks[rank.index()];
         let latest = &mut self.ledger.ends[state.job.index()];
+        if chain.time < latest.time() {
+            return;
+        }
         let key = (chain.time, Reverse(state.rank()));
         // A rank that ends as a message arrives has waited for it, and its own chain says in which call.
         if key > latest.key() || is_finish && key == latest.key() {
@@ -119,7 +100,14 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             }
         }
         if self.ledger.log.messages.is_some() {
-            let call = self.call_of(self.ranks[rank.index()].job, message);
+            self.log_message(rank, message, sent, arrival.time);
+        }
+    }
+
+    #[inline(never)]
+    fn log_message(&mut self, rank: LocalRank, message: &Message, sent: Time, delivered: Time) {
+        if let Some(calls) = self.calls {
+            let call = self.call_of(calls, self.ranks[rank.index()].job, message);
             let state = &self.ranks[rank.index()];
             self.ledger.log.messages.get_or_insert_default().push(MessageRecord {
                 call,
@@ -132,7 +120,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
                 bytes: message.payload(),
                 issued: message.issued.time,
                 sent,
-                delivered: arrival.time,
+                delivered,
             });
         }
     }

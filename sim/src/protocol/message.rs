@@ -81,6 +81,18 @@ impl Message {
         matches!(self.kind, MessageKind::Request | MessageKind::Clear | MessageKind::Ack)
     }
 
+    /// The operation at its receiver that waits for it.
+    #[inline(always)]
+    pub(super) fn awaited(&self) -> Option<OpId> {
+        match (self.purpose, self.kind) {
+            (Purpose::Operation { origin, .. }, MessageKind::Ack | MessageKind::Reply) => {
+                Some(origin)
+            }
+            (Purpose::Operation { target, .. }, _) => target.get(),
+            (Purpose::Round { .. }, _) => None,
+        }
+    }
+
     /// The bytes that it carries.
     #[inline(always)]
     pub(super) fn payload(&self) -> Bytes {

@@ -1,11 +1,11 @@
 //! What the interpreter's operations cost a rank, and the messages that they start.
 
 use tracewind_workload::{
-    Access, Awaited, Bytes, CallId, Op, OpId, Rank, Runtime, SendMode, Started, Time,
+    Access, Awaited, Bytes, CollectiveId, Op, OpId, Partner, Rank, Runtime, SendMode, Started, Time,
 };
 
 use super::message::{Flags, Message, Purpose};
-use super::{Chain, GlobalRank, LocalRank, Protocol, Timer};
+use super::{Account, Chain, GlobalRank, LocalRank, Protocol, Timer};
 use crate::fabric::Fabric;
 use crate::slab::Maybe;
 use crate::{Activity, MessageKind};
@@ -13,6 +13,7 @@ use crate::{Activity, MessageKind};
 /// The protocol as one rank sees it.
 pub(crate) struct RankRuntime<'p, 'a, F> {
     pub(crate) protocol: &'p mut Protocol<'a, F>,
+    pub(crate) account: &'p mut Account<'a>,
     pub(crate) rank: LocalRank,
 }
 
@@ -43,8 +44,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
             Op::Kernel { flops, bytes } => (Activity::Compute, settings.roofline(flops, bytes)),
             Op::Sleep(time) => (Activity::Idle, time),
             Op::Until(time) => {
-                let until =
-                    protocol.ranks[self.rank.index()].origin + time.scaled(settings.compute_scale);
+                let until = self.account.origin + time.scaled(settings.compute_scale);
                 (Activity::Idle, until - clock.time)
             }
             Op::Send { bytes, mode, .. } => (Activity::Overhead, protocol.send_cost(bytes, mode)),
@@ -57,44 +57,41 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
         } else {
             clock.compute(time)
         }
-        self.protocol.spend_until(self.rank, clock.time, activity);
-        self.protocol.step(self.rank, clock);
+        self.note_work(clock, activity);
     }
 
     #[inline(always)]
     fn enter(&mut self, id: OpId) {
-        let state = &mut self.protocol.ranks[self.rank.index()];
-        state.call = CallId(state.first_call.0 + state.calls[id.index()].0);
-        tracewind_workload::hints::prefetch(state.calls, id.index() + 16);
+        self.account.enter(id);
     }
 
     #[inline(always)]
     fn leave(&mut self, clock: &mut Chain) {
-        if std::mem::take(&mut self.protocol.ranks[self.rank.index()].has_waited) {
-            self.protocol.step(self.rank, clock);
-        }
+        self.end_waiting(clock);
+    }
+
+    /// Only a message that is sent whatever the rank does can come before it is asked for.
+    #[inline(always)]
+    fn needs_start(&self, op: &Op, clock: &Chain) -> bool {
+        matches!(op, Op::Recv { .. } | Op::Watch { .. }) && clock.time > self.now()
     }
 
     #[inline(always)]
     fn start(&mut self, id: OpId, op: &Op, clock: &Chain) -> Started {
         let (protocol, rank) = (&mut *self.protocol, self.rank);
-        let own;
-        let op = if protocol.has_scaled_jobs {
-            own = protocol.own_op(rank, id);
-            &own
-        } else {
-            op
-        };
         match *op {
             Op::Send { to, recv, bytes, mode, .. } => {
+                let (to, recv) = protocol.far_end(rank, id, (to, recv));
                 let purpose =
                     Purpose::Operation { origin: id, target: recv.get().into(), position: 0 };
                 protocol.send(rank, to, bytes, mode, purpose, clock)
             }
             Op::Remote { access, target, watcher, bytes, .. } => {
+                let (target, watcher) = protocol.far_end(rank, id, (target, watcher));
                 protocol.access(rank, id, access, target, watcher.get().into(), bytes, clock)
             }
             Op::Collective { id: collective, member, .. } => {
+                let (collective, member) = protocol.membership(rank, id, (collective, member));
                 protocol.enter(rank, id, collective, member, clock);
                 Started::PENDING
             }
@@ -110,8 +107,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     #[inline(always)]
     fn take_in(&mut self, clock: &mut Chain) {
         clock.pay(self.protocol.receive_cost(self.rank, clock.time));
-        self.protocol.spend_until(self.rank, clock.time, Activity::Overhead);
-        self.protocol.ranks[self.rank.index()].has_waited = true;
+        self.note_taking_in(clock.time);
     }
 
     #[inline(always)]
@@ -123,29 +119,38 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
             Awaited::OneSided => Activity::OneSided,
             Awaited::Admission => Activity::Throttled,
         };
-        let state = &mut self.protocol.ranks[self.rank.index()];
-        state.has_waited = true;
-        // However fast the network, the rank would have waited for the computation that the other chain has more of.
-        let lateness = until.computes_beyond(since);
-        let work =
-            if awaited == Awaited::Collective { until.pays_beyond(since) } else { Time::ZERO };
-        self.protocol.ledger.calls.wait(state.call, until.time - state.accounted, lateness, work);
-        self.protocol.spend_until(self.rank, until.time, activity);
+        self.note_wait(activity, since, until);
     }
 
     fn finish(&mut self, clock: &Chain) {
-        self.protocol.ranks[self.rank.index()].finished = true;
+        self.account.finished = true;
         self.protocol.note_end(self.rank, clock, true);
     }
 }
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
-    /// Notes that the rank's chain has been in its present call since its last step.
+    /// A message's far end for this rank, given that in its program.
     #[inline(always)]
-    fn step(&mut self, rank: LocalRank, clock: &mut Chain) {
-        let state = &self.ranks[rank.index()];
-        if state.has_steps {
-            self.ledger.calls.step(state.call, clock);
+    fn far_end(&self, rank: LocalRank, id: OpId, recorded: (Rank, Partner)) -> (Rank, Partner) {
+        match self.has_scaled_jobs.then(|| self.own_op(rank, id)) {
+            Some(Op::Send { to, recv, .. } | Op::Remote { target: to, watcher: recv, .. }) => {
+                (to, recv)
+            }
+            _ => recorded,
+        }
+    }
+
+    /// Likewise a collective, and the rank's number in it.
+    #[inline(always)]
+    fn membership(
+        &self,
+        rank: LocalRank,
+        id: OpId,
+        recorded: (CollectiveId, u32),
+    ) -> (CollectiveId, u32) {
+        match self.has_scaled_jobs.then(|| self.own_op(rank, id)) {
+            Some(Op::Collective { id, member, .. }) => (id, member),
+            _ => recorded,
         }
     }
 
@@ -160,8 +165,10 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     #[inline(always)]
     pub(super) fn send_cost(&self, bytes: Bytes, mode: SendMode) -> Time {
         let settings = self.settings;
-        let copy = settings.eager_cost.of(bytes);
-        settings.overhead + if settings.is_eager(bytes, mode) { copy } else { Time::ZERO }
+        match settings.eager_cost.of(bytes) {
+            copy if copy > Time::ZERO && settings.is_eager(bytes, mode) => settings.overhead + copy,
+            _ => settings.overhead,
+        }
     }
 
     /// The CPU time to take in a message from `clock` on.

@@ -70,11 +70,16 @@ impl Simulation<'_> {
         if self.jobs.iter().any(|job| job.background) && config.may_deadlock() {
             self.walk()?;
         }
-        let has_steps = !observer.wants_messages() && self.memory_of_steps().is_some();
-        let directory = &self.directory(layout, has_steps);
-        if observer.wants_messages() {
-            observer.calls(&directory.calls.records());
+        let has_calls =
+            observer.wants_calls() || observer.wants_messages() || observer.wants_spans();
+        let calls = has_calls.then(|| {
+            let has_steps = !observer.wants_messages() && self.memory_of_steps().is_some();
+            Calls::new(self.jobs.iter().map(|job| job.workload), has_steps)
+        });
+        if let Some(calls) = calls.as_ref().filter(|_| observer.wants_messages()) {
+            observer.calls(&calls.records());
         }
+        let directory = &self.directory(layout, calls);
         match settings.ideal_latency.zip(settings.ideal_bandwidth) {
             Some((latency, bandwidth)) => {
                 let fabric = |_| UnsharedFabric::new(config.grid, settings, latency, bandwidth);
@@ -106,11 +111,11 @@ impl Simulation<'_> {
         Calls::memory_of_steps(foreground).filter(|_| self.settings().critical_path)
     }
 
-    fn directory(&self, layout: &Layout, has_steps: bool) -> Directory<'_> {
+    fn directory(&self, layout: &Layout, calls: Option<Calls>) -> Directory<'_> {
         let mut directory = Directory {
             config: &self.config,
             jobs: Vec::new(),
-            calls: Calls::new(self.jobs.iter().map(|job| job.workload), has_steps),
+            calls,
             locations: Vec::new(),
             shards: Vec::new(),
             // Without background jobs or a queue nothing depends on when a job ends, and the run just goes on until all is quiet.
@@ -452,14 +457,18 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             passes: passes.count,
             last_rank: passes.end.rank,
         });
-        let ranks = (self.directory.locations.iter().zip(&self.directory.shards)).map(
-            |(location, shard)| self.engine.shards[shard.index()].protocol.record(location.local),
-        );
+        let ranks = (self.directory.locations.iter().zip(&self.directory.shards))
+            .map(|(location, shard)| self.engine.shards[shard.index()].record(location.local));
         let switches = self.engine.shards[0].protocol.fabric.routing_switches().iter();
         let (counts, start) = (self.counts(), self.passes[last_job.index()].path_start);
         let ledgers: Vec<_> = self.protocols().map(|protocol| &protocol.ledger.calls).collect();
         Outcome {
-            calls: self.directory.calls.measured(&ledgers, last_job, start, &end.chain),
+            calls: self
+                .directory
+                .calls
+                .as_ref()
+                .map(|calls| calls.measured(&ledgers, last_job, start, &end.chain))
+                .unwrap_or_default(),
             completion_time: end.time(),
             messages: self.protocols().map(|protocol| protocol.ledger.delivered).sum(),
             packets: counts.packets,

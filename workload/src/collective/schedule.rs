@@ -227,7 +227,7 @@ impl<'a> Schedules<'a> {
     }
 
     /// What `member` of its communicator does in a collective, in one channel after another if it has several.
-    #[inline]
+    #[inline(always)]
     pub fn rounds(&self, id: CollectiveId, member: u32) -> Rounds<'_> {
         let plan = self.plan(id);
         if let Some(listing) = &plan.listing {
@@ -318,7 +318,7 @@ fn blocking_calls(workload: &Workload) -> Vec<bool> {
 impl<'a> Iterator for Rounds<'a> {
     type Item = Round<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Round<'a>> {
         match &mut self.0 {
             Left(listed) => listed.next(),
@@ -339,9 +339,12 @@ impl<'a> Iterator for Rounds<'a> {
 impl Iterator for Sends<'_> {
     type Item = Transfer;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Transfer> {
-        self.0.next()
+        match &mut self.0 {
+            Left(listed) => listed.next(),
+            Right(others) => others.next(),
+        }
     }
 }
 
@@ -373,7 +376,7 @@ impl<'a> ComputedRounds<'a> {
 impl<'a> Iterator for ComputedRounds<'a> {
     type Item = Round<'a>;
 
-    #[inline]
+    #[inline(never)]
     fn next(&mut self) -> Option<Round<'a>> {
         loop {
             if let Some((part, rounds)) = &mut self.present

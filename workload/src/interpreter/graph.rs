@@ -5,8 +5,8 @@
 
 use super::requests::{Found, Requests};
 use super::table::OpTable;
-use super::tasks::{Ready, Stage, Task, Tasks};
-use super::{Awaited, Instant, OPS_AHEAD, Runtime, later};
+use super::tasks::{After, Ready, Stage, Task, Tasks};
+use super::{Awaited, Instant, Instants, OPS_AHEAD, Runtime, later};
 use crate::dag::{Op, Program};
 use crate::graph::Graph;
 use crate::hints::prefetch;
@@ -17,14 +17,14 @@ pub(super) struct GraphRun<I> {
     /// Per operation, the dependencies whose time is not known yet.
     missing: Vec<u32>,
     /// For operations that know some of their dependencies, the latest of those.
-    latest: OpTable<(Awaited, OpId), I>,
-    tasks: Tasks<I>,
+    latest: OpTable<Ready>,
+    tasks: Tasks,
     /// Per CPU, the end of the work that it has been given.
     cpus: Vec<I>,
     /// Communications whose end is not known yet.
     pending: u32,
     ended: u32,
-    last_end: Ready<I>,
+    last_end: Ready,
     urgency: Urgency,
     /// The earliest time at which the rank will be resumed.
     alarm: Option<Time>,
@@ -52,7 +52,7 @@ fn graph_of(program: &Program) -> &Graph {
 fn wait<I: Instant>(
     free: &I,
     ready: &mut I,
-    (awaited, op): (Awaited, OpId),
+    (awaited, op): After,
     runtime: &mut impl Runtime<Instant = I>,
 ) {
     if ready.time() > free.time() {
@@ -62,13 +62,19 @@ fn wait<I: Instant>(
     }
 }
 
+/// It has one holder, who has to leave it.
+#[inline(always)]
+fn keep<I: Instant>(at: &I, after: After, instants: &mut Instants<I>) -> Ready {
+    Ready { time: at.time(), at: instants.keep(at), after }
+}
+
 impl<I: Instant> GraphRun<I> {
-    pub(super) fn new(graph: &Graph, start: I) -> Self {
-        let ready = Ready { at: start, after: (Awaited::Receive, OpId(0)) };
+    pub(super) fn new(graph: &Graph, start: I, instants: &mut Instants<I>) -> Self {
+        let ready = keep(&start, (Awaited::Receive, OpId(0)), instants);
         let mut run = Self {
             missing: graph.in_degrees(),
             latest: OpTable::default(),
-            tasks: Tasks::new(),
+            tasks: Tasks::default(),
             cpus: vec![start; usize::from(graph.last_cpu()) + 1],
             pending: 0,
             ended: 0,
@@ -79,17 +85,28 @@ impl<I: Instant> GraphRun<I> {
         };
         for op in graph.ops() {
             if run.missing[op.index()] == 0 {
-                run.make_ready(op, &ready);
+                instants.share(ready.at);
+                run.make_ready(op, ready);
             }
         }
         run
+    }
+
+    /// Whether [`resume`](Self::resume) has anything to do after a message has come.
+    #[inline(always)]
+    pub(super) fn may_go_on(&self, now: Time) -> bool {
+        self.pending == 0
+            || self.urgency.starts > 0
+            || self.urgency.may_free
+            || self.tasks.first_time().is_some_and(|time| time <= now)
     }
 
     #[inline(never)]
     pub(super) fn resume(
         &mut self,
         program: &Program,
-        requests: &mut Requests<I>,
+        requests: &mut Requests,
+        instants: &mut Instants<I>,
         runtime: &mut impl Runtime<Instant = I>,
     ) {
         let now = runtime.now();
@@ -103,14 +120,16 @@ impl<I: Instant> GraphRun<I> {
                 return;
             }
             if let Some(task) = self.tasks.pop() {
-                self.perform(program, &task, requests, runtime);
+                self.perform(program, task, requests, instants, runtime);
             }
         }
         if self.ended as usize == program.ops.len() && !self.finished {
-            let Ready { mut at, after } = self.last_end;
-            if at.time() > runtime.horizon() {
-                return self.set_alarm(at.time(), runtime);
+            let Ready { time, at: kept, after } = self.last_end;
+            if time > runtime.horizon() {
+                return self.set_alarm(time, runtime);
             }
+            let mut at = instants[kept];
+            instants.leave(kept);
             self.finished = true;
             wait(&self.cpus[0], &mut at, after, runtime);
             runtime.finish(&at);
@@ -128,101 +147,167 @@ impl<I: Instant> GraphRun<I> {
     fn perform(
         &mut self,
         program: &Program,
-        task: &Task<I>,
-        requests: &mut Requests<I>,
+        Task { op: id, stage, ready }: Task,
+        requests: &mut Requests,
+        instants: &mut Instants<I>,
         runtime: &mut impl Runtime<Instant = I>,
     ) {
-        let (graph, id, mut ready) = (graph_of(program), task.op, task.ready);
-        let op = &program.ops[id.index()];
-        prefetch(&program.ops, id.index() + OPS_AHEAD);
+        let (graph, op, after) = (graph_of(program), &program.ops[id.index()], ready.after);
         // A receive is posted at once, and needs its CPU only when the message has come.
-        let needs_cpu =
-            task.stage == Stage::TakeIn || !matches!(op, Op::Recv { .. } | Op::Watch { .. });
-        let cpu = usize::from(graph.cpu(id));
-        if needs_cpu {
-            ready.at = *later(&self.cpus[cpu], &ready.at);
-            wait(&self.cpus[cpu], &mut ready.at, ready.after, runtime);
+        if stage == Stage::Start && matches!(op, Op::Recv { .. } | Op::Watch { .. }) {
+            let mut at = instants[ready.at];
+            instants.leave(ready.at);
+            self.begin(graph, id, &at, after, instants, runtime);
+            runtime.work(id, op, &mut at);
+            return self.start(program, (id, op), (&at, after), requests, instants, runtime);
         }
-        runtime.enter(id);
-        if task.stage == Stage::TakeIn {
-            runtime.take_in(&mut ready.at);
-            runtime.leave(&mut ready.at);
-            self.cpus[cpu] = ready.at;
-            let edges = self.end(graph, id, &ready);
+        let cpu = &mut self.cpus[usize::from(graph.cpu(id))];
+        let mut at = *cpu;
+        if ready.time > cpu.time() {
+            at = instants[ready.at];
+            wait(cpu, &mut at, after, runtime);
+        }
+        instants.leave(ready.at);
+        if stage == Stage::TakeIn {
+            runtime.enter(id);
+            runtime.take_in(&mut at);
+            runtime.leave(&mut at);
+            *cpu = at;
+            let edges = self.end(graph, id, &at, after, instants);
             self.urgency.edges -= edges;
             self.urgency.may_free &= self.urgency.edges > 0;
             return;
         }
+        prefetch(&program.ops, id.index() + OPS_AHEAD);
+        self.begin(graph, id, &at, after, instants, runtime);
+        runtime.work(id, op, &mut at);
+        self.cpus[usize::from(graph.cpu(id))] = at;
+        if op.communicates() {
+            self.start(program, (id, op), (&at, after), requests, instants, runtime);
+        } else {
+            self.end(graph, id, &at, after, instants);
+        }
+    }
 
+    #[inline(always)]
+    fn begin(
+        &mut self,
+        graph: &Graph,
+        id: OpId,
+        at: &I,
+        after: After,
+        instants: &mut Instants<I>,
+        runtime: &mut impl Runtime<Instant = I>,
+    ) {
+        runtime.enter(id);
         self.urgency.starts -= 1;
         if graph.has_edges_on_start() {
-            self.follow_edges(graph, id, true, &ready);
+            let ready = keep(at, after, instants);
+            self.follow_edges(graph, id, true, ready, instants);
+            instants.leave(ready.at);
         }
-        runtime.work(id, op, &mut ready.at);
-        if needs_cpu {
-            self.cpus[cpu] = ready.at;
-        }
-        let started = op.communicates().then(|| runtime.start(id, op, &ready.at));
-        if started.is_none_or(|started| started.ended && !started.held) {
-            self.end(graph, id, &ready);
+    }
+
+    /// Starts a communication.
+    #[inline(always)]
+    fn start(
+        &mut self,
+        program: &Program,
+        (id, op): (OpId, &Op),
+        (at, after): (&I, After),
+        requests: &mut Requests,
+        instants: &mut Instants<I>,
+        runtime: &mut impl Runtime<Instant = I>,
+    ) {
+        let started = runtime.start(id, op, at);
+        if started.ended && !started.held {
+            self.end(graph_of(program), id, at, after, instants);
             return;
         }
         self.pending += 1;
-        requests.open(id, &ready.at);
-        if let Found::Ended(awaited, end) = requests.wait(id) {
-            self.end_pending(program, id, awaited, later(&ready.at, end));
+        let start = runtime.needs_start(op, at).then_some(at);
+        if let Found::Ended(awaited, kept) = requests.open_and_wait(id, start, instants) {
+            let end = *later(at, &instants[kept]);
+            instants.free(kept);
+            self.end_pending(program, id, awaited, &end, instants);
         }
     }
 
     /// Learns when a communication ends.
     #[inline(always)]
-    pub(super) fn end_pending(&mut self, program: &Program, op: OpId, awaited: Awaited, end: &I) {
-        let (graph, ready) = (graph_of(program), Ready { at: *end, after: (awaited, op) });
+    pub(super) fn end_pending(
+        &mut self,
+        program: &Program,
+        op: OpId,
+        awaited: Awaited,
+        end: &I,
+        instants: &mut Instants<I>,
+    ) {
+        let graph = graph_of(program);
         self.pending -= 1;
         if awaited != Awaited::Receive {
-            self.end(graph, op, &ready);
+            self.end(graph, op, end, (awaited, op), instants);
             return;
         }
+        let ready = keep(end, (awaited, op), instants);
         self.tasks.push(Task { op, stage: Stage::TakeIn, ready });
         let mut fewest_missing = u32::MAX;
-        for edge in graph.successors(op).filter(|edge| !edge.on_start) {
-            self.urgency.edges += 1;
-            fewest_missing = fewest_missing.min(self.missing[edge.to.index()]);
+        for edge in graph.successors(op) {
+            if !edge.on_start {
+                self.urgency.edges += 1;
+                fewest_missing = fewest_missing.min(self.missing[edge.to.index()]);
+            }
         }
         self.urgency.may_free |= fewest_missing <= self.urgency.edges;
     }
 
     /// Returns the edges that it has followed.
-    #[inline(always)]
-    fn end(&mut self, graph: &Graph, op: OpId, end: &Ready<I>) -> u32 {
+    #[inline(never)]
+    fn end(&mut self, graph: &Graph, op: OpId, at: &I, after: After, all: &mut Instants<I>) -> u32 {
         self.ended += 1;
-        if end.at.time() > self.last_end.at.time() {
-            self.last_end = *end;
+        let mut end = keep(at, after, all);
+        let edges = self.follow_edges(graph, op, false, end, all);
+        if end.time > self.last_end.time {
+            std::mem::swap(&mut self.last_end, &mut end);
         }
-        self.follow_edges(graph, op, false, end)
+        all.leave(end.at);
+        edges
     }
 
     /// Tells the operations that wait for the start, or the end, of `op`. Returns how many those are.
-    #[inline]
-    fn follow_edges(&mut self, graph: &Graph, op: OpId, on_start: bool, ready: &Ready<I>) -> u32 {
+    #[inline(always)]
+    fn follow_edges(
+        &mut self,
+        graph: &Graph,
+        op: OpId,
+        on_start: bool,
+        ready: Ready,
+        instants: &mut Instants<I>,
+    ) -> u32 {
         let mut edges = 0;
-        for edge in graph.successors(op).filter(|edge| edge.on_start == on_start) {
+        for edge in graph.successors(op) {
+            if edge.on_start != on_start {
+                continue;
+            }
             edges += 1;
-            self.missing[edge.to.index()] -= 1;
-            let missing = self.missing[edge.to.index()];
-            let place = self.latest.find(edge.to);
-            let is_latest =
-                place.is_none_or(|place| ready.at.time() >= self.latest.instant(place).time());
-            match place {
-                None if missing == 0 => self.make_ready(edge.to, ready),
-                Some(place) if missing == 0 => {
-                    let earlier =
-                        Ready { after: self.latest.state(place), at: *self.latest.remove(place) };
-                    self.make_ready(edge.to, if is_latest { ready } else { &earlier });
+            let missing = &mut self.missing[edge.to.index()];
+            *missing -= 1;
+            let missing = *missing;
+            let latest = match self.latest.get(edge.to) {
+                Some(earlier) if earlier.time > ready.time => earlier,
+                earlier => {
+                    earlier.into_iter().for_each(|earlier| instants.leave(earlier.at));
+                    instants.share(ready.at);
+                    if earlier.is_none() && missing == 0 {
+                        self.make_ready(edge.to, ready);
+                        continue;
+                    }
+                    ready
                 }
-                None => self.latest.insert(edge.to, ready.after, &ready.at),
-                Some(place) if is_latest => self.latest.set(place, ready.after, &ready.at),
-                Some(_) => {}
+            };
+            *self.latest.entry(edge.to) = (missing > 0).then_some((edge.to, latest));
+            if missing == 0 {
+                self.make_ready(edge.to, latest);
             }
             self.urgency.may_free |= (1..=self.urgency.edges).contains(&missing);
         }
@@ -230,17 +315,30 @@ impl<I: Instant> GraphRun<I> {
     }
 
     #[inline(always)]
-    fn make_ready(&mut self, op: OpId, ready: &Ready<I>) {
+    fn make_ready(&mut self, op: OpId, ready: Ready) {
         self.urgency.starts += 1;
-        self.tasks.push(Task { op, stage: Stage::Start, ready: *ready });
+        self.tasks.push(Task { op, stage: Stage::Start, ready });
     }
 
-    pub(super) fn blocked_on(&self, requests: &Requests<I>) -> Option<OpId> {
+    pub(super) fn blocked_on(&self, requests: &Requests) -> Option<OpId> {
         let unreached = || self.missing.iter().position(|&missing| missing > 0);
         requests.first_blocking().or_else(|| unreached().map(|op| OpId(op as u32)))
     }
 
     pub(super) fn progress(&self) -> u32 {
         self.ended
+    }
+
+    /// Fetches what the end of `op` will need. The second step follows from the first.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, program: &Program, op: OpId, is_second: bool) {
+        graph_of(program).prefetch(op, is_second);
+        if is_second {
+            self.tasks.prefetch();
+            prefetch(&self.missing, op.index());
+            prefetch(&self.cpus, 0);
+        } else {
+            prefetch(std::slice::from_ref(self), 0);
+        }
     }
 }

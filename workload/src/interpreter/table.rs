@@ -1,132 +1,98 @@
-//! A small map from operations to a state and an instant, for those that are under way.
+//! A small map from the operations that are under way.
 //!
-//! Their numbers are nearly consecutive, so the low bits serve as the hash, and neighbours share cache lines.
+//! Their numbers are nearly consecutive, so the low bits are an operation's place, and neighbours share cache lines.
 
+use ahash::AHashMap;
+
+use crate::hints::prefetch;
 use crate::ids::OpId;
 
-const NONE: u32 = u32::MAX;
+const SMALLEST: usize = 16;
+/// A table with fewer operations than one for so many places does not grow.
+const SPARSEST: usize = 8;
 
-struct Entry<S> {
-    op: OpId,
-    /// The next entry of the same bucket, or the next free one.
-    next: u32,
-    state: S,
+pub(super) struct OpTable<V> {
+    /// Their number is a power of two, or zero.
+    places: Vec<Option<(OpId, V)>>,
+    /// Those whose place another has taken, if there are any.
+    displaced: Option<Box<AHashMap<OpId, V>>>,
+    /// How often that has happened since the table was last considered for growth.
+    collisions: u32,
 }
 
-pub(super) struct OpTable<S, I> {
-    /// Per bucket, its first entry. Their number is a power of two, or zero.
-    buckets: Vec<u32>,
-    entries: Vec<Entry<S>>,
-    /// By entry. They are large, and a search does not need them.
-    instants: Vec<I>,
-    first_free: u32,
-}
-
-impl<S, I> Default for OpTable<S, I> {
+impl<V> Default for OpTable<V> {
     fn default() -> Self {
-        Self { buckets: Vec::new(), entries: Vec::new(), instants: Vec::new(), first_free: NONE }
+        Self { places: Vec::new(), displaced: None, collisions: 0 }
     }
 }
 
-/// Where a value is, until it is removed.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    entry: u32,
-    before: u32,
-}
-
-impl<S: Copy, I: Copy> OpTable<S, I> {
-    #[inline]
-    fn bucket(&self, op: OpId) -> usize {
-        // The higher bits part operations that lie a power of two apart.
-        (op.index() + (op.index() >> 7)) & self.buckets.len().wrapping_sub(1)
-    }
-
-    #[inline]
-    pub(super) fn find(&self, op: OpId) -> Option<Place> {
-        let mut place = Place { entry: *self.buckets.get(self.bucket(op))?, before: NONE };
-        loop {
-            let entry = self.entries.get(place.entry as usize)?;
-            if entry.op == op {
-                return Some(place);
-            }
-            place = Place { entry: entry.next, before: place.entry };
-        }
-    }
-
-    #[inline]
-    pub(super) fn state(&self, place: Place) -> S {
-        self.entries[place.entry as usize].state
-    }
-
-    #[inline]
-    pub(super) fn instant(&self, place: Place) -> &I {
-        &self.instants[place.entry as usize]
-    }
-
-    #[inline]
-    pub(super) fn set_state(&mut self, place: Place, state: S) {
-        self.entries[place.entry as usize].state = state;
-    }
-
-    #[inline]
-    pub(super) fn set(&mut self, place: Place, state: S, instant: &I) {
-        self.set_state(place, state);
-        self.instants[place.entry as usize] = *instant;
-    }
-
-    /// Adds an operation that is not in the table.
+impl<V: Copy> OpTable<V> {
     #[inline(always)]
-    pub(super) fn insert(&mut self, op: OpId, state: S, instant: &I) {
-        if self.first_free == NONE {
-            self.add_entry(op, state, instant);
-        }
-        let (bucket, place) = (self.bucket(op), self.first_free);
-        let next = std::mem::replace(&mut self.buckets[bucket], place);
-        self.first_free =
-            std::mem::replace(&mut self.entries[place as usize], Entry { op, next, state }).next;
-        self.instants[place as usize] = *instant;
+    fn place(&self, op: OpId) -> usize {
+        op.index() & self.places.len().wrapping_sub(1)
     }
 
-    /// Adds a free entry where there is none.
+    /// The operation's place, which holds its value or nothing.
+    #[inline(always)]
+    pub(super) fn entry(&mut self, op: OpId) -> &mut Option<(OpId, V)> {
+        let place = self.place(op);
+        match self.places.get(place) {
+            Some(Some((owner, _))) if *owner == op => {}
+            Some(None) if self.displaced.is_none() => {}
+            _ => return self.make_room(op),
+        }
+        &mut self.places[place]
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, op: OpId) -> &mut Option<(OpId, V)> {
+        if self.collisions as usize >= self.places.len() / 8 {
+            self.collisions = 0;
+            if self.places.len() <= SPARSEST * self.iter().count() {
+                self.grow();
+            }
+        }
+        let place = self.place(op);
+        if self.places[place].is_none_or(|(owner, _)| owner != op) {
+            let own = self.displaced.as_mut().and_then(|all| all.remove_entry(&op));
+            self.put(place, own);
+            self.displaced.take_if(|all| all.is_empty());
+        }
+        &mut self.places[place]
+    }
+
+    fn put(&mut self, place: usize, entry: Option<(OpId, V)>) {
+        if let Some((other, value)) = std::mem::replace(&mut self.places[place], entry) {
+            self.displaced.get_or_insert_default().insert(other, value);
+            self.collisions += 1;
+        }
+    }
+
     #[cold]
-    fn add_entry(&mut self, op: OpId, state: S, instant: &I) {
-        if 2 * self.entries.len() >= self.buckets.len() {
-            self.grow();
-        }
-        self.first_free = self.entries.len() as u32;
-        self.entries.push(Entry { op, next: NONE, state });
-        self.instants.push(*instant);
-    }
-
-    /// The instant stays readable until the next insertion.
-    #[inline]
-    pub(super) fn remove(&mut self, place: Place) -> &I {
-        let Entry { op, next, .. } = self.entries[place.entry as usize];
-        let bucket = self.bucket(op);
-        match self.entries.get_mut(place.before as usize) {
-            Some(before) => before.next = next,
-            None => self.buckets[bucket] = next,
-        }
-        self.entries[place.entry as usize].next =
-            std::mem::replace(&mut self.first_free, place.entry);
-        self.instant(place)
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (OpId, S)> {
-        let entry = |index: u32| self.entries.get(index as usize);
-        let chain =
-            move |&first: &u32| std::iter::successors(entry(first), move |it| entry(it.next));
-        self.buckets.iter().flat_map(chain).map(|entry| (entry.op, entry.state))
-    }
-
-    /// No entry may be free.
     fn grow(&mut self) {
-        self.buckets = vec![NONE; (2 * self.buckets.len()).max(16)];
-        for index in 0..self.entries.len() {
-            let bucket = self.bucket(self.entries[index].op);
-            self.entries[index].next = std::mem::replace(&mut self.buckets[bucket], index as u32);
+        let all: Vec<_> = self.iter().collect();
+        self.places = vec![None; (2 * self.places.len()).max(SMALLEST)];
+        self.displaced = None;
+        all.into_iter().for_each(|entry| self.put(self.place(entry.0), Some(entry)));
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, op: OpId) -> Option<V> {
+        match self.places.get(self.place(op))? {
+            Some((owner, value)) if *owner == op => Some(*value),
+            _ => self.displaced.as_ref()?.get(&op).copied(),
         }
+    }
+
+    /// In no order that a result may depend on.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (OpId, V)> {
+        let displaced = self.displaced.iter().flat_map(|all| all.iter());
+        self.places.iter().flatten().copied().chain(displaced.map(|(&op, &value)| (op, value)))
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, op: OpId) {
+        prefetch(&self.places, self.place(op));
     }
 }
 
@@ -140,17 +106,17 @@ mod tests {
 
     proptest! {
         #[test]
-        fn it_holds_what_a_map_would(steps in prop::collection::vec((0..40u32, 0..8u32), 0..400)) {
+        fn it_holds_what_a_map_would(steps in prop::collection::vec((0..40u32, 0..12u32), 0..400)) {
             let (mut table, mut map) = (OpTable::default(), BTreeMap::new());
             for (value, (number, shift)) in steps.into_iter().enumerate() {
                 let op = OpId(number << shift);
-                let removed = table.find(op).map(|place| *table.remove(place));
-                prop_assert_eq!(removed, map.remove(&op));
-                if removed.is_none() {
-                    table.insert(op, value, &value);
-                    map.insert(op, value);
-                }
+                prop_assert_eq!(table.get(op), map.get(&op).copied());
+                let entry = table.entry(op);
+                prop_assert_eq!(*entry, map.remove_entry(&op));
+                *entry = entry.is_none().then_some((op, value));
+                map.extend(*entry);
             }
+            prop_assert!(table.places.len() <= 2 * SPARSEST * 400);
             prop_assert_eq!(table.iter().collect::<BTreeMap<_, _>>(), map);
         }
     }

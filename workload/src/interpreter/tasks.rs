@@ -1,9 +1,10 @@
 //! What a graph has yet to do, by the time at which it became possible.
 
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::{Awaited, Instant};
+use super::Awaited;
+use super::instants::Kept;
 use crate::ids::OpId;
 use crate::units::Time;
 
@@ -14,72 +15,80 @@ pub(super) enum Stage {
     TakeIn,
 }
 
-/// When something became possible, and the last thing that the rank waited for on the way.
-#[derive(Clone, Copy)]
-pub(super) struct Ready<I> {
-    pub(super) at: I,
-    pub(super) after: (Awaited, OpId),
+/// The last thing that the rank waited for on the way to some instant.
+pub(super) type After = (Awaited, OpId);
+
+/// When something became possible. The instant may be shared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Ready {
+    pub(super) time: Time,
+    pub(super) at: Kept,
+    pub(super) after: After,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Task<I> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Task {
     pub(super) op: OpId,
     pub(super) stage: Stage,
-    pub(super) ready: Ready<I>,
+    pub(super) ready: Ready,
 }
 
-/// A task's place in the order, and in the list.
-type Key = (Time, OpId, u32);
-
-/// Ties go by the operations' order in the trace.
-pub(super) struct Tasks<I> {
-    list: Vec<Task<I>>,
-    free: Vec<u32>,
-    /// Most tasks come in order, and need no heap.
-    in_order: VecDeque<Key>,
-    others: BinaryHeap<Reverse<Key>>,
-}
-
-impl<I: Instant> Tasks<I> {
-    pub(super) fn new() -> Self {
-        Self {
-            list: Vec::new(),
-            free: Vec::new(),
-            in_order: VecDeque::new(),
-            others: BinaryHeap::new(),
-        }
+/// The task whose turn comes first is the greatest. Ties go by the operations' order in the trace.
+impl Ord for Task {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.ready.time, other.op).cmp(&(self.ready.time, self.op))
     }
+}
 
+impl PartialOrd for Task {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tasks {
+    /// Most tasks come in order, and need no heap. That holds nothing once this is empty.
+    in_order: VecDeque<Task>,
+    others: BinaryHeap<Task>,
+}
+
+impl Tasks {
     #[inline(always)]
-    pub(super) fn push(&mut self, task: Task<I>) {
-        let place = self.free.pop().unwrap_or(self.list.len() as u32);
-        let key = (task.ready.at.time(), task.op, place);
-        match self.list.get_mut(place as usize) {
-            Some(free) => *free = task,
-            None => self.list.push(task),
-        }
-        if self.in_order.back().is_none_or(|last| *last <= key) {
-            self.in_order.push_back(key);
+    pub(super) fn push(&mut self, task: Task) {
+        if self.in_order.back().is_none_or(|last| *last >= task) {
+            self.in_order.push_back(task);
         } else {
-            self.others.push(Reverse(key));
+            self.others.push(task);
         }
     }
 
-    /// The heap holds nothing once the list in order is empty, as that had the greatest key.
     #[inline]
     pub(super) fn first_time(&self) -> Option<Time> {
-        let first = self.in_order.front()?.0;
-        Some(self.others.peek().map_or(first, |other| first.min(other.0.0)))
+        let first = self.in_order.front()?.ready.time;
+        Some(self.others.peek().map_or(first, |other| first.min(other.ready.time)))
     }
 
     #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<Task<I>> {
+    pub(super) fn pop(&mut self) -> Option<Task> {
         let first = self.in_order.front()?;
-        let (.., place) = match self.others.peek() {
-            Some(Reverse(other)) if other < first => self.others.pop()?.0,
-            _ => self.in_order.pop_front()?,
-        };
-        self.free.push(place);
-        Some(self.list[place as usize])
+        if self.others.peek().is_some_and(|other| other > first) {
+            return self.others.pop();
+        }
+        let task = self.in_order.pop_front();
+        // Starting at the front again keeps to few cache lines.
+        if self.in_order.is_empty() {
+            self.in_order.clear();
+        }
+        task
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        let first = self.in_order.as_slices().0;
+        crate::hints::prefetch(first, 0);
+        crate::hints::prefetch(first, first.len());
     }
 }

@@ -7,7 +7,17 @@ use crate::network::port::{Port, later};
 use crate::network::{PortId, Service};
 
 impl Outputs {
-    pub(super) fn end_stall(&mut self, port: PortId, now: Time) {
+    /// Notes that all that waits for a port lacks credits.
+    #[inline]
+    pub(crate) fn stall(&mut self, port: PortId, now: Time) {
+        let state = &mut self.ports[port.index()];
+        if state.service == Service::OnDemand {
+            state.service = Service::Stalled;
+            self.cold[port.index()].stalled_since = state.busy_until.max(now);
+        }
+    }
+
+    pub(crate) fn end_stall(&mut self, port: PortId, now: Time) {
         let (row, skipped) = (self.row(port), self.skipped());
         let cold = &mut self.cold[port.index()];
         self.ports[port.index()].service = Service::OnDemand;

@@ -66,8 +66,6 @@ impl Switches {
             shard: shard.0 as u8,
             outboxes: layout.shards().map(|_| Mail::default()).collect(),
             first_nic_port,
-            injected_at: None,
-            fetched_until: None,
             design: match config.queues.per_class() {
                 _ if ideal => DesignName::Ideal,
                 _ if config.fifo => DesignName::Fifo,

@@ -30,7 +30,7 @@ impl Switches {
                 port
             }
             Event::Retry(port) => port,
-            Event::Arrival(_) | Event::Advance(_) | Event::Node(_) => return,
+            Event::Arrival(_) | Event::Advance(_) => return,
         };
         if self.outputs.needs_service(port) {
             self.serve::<D>(self.events.time_of(key), key.unit(), port);

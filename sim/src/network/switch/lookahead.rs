@@ -9,7 +9,7 @@ use tracewind_workload::hints::prefetch;
 use super::Switches;
 use crate::ids::Address;
 use crate::network::PortId;
-use crate::network::event::{Event, NodeEvent};
+use crate::network::event::Event;
 
 const BATCH: usize = 48;
 /// Ports and packets that the nearest caches hold.
@@ -21,10 +21,10 @@ impl Switches {
         self.events.len() >= 16 && self.outputs.ports.len() + self.outputs.waiting > CACHED
     }
 
+    /// With fewer events left than it returns, the next batch is due.
     #[inline(never)]
-    pub(super) fn fetch_ahead(&mut self) {
+    pub(super) fn fetch_ahead(&self) -> usize {
         let upcoming = self.events.upcoming();
-        self.fetched_until = upcoming.len().checked_sub(BATCH);
         let batch = &upcoming[..upcoming.len().min(BATCH)];
         let (mut granting, mut count) = ([PortId(0); BATCH], 0);
         for &(key, event) in batch {
@@ -45,14 +45,15 @@ impl Switches {
         }
         if self.outputs.ports.len() > CACHED {
             for &(key, event) in batch {
-                self.fetch_output(key.unit(), key.port(), event);
+                self.fetch_output(key.unit(), event);
             }
         }
+        (upcoming.len() + 1).saturating_sub(BATCH)
     }
 
     /// Fetches the port that an event will probably send on.
     #[inline(always)]
-    fn fetch_output(&self, unit: u32, input: u32, event: Event) {
+    fn fetch_output(&self, unit: u32, event: Event) {
         let router = &self.routers[unit as usize];
         let port = match event {
             Event::Arrival(packet) => {
@@ -67,9 +68,6 @@ impl Switches {
                 } else {
                     router.first_port.plus(self.routes.direct_port(router.id, target))
                 }
-            }
-            Event::Node(NodeEvent::Idle(_) | NodeEvent::Submit(_) | NodeEvent::Timer(_)) => {
-                self.outputs.ports[router.first_port.plus(input).index()].peer.port
             }
             _ => return,
         };

@@ -53,7 +53,7 @@ impl Listing {
 impl<'a> Iterator for ListedRounds<'a> {
     type Item = Round<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Round<'a>> {
         let &ListedRound { number, receives, work, ref sends } = self.rounds.next()?;
         let sends = self.transfers[sends.start as usize..sends.end as usize].iter().copied();
