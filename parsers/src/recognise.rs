@@ -101,7 +101,6 @@ pub(crate) fn begins_trace(head: &[u8]) -> bool {
 }
 
 fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
-    let text = first_lines(head);
     if is_archive(head) {
         None
     } else if native::recognises(head) {
@@ -112,7 +111,16 @@ fn recognise_head(head: &[u8]) -> Option<(Format, Role)> {
         Some((Format::Otf2, Role::Whole))
     } else if dumpi::recognises(head) {
         Some((Format::Dumpi, Role::Part))
-    } else if dumpi::recognises_meta(&text) {
+    } else if simgrid::begins_with_action(head) {
+        // Such a trace has thousands of files, and splitting all their heads into lines would take long.
+        Some((Format::Simgrid, Role::Part))
+    } else {
+        recognise_lines(head, first_lines(head))
+    }
+}
+
+fn recognise_lines(head: &[u8], text: Vec<String>) -> Option<(Format, Role)> {
+    if dumpi::recognises_meta(&text) {
         Some((Format::Dumpi, Role::Whole))
     } else if chakra::recognises(head) {
         Some((Format::Chakra, Role::Part))

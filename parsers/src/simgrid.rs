@@ -19,7 +19,7 @@ use crate::input::File;
 use crate::options::{LoadOptions, SimgridSyntax};
 use crate::text::{Fields, Lines, Miss, excerpt, first_lines, u32};
 use action::Action;
-pub(crate) use files::{recognises, recognises_index};
+pub(crate) use files::{begins_with_action, recognises, recognises_index};
 use halves::Balance;
 use verb::Verb;
 

@@ -19,13 +19,15 @@ pub(crate) type Miss = ();
 /// which makes it twice as fast as nom's own.
 #[inline(always)]
 pub(crate) fn u64(text: &[u8]) -> IResult<&[u8], u64, Miss> {
-    let (mut rest, mut number) = (text, 0u64);
-    while let [digit @ b'0'..=b'9', tail @ ..] = rest {
-        rest = tail;
-        number = number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+    let (mut length, mut number) = (0, 0u64);
+    while let Some(digit @ 0..10) =
+        text.get(length).map(|&it| u64::from(it).wrapping_sub(b'0'.into()))
+    {
+        length += 1;
+        number = number.wrapping_mul(10).wrapping_add(digit);
     }
-    if (1..=19).contains(&(text.len() - rest.len())) {
-        Ok((rest, number))
+    if (1..=19).contains(&length) {
+        Ok((&text[length..], number))
     } else {
         Err(nom::Err::Error(()))
     }
@@ -130,6 +132,14 @@ impl<'a> Lines<'a> {
                 None => self.end,
             };
             self.start = self.end.min(stop + 1);
+            // Most lines are as a program writes them.
+            if let [b'!'..=b'~', .., b'!'..=b'~', b'\n'] = self.buffer[start..self.start]
+                && !self.may_hold_comment
+            {
+                self.after_return = false;
+                self.number = self.number.saturating_add(1);
+                return Ok(Some((self.number, &self.buffer[start..stop])));
+            }
             let ending = self.buffer.get(stop).copied();
             let ends_crlf = self.after_return && stop == start && ending == Some(b'\n');
             self.after_return = ending == Some(b'\r');
@@ -227,7 +237,7 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub(crate) fn word(&mut self, what: &str) -> Parsed<&'a [u8]> {
-        self.take(what, run(|byte| !byte.is_ascii_whitespace()))
+        self.take(what, run(|byte| byte > b' ' || !byte.is_ascii_whitespace()))
     }
 
     /// A whole number that is not negative, and fits `T`.

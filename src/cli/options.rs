@@ -190,9 +190,10 @@ impl Threads {
     /// The limit for runs. From now on loading, which uses Rayon's pool, keeps to it too.
     pub(super) fn limit(&self) -> Option<NonZeroUsize> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        if let Some(threads) = self.threads.filter(|threads| threads.get() < cores()) {
+        if let Some(threads) = self.threads.map(usize::from).filter(|&it| it == 1 || it < cores()) {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
             // It fails only if the pool has begun, with the same limit.
-            let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
+            let _ = if threads == 1 { pool.use_current_thread() } else { pool }.build_global();
         }
         self.threads
     }

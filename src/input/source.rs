@@ -11,6 +11,9 @@ use crate::error::{Error, Result, refuse};
 use crate::memory::available_memory;
 use crate::work::{Event, Listener, with_ticks};
 
+/// A smaller native file is read before there is any progress to tell of, and is spared the thread for that.
+const SMALL_FILE: u64 = 4 << 20;
+
 /// Where a workload comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -76,7 +79,11 @@ impl Source {
                     let (bytes, of) = monitor.progress();
                     listener(Event::Reading { bytes, of });
                 };
-                let workload = with_ticks(report, || load_monitored(path, options, &monitor))?;
+                let load = || load_monitored(path, options, &monitor);
+                let is_small =
+                    path.metadata().is_ok_and(|it| it.is_file() && it.len() < SMALL_FILE)
+                        && path.extension().is_some_and(|it| it == "tw");
+                let workload = if is_small { load() } else { with_ticks(report, load) }?;
                 Ok((workload, monitor.files()))
             }
             Self::Built(built) => Ok((Workload::clone(&built.0), Vec::new())),

@@ -13,6 +13,9 @@ use crate::memory::available_memory;
 use crate::results::{Details, messages_table};
 use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 
+/// Runs that fit in this are not worth asking the system for its memory, which takes as long as one of them.
+const SURELY_FREE: Bytes = Bytes(16 << 20);
+
 /// What is kept of a run.
 #[derive(Clone, Copy)]
 pub(super) enum Keep<'a> {
@@ -32,7 +35,10 @@ pub(super) fn run_here(
 ) -> Result<Vec<(Ending, Option<Details>)>> {
     let store = if let Keep::Saved(store) = keep { Some(store) } else { None };
     let (most_memory, has_details) = (execution.memory, !matches!(keep, Keep::Figures));
-    let limit = most_memory.unwrap_or_else(available_memory);
+    let needs = replays.iter().map(|(replay, _)| replay.memory(has_details).0);
+    let is_small = needs.fold(0, u64::saturating_add) < SURELY_FREE.0 / 2;
+    let limit =
+        most_memory.unwrap_or_else(|| if is_small { SURELY_FREE } else { available_memory() });
     replays.iter().try_for_each(|(replay, _)| replay.check_memory(has_details, limit))?;
     if let Keep::Details = keep {
         let tables = replays.iter().map(|(it, _)| it.memory(true).0 - it.memory(false).0);

@@ -43,6 +43,10 @@ fn abbreviated(text: &str) -> String {
         ("Bit", "bit"),
         ("bits", "bit"),
     ];
+    // Each of the words has one of these letters, and the usual symbols have none.
+    if !text.contains(['a', 'c', 'e', 'l', 't']) {
+        return text.trim().to_owned();
+    }
     SYMBOLS.iter().fold(text.trim().to_owned(), |text, (word, symbol)| text.replace(word, symbol))
 }
 

@@ -9,11 +9,18 @@ use crate::input::File;
 use crate::text::{Fields, Lines, first_lines, statements};
 
 pub(crate) fn recognises(head: &[String]) -> bool {
-    let verbs = statements(head).map_while(|line| {
-        let mut fields = Fields(line.as_bytes());
-        fields.try_take(rank).and_then(|_| fields.word("").ok())
-    });
+    let verbs = statements(head).map_while(|line| verb_of(line.as_bytes()));
     verbs.into_iter().any(|verb| Verb::named(verb).is_some())
+}
+
+pub(crate) fn begins_with_action(head: &[u8]) -> bool {
+    verb_of(head).and_then(Verb::named).is_some()
+}
+
+/// The word after a line's rank.
+fn verb_of(line: &[u8]) -> Option<&[u8]> {
+    let mut fields = Fields(line);
+    fields.try_take(rank).and_then(|_| fields.word("").ok())
 }
 
 /// Whether `file` lists the files of a trace.

@@ -52,10 +52,12 @@ impl Backlog {
 /// Moves a rank's actions into the job.
 pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Action)>) {
     let Naming { ends, stray, .. } = Naming::of(actions);
-    let mut named: Vec<(usize, usize)> =
-        ends.iter().enumerate().filter_map(|(request, end)| Some(((*end)?, request))).collect();
-    named.sort_unstable();
-    let mut named = named.into_iter().peekable();
+    // For each action a list of the requests that it ends: the first, and by request the next.
+    let mut first_ended = vec![None; if ends.is_empty() { 0 } else { actions.len() }];
+    let mut next_ended = vec![None; ends.len()];
+    for (request, end) in ends.iter().enumerate().rev() {
+        next_ended[request] = end.and_then(|end| first_ended[end].replace(request as u32));
+    }
     let mut requests = Vec::with_capacity(ends.len());
     let (mut unnamed, mut lost) = (VecDeque::new(), AHashMap::<_, VecDeque<_>>::new());
     let (mut guesses, mut polled) = (0, 0);
@@ -93,9 +95,11 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
                 program.wait_all(send);
             }
             Action::Wait(_) | Action::Test(_) | Action::Poll => {
-                let mut ended = 0;
-                while let Some((_, request)) = named.next_if(|&(end, _)| end == at) {
-                    program.wait_all(requests[request].into_iter().flatten());
+                let (mut ended, mut next) = (0, first_ended.get(at).copied().flatten());
+                while let Some(request) = next.map(|request| request as usize) {
+                    let [first, second]: [Option<Request>; 2] = requests[request];
+                    first.into_iter().chain(second).for_each(|request| program.wait(request));
+                    next = next_ended[request];
                     ended += 1;
                 }
                 polled += if matches!(action, Action::Poll) { ended } else { 0 };
@@ -118,13 +122,19 @@ pub(super) fn lower(job: &mut Builder, rank: Rank, actions: &mut Vec<(u32, Actio
     job.ignore("waits that name no pending request", stray);
 }
 
+/// A key as one number, which is quicker to hash.
+#[inline(always)]
+fn packed(key: Key) -> u128 {
+    key.map_or(0, |key| key.into_iter().fold(1, |all, part| all << 32 | u128::from(part as u32)))
+}
+
 /// Requests are numbered in the order of posting.
 #[derive(Default)]
 struct Naming {
     /// Per request, the action that names it last.
     ends: Vec<Option<usize>>,
     /// Per key, the requests that no wait has named.
-    candidates: AHashMap<Key, VecDeque<usize>>,
+    candidates: AHashMap<u128, VecDeque<usize>>,
     /// Emptied queues, for programs that never use a tag twice.
     spare: Vec<VecDeque<usize>>,
     /// Requests that were tested, and may or may not have ended there.
@@ -184,8 +194,10 @@ impl Naming {
     }
 
     fn post(&mut self, key: Key) {
-        let queue =
-            self.candidates.entry(key).or_insert_with(|| self.spare.pop().unwrap_or_default());
+        let queue = self
+            .candidates
+            .entry(packed(key))
+            .or_insert_with(|| self.spare.pop().unwrap_or_default());
         // Posting the same again shows that the last test succeeded.
         while key.is_some()
             && let Some(last) = queue.pop_back_if(|&mut last| self.ends[last].is_some())
@@ -202,7 +214,8 @@ impl Naming {
     /// The old syntax means the latest request. The new means the oldest that fits; but those
     /// which a waitall may have ended come into question only if no later one does.
     fn name(&mut self, key: Key, at: usize, is_wait: bool) {
-        let Some(queue) = self.candidates.get_mut(&key).filter(|queue| !queue.is_empty()) else {
+        let Some(queue) = self.candidates.get_mut(&packed(key)).filter(|queue| !queue.is_empty())
+        else {
             if key.is_some_and(|[.., tag]| tag >= 0) && key != EXCHANGE {
                 return self.name(EXCHANGE, at, is_wait);
             }
@@ -224,7 +237,7 @@ impl Naming {
         if is_wait {
             queue.remove(position);
             if queue.is_empty() && self.candidates.len() > Self::KEPT_KEYS {
-                self.spare.extend(self.candidates.remove(&key));
+                self.spare.extend(self.candidates.remove(&packed(key)));
             }
             self.open = self.open.saturating_sub(usize::from(self.epochs.last() == Some(&epoch)));
         } else if !was_tested {
@@ -236,7 +249,7 @@ impl Naming {
         let count = count.map_or(usize::MAX, |count| count as usize);
         let has_room = count >= self.open;
         for (key, request) in self.tested.drain(..) {
-            let Some(queue) = self.candidates.get_mut(&key) else { continue };
+            let Some(queue) = self.candidates.get_mut(&packed(key)) else { continue };
             match queue.binary_search(&request) {
                 Ok(_) if has_room => self.ends[request] = None,
                 Ok(position) => {

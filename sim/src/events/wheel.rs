@@ -115,6 +115,20 @@ impl<T: Copy> Wheel<T> {
         std::mem::swap(entries, &mut self.near[slot]);
     }
 
+    /// The same, and hands those to `each`.
+    #[inline(always)]
+    pub(crate) fn drain(&mut self, window: WindowId, each: impl FnMut(&T)) {
+        self.advance(window);
+        let slot = window.0 as usize % SLOTS;
+        self.occupied &= !(1 << slot);
+        let list = &mut self.near[slot];
+        list.iter().for_each(each);
+        list.clear();
+        if list.capacity() > SMALL {
+            self.spare.push(std::mem::take(list));
+        }
+    }
+
     /// Spreads over the lower levels the slot that `window` lies in.
     #[inline(never)]
     fn cascade(&mut self, window: WindowId) {

@@ -133,8 +133,8 @@ pub(super) struct Credit {
 pub(super) struct ReturningCredits {
     /// Each with the low bits of its time.
     wheel: Wheel<(Credit, u32)>,
-    /// Those of the open window.
-    due: Vec<(Credit, u32)>,
+    /// Those of the open window that have an event.
+    due: Vec<Credit>,
     /// More credits than a lane can use in one window.
     window_demand: u32,
 }
@@ -191,38 +191,46 @@ impl Switches {
     ) {
         let ReturningCredits { wheel, due, window_demand } = &mut self.credits;
         let outputs = &mut self.outputs;
+        due.clear();
         while let next = wheel.next()
             && next <= window
         {
-            wheel.take(next, due);
             let demand = match next < window {
                 true => 0,
                 false if outputs.opens_lanes::<L>() || outputs.pauses => u32::MAX,
                 false => *window_demand,
             };
-            for (&(Credit { port, lane, bytes }, time), id) in due.iter().zip(0..) {
-                let slot = outputs.slot::<L>(port, lane);
-                if outputs.credits[slot] >= demand || bytes < 0 && !outputs.pauses {
-                    outputs.credit(port, slot, bytes);
-                    outputs.close_if_unused::<L>(port, lane, slot);
-                } else {
-                    let (id, key, start) =
-                        (CreditId(id), outputs.cold[port.index()].key, nodes.start());
-                    let at = Time(start.0 + u64::from(time.wrapping_sub(start.0 as u32)));
-                    if port < self.first_nic_port {
-                        self.events.add(at, key, Event::Credit(id));
+            wheel.drain(
+                next,
+                #[inline(always)]
+                |&(credit @ Credit { port, lane, bytes }, time)| {
+                    let slot = outputs.slot::<L>(port, lane);
+                    if outputs.credits[slot] >= demand || bytes < 0 && !outputs.pauses {
+                        outputs.credit(port, slot, bytes);
+                        outputs.close_if_unused::<L>(port, lane, slot);
                     } else {
-                        nodes.add(at, key, NodeEvent::Credit(id));
+                        let (id, key, start) = (
+                            CreditId(due.len() as u32),
+                            outputs.cold[port.index()].key,
+                            nodes.start(),
+                        );
+                        let at = Time(start.0 + u64::from(time.wrapping_sub(start.0 as u32)));
+                        due.push(credit);
+                        if port < self.first_nic_port {
+                            self.events.add(at, key, Event::Credit(id));
+                        } else {
+                            nodes.add(at, key, NodeEvent::Credit(id));
+                        }
                     }
-                }
-            }
+                },
+            );
         }
     }
 
     /// Returns a credit whose time has come, and tells its port.
     #[inline(always)]
     pub(super) fn take_credit<L: Lanes>(&mut self, id: CreditId) -> PortId {
-        self.credits.due[id.index()].0.give::<L, _>(&mut self.outputs, &mut self.arbiter)
+        self.credits.due[id.index()].give::<L, _>(&mut self.outputs, &mut self.arbiter)
     }
 
     /// The same for a NIC, which has its own arbiter.
@@ -232,7 +240,7 @@ impl Switches {
         id: CreditId,
         arbiter: &mut Arbiter<I>,
     ) -> PortId {
-        self.credits.due[id.index()].0.give::<AnyLanes, I>(&mut self.outputs, arbiter)
+        self.credits.due[id.index()].give::<AnyLanes, I>(&mut self.outputs, arbiter)
     }
 }
 

@@ -130,7 +130,7 @@ impl<'a> RankBuilder<'a> {
     }
 
     /// Blocks until a non-blocking operation of this rank has ended.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, request: Request) {
         if request.rank != self.rank {
             return self.refuse(format!("it waits for a request of rank {}", request.rank));
