@@ -52,6 +52,7 @@ use crate::{JobId, NodeId, Settings};
 
 /// The messages that a rank may date ahead in one go. Then it lets the simulation catch up, which bounds the memory.
 const MOST_AHEAD: u32 = 32;
+const MOST_AHEAD_AMONG_MANY: u32 = 8;
 /// Among so many ranks, a message that is dated further ahead than this would leave the cache before it is sent.
 const MANY_RANKS: usize = 256;
 const LEAD_AMONG_MANY: Time = Time::from_ns(8000);
@@ -234,8 +235,9 @@ pub(crate) struct Protocol<'a, F> {
     stripes: Stripes,
     gpus: Option<Box<Gpus>>,
     rates: Rates,
-    /// How many more messages may be dated ahead.
+    /// How many more messages may be dated ahead, and how many after each notice.
     budget: u32,
+    most_ahead: u32,
     /// How far ahead of the simulation a rank may communicate, and the time up to which that is.
     lead: Time,
     horizon: Time,
@@ -244,6 +246,8 @@ pub(crate) struct Protocol<'a, F> {
     /// The factor on computation that is counted in flops.
     flops_scale: f64,
     has_scaled_jobs: bool,
+    /// Whether every message between nodes goes straight to its rank's NIC.
+    is_plain: bool,
 }
 
 impl<'a, F: Fabric<Message>> Protocol<'a, F> {
@@ -282,7 +286,13 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 sharers: sharers[&node(id)],
             }));
         }
+        let overload = Overload::new(settings, ranks.len(), is_proxied);
+        let gpus = Gpus::new(settings, jobs, F::SHARES);
         Self {
+            is_plain: admission.is_none()
+                && overload.is_none()
+                && gpus.is_none()
+                && nodes.nic_count() == nodes.count(),
             fabric,
             ledger: Ledger::new(
                 jobs.len(),
@@ -300,14 +310,19 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             parked: Slab::default(),
             requests: AHashMap::new(),
             collectives: Collectives::default(),
-            overload: Overload::new(settings, ranks.len(), is_proxied),
+            overload,
             admission,
             wrong_admission: None,
             write_order: WriteOrder::default(),
             stripes: Stripes::default(),
-            gpus: Gpus::new(settings, jobs, F::SHARES),
+            gpus,
             rates: Rates::new(settings, F::SHARES),
             budget: 0,
+            most_ahead: if locations.len() < MANY_RANKS {
+                MOST_AHEAD
+            } else {
+                MOST_AHEAD_AMONG_MANY
+            },
             lead: match locations.len() {
                 _ if *watched => Time::ZERO,
                 ..MANY_RANKS => Time(u64::MAX),
@@ -374,7 +389,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     #[inline(always)]
     pub(crate) fn run(&mut self, programs: &mut impl Programs<'a, F>) {
         while let Some(notice) = self.fabric.next() {
-            self.budget = MOST_AHEAD;
+            self.budget = self.most_ahead;
             self.horizon = self.fabric.now() + self.lead;
             match notice {
                 Notice::Timer(timer) => self.ring(timer),

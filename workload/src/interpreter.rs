@@ -171,7 +171,10 @@ impl<I: Instant> Process<I> {
         let may_go_on = match &mut self.order {
             Order::Sequence(run) => run.end(awaited, end, instants, runtime),
             Order::Graph(run) => {
-                let end = *start.map_or(end, |start| later(end, &instants[start]));
+                let end = match start {
+                    Some(start) if instants[start].time() > end.time() => instants[start],
+                    _ => *end,
+                };
                 run.end_pending(program, op, awaited, &end, instants);
                 run.may_go_on(runtime.now())
             }

@@ -58,15 +58,15 @@ impl<M: Copy> Messages<M> {
         }
     }
 
+    /// A label whose entry is for the caller to fill in place, since a copy on the way would stall the processor.
     #[inline(always)]
-    pub(super) fn insert(&mut self, message: InFlight<M>) -> Label {
+    pub(super) fn allocate(&mut self, filler: &M) -> Label {
         if let Some(label) = self.free.pop() {
-            self[label] = message;
             return label;
         }
         let label = self.next_label;
         self.next_label.0 += self.letters.len() as u32;
-        self.put(label, message);
+        self.put(label, InFlight { message: *filler, left: Leaving::default() });
         label
     }
 

@@ -6,7 +6,7 @@ use tracewind_workload::{Bytes, Time};
 
 pub(super) use progress::{Progress, Ticket};
 
-use super::messages::{InFlight, Letter, Messages};
+use super::messages::{Letter, Messages};
 use super::{Arrival, Envelope, Fabric, Leaving, Notice, Upcoming};
 use crate::engine::Partition;
 use crate::events::{Grid, WindowId};
@@ -18,7 +18,7 @@ use crate::{LinkClass, Model, RoutingSwitch};
 /// The deliveries whose memory is fetched together.
 const BATCH: usize = 16;
 /// With more messages in flight, or more NICs, what a notice needs has left the cache.
-const CACHED_MESSAGES: usize = 2048;
+const CACHED_MESSAGES: usize = 8192;
 const CACHED_NICS: usize = 1024;
 
 /// How far the open window has come.
@@ -88,14 +88,11 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
 
     #[inline(always)]
     pub(super) fn submit(&mut self, at: Time, envelope: &Envelope, message: &M) -> Ticket {
-        let label = self.messages.insert(InFlight {
-            message: *message,
-            left: Leaving {
-                at: envelope.earliest_end,
-                nic_wait: envelope.held,
-                recovery: Time::ZERO,
-            },
-        });
+        let label = self.messages.allocate(message);
+        let flight = &mut self.messages[label];
+        flight.message = *message;
+        flight.left =
+            Leaving { at: envelope.earliest_end, nic_wait: envelope.held, recovery: Time::ZERO };
         let nic = self.layout.nic(envelope.from);
         let message = Outgoing {
             label,

@@ -29,6 +29,9 @@ use crate::random::Stream;
 use crate::slab::{Id, Slab};
 use crate::{LinkClass, RouterId};
 
+/// How many events ahead a packet is fetched.
+const PACKETS_AHEAD: usize = 4;
+
 /// What is known of the switches when their code is compiled.
 pub(super) trait Design: Lanes {
     type FlowControl: FlowControl;
@@ -213,12 +216,12 @@ impl Switches {
         self.events.sort();
         match self.design {
             DesignName::Common => routing.run(self),
-            _ => self.run_uncommon(routing),
+            _ => self.run_by_design(routing),
         }
     }
 
     #[inline(never)]
-    fn run_uncommon(&mut self, routing: &mut dyn Routing) {
+    fn run_by_design(&mut self, routing: &mut dyn Routing) {
         match self.design {
             DesignName::Common => routing.run(self),
             DesignName::PerDestination => self.run_as::<_, PerDestination>(routing),
@@ -237,6 +240,9 @@ impl Switches {
         loop {
             if self.events.upcoming().len() < fetched {
                 fetched = self.fetch_ahead();
+            }
+            if let Some(&(_, Event::Arrival(later))) = self.events.upcoming().get(PACKETS_AHEAD) {
+                self.packets.prefetch(later);
             }
             let Some(event) = self.events.pop() else { return };
             match event {

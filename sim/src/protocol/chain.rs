@@ -11,15 +11,22 @@ use crate::{CriticalPath, MessageId};
 
 /// Its time is its job's start plus all its parts. That spares it a field for the overhead, so that it fits a cache line.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub(crate) struct Chain {
     pub(super) time: Time,
+    messages: Parts,
     compute: Time,
+    last: Link,
+}
+
+/// What only messages add to.
+#[derive(Clone, Copy, Default)]
+struct Parts {
     recovery: Time,
     nic_wait: Time,
     wire: Time,
     queueing: Time,
     memory: Time,
-    last: Link,
 }
 
 /// The latest thing on a chain that leads further back: nothing, a message or a step, in eight bytes.
@@ -50,6 +57,13 @@ impl Chain {
         Self { time, ..Self::default() }
     }
 
+    /// A copy of one that may just have moved on. The processor stalls if it has to read two fields at once that were
+    /// written one by one.
+    #[inline(always)]
+    pub(super) fn copied(&self) -> Self {
+        Self { time: self.time, messages: self.messages, compute: self.compute, last: self.last }
+    }
+
     /// Goes on to `until` between two jobs. No message leads from one to the other.
     pub(crate) fn wait_until(&mut self, until: Time) {
         self.pay(until - self.time);
@@ -72,7 +86,7 @@ impl Chain {
     /// Goes on to `until` with a message within a node.
     #[inline(always)]
     pub(super) fn copy(&mut self, until: Time) {
-        add(&mut self.memory, until - self.time);
+        add(&mut self.messages.memory, until - self.time);
         self.time = until;
     }
 
@@ -86,17 +100,18 @@ impl Chain {
             rest.0 -= taken.0;
             add(part, taken);
         };
-        take(&mut self.wire, wire);
-        take(&mut self.recovery, left.recovery);
-        take(&mut self.nic_wait, left.nic_wait);
-        add(&mut self.queueing, rest);
+        take(&mut self.messages.wire, wire);
+        take(&mut self.messages.recovery, left.recovery);
+        take(&mut self.messages.nic_wait, left.nic_wait);
+        add(&mut self.messages.queueing, rest);
         self.time = until;
     }
 
     /// Its overhead, with its job's start.
     #[inline(always)]
     fn remainder(&self) -> Time {
-        let Self { compute, recovery, nic_wait, wire, queueing, memory, .. } = *self;
+        let (compute, Parts { recovery, nic_wait, wire, queueing, memory }) =
+            (self.compute, self.messages);
         self.time - [compute, recovery, nic_wait, wire, queueing, memory].into_iter().sum()
     }
 
@@ -139,7 +154,8 @@ impl Chain {
 
     /// The parts, for a job that began at `start`.
     pub(crate) fn critical_path(&self, start: Time) -> CriticalPath {
-        let Self { compute, recovery, nic_wait, wire, queueing, memory, .. } = *self;
+        let (compute, Parts { recovery, nic_wait, wire, queueing, memory }) =
+            (self.compute, self.messages);
         CriticalPath {
             compute,
             overhead: self.remainder() - start,

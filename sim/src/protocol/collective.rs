@@ -10,6 +10,7 @@ use tracewind_workload::{
 
 use super::early::{Early, RoundOf};
 use super::message::{Message, Purpose};
+use super::runtime::send_cost;
 use super::{Chain, LocalRank, MemberId, ParkedId, Protocol, Timer, Wakeup};
 use crate::fabric::Fabric;
 use crate::slab::{Maybe, Slab};
@@ -75,7 +76,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         clock: &Chain,
     ) {
         let schedules = self.jobs[self.ranks[rank.index()].job.index()].schedules;
-        let (at, mut clock) = (RoundOf { rank, collective, round: 0 }, *clock);
+        let (at, mut clock) = (RoundOf { rank, collective, round: 0 }, clock.copied());
         if let Some(channels) = schedules.channels(collective) {
             clock.pay(channels.costs().start);
             self.collectives.open_channels.insert((rank, collective), (channels.count(), clock));
@@ -122,7 +123,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let member = &mut self.collectives.members[id];
         member.at = at;
         member.op = op;
-        member.clock = *clock;
+        member.clock = clock.copied();
         member.rounds = rounds;
         member.channel = None;
         id
@@ -153,12 +154,12 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         member.work = round.work;
         member.at.round = round.number;
         member.sends = Some(round.sends);
-        member.entered = member.clock;
+        member.entered = member.clock.copied();
         member.wait.expect(round.receives + 1);
-        let (at, entered) = (member.at, member.entered);
+        let at = member.at;
         let mut requests = self.collectives.early_requests.take(at);
         while let Some(request) = self.collectives.early_requests.read(&mut requests) {
-            self.clear(at.rank, request, &entered);
+            self.clear(at.rank, request, &self.collectives.members[id].entered.copied());
         }
         true
     }
@@ -179,12 +180,12 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 return true;
             };
             let purpose = Purpose::Round { origin: id, collective, round: transfer.round };
-            let (mut clock, channel) = (member.clock, member.channel);
-            let started = if let Some((_, costs)) = channel {
+            let started = if let Some((_, costs)) = member.channel {
+                let clock = member.clock;
                 self.send_in_channel(rank, transfer, costs, purpose, &clock)
             } else {
-                clock.pay(self.send_cost(transfer.bytes, SendMode::Standard));
-                self.collectives.members[id].clock = clock;
+                member.clock.pay(send_cost(self.settings, transfer.bytes, SendMode::Standard));
+                let clock = member.clock.copied();
                 self.send(rank, transfer.to, transfer.bytes, SendMode::Standard, purpose, &clock)
             };
             self.collectives.members[id].wait.expect((!started.ended).into());
@@ -213,8 +214,9 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     }
 
     fn leave(&mut self, id: MemberId) {
-        let &Member { at: RoundOf { rank, collective, .. }, op, clock: mut end, channel, .. } =
+        let &Member { at: RoundOf { rank, collective, .. }, op, ref clock, channel, .. } =
             self.collectives.members.remove(id);
+        let mut end = clock.copied();
         let state = &mut self.ranks[rank.index()];
         if state.collective.1 == Maybe::some(id) {
             state.collective.1 = Maybe::NONE;

@@ -47,25 +47,26 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     ) {
         let message = *self.fabric.message(label);
         if message.stripes > 1 {
-            let Some(whole) = self.stripes.arrive(&message, arrival) else { return };
+            let Some(whole) = self.stripes.arrive(&{ message }, arrival) else { return };
             arrival = whole;
         }
         let (rank, sent) = (self.local(message.to), arrival.left.at);
         let end = self.end_of(rank, &message, &arrival);
+        let is_counted = message.flags.has(Flags::COUNTED);
         // The data of sends and collectives, which most messages are, needs no answer.
         match (message.kind, message.purpose) {
-            _ if message.flags.has(Flags::COUNTED) => self.receive(rank, &message, sent, &end),
-            (MessageKind::Send, Purpose::Operation { target, .. }) => {
+            (MessageKind::Send, Purpose::Operation { target, .. }) if !is_counted => {
                 self.note_delivery(rank, &message, sent, &end);
                 if let Some(op) = target.get() {
                     programs.complete(self, rank, (op, Awaited::Receive), &end);
                 }
             }
-            (MessageKind::Collective, Purpose::Round { collective, round, .. }) => {
+            (MessageKind::Collective, Purpose::Round { collective, round, .. }) if !is_counted => {
                 self.note_delivery(rank, &message, sent, &end);
                 self.receive_in_round(rank, collective, round, message.bytes, &end);
             }
-            _ => self.receive(rank, &message, sent, &end),
+            // The copies let the others stay in registers.
+            _ => self.receive(rank, &{ message }, sent, &{ end }),
         }
     }
 
@@ -128,19 +129,11 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         }
         match message.kind {
             Request => return self.request_arrived(rank, message, end),
-            Clear => {
-                let mut data = message.answer(message.purpose.data_kind(), end);
-                data.flags.set(Flags::ENDS_ON_LEAVING, true);
-                return self.reply(rank, data);
-            }
-            Put => self.reply(rank, message.answer(Ack, end)),
-            Get | Atomic => self.reply(rank, message.answer(Reply, end)),
+            Clear => return self.reply(rank, message, message.purpose.data_kind(), end),
+            Put => self.reply(rank, message, Ack, end),
+            Get | Atomic => self.reply(rank, message, Reply, end),
             Ack | Reply if counted => self.set_timer(rank, end.time, Timer::Release),
-            Send | Collective | ActiveMessage if counted => {
-                let mut ack = message.answer(Ack, end);
-                ack.flags.set(Flags::SILENT, true);
-                self.reply(rank, ack);
-            }
+            Send | Collective | ActiveMessage if counted => self.reply(rank, message, Ack, end),
             Ack | Reply | Send | Collective | ActiveMessage => {}
         }
         let awaited = match (message.kind, message.purpose) {
@@ -210,7 +203,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             return self.set_timer(rank, matched, Timer::Match(id));
         }
         let request = *self.parked.remove(id);
-        self.reply(rank, request.answer(MessageKind::Clear, &request.issued));
+        self.reply(rank, &request, MessageKind::Clear, &request.issued);
     }
 
     /// The same where that costs time.
@@ -219,6 +212,6 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let busy = &mut self.ranks[rank.index()].copying_until;
         request.issued.pay(*busy - request.issued.time + self.settings.rendezvous_cost);
         *busy = request.issued.time;
-        self.reply(rank, request.answer(MessageKind::Clear, &request.issued));
+        self.reply(rank, &request, MessageKind::Clear, &request.issued);
     }
 }

@@ -87,7 +87,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let kind = if handshake { MessageKind::Request } else { MessageKind::Collective };
         let mut message = self.message(rank, transfer.to, kind, transfer.bytes, purpose, issued);
         message.flags.set(Flags::IN_CHANNEL, true);
-        Started { ended: !handshake, held: self.issue(rank, &mut message, true) }
+        Started { ended: !handshake, held: self.issue(rank, message, true) }
     }
 
     fn sites(&self, message: &Message) -> [Site; 2] {

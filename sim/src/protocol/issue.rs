@@ -3,7 +3,7 @@
 use tracewind_workload::Time;
 
 use super::message::{Flags, Message, Purpose};
-use super::{LocalRank, ParkedId, Protocol, Site, Timer, Wakeup};
+use super::{Chain, LocalRank, ParkedId, Protocol, Site, Timer, Wakeup};
 use crate::MessageKind;
 use crate::congestion::HeldMessage;
 use crate::fabric::{Envelope, Fabric, Leaving};
@@ -12,7 +12,7 @@ use crate::network::WrongMove;
 impl<F: Fabric<Message>> Protocol<'_, F> {
     /// Sends a message at its time of issue. Returns whether its sender, if it `may_wait`, has to.
     #[inline(always)]
-    pub(super) fn issue(&mut self, rank: LocalRank, message: &mut Message, may_wait: bool) -> bool {
+    pub(super) fn issue(&mut self, rank: LocalRank, mut message: Message, may_wait: bool) -> bool {
         self.budget = self.budget.saturating_sub(1);
         if self.budget == 0 {
             self.horizon = self.fabric.now();
@@ -21,7 +21,18 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let state = &mut self.ranks[rank.index()];
         state.serial = state.serial.wrapping_add(1).max(1);
         message.serial = state.serial;
-        let node = state.site.node;
+        if !self.is_plain || state.site.node == self.locations[message.to.index()].site.node {
+            return self.issue_otherwise(rank, message, may_wait);
+        }
+        let envelope = self.envelope(rank, &message, message.issued.time, Time::ZERO);
+        self.fabric.send(message.issued.time, &envelope, &message);
+        false
+    }
+
+    /// The same for a message that may be held back, or may not take its rank's NIC.
+    #[inline(never)]
+    fn issue_otherwise(&mut self, rank: LocalRank, mut message: Message, may_wait: bool) -> bool {
+        let (message, node) = (&mut message, self.ranks[rank.index()].site.node);
         if self.gpus.is_some() && self.issue_from_gpu(rank, message) {
             return false;
         }
@@ -45,11 +56,17 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// [Issues](Self::issue) a handshake or an answer.
     #[inline(never)]
-    pub(super) fn reply(&mut self, rank: LocalRank, mut message: Message) {
-        self.issue(rank, &mut message, false);
+    pub(super) fn reply(
+        &mut self,
+        rank: LocalRank,
+        to: &Message,
+        kind: MessageKind,
+        issued: &Chain,
+    ) {
+        self.issue(rank, to.answer(kind, issued), false);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn issue_within_node(&mut self, rank: LocalRank, message: &mut Message) {
         message.flags.set(Flags::WITHIN_NODE, true);
         let issued = message.issued.time;
@@ -172,17 +189,16 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         }
     }
 
-    /// Hands a message to the fabric `at` this time.
     #[inline(always)]
-    pub(super) fn launch(
-        &mut self,
+    fn envelope(
+        &self,
         rank: LocalRank,
-        message: &mut Message,
-        mut at: Time,
+        message: &Message,
+        at: Time,
         earliest_end: Time,
-    ) {
+    ) -> Envelope {
         let (from, to) = (self.ranks[rank.index()].site, self.locations[message.to.index()].site);
-        let mut envelope = Envelope {
+        Envelope {
             from: from.nic,
             to: to.nic,
             sender: from.slot,
@@ -195,7 +211,20 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             reports_leaving: message.flags.has(Flags::ENDS_ON_LEAVING),
             earliest_end,
             held: Time(at.0 - message.issued.time.0),
-        };
+        }
+    }
+
+    /// Hands a message to the fabric `at` this time.
+    #[inline(never)]
+    pub(super) fn launch(
+        &mut self,
+        rank: LocalRank,
+        message: &mut Message,
+        mut at: Time,
+        earliest_end: Time,
+    ) {
+        let (from, to) = (self.ranks[rank.index()].site, self.locations[message.to.index()].site);
+        let mut envelope = self.envelope(rank, message, at, earliest_end);
         if F::SHARES
             && self.nodes.nic_count() > self.nodes.count()
             && !self.use_named_nics(rank, &mut envelope, message)

@@ -100,14 +100,14 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             }
         }
         if self.ledger.log.messages.is_some() {
-            self.log_message(rank, message, sent, arrival.time);
+            self.log_message(rank, *message, sent, arrival.time);
         }
     }
 
     #[inline(never)]
-    fn log_message(&mut self, rank: LocalRank, message: &Message, sent: Time, delivered: Time) {
+    fn log_message(&mut self, rank: LocalRank, message: Message, sent: Time, delivered: Time) {
         if let Some(calls) = self.calls {
-            let call = self.call_of(calls, self.ranks[rank.index()].job, message);
+            let call = self.call_of(calls, self.ranks[rank.index()].job, &message);
             let state = &self.ranks[rank.index()];
             self.ledger.log.messages.get_or_insert_default().push(MessageRecord {
                 call,

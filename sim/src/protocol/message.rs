@@ -102,7 +102,17 @@ impl Message {
     /// The message that goes back for this one.
     #[inline(always)]
     pub(super) fn answer(&self, kind: MessageKind, issued: &Chain) -> Self {
-        let flags = Flags(self.flags.0 & (Flags::COUNTED.0 | Flags::IN_CHANNEL.0));
-        Self { issued: *issued, kind, from: self.to, to: self.from, flags, stripes: 1, ..*self }
+        let mut flags = Flags(self.flags.0 & (Flags::COUNTED.0 | Flags::IN_CHANNEL.0));
+        flags.set(Flags::ENDS_ON_LEAVING, self.kind == MessageKind::Clear);
+        flags.set(Flags::SILENT, kind == MessageKind::Ack && self.kind != MessageKind::Put);
+        Self {
+            issued: issued.copied(),
+            kind,
+            from: self.to,
+            to: self.from,
+            flags,
+            stripes: 1,
+            ..*self
+        }
     }
 }

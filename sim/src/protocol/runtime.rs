@@ -8,7 +8,7 @@ use super::message::{Flags, Message, Purpose};
 use super::{Account, Chain, GlobalRank, LocalRank, Protocol, Timer};
 use crate::fabric::Fabric;
 use crate::slab::Maybe;
-use crate::{Activity, MessageKind};
+use crate::{Activity, MessageKind, Settings};
 
 /// The protocol as one rank sees it.
 pub(crate) struct RankRuntime<'p, 'a, F> {
@@ -47,7 +47,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
                 let until = self.account.origin + time.scaled(settings.compute_scale);
                 (Activity::Idle, until - clock.time)
             }
-            Op::Send { bytes, mode, .. } => (Activity::Overhead, protocol.send_cost(bytes, mode)),
+            Op::Send { bytes, mode, .. } => (Activity::Overhead, send_cost(settings, bytes, mode)),
             Op::Remote { .. } => (Activity::Overhead, settings.overhead),
             Op::Collective { .. } => (Activity::Overhead, settings.collective_cost),
             Op::Recv { .. } | Op::Watch { .. } | Op::Wait { .. } => return,
@@ -161,16 +161,6 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         self.jobs[state.job.index()].workload.op(state.rank(), id)
     }
 
-    /// The CPU time of a send.
-    #[inline(always)]
-    pub(super) fn send_cost(&self, bytes: Bytes, mode: SendMode) -> Time {
-        let settings = self.settings;
-        match settings.eager_cost.of(bytes) {
-            copy if copy > Time::ZERO && settings.is_eager(bytes, mode) => settings.overhead + copy,
-            _ => settings.overhead,
-        }
-    }
-
     /// The CPU time to take in a message from `clock` on.
     #[inline(always)]
     pub(super) fn receive_cost(&self, rank: LocalRank, clock: Time) -> Time {
@@ -191,7 +181,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let state = &self.ranks[rank.index()];
         let to = GlobalRank(state.first_rank.0 + to.0);
         Message {
-            issued: *issued,
+            issued: issued.copied(),
             bytes,
             purpose,
             from: state.id,
@@ -222,10 +212,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             mode == SendMode::Unposted && bytes > settings.eager_limit && settings.hold_large_sends;
         message.flags.set(Flags::EAGER, settings.is_eager(bytes, mode));
         message.flags.set(Flags::ENDS_ON_LEAVING, ends_on_leaving);
-        Started {
-            ended: !handshake && !ends_on_leaving,
-            held: self.issue(rank, &mut message, true),
-        }
+        Started { ended: !handshake && !ends_on_leaving, held: self.issue(rank, message, true) }
     }
 
     /// Starts a one-sided operation, whose overhead has been spent.
@@ -249,11 +236,17 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         };
         let position = if access == Access::Get { 0 } else { self.number_write(rank, to) };
         let purpose = Purpose::Operation { origin, target: watcher, position };
-        let mut message = self.message(rank, to, kind, bytes, purpose, issued);
-        Started {
-            ended: access == Access::ActiveMessage,
-            held: self.issue(rank, &mut message, true),
-        }
+        let message = self.message(rank, to, kind, bytes, purpose, issued);
+        Started { ended: access == Access::ActiveMessage, held: self.issue(rank, message, true) }
+    }
+}
+
+/// The CPU time of a send.
+#[inline(always)]
+pub(super) fn send_cost(settings: &Settings, bytes: Bytes, mode: SendMode) -> Time {
+    match settings.eager_cost.of(bytes) {
+        copy if copy > Time::ZERO && settings.is_eager(bytes, mode) => settings.overhead + copy,
+        _ => settings.overhead,
     }
 }
 

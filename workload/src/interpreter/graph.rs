@@ -246,7 +246,7 @@ impl<I: Instant> GraphRun<I> {
         let graph = graph_of(program);
         self.pending -= 1;
         if awaited != Awaited::Receive {
-            self.end(graph, op, end, (awaited, op), instants);
+            self.end(graph, op, &{ *end }, (awaited, op), instants);
             return;
         }
         let ready = keep(end, (awaited, op), instants);

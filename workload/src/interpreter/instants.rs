@@ -34,23 +34,17 @@ impl<I> Default for Instants<I> {
 impl<I: Copy> Instants<I> {
     #[inline(always)]
     pub(super) fn keep(&mut self, instant: &I) -> Kept {
-        let kept = self.free.pop().unwrap_or_else(|| self.append(instant));
-        self.replace(kept, instant);
+        let kept = self.free.pop().unwrap_or_else(|| self.append(*instant));
+        self.entries[kept.index()] = *instant;
         kept
     }
 
     #[cold]
-    fn append(&mut self, instant: &I) -> Kept {
+    fn append(&mut self, instant: I) -> Kept {
         let kept = Kept(NonZeroU32::MIN.saturating_add(self.entries.len() as u32));
-        self.entries.push(*instant);
+        self.entries.push(instant);
         self.sharers.push(0);
         kept
-    }
-
-    /// It must not be shared.
-    #[inline(always)]
-    pub(super) fn replace(&mut self, kept: Kept, instant: &I) {
-        self.entries[kept.index()] = *instant;
     }
 
     /// Frees one that is not shared. It stays readable until the next is kept.

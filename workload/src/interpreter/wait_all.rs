@@ -33,9 +33,10 @@ impl WaitAll {
         mut take: impl FnMut(Awaited, Option<&I>, &mut I),
     ) -> bool {
         self.pending -= 1;
-        let is_later = end.time() > clock.time();
-        if !is_later || self.pending == 0 && self.known.is_empty() {
-            take(awaited, is_later.then_some(end), clock);
+        if end.time() <= clock.time() {
+            take(awaited, None, clock);
+        } else if self.pending == 0 && self.known.is_empty() {
+            take(awaited, Some(end), clock);
         } else {
             self.keep(awaited, instants.keep(end), end.time(), instants);
         }
