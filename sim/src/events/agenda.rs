@@ -11,8 +11,6 @@ const FEW: usize = 12;
 pub(super) struct Agenda<E> {
     events: Vec<(Key, E)>,
     next: usize,
-    /// If not, no two are of one unit.
-    is_sorted: bool,
     /// The key of the first late event.
     first_late: Key,
     /// Events that were made while the window was being worked through, each with its place in `late_events`.
@@ -29,7 +27,6 @@ impl<E: Copy> Agenda<E> {
         Self {
             events: Vec::new(),
             next: 0,
-            is_sorted: true,
             first_late: Key::LAST,
             late: BinaryHeap::new(),
             late_events: Vec::new(),
@@ -48,18 +45,17 @@ impl<E: Copy> Agenda<E> {
     #[inline(always)]
     pub(super) fn sort(&mut self) {
         self.next = 0;
-        self.is_sorted = true;
         if self.events.len() > 1 {
             if self.events.len() >= FEW {
                 self.spread();
             } else if self.has_distinct_units() {
-                self.is_sorted = false;
                 return;
             }
             insertion_sort(&mut self.events);
         }
     }
 
+    /// If so their order does not matter, nor that between them and the late events.
     #[inline(always)]
     fn has_distinct_units(&self) -> bool {
         let (mut seen, mut twice) = (0u64, 0);
@@ -94,9 +90,6 @@ impl<E: Copy> Agenda<E> {
 
     #[inline(never)]
     pub(super) fn push_late(&mut self, key: Key, event: E) {
-        if !std::mem::replace(&mut self.is_sorted, true) {
-            insertion_sort(&mut self.events[self.next..]);
-        }
         self.late.push(Reverse((key, self.late_events.len() as u32)));
         self.late_events.push(event);
         self.first_late = self.first_late.min(key);

@@ -13,8 +13,8 @@ use crate::ids::CollectiveId;
 /// A shape is listed from so many calls on.
 const LEAST_CALLS: u64 = 8;
 /// The most rounds and messages of one shape, and of all. A listing that leaves the processor's cache is no gain.
-const MOST_OF_ONE: usize = 1 << 13;
-const MOST_OF_ALL: usize = 1 << 16;
+const MOST_OF_ONE: usize = 1 << 15;
+const MOST_OF_ALL: usize = 1 << 17;
 
 #[derive(Clone, Debug)]
 struct ListedRound {
