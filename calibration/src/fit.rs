@@ -6,6 +6,7 @@ mod eager;
 mod nccl;
 mod path;
 mod tune;
+mod usual;
 
 use tracewind_sim::{SettingError, Settings};
 use tracewind_workload::{Bandwidth, Bytes, Time};
@@ -166,6 +167,9 @@ impl<'a> Fitter<'a> {
                 }
             }
             self.fit_message_rate()?;
+            if memory.is_none() {
+                self.assume_usual_node()?;
+            }
         }
         self.fit_collectives()
     }

@@ -1,8 +1,10 @@
 //! Fits made-up machines, whose times are the closed forms of LogGP, and reads their output as people save it.
 
 use proptest::prelude::*;
-use tracewind_calibration::{Benchmark, Distance, Fit, Measurements, ReadError, Setup, fit};
-use tracewind_sim::{Preset, Settings};
+use tracewind_calibration::{
+    Benchmark, Distance, Experiment, Fit, Measurements, ReadError, Setup, fit,
+};
+use tracewind_sim::{Job, Preset, Settings, Simulation};
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
 /// Times are in microseconds, and so rates in MB/s.
@@ -188,6 +190,27 @@ fn messages_that_cross_within_a_node_take_their_measured_time() {
     };
     let limit = "tracewind-calibrate memory eager 8192\n";
     assert_fits(&fitted(&[limit, &report("ping-pong", 1.0), &report("ring", 1.5)].concat()), 0.02);
+}
+
+#[test]
+fn a_latency_table_alone_leaves_a_usual_node_and_sends_that_copy() {
+    let fit = fitted(&osu("Latency", |bytes| 0.8 + (bytes + 2 * bytes.min(4096)) as f64 / 1e4));
+    let within_node = |benchmark, bytes| {
+        let experiment =
+            Experiment { distance: Distance::Node, benchmark, ranks: 2, node_ranks: 2 };
+        let (workload, settings) =
+            (experiment.workload(Bytes(bytes)).unwrap(), fit.settings.clone());
+        let settings = settings.with("node.ranks", 2).unwrap();
+        let simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
+        simulation.run(1, &mut ()).unwrap().completion_time.as_ns()
+    };
+    // The medians of IMB on four real nodes.
+    assert_near(within_node(Benchmark::PingPong, 8), 380.0, 0.02);
+    assert_near(within_node(Benchmark::Ring, 8), 790.0, 0.05);
+    assert_near(within_node(Benchmark::Ring, 4096), 2270.0, 0.15);
+    // 4 KiB at 10 GB/s.
+    assert!(fit.settings.get("mpi.eager_cost").unwrap().contains("4 KiB: 410 ns"));
+    assert_fits(&fit, 0.02);
 }
 
 #[test]

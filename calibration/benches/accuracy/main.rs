@@ -163,6 +163,9 @@ fn print_table(points: &[Point]) {
     for point in points {
         let system = if point.group == Group::Fitted { "all" } else { point.system };
         groups.entry((point.group, system)).or_default().push(point.error());
+        if point.group == Group::Schedules && system != "Piz Daint" {
+            groups.entry((point.group, "Azure and DEEP-EST")).or_default().push(point.error());
+        }
     }
     for ((group, system), errors) in groups {
         println!("| {} | {system} | {} |", group.name(), spread(errors));

@@ -22,7 +22,7 @@ pub(super) struct Path<'a> {
     pub(super) distance: Distance,
     pub(super) ping_pong: Option<&'a Series>,
     /// With its window.
-    stream: Option<(f64, &'a Series)>,
+    pub(super) stream: Option<(f64, &'a Series)>,
 }
 
 impl Path<'_> {
@@ -105,7 +105,12 @@ impl<'a> Fitter<'a> {
             self.fit_cpu_costs(path)?;
         }
         self.fit_delay(path)?;
-        if is_memory { self.fit_turnaround() } else { Ok(()) }
+        match (self.of_pair(Benchmark::Ring, Distance::Node).filter(|_| is_memory), path.ping_pong)
+        {
+            (Some(swaps), _) => self.fit_turnaround(swaps),
+            (None, Some(one_way)) if is_memory => self.guess_turnaround(one_way),
+            (None, _) => Ok(()),
+        }
     }
 
     /// Returns whether that has changed it.
@@ -243,6 +248,16 @@ impl<'a> Fitter<'a> {
         let is_cpu_bound = |size: Bytes, gap: f64| gap > size.0 as f64 * pace * CPU_BOUND;
         let (eager, long): (Vec<_>, Vec<_>) = path.gaps().into_iter().partition(|it| it.0 <= limit);
         let (mut points, mut cost) = (Vec::new(), 0.0);
+        if path.stream.is_none() && path.distance > Distance::Node {
+            // An eager send copies its data. That is part of what its size adds to a ping-pong, at any distance.
+            let copy = self.pace_of("node.copy_bandwidth").unwrap_or_default();
+            let within_node = self.of_pair(Benchmark::PingPong, Distance::Node);
+            points.extend(delays.iter().filter(|it| it.0 <= limit).map(|&(size, _)| {
+                let added =
+                    within_node.map_or(f64::INFINITY, |it| it.up_to(size) - it.smallest().1);
+                (size, (size.0 as f64 * copy).min(room(size) - room(Bytes(0))).min(added))
+            }));
+        }
         for (size, gap) in eager {
             // Where the link hides it, it is taken to stay as it was.
             cost =
@@ -276,8 +291,7 @@ impl<'a> Fitter<'a> {
     }
 
     /// Fits what two messages that cross within a node take beyond one.
-    fn fit_turnaround(&mut self) -> Result<(), FitError> {
-        let Some(swaps) = self.of_pair(Benchmark::Ring, Distance::Node) else { return Ok(()) };
+    pub(super) fn fit_turnaround(&mut self, swaps: &Series) -> Result<(), FitError> {
         let swap = Experiment::pair(Benchmark::Ring, Distance::Node);
         // With a turnaround that outlasts the message, a swap takes just that and the CPU's time.
         let long = (2.0 * swaps.largest().1).min(1e12).round();
