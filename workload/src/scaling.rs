@@ -7,13 +7,14 @@ mod exchanges;
 mod grid;
 mod groups;
 mod infer;
+mod order;
 mod resize;
 #[cfg(test)]
 mod tests;
 
 use exchanges::Exchanges;
 use groups::Groups;
-use resize::Resized;
+use resize::{Repetition, Resized};
 
 use crate::dag::{Op, Workload, note};
 use crate::ids::{OpId, Rank};
@@ -67,7 +68,12 @@ impl Workload {
         }
         let recorded = infer::grid(&self)?;
         let exchanges = Exchanges::new(&self, &recorded);
-        let grid = Resized::new(recorded, ranks, exchanges.are_alike())?;
+        let alternates = order::alternation(&self, &recorded, &exchanges)?;
+        let grid = Resized::new(
+            recorded,
+            ranks,
+            Repetition { are_alike: exchanges.are_alike(), alternates },
+        )?;
         let groups = Groups::grow(&mut self, &grid)?;
         let what = format!("scaled from a {} to {}", grid.recorded, grid.scaled.widths_text());
         note(&mut self.assumed, &what, ranks.into());

@@ -3,7 +3,7 @@
 use ahash::AHashMap;
 
 use super::grid::{Grid, Offset};
-use crate::dag::{Op, Workload};
+use crate::dag::{Op, Program, Workload};
 use crate::id;
 use crate::ids::{OpId, Rank};
 
@@ -98,6 +98,38 @@ impl Exchanges {
     /// Whether ranks in like positions send as many messages in each direction, so that they can swap neighbours.
     pub(super) fn are_alike(&self) -> bool {
         self.are_alike
+    }
+
+    /// For each of the [`offsets`](Self::offsets), whether a rank mostly has its n-th message from behind before it
+    /// sends its n-th that way. It is `None` if the rank lacks either, or its program is a graph.
+    pub(super) fn relays(&self, rank: Rank, program: &Program) -> Vec<Option<bool>> {
+        // By operation, that which waits for it.
+        let mut waits = vec![usize::MAX; program.ops.len()];
+        for (at, op) in program.ops.iter().enumerate() {
+            match *op {
+                Op::Wait { first, count, .. } => waits[first.index()..][..count as usize].fill(at),
+                _ if !op.is_request() => waits[at] = at,
+                _ => {}
+            }
+        }
+        let ends = &self.ends[rank.index()];
+        let relays = |step: StepId| {
+            let pairs = ends
+                .get(step.opposite().index())?
+                .sinks
+                .iter()
+                .zip(&ends.get(step.index())?.sources);
+            let all = Some(pairs.len()).filter(|&all| all > 0 && program.graph.is_none())?;
+            Some(
+                2 * pairs.filter(|(sink, source)| waits[sink.index()] < source.index()).count()
+                    > all,
+            )
+        };
+        (0..self.offsets.len() as u32).map(StepId).map(relays).collect()
+    }
+
+    pub(super) fn offsets(&self) -> &[Offset] {
+        &self.offsets
     }
 
     pub(super) fn footprint(&self) -> usize {

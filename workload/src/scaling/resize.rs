@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::ScaleError;
-use super::grid::{DIMENSIONS, Grid, Point, factorings};
+use super::grid::{Axes, DIMENSIONS, Grid, Point, factorings};
 use crate::ids::Rank;
 
 /// One dimension grows by at most this many times the factor of another.
@@ -24,11 +24,23 @@ struct Axis {
     copies: Vec<Vec<u32>>,
 }
 
+/// How the recorded ranks may be repeated.
+#[derive(Clone, Copy)]
+pub(super) struct Repetition {
+    /// Unless their exchanges are, a rank needs the very neighbours that it had. Then only whole periods can repeat.
+    pub(super) are_alike: bool,
+    /// Where even and odd ranks have to stay in turn.
+    pub(super) alternates: Axes,
+}
+
 impl Resized {
-    /// Unless the ranks' exchanges `are_alike`, a rank needs the very neighbours that it had. Then only whole
-    /// periods can repeat.
-    pub(super) fn new(recorded: Grid, ranks: u32, are_alike: bool) -> Result<Self, ScaleError> {
-        let shape = |ranks| shape(&recorded, ranks, are_alike);
+    pub(super) fn new(
+        recorded: Grid,
+        ranks: u32,
+        repetition: Repetition,
+    ) -> Result<Self, ScaleError> {
+        let Repetition { are_alike, alternates } = repetition;
+        let shape = |ranks| shape(&recorded, ranks, repetition);
         let Some(widths) = shape(ranks) else {
             let text = |ranks| {
                 Some(format!("{ranks} ({})", recorded.with_widths(shape(ranks)?).widths_text()))
@@ -44,10 +56,16 @@ impl Resized {
                  and nearly equal factors"
                     .to_owned()
             };
+            let parity = if alternates.contains(&true) {
+                "its even and odd ranks take turns, so a width grows by an even number; "
+            } else {
+                ""
+            };
+            let rule = format!("{parity}{rule}");
             let nearest = nearest.into_iter().flatten().collect::<Vec<_>>().join(" and ");
             return Err(ScaleError::Size { grid: recorded.to_string(), ranks, rule, nearest });
         };
-        let axes = from_fn(|axis| Axis::new(&recorded, axis, widths[axis]));
+        let axes = from_fn(|axis| Axis::new(&recorded, axis, widths[axis], alternates[axis]));
         Ok(Self { recorded, scaled: recorded.with_widths(widths), axes })
     }
 
@@ -70,16 +88,18 @@ impl Resized {
 }
 
 impl Axis {
-    /// Edges stay edges. What lies between repeats in order, which keeps even and odd ranks in turn where it can.
-    fn new(recorded: &Grid, axis: usize, width: u32) -> Self {
+    /// Edges stay edges. What lies between repeats in order, and in pairs if it `alternates`.
+    fn new(recorded: &Grid, axis: usize, width: u32, alternates: bool) -> Self {
         let own = recorded.widths[axis];
         let edge = if recorded.periodic[axis] || width == own { 0 } else { recorded.reach };
+        let inner = own - 2 * edge;
+        let period = if alternates && width != own { inner - inner % 2 } else { inner };
         let mut copies = vec![Vec::new(); own as usize];
         let likenesses = (0..width).map(|coordinate| {
             let like = match coordinate {
                 _ if coordinate < edge => coordinate,
                 _ if coordinate >= width - edge => own - (width - coordinate),
-                _ => edge + (coordinate - edge) % (own - 2 * edge),
+                _ => edge + (coordinate - edge) % period,
             };
             let copies: &mut Vec<u32> = &mut copies[like as usize];
             copies.push(coordinate);
@@ -90,7 +110,11 @@ impl Axis {
 }
 
 /// The widths for so many ranks that are most nearly in the recorded proportions.
-fn shape(recorded: &Grid, ranks: u32, are_alike: bool) -> Option<Point> {
+fn shape(
+    recorded: &Grid,
+    ranks: u32,
+    Repetition { are_alike, alternates }: Repetition,
+) -> Option<Point> {
     let grows = |axis: &usize| recorded.can_grow(*axis) && (are_alike || recorded.periodic[*axis]);
     let (growing, fixed): (Vec<_>, Vec<_>) = (0..DIMENSIONS).partition(grows);
     let fixed: u32 = fixed.iter().map(|&axis| recorded.widths[axis]).product();
@@ -100,7 +124,10 @@ fn shape(recorded: &Grid, ranks: u32, are_alike: bool) -> Option<Point> {
     let fitting = factorings(ranks / fixed, growing.len()).into_iter().filter_map(|chosen| {
         let (mut widths, mut least, mut most) = (recorded.widths, f64::INFINITY, 0.0f64);
         for (&axis, width) in growing.iter().zip(chosen) {
-            if width <= 2 * recorded.reach || !are_alike && !width.is_multiple_of(widths[axis]) {
+            if width <= 2 * recorded.reach
+                || !are_alike && !width.is_multiple_of(widths[axis])
+                || alternates[axis] && width % 2 != widths[axis] % 2
+            {
                 return None;
             }
             let factor = f64::from(width) / f64::from(widths[axis]);

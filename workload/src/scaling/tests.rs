@@ -112,3 +112,41 @@ fn ranks_that_differ_in_their_messages_repeat_only_in_whole_periods() {
     assert!(matches!(scaled.op(Rank(7), OpId(3)), Op::Send { to: Rank(8), .. }));
     assert_eq!(scaled.check(), Ok(()));
 }
+
+/// A row of ranks that each pass a message to the right with blocking calls. Those that `send_first` do so.
+fn row(ranks: u32, periodic: bool, sends_first: fn(u32) -> bool) -> Workload {
+    let (mut job, grid) = (Builder::new(ranks), cube(ranks, 1, [periodic; 4]));
+    for own in (0..ranks).map(Rank) {
+        let (mut rank, first) = (job.rank(own), sends_first(own.0));
+        for sends in [first, !first] {
+            match grid.neighbour(own, [if sends { 1 } else { -1 }, 0, 0, 0]) {
+                Some(to) if sends => _ = rank.send(Message::to(to, Bytes(1 << 20))),
+                Some(from) => _ = rank.recv(from.into()),
+                None => {}
+            }
+        }
+    }
+    job.finish().unwrap()
+}
+
+#[test]
+fn even_and_odd_ranks_stay_in_turn_and_a_pipeline_stays_one() {
+    let (by_turns, pipeline): (fn(u32) -> bool, fn(u32) -> bool) =
+        (|rank| rank % 2 == 0, |_| false);
+    for (from, to, periodic, rule) in [
+        (4, 12, false, by_turns),
+        (5, 13, false, by_turns),
+        (4, 10, true, by_turns),
+        (4, 13, false, pipeline),
+    ] {
+        let scaled = row(from, periodic, rule).scaled(to).unwrap();
+        assert_eq!(spelt_out(&scaled), spelt_out(&row(to, periodic, rule)));
+    }
+    let error = |workload: Workload| workload.scaled(12).unwrap_err().to_string();
+    assert!(error(row(5, false, by_turns)).ends_with("11 (11) and 13 (13)"));
+    assert!(
+        error(row(3, false, by_turns)).ends_with("record it with 4 ranks along each dimension")
+    );
+    assert!(error(row(4, true, |rank| rank == 0)).contains("as when a token goes round"));
+    assert!(error(row(3, true, by_turns)).contains("not in a pattern that repeats"));
+}
