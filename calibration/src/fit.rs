@@ -78,7 +78,7 @@ impl Comparison {
         let missed = errors.filter(|(error, _)| error.abs() > FAR_OFF);
         let (worst, size) = missed.clone().max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
         Some(format!(
-            "the {experiment} is missed by over {:.0}% at {} of its {} sizes, most at {size}: {:+.0}%",
+            "the {experiment} is missed by over {:.0}% at {} of its {} sizes, most at {size}: {:+.0}% in time",
             100.0 * FAR_OFF,
             missed.count(),
             self.rows.len(),
@@ -150,10 +150,12 @@ impl<'a> Fitter<'a> {
         let network = Distance::ALL[1..].iter().filter_map(|&distance| self.path(distance));
         let network = network.min_by_key(|path| path.ping_pong.is_none());
         let memory = self.path(Distance::Node);
+        let is_measured = network.as_ref().is_some_and(|path| path.ping_pong.is_some());
+        let latency = if is_measured { None } else { self.present_latency() };
         match &network {
             Some(path) => self.fit_path(path, true)?,
             None => self.remarks.push(
-                "no ping-pong or stream ran between nodes, so the network is not fitted".to_owned(),
+                "no ping-pong or stream of two ranks ran between nodes, so the network is not fitted".to_owned(),
             ),
         }
         if let Some(path) = &memory {
@@ -167,10 +169,11 @@ impl<'a> Fitter<'a> {
                 }
             }
             self.fit_message_rate()?;
-            if memory.is_none() {
-                self.assume_usual_node()?;
-            }
         }
+        if let Some(latency) = latency {
+            self.keep_latency(&latency, network.is_some())?;
+        }
+        self.complete_node(network.is_some())?;
         self.fit_collectives()
     }
 

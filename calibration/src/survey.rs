@@ -14,6 +14,8 @@ const QUICKEST_NETWORK: Time = Time::from_ns(750);
 const SAME_DISTANCE: f64 = 1.1;
 /// Runs that differ by more than this factor are remarked on.
 const DISAGREEING: f64 = 1.5;
+/// A ping-pong's first row that is slower than the next by this factor includes the time to connect.
+const COLD_START: f64 = 2.0;
 
 /// All runs of one experiment.
 #[derive(Clone, Debug, Default)]
@@ -71,7 +73,24 @@ pub(crate) fn survey(
     }
     remarks.extend(runs.iter().filter_map(|(experiment, tables)| disagreement(experiment, tables)));
     remarks.dedup();
-    runs.into_iter().map(|(experiment, tables)| (experiment, merge(&tables))).collect()
+    let mut survey: Survey =
+        runs.into_iter().map(|(experiment, tables)| (experiment, merge(&tables))).collect();
+    let ping_pongs = survey.iter_mut().filter(|it| it.0.benchmark == Benchmark::PingPong);
+    remarks.extend(ping_pongs.filter_map(|(_, series)| drop_cold_start(series)));
+    survey
+}
+
+/// Takes out the first row if it is far slower than the next, and says so.
+fn drop_cold_start(series: &mut Series) -> Option<String> {
+    let ((size, first), (_, second)) = (series.smallest(), series.points().nth(1)?);
+    (first > second * COLD_START).then(|| {
+        series.times.remove(&size);
+        let (sources, factor) = (series.sources.join(", "), first / second);
+        format!(
+            "{sources}: the row of {size} takes {factor:.1} times as long as the next, so it is \
+             left out as a cold start"
+        )
+    })
 }
 
 /// Those of nccl-tests, which say where they ran.

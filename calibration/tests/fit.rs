@@ -208,9 +208,42 @@ fn a_latency_table_alone_leaves_a_usual_node_and_sends_that_copy() {
     assert_near(within_node(Benchmark::PingPong, 8), 380.0, 0.02);
     assert_near(within_node(Benchmark::Ring, 8), 790.0, 0.05);
     assert_near(within_node(Benchmark::Ring, 4096), 2270.0, 0.15);
-    // 4 KiB at 10 GB/s.
-    assert!(fit.settings.get("mpi.eager_cost").unwrap().contains("4 KiB: 410 ns"));
+    // At 10 GB/s.
+    assert!(fit.settings.get("mpi.eager_cost").unwrap().contains("2 KiB: 205 ns"));
     assert_fits(&fit, 0.02);
+}
+
+/// One way between two nodes, in microseconds.
+fn between_nodes(settings: &Settings, bytes: u64) -> f64 {
+    let (distance, benchmark) = (Distance::Switch, Benchmark::PingPong);
+    let experiment = Experiment { distance, benchmark, ranks: 2, node_ranks: 1 };
+    let workload = experiment.workload(Bytes(bytes)).unwrap();
+    let simulation = Simulation::new(settings, &[Job::new(&workload)]).unwrap();
+    simulation.run(1, &mut ()).unwrap().completion_time.as_ns() / 1e3
+}
+
+#[test]
+fn a_table_that_stops_early_or_starts_cold_still_gives_long_messages_their_time() {
+    let gigabit = LogGp { latency: 45.0, rate: 117.0, eager_limit: 1 << 30, ..USUAL };
+    for sizes in [14, 17] {
+        let short: Vec<_> =
+            gigabit.osu_latency().lines().take(2 + sizes).map(String::from).collect();
+        let fit = fitted(&(short.join("\n") + "\n"));
+        assert_near(between_nodes(&fit.settings, 1 << 20), gigabit.one_way(1 << 20), 0.02);
+    }
+    let cold =
+        fitted(&osu("Latency", |bytes| USUAL.one_way(bytes) * if bytes == 1 { 20.0 } else { 1.0 }));
+    assert_near(between_nodes(&cold.settings, 1 << 17), USUAL.one_way(1 << 17), 0.02);
+    assert!(cold.remarks.iter().any(|it| it.contains("cold start")), "{:?}", cold.remarks);
+}
+
+#[test]
+fn a_latency_that_was_not_measured_stays_as_it_was() {
+    let before = between_nodes(&Preset::FatTree.settings(), 8);
+    let within_node = LogGp { latency: 0.1, overhead: 0.05, ..USUAL };
+    for table in [USUAL.osu_bw(), within_node.osu_latency()] {
+        assert_near(between_nodes(&fitted(&table).settings, 8), before, 0.01);
+    }
 }
 
 #[test]

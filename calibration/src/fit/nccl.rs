@@ -110,7 +110,12 @@ impl Fitter<'_> {
             }
             (self.settings, ratio) = (changed, next);
         }
-        if (ratio - 1.0).abs() > MISSED {
+        if (ratio - 1.0).abs() > MISSED && is_mpis {
+            self.remarks.push(format!(
+                "the longest {experiment} takes {ratio:.2} times as long as was measured, since the links have the rate \
+                 of MPI's benchmarks: check that both ran on one network, and gpu.bandwidth and node.nics"
+            ));
+        } else if (ratio - 1.0).abs() > MISSED {
             self.remarks.push(format!(
                 "the longest {experiment} takes {ratio:.2} times as long as was measured, and {key} is not the cause: \
                  check gpu.bandwidth and node.nics, and that NCCL did not sum within switches"

@@ -2,7 +2,7 @@
 //!
 //! The rate comes from long messages, and the CPU's time from a stream. What is left of a ping-pong is delay.
 
-use tracewind_sim::{Family, Settings};
+use tracewind_sim::Family;
 use tracewind_workload::Bytes;
 
 use super::eager::{self, LONG};
@@ -16,6 +16,11 @@ const OVERHEAD_SHARE: f64 = 1.0 / 8.0;
 const CPU_BOUND: f64 = 1.05;
 /// Ranks that all copy at once at this share of their own rate have not reached the memory's.
 const UNHINDERED: f64 = 0.85;
+
+/// From this size on, a ping-pong grows by little more than its time on the wire. Below it, it does so only on a
+/// path that is so many times slower than the machine's links.
+const NEARLY_LONG: Bytes = Bytes(32 << 10);
+const FAR_SLOWER: f64 = 10.0;
 
 /// What two ranks have measured at one distance.
 pub(super) struct Path<'a> {
@@ -84,7 +89,7 @@ impl<'a> Fitter<'a> {
         if path.ping_pong.is_some() {
             self.set(path.delay_key(), "[]")?;
         }
-        match path.pace() {
+        match path.pace().or_else(|| self.pace_of_short_table(path)) {
             Some(pace) if is_memory => self.fit_memory_rates(pace)?,
             Some(pace) if self.settings.family() == Family::Graph => {
                 self.scale_links(path, pace)?
@@ -104,13 +109,19 @@ impl<'a> Fitter<'a> {
             self.fit_eager_limit(path)?;
             self.fit_cpu_costs(path)?;
         }
-        self.fit_delay(path)?;
-        match (self.of_pair(Benchmark::Ring, Distance::Node).filter(|_| is_memory), path.ping_pong)
-        {
-            (Some(swaps), _) => self.fit_turnaround(swaps),
-            (None, Some(one_way)) if is_memory => self.guess_turnaround(one_way),
-            (None, _) => Ok(()),
-        }
+        self.fit_delay(path).map(drop)
+    }
+
+    /// That between the last sizes of a ping-pong without long messages, if those are bound by the rate.
+    fn pace_of_short_table(&self, path: &Path) -> Option<f64> {
+        let one_way = path.ping_pong?;
+        let last: Vec<_> = one_way.points().rev().take(3).collect();
+        // A change of protocol makes one of the two slopes steeper.
+        let slopes = last.windows(2).map(|it| (it[0].1 - it[1].1) / (it[0].0.0 - it[1].0.0) as f64);
+        let pace = slopes.reduce(f64::min).filter(|&pace| pace > 0.0)?;
+        let (largest, link) = (one_way.largest().0, self.pace_of("link.node.bandwidth")?);
+        (largest >= NEARLY_LONG || largest >= Bytes(1024) && pace > FAR_SLOWER * link)
+            .then_some(pace)
     }
 
     /// Returns whether that has changed it.
@@ -149,9 +160,8 @@ impl<'a> Fitter<'a> {
             }
         }
         // Of a machine whose links nobody has described, all are taken to be like those that were measured.
-        let defaults = Settings::default();
-        let is_described = |key| self.settings.get(key) != defaults.get(key);
-        if ["link.local.bandwidth", "link.global.bandwidth"].into_iter().any(is_described) {
+        if !["link.local.bandwidth", "link.global.bandwidth"].iter().all(|key| self.is_default(key))
+        {
             self.set("link.node.bandwidth", rate(pace))?;
         } else if !self
             .kept
@@ -190,11 +200,9 @@ impl<'a> Fitter<'a> {
     fn fit_overhead(&mut self, path: &Path) -> Result<(), FitError> {
         let quickest = path.ping_pong.and_then(|it| it.times.values().copied().reduce(f64::min));
         let short = path.gaps().into_iter().filter(|(size, _)| *size <= Bytes(256));
-        let is_given =
-            self.settings.get("node.overhead") != Settings::default().get("node.overhead");
         let overhead = match (short.map(|(_, gap)| gap).reduce(f64::min), quickest) {
             (Some(gap), _) => gap,
-            (None, Some(quickest)) if !is_given => {
+            (None, Some(quickest)) if self.is_default("node.overhead") => {
                 self.remarks.push(
                     "no stream has short messages, so `node.overhead` is a guess: an eighth of \
                      the latency. The output of osu_bw would tell it"

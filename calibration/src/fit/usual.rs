@@ -1,14 +1,14 @@
-//! What is assumed of messages within a node, where they were not measured.
+//! What is assumed where a ping-pong or a swap was not measured.
 //!
-//! The figures are medians of IMB's PingPong and Sendrecv on one full node of ARCHER, ARCHER2, Athena and Peta4.
+//! The figures within a node are medians of IMB's PingPong and Sendrecv on one full node of ARCHER, ARCHER2, Athena and Peta4.
 
 use tracewind_sim::Settings;
 use tracewind_workload::Bytes;
 
 use super::Fitter;
 use super::path::Path;
-use crate::survey::Series;
-use crate::{Distance, FitError};
+use crate::survey::{SHORT, Series};
+use crate::{Benchmark, Distance, Experiment, FitError};
 
 /// Sizes, and the nanoseconds of their ping-pong. Longer messages follow the memory's rates.
 const PING_PONG: [(u64, f64); 7] = [
@@ -29,28 +29,73 @@ fn series(times: impl Iterator<Item = (Bytes, f64)>) -> Series {
 }
 
 impl Fitter<'_> {
-    /// A network's overhead is far less than a message within a node takes, so the defaults alone would be too quick.
-    pub(super) fn assume_usual_node(&mut self) -> Result<(), FitError> {
-        let defaults = Settings::default();
+    /// The machine's short ping-pongs between nodes as they are now, if it has two nodes.
+    pub(super) fn present_latency(&self) -> Option<Series> {
+        let ping = Experiment::pair(Benchmark::PingPong, Distance::Switch);
+        let time = |size| Some((size, self.replay(&ping, size).ok()??));
+        let times: Option<Vec<_>> = PING_PONG
+            .into_iter()
+            .map(|it| Bytes(it.0))
+            .filter(|&size| size <= SHORT)
+            .map(time)
+            .collect();
+        times.map(|times| series(times.into_iter()))
+    }
+
+    /// Makes up by delay for what a lower overhead has taken from them.
+    pub(super) fn keep_latency(
+        &mut self,
+        latency: &Series,
+        is_streamed: bool,
+    ) -> Result<(), FitError> {
+        if is_streamed {
+            self.remarks
+                .push("no ping-pong ran between nodes, so their latency is not fitted".to_owned());
+        }
+        if self.is_default("nic.delay") {
+            self.fit_delay(&Path {
+                distance: Distance::Switch,
+                ping_pong: Some(latency),
+                stream: None,
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Fits swaps within a node, and fills in what was not measured there. A network's overhead is far less than
+    /// a message within a node takes, so the defaults alone would be too quick.
+    pub(super) fn complete_node(&mut self, has_network: bool) -> Result<(), FitError> {
+        let usual = series(PING_PONG.into_iter().map(|(size, ns)| (Bytes(size), 1e3 * ns)));
+        let mut one_way = self.of_pair(Benchmark::PingPong, Distance::Node);
         let keys = ["node.memory.latency", "node.memory.delay", "node.memory.turnaround"];
-        if self.has_gpus() || keys.iter().any(|key| self.settings.get(key) != defaults.get(key)) {
+        if one_way.is_none()
+            && has_network
+            && !self.has_gpus()
+            && keys.iter().all(|key| self.is_default(key))
+        {
+            self.remarks.push(
+                "no ping-pong ran within a node, so messages there take at least what they do on a usual one".to_owned(),
+            );
+            one_way = Some(&usual);
+            self.fit_delay(&Path { distance: Distance::Node, ping_pong: one_way, stream: None })?;
+        }
+        if let Some(swaps) = self.of_pair(Benchmark::Ring, Distance::Node) {
+            return self.fit_turnaround(swaps);
+        }
+        let short =
+            one_way.into_iter().flat_map(Series::points).filter(|&(size, _)| size <= LONGEST);
+        let swaps = series(short.map(|(size, time)| (size, SWAP * time)));
+        if swaps.times.is_empty() {
             return Ok(());
         }
         self.remarks.push(
-            "no ping-pong ran within a node, so messages there take at least what they do on a usual one".to_owned(),
+            "no Sendrecv ran within a node, so a swap there is taken to last twice a ping-pong"
+                .to_owned(),
         );
-        let one_way = series(PING_PONG.into_iter().map(|(size, ns)| (Bytes(size), 1e3 * ns)));
-        self.fit_delay(&Path {
-            distance: Distance::Node,
-            ping_pong: Some(&one_way),
-            stream: None,
-        })?;
-        self.guess_turnaround(&one_way)
+        self.fit_turnaround(&swaps)
     }
 
-    pub(super) fn guess_turnaround(&mut self, one_way: &Series) -> Result<(), FitError> {
-        let short = one_way.points().filter(|&(size, _)| size <= LONGEST);
-        let swaps = series(short.map(|(size, time)| (size, SWAP * time)));
-        if swaps.times.is_empty() { Ok(()) } else { self.fit_turnaround(&swaps) }
+    pub(super) fn is_default(&self, key: &str) -> bool {
+        self.settings.get(key) == Settings::default().get(key)
     }
 }
