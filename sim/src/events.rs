@@ -107,10 +107,10 @@ impl Grid {
     }
 }
 
-/// A window's events of one unit come in order. Those of different units need not.
+/// A window's events come in the order of their keys.
 ///
-/// Events with equal keys keep the order in which they were made. They always come from one unit, so
-/// that order is the same however the machine is shared among threads.
+/// Events with equal keys keep the order in which they were made. They always come from one router,
+/// so that order is the same however the machine is shared among threads.
 pub(crate) struct EventQueue<E> {
     grid: Grid,
     /// Those of the latest window that was opened. The end is zero before the first.

@@ -48,23 +48,9 @@ impl<E: Copy> Agenda<E> {
         if self.events.len() > 1 {
             if self.events.len() >= FEW {
                 self.spread();
-            } else if self.has_distinct_units() {
-                return;
             }
             insertion_sort(&mut self.events);
         }
-    }
-
-    /// If so their order does not matter, nor that between them and the late events.
-    #[inline(always)]
-    fn has_distinct_units(&self) -> bool {
-        let (mut seen, mut twice) = (0u64, 0);
-        for (key, _) in &self.events {
-            let bit = 1 << (key.unit().wrapping_mul(0x9e37_79b9) >> 26);
-            twice |= seen & bit;
-            seen |= bit;
-        }
-        twice == 0
     }
 
     /// Sorts by the keys' top bits, into more buckets than there are events. That leaves little to
