@@ -169,7 +169,7 @@ impl Partition for Network<'_> {
         if !self.observes {
             return next;
         }
-        let alarm = self.routing.alarm().map(|at| at.clamp(self.window_end(), Time::LIMIT * 4));
+        let alarm = self.routing.alarm().filter(|&at| at >= self.window_end());
         let alarm = alarm.map_or(WindowId::NEVER, |at| self.config.grid.window(at));
         next.min(alarm)
     }

@@ -52,7 +52,7 @@ pub(crate) struct NetworkConfig {
     pub(crate) spread: Spread,
     pub(crate) grid: Grid,
     /// How far the network's clock is ahead of the nodes'. It is the latency of the shortest node link, so that a
-    /// packet leaves its NIC and reaches the first router in one event.
+    /// packet leaves its NIC and reaches the first router at one time.
     pub(crate) skew: Time,
     /// A full packet's size on the wire.
     pub(crate) full_packet: u32,

@@ -76,7 +76,7 @@ pub trait Routing: Send {
         false
     }
 
-    /// A time whose window is to be simulated even if nothing happens in it. An alarm does not keep a run going.
+    /// A time whose window is to be simulated even if nothing happens in it. One in the past does not count, and none keeps a run going.
     fn alarm(&self) -> Option<Time> {
         None
     }
