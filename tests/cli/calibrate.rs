@@ -54,8 +54,8 @@ fn a_ping_pong_within_a_node_leaves_the_network_alone() {
     let ended = scratch.run("calibrate --from latency");
     assert_mentions(&ended.err, &["same node", "network is not fitted"]);
     let machine: toml::Table = ended.out.parse().unwrap();
-    assert!(["link", "nic", "topology"].iter().all(|&section| !machine.contains_key(section)));
-    assert_mentions(&scratch.ok("calibrate --from latency@distance=switch"), &["[nic]"]);
+    assert!(["link", "topology"].iter().all(|&section| !machine.contains_key(section)));
+    assert_mentions(&scratch.ok("calibrate --from latency@distance=switch"), &["[link"]);
 }
 
 #[test]

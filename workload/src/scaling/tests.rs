@@ -131,8 +131,8 @@ fn row(ranks: u32, periodic: bool, sends_first: fn(u32) -> bool) -> Workload {
 
 #[test]
 fn even_and_odd_ranks_stay_in_turn_and_a_pipeline_stays_one() {
-    let (by_turns, pipeline): (fn(u32) -> bool, fn(u32) -> bool) =
-        (|rank| rank % 2 == 0, |_| false);
+    let by_turns: fn(u32) -> bool = |rank| rank % 2 == 0;
+    let pipeline: fn(u32) -> bool = |_| false;
     for (from, to, periodic, rule) in [
         (4, 12, false, by_turns),
         (5, 13, false, by_turns),
