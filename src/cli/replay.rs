@@ -62,7 +62,7 @@ impl Replays {
             let execution = Execution { output: self.destination.output(), ..Execution::default() };
             let estimates = json_rows(&plan.estimates_for(&execution));
             self.list(&estimates)?;
-            return verdict(&plan.failures(), estimates.len());
+            return verdict(&plan.failures(), || estimates);
         }
         let machines = plan.machines();
         if self.destination.json {
@@ -81,15 +81,14 @@ impl Replays {
         let (memory, messages) = (self.memory, self.messages);
         let execution = Execution { threads, memory, output, messages, ..execution };
         let results = progress::shown(|listener| plan.execute(&execution, listener))?;
-        let runs = results.runs.height();
-        let finished = in_words(runs - results.failures.len());
+        let finished = in_words(results.runs.height() - results.failures.len());
         print::note(format_args!("Finished {finished} in {:.1?}", start.elapsed()));
         if self.destination.json {
             results.remarks.iter().flatten().for_each(print::note);
         }
         self.destination.finish()?;
         show(&results, &machines)?;
-        verdict(&results.failures, runs)
+        verdict(&results.failures, || json_rows(&results.runs))
     }
 
     fn list(&self, rows: &[Row]) -> Result<()> {
@@ -126,13 +125,15 @@ fn in_words(runs: usize) -> String {
 }
 
 /// An error of the first failure's kind, if any run failed.
-fn verdict(failures: &[(usize, Failure)], runs: usize) -> Result<()> {
+fn verdict(failures: &[(usize, Failure)], rows: impl FnOnce() -> Vec<Row>) -> Result<()> {
     let Some((_, first)) = failures.first() else { return Ok(()) };
-    let lines = failures
-        .iter()
-        .take(FAILURES_SHOWN)
-        .map(|(run, failure)| format!("\nrun {run}: {failure}"));
-    let cause =
-        format!("{} of {} failed{}", failures.len(), in_words(runs), lines.collect::<String>());
+    let rows = rows();
+    let lines = failures.iter().take(FAILURES_SHOWN).map(|&(run, ref failure)| {
+        let mut names = ["workload", "label"].map(|column| text(&rows[run][column])).to_vec();
+        names.retain(|name| !name.is_empty());
+        format!("\nrun {run} ({}): {failure}", names.join(", "))
+    });
+    let (runs, lines) = (in_words(rows.len()), lines.collect::<String>());
+    let cause = format!("{} of {runs} failed{lines}", failures.len());
     Err(Failure { fault: first.fault, cause }.into())
 }

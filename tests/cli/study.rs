@@ -159,7 +159,7 @@ fn a_failed_run_is_recorded_and_the_others_go_on() {
         .write("s.toml", format!("workloads = [\"cycle.goal\", \"{SMALL_SHIFT}\"]"));
     let ended = scratch.run("study s.toml --out out --report");
     assert_eq!(ended.code, Some(3));
-    assert_mentions(&ended.err, &["1 of 2 runs failed", "run 0", "rank 1"]);
+    assert_mentions(&ended.err, &["1 of 2 runs failed", "run 0 (cycle.goal", "rank 1"]);
     let runs = scratch.table("out/runs");
     assert_eq!([&runs[0]["status"], &runs[1]["status"]], ["failed", "ok"]);
     assert!(runs[0]["completion_time_ns"].is_null() && runs[0]["error"].is_string());
