@@ -16,16 +16,16 @@ use tracewind::policy::{
     self, Admission, Channels, HeldMessage, Marking, Move, Pacing, Path, Policies, Route, Routers,
     Routing, Survey, View,
 };
-use tracewind::sim::{Family, RouterId, Settings, Sweep};
-use tracewind::workload::Time;
+use tracewind::sim::{Family, Job, RouterId, Settings, Simulation, Sweep};
+use tracewind::workload::{Time, generate};
 use tracewind::{Fault, JobSpec, Result, Study};
 
 const SHIFT: &str = "gen:shift,ranks=72,by=8,bytes=256KiB";
 
 type Rule = fn(&Routers, &View, &mut Route) -> Move;
 
-/// A routing on one channel.
-struct Careless(Routers, Rule);
+/// A routing on one channel, and whether it admits that packets wait for its moves.
+struct Careless(Routers, Rule, bool);
 
 impl Routing for Careless {
     fn channels(&self) -> Channels {
@@ -38,6 +38,10 @@ impl Routing for Careless {
 
     fn route(&mut self, view: &mut View, route: &mut Route) -> Move {
         self.1(&self.0, view, route)
+    }
+
+    fn is_escape(&self, _: &Route) -> bool {
+        self.2
     }
 }
 
@@ -161,11 +165,12 @@ fn install() {
         let examples = congestion::add(queueing::add(routing::add(Policies::default())));
         let rules = WRONG.map(|it| (it.0, it.1)).into_iter().chain([("cyclic", minimal as Rule)]);
         let all = rules.fold(examples, |policies, (name, rule)| {
-            policies.routing(name, "", &[Family::Torus], move |it, _| Ok(Careless(it, rule)))
+            policies.routing(name, "", &[Family::Torus], move |it, _| Ok(Careless(it, rule, true)))
         });
         let watchful =
             |routers, _: &_| Ok(Watchful { routers, next_look: Time::ZERO, is_alarmed: false });
         all.routing("watchful", "", &[Family::HyperX], watchful)
+            .routing("untruthful", "", &[Family::Torus], |it, _| Ok(Careless(it, minimal, false)))
             .admission("two-slots", "", |_, _| Ok(Slots(2, VecDeque::new())))
             .admission("no-slot", "", |_, _| Ok(Slots(0, VecDeque::new())))
             .pacing("eighth", "", |_, _| Ok(Eighth::default()))
@@ -309,4 +314,21 @@ fn a_deadlock_is_an_error_that_shows_the_cycle() {
     is_ring(Sweep::new(&settings(&ring), "uniform", 8).err().unwrap().to_string());
     let violation = policy::check(&settings(&[("routing", "cyclic")])).unwrap_err();
     assert!(violation.cause.contains("in a cycle: router"), "{violation}");
+}
+
+#[test]
+fn a_deadlock_that_the_walks_miss_ends_the_run_while_a_background_job_goes_on() {
+    let ring = [
+        ("topology.kind", "torus"),
+        ("topology.widths", "8"),
+        ("topology.nodes_per_router", "3"),
+        ("switch.buffer", "5000"),
+        ("routing", "untruthful"),
+    ];
+    // The background job has two nodes of the last router.
+    let [stuck, free] = ["shift,ranks=22,by=7,bytes=1MB", "shift,ranks=2,by=1,bytes=20GB"]
+        .map(|spec| generate(spec).unwrap());
+    let jobs = [Job::new(&stuck), Job { background: true, ..Job::new(&free) }];
+    let error = Simulation::new(&settings(&ring), &jobs).unwrap().run(1, &mut ()).err().unwrap();
+    assert!(error.to_string().contains("`untruthful` a packet has waited"), "{error}");
 }
