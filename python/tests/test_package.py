@@ -254,6 +254,9 @@ def test_frames_place_ranks_and_choose_routes() -> None:
 
 @pytest.mark.parametrize("call", [tw.run, tw.sensitivity])
 def test_other_threads_run_and_ctrl_c_stops_the_work(call: Any, tmp_path: Path) -> None:
+    # A shell starts a background command with Ctrl-C ignored.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     began = threading.Event()
 
     def interrupt() -> None:
