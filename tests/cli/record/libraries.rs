@@ -103,8 +103,9 @@ fn the_wrong_compiler_is_named_as_the_cause() {
                 &["another MPI", "--cc", "was not written"],
             );
             // The loader itself stops a program whose MPI needs another UCX than the recorder's.
-            let is_stopped =
-                ended.err.contains("built for another") || ended.err.contains("symbol lookup");
+            // MPICH's launcher can die of SIGPIPE, and lose what a rank printed, if that ends at once.
+            let signs = ["built for another", "symbol lookup", "SIGPIPE"];
+            let is_stopped = signs.iter().any(|sign| ended.err.contains(sign));
             assert!(is_stopped, "{mpi:?} by {other:?}: {}", ended.err);
         }
     }
