@@ -3,6 +3,7 @@
 //! A skip changes nothing in the network. It takes packets off the messages at their senders, and moves the nodes'
 //! clock on. So whatever is dated ahead waits here, and reaches the packet fabric only with its window.
 
+mod ended;
 mod long;
 mod skip;
 mod trend;
@@ -185,7 +186,11 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
             let waited = left.nic_wait - flight.envelope.held;
             let long = &self.long[long as usize];
             left.nic_wait = flight.envelope.held + long.for_all_packets(waited);
-            left.recovery = long.for_all_packets(left.recovery);
+            // Losses may have been at the start alone, which no skip has repeated.
+            let [skipped, simulated] = [self.skipped.counts, self.packets.counts()]
+                .map(|counts| counts.retransmissions as f64);
+            let recovery = left.recovery.scaled(1.0 + skipped / simulated.max(1.0));
+            left.recovery = recovery.min(long.for_all_packets(left.recovery));
         }
         flight.left = Some(left);
         self.latest_data = flight.envelope.data;
@@ -219,7 +224,10 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
         let (transit, mut notice) = (arrival.at - arrival.left.at, None);
         arrival.at += self.skipped.time;
         match long {
-            None => self.short[bits(envelope.data)] -= 1,
+            None => {
+                self.short[bits(envelope.data)] -= 1;
+                self.sample.note_end(self.packets_in(envelope.data));
+            }
             Some(position) => {
                 let long = &self.long[position as usize];
                 arrival.at += long.time_of_excess(arrival.at);
@@ -232,7 +240,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
                     let at = (arrival.at - transit).max(self.now());
                     notice = self.settle_leaving(label, Leaving { at, ..arrival.left });
                 }
-                self.long.swap_remove(position as usize);
+                self.sample.note_end(self.long.swap_remove(position as usize).packets());
                 if let Some(moved) = self.long.get(position as usize) {
                     self.flights[moved.label].long = Some(position);
                 }

@@ -1,6 +1,6 @@
 //! The fast model against closed forms, on messages that no run by packets would get through, and against the packet model.
 
-use tracewind_sim::LinkEnd;
+use tracewind_sim::{LinkEnd, Preset};
 
 use super::*;
 
@@ -132,4 +132,35 @@ fn routings_keep_their_order_and_nearly_their_times() {
         };
         assert_within(injected(&fast) as f64 / injected(&packet) as f64, 0.93..=1.07, routing);
     }
+}
+
+#[test]
+fn short_messages_on_a_long_ones_link_cost_it_only_their_bytes() {
+    let (long, short, count) = (256 << 20, 256 << 10, 40);
+    let mut job = Builder::new(3);
+    let bulk = job.rank(Rank(0)).irecv(Rank(1).into());
+    job.rank(Rank(1)).send(Message::to(Rank(0), Bytes(long)));
+    for _ in 0..count {
+        job.rank(Rank(0)).recv(Rank(2).into());
+        job.rank(Rank(2)).compute(ns(250_000));
+        job.rank(Rank(2)).send(Message::to(Rank(0), Bytes(short)));
+    }
+    job.rank(Rank(0)).wait(bulk);
+    let workload = job.finish().unwrap();
+    for kind in ["dragonfly", "fat-tree", "hyperx", "slim-fly", "torus"] {
+        let time = run(&format!("topology.kind={kind} model=fast"), &workload).completion_time;
+        assert_within(ratio(time, on_the_wire(long + count * short)), 0.995..=1.02, kind);
+    }
+}
+
+#[test]
+fn losses_at_the_start_are_not_repeated() {
+    let workload = generate("uniform,ranks=32,bytes=32MiB").unwrap();
+    let [packet, fast] = ["packet", "fast"].map(|model| {
+        let settings = Preset::UecFatTree.settings().with("model", model).unwrap();
+        Simulation::new(&settings, &[Job::new(&workload)]).unwrap().run(1, &mut ()).unwrap()
+    });
+    assert!(packet.retransmissions > 0 && fast.retransmissions < 2 * packet.retransmissions);
+    let recovery = fast.critical_path.unwrap().recovery;
+    assert_within(ratio(recovery, fast.completion_time), 0.0..=0.1, "recovery");
 }

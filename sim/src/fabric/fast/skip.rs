@@ -6,6 +6,7 @@
 use tracewind_workload::{Bytes, Time};
 
 use super::FastFabric;
+use super::ended::Ended;
 use super::long::LongMessage;
 use super::trend::{Span, Trend};
 use crate::events::WindowId;
@@ -29,6 +30,10 @@ const FEWEST_IN_FLIGHT: f64 = 16.0;
 const AFTER_SETTLING: f64 = 0.5;
 /// The largest share of a message that one repeated sample may stand for.
 const LARGEST_STEP: f64 = 1.0 / 16.0;
+/// The time up to a message or a timer takes so many samples at least, since one is only exact to a packet.
+const FEWEST_STEPS: f64 = 8.0;
+/// A smaller gain is not worth any error.
+const LEAST_SPEEDUP: f64 = 2.0;
 
 /// What the packet fabric has counted up to some time.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +66,7 @@ pub(super) struct Sample {
     /// The sample with which the next checkpoint is made.
     next_checkpoint: u32,
     trend: Trend,
+    ended: Ended,
     /// How often the one before was repeated.
     pub(super) repeats: f64,
 }
@@ -70,14 +76,21 @@ impl Sample {
         self.events += events;
     }
 
-    /// Leaves out the idle time before a first long message.
+    /// Leaves out the idle time before a first long message, and the trend of the earlier ones.
     pub(super) fn start_at(&mut self, at: Time) {
         self.start.at = at;
+        self.trend = Trend::default();
     }
 
     /// A long message has begun or ended.
     pub(super) fn note_message(&mut self) {
         self.trend.note_change();
+        self.note_change();
+    }
+
+    /// A message of so many packets has ended, be it long or short.
+    pub(super) fn note_end(&mut self, packets: f64) {
+        self.ended.note(packets);
         self.note_change();
     }
 
@@ -129,9 +142,11 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             arrived,
             length: arrived / count,
         };
+        self.sample.ended.advance(span.length);
         let (before, after, trend) =
             (self.sample.start.counts, self.packets.counts(), &mut self.sample.trend);
-        trend.count(after.packets - before.packets, after.nonminimal - before.nonminimal);
+        let detours = |counts: Counts| counts.nonminimal + counts.retransmissions;
+        trend.count(after.packets - before.packets, detours(after) - detours(before));
         trend.add(span, self.long.len());
         trend.settled_after()
     }
@@ -140,7 +155,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         self.config.machine.settings.fast_packets.into()
     }
 
-    fn packets_in(&self, data: Bytes) -> f64 {
+    pub(super) fn packets_in(&self, data: Bytes) -> f64 {
         data.0 as f64 / self.config.machine.settings.payload.0 as f64
     }
 
@@ -197,25 +212,26 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             return;
         }
         let in_flight = begun().map(LongMessage::in_flight).sum::<f64>() / count;
-        if begun().map(LongMessage::arrived).sum::<f64>() / count
-            < WARM_UP * in_flight.max(FEWEST_IN_FLIGHT)
-        {
+        let warm_up = WARM_UP * in_flight.max(FEWEST_IN_FLIGHT);
+        if begun().map(LongMessage::arrived).sum::<f64>() / count < warm_up {
             return;
         }
         let least = self.least_packets() * (in_flight / IN_FLIGHT).max(1.0);
         let least = least.max(AFTER_SETTLING * settling);
         let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));
+        let ended = self.sample.ended.smallest(warm_up).map(|packets| packets / least);
         let long = self.long.iter().map(|long| {
             let needed = if long.is_filling() { UNSETTLED * least } else { least };
             long.packets() / needed.max(long.latest() / LARGEST_STEP)
         });
-        let speedup = long.chain(short).fold(f64::INFINITY, f64::min);
-        if speedup <= 1.0 {
+        let speedup = long.chain(short).chain(ended).fold(f64::INFINITY, f64::min);
+        if speedup <= LEAST_SPEEDUP {
             return;
         }
         let most =
             self.long.iter().filter_map(LongMessage::most_repeats).fold(speedup - 1.0, f64::min);
-        let windows = self.windows_within(length.scaled(most), speedup * least);
+        let windows = self.windows_within(length.scaled(most * FEWEST_STEPS), speedup * least);
+        let windows = (windows as f64 / FEWEST_STEPS) as u64;
         let repeats = (self.config.grid.width * windows).0 as f64 / length.0 as f64;
         let remove = |long: &mut LongMessage| {
             long.extrapolate(repeats * long.latest()) + long.advance(speedup - 1.0)

@@ -2,6 +2,7 @@
 //!
 //! Its queues can grow for thousands of packets while every rate stays the same. Once they are full, detours
 //! take more of the links, and the rates fall. So nothing is skipped until neither queues nor rates change.
+//! A packet that is sent again counts as a detour, since losses too may last only until senders have found their rates.
 
 /// With a smaller share of detours, the network counts as settled from the start.
 const FEW_DETOURS: f64 = 0.01;
