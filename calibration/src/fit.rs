@@ -3,6 +3,7 @@
 //! Times are in picoseconds, and a *pace* is the picoseconds that a byte takes.
 
 mod eager;
+mod links;
 mod nccl;
 mod path;
 mod tune;
@@ -93,6 +94,8 @@ struct Fitter<'a> {
     settings: Settings,
     kept: &'a [&'a str],
     replayer: Replayer,
+    /// Whether MPI's benchmarks have given the links their rate.
+    has_link_rate: bool,
     remarks: Vec<String>,
 }
 
@@ -105,14 +108,20 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
     if survey.is_empty() && of_nccl.is_empty() {
         return Err(FitError::Nothing(remarks));
     }
-    let replayer = Replayer::default();
-    let mut fitter =
-        Fitter { measured, survey: &survey, settings: base.clone(), kept, replayer, remarks };
     // The NICs of a node decide the machine's shape, and so its distances.
-    fitter.make_gpu_nodes(&of_nccl)?;
-    if survey.keys().any(|it| it.distance > Distance::Switch) {
-        fitter.replayer = Replayer::with_distances(&fitter.settings)?;
-    }
+    let settings = nccl::with_gpu_nodes(base, &of_nccl, kept, &mut remarks)?;
+    let furthest = survey.keys().map(|it| it.distance).max().unwrap_or(Distance::Node);
+    let replayer = Replayer::new(&settings, furthest)?;
+    let completed = usual::with_short_messages(&survey, &replayer, &settings, &mut remarks)?;
+    let mut fitter = Fitter {
+        measured,
+        survey: &completed,
+        settings,
+        kept,
+        replayer,
+        has_link_rate: false,
+        remarks,
+    };
     if !survey.is_empty() {
         fitter.fit_all()?;
     }
@@ -151,15 +160,23 @@ impl<'a> Fitter<'a> {
         let network = network.min_by_key(|path| path.ping_pong.is_none());
         let memory = self.path(Distance::Node);
         let is_measured = network.as_ref().is_some_and(|path| path.ping_pong.is_some());
-        let latency = if is_measured { None } else { self.present_latency() };
+        let protocol =
+            network.as_ref().or(memory.as_ref().filter(|_| self.is_default("nic.delay")));
         match &network {
-            Some(path) => self.fit_path(path, true)?,
+            Some(path) => self.fit_pace(path)?,
             None => self.remarks.push(
                 "no ping-pong or stream of two ranks ran between nodes, so the network is not fitted".to_owned(),
             ),
         }
+        let latency = protocol.filter(|_| !is_measured).and_then(|_| self.present_latency());
         if let Some(path) = &memory {
-            self.fit_path(path, network.is_none())?;
+            self.fit_pace(path)?;
+        }
+        if let Some(path) = protocol {
+            self.fit_protocol(path)?;
+        }
+        for path in network.iter().chain(&memory) {
+            self.fit_delay(path)?;
         }
         if let Some(path) = &network {
             // Where the nearest two nodes are on different switches, each of these moves the other.
@@ -204,7 +221,14 @@ impl<'a> Fitter<'a> {
     }
 
     fn set(&mut self, key: &str, value: impl ToString) -> Result<(), SettingError> {
-        if self.kept.contains(&key) { Ok(()) } else { self.settings.set(key, &value.to_string()) }
+        set(&mut self.settings, self.kept, key, value)
+    }
+
+    /// Adds a remark, unless an earlier pass has.
+    fn remark(&mut self, remark: String) {
+        if !self.remarks.contains(&remark) {
+            self.remarks.push(remark);
+        }
     }
 
     /// A setting's value, or `None` if it is `auto`.
@@ -213,7 +237,7 @@ impl<'a> Fitter<'a> {
     }
 
     fn has_gpus(&self) -> bool {
-        self.settings.get("gpu.fabric").is_ok_and(|fabric| fabric != "none")
+        has_gpus(&self.settings)
     }
 
     fn time_of(&self, key: &str) -> f64 {
@@ -227,6 +251,19 @@ impl<'a> Fitter<'a> {
     fn pace_of(&self, key: &str) -> Option<f64> {
         self.get::<Bandwidth>(key).map(|rate| 1e12 / rate.bytes_per_second())
     }
+}
+
+fn set(
+    settings: &mut Settings,
+    kept: &[&str],
+    key: &str,
+    value: impl ToString,
+) -> Result<(), SettingError> {
+    if kept.contains(&key) { Ok(()) } else { settings.set(key, &value.to_string()) }
+}
+
+fn has_gpus(settings: &Settings) -> bool {
+    settings.get("gpu.fabric").is_ok_and(|fabric| fabric != "none")
 }
 
 fn time(picoseconds: f64) -> Time {

@@ -15,38 +15,55 @@ const MOST_RANKS: u64 = 1 << 14;
 /// A machine that sizes itself is given so many nodes, so that it has every distance.
 const NODES: u32 = 128;
 
-/// Knows which node is how far from node 0.
-#[derive(Clone, Debug, Default)]
+/// Knows on which nodes a benchmark is taken to have run.
+#[derive(Clone, Debug)]
 pub(crate) struct Replayer {
-    /// Where a distance is missing, it is node 1.
+    /// Those that are like most. The first shares its switch if any does.
+    nodes: Vec<NodeId>,
+    /// The node at each distance from the first.
     peers: BTreeMap<Distance, NodeId>,
-    /// The sizes of the machine that has those nodes.
+    /// The sizes of the machine that has those nodes, where it sizes itself.
     topology: Vec<(&'static str, String)>,
+    /// The NICs of such a node.
+    pub(crate) nics: u32,
 }
 
 impl Replayer {
-    /// Finds the nodes by the switches that a message to them passes.
-    pub(crate) fn with_distances(settings: &Settings) -> Result<Self, FitError> {
+    /// Finds the nodes by the switches that a message to them passes, up to the `furthest` distance.
+    pub(crate) fn new(settings: &Settings, furthest: Distance) -> Result<Self, FitError> {
         let settings = settings.clone().with("node.ranks", 1)?;
-        let machine = Machine::new(&settings, NODES).or_else(|_| Machine::new(&settings, 2))?;
-        let nodes = machine.facts().nodes;
-        let mut replayer = Self::default();
+        let machine = Machine::new(&settings, NODES).or_else(|_| Machine::new(&settings, 1))?;
+        let mut topology = Vec::new();
         for (key, _) in Settings::keys().filter(|(key, _)| key.starts_with("topology.")) {
             if settings.get(key)? != machine.settings().get(key)? {
-                replayer.topology.push((key, machine.settings().get(key)?));
+                topology.push((key, machine.settings().get(key)?));
             }
         }
-        let candidates =
-            (0..nodes.ilog2() + 1).flat_map(|power| [1 << power, nodes - (1 << power)]);
-        // Of equally many switches, the lowest node is the likeliest to be in the same group.
-        let candidates: BTreeSet<_> = candidates.filter(|node| (1..nodes).contains(node)).collect();
+        let mut by_switch = BTreeMap::<_, Vec<_>>::new();
+        for node in machine.usual_nodes() {
+            by_switch.entry(machine.routers_of(node).next()).or_default().push(node);
+        }
+        let mut switches: Vec<_> = by_switch.into_values().collect();
+        let shared = switches.iter().position(|nodes| nodes.len() > 1);
+        switches.rotate_left(shared.unwrap_or(0));
+        let nodes = switches.concat();
+        let nics = nodes.first().map_or(1, |&node| machine.routers_of(node).len() as u32);
+        let mut replayer = Self { nodes, peers: BTreeMap::new(), topology, nics };
+        // On a machine with one node to a switch, neighbours stand for those that share one.
+        let Some(&next) = replayer.nodes.get(1).filter(|_| furthest > Distance::Switch) else {
+            return Ok(replayer);
+        };
+
+        let count = switches.len();
+        let positions = (0..=count.ilog2()).flat_map(|power| [1 << power, count - (1 << power)]);
+        // Of equally many hops, the lowest switch is the likeliest to be in the same group.
+        let positions: BTreeSet<_> = positions.filter(|at| (1..count).contains(at)).collect();
         let mut by_hops = BTreeMap::new();
-        for node in candidates.into_iter().map(NodeId) {
+        for node in std::iter::once(next).chain(positions.into_iter().map(|at| switches[at][0])) {
             replayer.peers.insert(Distance::Global, node);
             let ping = Experiment::pair(Benchmark::PingPong, Distance::Global);
             by_hops.entry(replayer.run(&settings, &ping, Bytes(0))?.packet_hops).or_insert(node);
         }
-        // On a machine with one node to a switch, neighbours stand for those that share one.
         let group = by_hops.values().nth(1).map(|&node| (Distance::Group, node));
         let global = by_hops.values().next_back().map(|&node| (Distance::Global, node));
         replayer.peers = group.into_iter().chain(global).collect();
@@ -92,8 +109,11 @@ impl Replayer {
             self.topology.iter().try_for_each(|(key, value)| settings.set(key, value))?;
         }
         let peer = self.peers.get(&experiment.distance);
+        let are_known = (experiment.nodes() <= 2 || self.topology.is_empty())
+            && experiment.nodes() as usize <= self.nodes.len();
         let node = |rank| match (rank / experiment.node_ranks, peer) {
             (1, Some(&peer)) => peer,
+            (nth, _) if are_known => self.nodes[nth as usize],
             (nth, _) => NodeId(nth),
         };
         let placement = Some(Placement::Nodes((0..experiment.ranks).map(node).collect()));

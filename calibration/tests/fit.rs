@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use tracewind_calibration::{
     Benchmark, Distance, Experiment, Fit, Measurements, ReadError, Setup, fit,
 };
-use tracewind_sim::{Job, Preset, Settings, Simulation};
+use tracewind_sim::{Job, NodeId, Placement, Preset, Settings, Simulation};
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
 /// Times are in microseconds, and so rates in MB/s.
@@ -215,10 +215,16 @@ fn a_latency_table_alone_leaves_a_usual_node_and_sends_that_copy() {
 
 /// One way between two nodes, in microseconds.
 fn between_nodes(settings: &Settings, bytes: u64) -> f64 {
+    between([0, 1], settings, bytes)
+}
+
+fn between(nodes: [u32; 2], settings: &Settings, bytes: u64) -> f64 {
     let (distance, benchmark) = (Distance::Switch, Benchmark::PingPong);
     let experiment = Experiment { distance, benchmark, ranks: 2, node_ranks: 1 };
     let workload = experiment.workload(Bytes(bytes)).unwrap();
-    let simulation = Simulation::new(settings, &[Job::new(&workload)]).unwrap();
+    let placement = Some(Placement::Nodes(nodes.map(NodeId).into()));
+    let simulation =
+        Simulation::new(settings, &[Job { placement, ..Job::new(&workload) }]).unwrap();
     simulation.run(1, &mut ()).unwrap().completion_time.as_ns() / 1e3
 }
 
@@ -243,6 +249,71 @@ fn a_latency_that_was_not_measured_stays_as_it_was() {
     let within_node = LogGp { latency: 0.1, overhead: 0.05, ..USUAL };
     for table in [USUAL.osu_bw(), within_node.osu_latency()] {
         assert_near(between_nodes(&fitted(&table).settings, 8), before, 0.01);
+    }
+}
+
+#[test]
+fn a_further_table_leaves_the_times_between_nodes_of_a_fitted_machine() {
+    let copying = osu("Latency", |bytes| USUAL.one_way(bytes) + bytes.min(8192) as f64 / 4e3);
+    let machine = fitted(&copying).settings;
+    let within_node = LogGp { latency: 0.1, overhead: 0.05, eager_limit: 4096, ..USUAL };
+    for table in [USUAL.osu_bw(), within_node.osu_latency()] {
+        let again = fit_on(&machine, &table).settings;
+        for bytes in [8, 4096, 8192, 32 << 10, 1 << 20] {
+            assert_near(between_nodes(&again, bytes), between_nodes(&machine, bytes), 0.01);
+        }
+    }
+}
+
+#[test]
+fn a_table_of_long_messages_leaves_the_latency() {
+    let table = USUAL.osu_latency();
+    let lines = table.lines().enumerate().filter(|(nth, _)| !(2..19).contains(nth));
+    let fit = fitted(&lines.map(|(_, line)| format!("{line}\n")).collect::<String>());
+    let before = between_nodes(&Preset::FatTree.settings(), 8);
+    assert_near(between_nodes(&fit.settings, 8), before, 0.02);
+    assert!(fit.remarks[0].contains("begins at 128 KiB"), "{:?}", fit.remarks);
+    assert_fits(&fit, 0.02);
+}
+
+#[test]
+fn a_stream_at_another_distance_gives_the_overhead() {
+    let mut measurements = read(&USUAL.osu_latency(), Setup::default()).unwrap();
+    let far = Setup { distance: Some(Distance::Global), ..Setup::default() };
+    measurements.read("far", &USUAL.osu_bw(), far).unwrap();
+    let fit = fit(&measurements, &Preset::FatTree.settings(), &[]).unwrap();
+    assert_near(value::<Time>(&fit, "node.overhead").0 as f64, USUAL.overhead * 1e6, 0.02);
+}
+
+#[test]
+fn each_nic_gets_the_rate_that_it_was_measured_at() {
+    let tables = |rate| {
+        let machine = LogGp { rate, ..USUAL };
+        machine.osu_latency() + &machine.osu_bw()
+    };
+    // The links' rate if it is known, the measured one, and that of one NIC.
+    for (known, rate, each) in
+        [(None, 24e3, 24e3), (Some("200Gb/s"), 24e3, 24e3), (Some("200Gb/s"), 48e3, 24e3)]
+    {
+        let base = Preset::FatTree.settings().with("node.nics", 4).unwrap();
+        let fit =
+            fit_on(&base.with("link.bandwidth", known.unwrap_or("auto")).unwrap(), &tables(rate));
+        let link = value::<Bandwidth>(&fit, "link.node.bandwidth").bytes_per_second();
+        assert_near(link * 4096.0 / 4128.0, each * 1e6, 0.02);
+        assert_eq!(value::<String>(&fit, "node.stripe_above") == "64 KiB", rate > each);
+    }
+}
+
+#[test]
+fn links_between_switches_are_not_left_slower_than_was_measured() {
+    let quick = LogGp { rate: 48e3, ..USUAL };
+    let measurements = read(&quick.osu_latency(), Setup::default()).unwrap();
+    let given = Preset::FatTree.settings().with("link.node.bandwidth", "400Gb/s").unwrap();
+    for (base, kept) in
+        [(given, &["link.node.bandwidth"][..]), (Preset::HdrFatTree.settings(), &[])]
+    {
+        let settings = fit(&measurements, &base, kept).unwrap().settings;
+        assert_near(between([0, 100], &settings, 1 << 26), quick.one_way(1 << 26), 0.02);
     }
 }
 

@@ -116,3 +116,20 @@ fn a_test_without_a_name_is_told_by_its_columns() {
         assert_eq!(table.times[&Bytes(64)], Time::from_ns(9500));
     }
 }
+
+#[test]
+fn several_types_are_runs_whose_median_counts() {
+    let row = |(kind, time)| format!("4096 1024 {kind} sum -1 {time} 1 2 0 {time} 1 2 0");
+    let text = output(4, 4, [("int32", 30), ("float", 20), ("uint32", 10)].map(row));
+    let fit = fit(&read(&text), &Preset::DgxH100.settings(), &[]).unwrap();
+    assert_eq!(fit.comparisons[0].rows[0].measured, Time::from_ns(20_000));
+}
+
+#[test]
+fn a_collective_of_mpi_does_not_keep_nccl_from_giving_the_links_their_rate() {
+    let mut measured = read(&allreduce(8, 4, 4.0 * 24.0));
+    let setup = Setup { ranks: Some(8), nodes: Some(2), distance: None };
+    measured.read("sums", "# OSU MPI Allreduce Latency Test\n4 9.0\n8 9.1\n", setup).unwrap();
+    let fit = fit(&measured, &Preset::FatTree.settings(), &[]).unwrap();
+    assert!(fit.comparisons[1].median_error().unwrap() < 0.02, "{:?}", fit.comparisons);
+}

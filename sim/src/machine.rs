@@ -9,6 +9,7 @@ mod nodes;
 mod paths;
 mod routes;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tracewind_workload::{Bandwidth, Time};
@@ -75,6 +76,24 @@ impl Machine {
     /// How many nodes it has.
     pub fn nodes(&self) -> u32 {
         self.nodes.count()
+    }
+
+    /// The router of each of a node's NICs.
+    pub fn routers_of(&self, node: NodeId) -> impl ExactSizeIterator<Item = RouterId> {
+        self.nodes.nics_of(node).iter().map(|nic| nic.router())
+    }
+
+    /// The largest set of working nodes that have paths to each other, and as many NICs of the same rates.
+    pub fn usual_nodes(&self) -> Vec<NodeId> {
+        let (components, mut kinds) = (self.graph.components(), BTreeMap::<_, Vec<_>>::new());
+        for node in self.nodes.all().filter(|&node| self.is_working(node)) {
+            let nics = self.nodes.nics_of(node).iter().map(|&nic| {
+                let rate = self.graph.nic_link(nic).bandwidth.bytes_per_second();
+                (rate as u64, components[nic.router().index()])
+            });
+            kinds.entry(nics.collect::<Vec<_>>()).or_default().push(node);
+        }
+        kinds.into_values().max_by_key(Vec::len).unwrap_or_default()
     }
 
     pub(crate) fn wiring(&self) -> &dyn Wiring {

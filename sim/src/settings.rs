@@ -134,6 +134,11 @@ impl Settings {
         self.graph = Some(graph);
     }
 
+    /// The graph that the machine is, if it is one.
+    pub fn graph(&self) -> Option<&Graph> {
+        self.graph.as_deref().filter(|_| self.family == Family::Graph)
+    }
+
     /// Gives routing `table` its tables.
     pub fn set_tables(&mut self, tables: Arc<ForwardingTables>) {
         self.tables = Some(tables);

@@ -66,7 +66,8 @@ impl Args {
         }
 
         let fit = fit(&measurements, &base, &self.overrides.keys())?;
-        let (mut settings, mut preset) = (fit.settings, preset.unwrap_or(Preset::Dragonfly));
+        let of_family = || base.family().name().parse().unwrap_or(Preset::Dragonfly);
+        let (mut settings, mut preset) = (fit.settings, preset.unwrap_or_else(of_family));
         let is_one_node = fit.comparisons.iter().all(|it| it.experiment.distance == Distance::Node);
         if is_one_node
             && self.machine.is_none()

@@ -39,6 +39,23 @@ fn a_latency_table_gives_a_machine_on_which_a_message_takes_that_long() {
 }
 
 #[test]
+fn a_fabric_is_fitted_between_usual_hosts_of_one_switch() {
+    let scratch = Scratch::new();
+    // The first host has a slow cable, and the next two are on different leaves.
+    let hosts =
+        (1..=7).map(|n| format!("n{n} leaf{} {} Gb/s\n", n % 2, if n == 1 { 25 } else { 100 }));
+    let edges = hosts.collect::<String>() + "leaf0 spine 100 Gb/s\nleaf1 spine 100 Gb/s\n";
+    scratch.write("edges", edges).write("latency", osu_latency(one_way));
+    scratch.ok("calibrate --from latency --machine edges -o m.toml");
+    for bytes in [8, 1 << 24] {
+        scratch.write("ping", ping(bytes));
+        let time =
+            &scratch.json("run ping --machine m.toml --placement n3,n5")["completion_time_ns"];
+        assert_close(time, 1e3 * one_way(bytes), 10.0 * one_way(bytes));
+    }
+}
+
+#[test]
 fn a_setting_that_is_given_is_kept() {
     let scratch = Scratch::new();
     scratch.write("latency", osu_latency(one_way));

@@ -3,7 +3,7 @@
 use tracewind_sim::Settings;
 use tracewind_workload::{Bytes, CollectiveKind};
 
-use super::{Fitter, nanoseconds, rate};
+use super::{Fitter, has_gpus, nanoseconds, rate, set};
 use crate::replay::nccl_time;
 use crate::survey::{Series, Survey};
 use crate::{Benchmark, Distance, Experiment, FitError, median};
@@ -20,25 +20,31 @@ const PASSES: usize = 4;
 const CLOSE: f64 = 0.002;
 const MISSED: f64 = 0.05;
 
-impl Fitter<'_> {
-    /// Gives the machine nodes that these tests can have run on.
-    pub(super) fn make_gpu_nodes(&mut self, survey: &Survey) -> Result<(), FitError> {
-        let Some(gpus) = survey.keys().map(|it| it.node_ranks).max() else { return Ok(()) };
-        if !self.has_gpus() {
-            self.set("gpu.fabric", "switched")?;
-            self.set("node.ranks", gpus)?;
-            if self.get::<u32>("node.nics") == Some(1) && !self.kept.contains(&"node.nics") {
-                self.set("node.nics", gpus)?;
-                self.remarks.push(format!(
-                    "a node is taken to have {gpus} GPUs, each with a NIC; --machine, or node.ranks and node.nics, say otherwise"
-                ));
-            }
-        } else if self.get::<u32>("node.ranks") < Some(gpus) {
-            self.set("node.ranks", gpus)?;
+/// The machine, with nodes that these tests can have run on.
+pub(super) fn with_gpu_nodes(
+    base: &Settings,
+    survey: &Survey,
+    kept: &[&str],
+    remarks: &mut Vec<String>,
+) -> Result<Settings, FitError> {
+    let mut settings = base.clone();
+    let Some(gpus) = survey.keys().map(|it| it.node_ranks).max() else { return Ok(settings) };
+    if !has_gpus(base) {
+        set(&mut settings, kept, "gpu.fabric", "switched")?;
+        set(&mut settings, kept, "node.ranks", gpus)?;
+        if base.get("node.nics")? == "1" && !kept.contains(&"node.nics") {
+            set(&mut settings, kept, "node.nics", gpus)?;
+            remarks.push(format!(
+                "a node is taken to have {gpus} GPUs, each with a NIC; --machine, or node.ranks and node.nics, say otherwise"
+            ));
         }
-        Ok(())
+    } else if base.get("node.ranks")?.parse().ok() < Some(gpus) {
+        set(&mut settings, kept, "node.ranks", gpus)?;
     }
+    Ok(settings)
+}
 
+impl Fitter<'_> {
     pub(super) fn fit_nccl(&mut self, survey: &Survey) -> Result<(), FitError> {
         // An allreduce says most about rings and trees, and the smallest job is the quickest to replay.
         let best = |is_within: bool| {
@@ -54,13 +60,30 @@ impl Fitter<'_> {
                 .push("no test of NCCL ran on one node, so gpu.bandwidth is not fitted".to_owned()),
             None => {}
         }
-        let Some((experiment, series)) = best(false) else { return Ok(()) };
+        let Some((experiment, series)) = best(false) else {
+            if self.has_link_rate && self.has_gpus() {
+                self.remarks.push(
+                    "NCCL uses the same links, so its times follow their rate too".to_owned(),
+                );
+            }
+            return Ok(());
+        };
+        let scale = |fitter: &Self| fitter.get::<f64>("link.bandwidth_scale").unwrap_or(1.0);
+        let before = scale(self);
         // The time of a step is judged by sizes that feel the rate too, and then has its own effect on long ones.
         let remarks = self.remarks.len();
         self.fit_rate(experiment, series)?;
         self.remarks.truncate(remarks);
         self.fit_steps(experiment, series)?;
-        self.fit_rate(experiment, series)
+        self.fit_rate(experiment, series)?;
+        if scale(self) > before.max(1.0) + MISSED && self.has_known_links() {
+            self.remarks.push(format!(
+                "the links come out {:.2} times as quick as the machine says: check their rate, and that NCCL did \
+                 not sum within switches",
+                scale(self)
+            ));
+        }
+        Ok(())
     }
 
     /// For each of these sizes that can be replayed, the replay's time over the measured one.
@@ -94,8 +117,7 @@ impl Fitter<'_> {
             self.remarks.push(remark);
             return Ok(());
         };
-        let is_mpis = experiment.distance > Distance::Node
-            && self.survey.keys().any(|it| it.distance > Distance::Node);
+        let is_mpis = experiment.distance > Distance::Node && self.has_link_rate;
         for _ in (0..PASSES).filter(|_| !self.kept.contains(&key) && !is_mpis) {
             let value = match self.get::<f64>(key) {
                 _ if (ratio - 1.0).abs() < CLOSE => break,

@@ -2,7 +2,6 @@
 //!
 //! The rate comes from long messages, and the CPU's time from a stream. What is left of a ping-pong is delay.
 
-use tracewind_sim::Family;
 use tracewind_workload::Bytes;
 
 use super::eager::{self, LONG};
@@ -13,7 +12,7 @@ use crate::{Benchmark, Distance, Experiment, FitError};
 /// Without a stream, the share of a short message's time that each CPU is taken to spend on it.
 const OVERHEAD_SHARE: f64 = 1.0 / 8.0;
 /// A stream that is slower than its path by this factor is bound by the CPU.
-const CPU_BOUND: f64 = 1.05;
+pub(super) const CPU_BOUND: f64 = 1.05;
 /// Ranks that all copy at once at this share of their own rate have not reached the memory's.
 const UNHINDERED: f64 = 0.85;
 
@@ -26,8 +25,15 @@ const FAR_SLOWER: f64 = 10.0;
 pub(super) struct Path<'a> {
     pub(super) distance: Distance,
     pub(super) ping_pong: Option<&'a Series>,
-    /// With its window.
-    pub(super) stream: Option<(f64, &'a Series)>,
+    pub(super) stream: Option<Stream<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Stream<'a> {
+    window: f64,
+    times: &'a Series,
+    /// The ping-pong at its distance, or else the path's.
+    one_way: Option<&'a Series>,
 }
 
 impl Path<'_> {
@@ -37,27 +43,34 @@ impl Path<'_> {
 
     /// For each size, the time from one message of the stream to the next.
     fn gaps(&self) -> Vec<(Bytes, f64)> {
-        let Some((window, stream)) = self.stream else { return Vec::new() };
+        let Some(Stream { window, times, one_way }) = self.stream else { return Vec::new() };
         // The first message and the reply each cross in full. Within a node a stream's can be quicker.
         let most = if self.distance == Distance::Node { 0.5 } else { 0.95 };
-        let gap = |size, time: f64| match self.ping_pong {
+        let gap = |size, time: f64| match one_way {
             Some(one_way) => {
                 let ends = (one_way.up_to(size) + one_way.smallest().1).min(time * most);
                 (time - ends) / (window - 1.0)
             }
             None => time / window,
         };
-        stream.points().map(|(size, time)| (size, gap(size, time))).collect()
+        times.points().map(|(size, time)| (size, gap(size, time))).collect()
     }
 
     /// That of the quickest stream of long messages, less a handshake and the first and the last crossing.
     fn stream_pace(&self) -> Option<f64> {
-        let (window, stream) = self.stream?;
-        let crossings = self.ping_pong.map_or(0.0, |one_way| 4.0 * one_way.smallest().1);
+        let Stream { window, times, one_way } = self.stream?;
+        let crossings = one_way.map_or(0.0, |one_way| 4.0 * one_way.smallest().1);
         let pace = |(size, time): (&Bytes, &f64)| {
             (time - crossings.min(time / 10.0)) / window / size.0 as f64
         };
-        stream.times.range(LONG..).map(pace).reduce(f64::min)
+        times.times.range(LONG..).map(pace).reduce(f64::min)
+    }
+
+    /// The least that messages of up to `size` show.
+    pub(super) fn pace_up_to(&self, size: Bytes) -> Option<f64> {
+        let streamed = self.gaps().into_iter().filter(|it| it.0 <= size);
+        let one_way = self.ping_pong.and_then(|one_way| last_slope(one_way, size));
+        streamed.map(|(size, gap)| gap / size.0 as f64).reduce(f64::min).or(one_way)
     }
 
     fn pace(&self) -> Option<f64> {
@@ -72,29 +85,46 @@ impl Path<'_> {
     }
 }
 
+/// The pace between the last sizes of a ping-pong up to `size`.
+fn last_slope(one_way: &Series, size: Bytes) -> Option<f64> {
+    let last: Vec<_> = one_way.points().rev().filter(|it| it.0 <= size).take(3).collect();
+    // A change of protocol makes one of the two slopes steeper.
+    let slopes = last.windows(2).map(|it| (it[0].1 - it[1].1) / (it[0].0.0 - it[1].0.0) as f64);
+    slopes.reduce(f64::min).filter(|&pace| pace > 0.0)
+}
+
 impl<'a> Fitter<'a> {
+    /// A stream shows the CPU's time and the rate wherever in the network it ran.
     pub(super) fn path(&self, distance: Distance) -> Option<Path<'a>> {
-        let streams = self.find(|it| it.distance == distance && it.ranks == 2);
-        let stream = streams.into_iter().rev().find_map(|(it, series)| match it.benchmark {
-            Benchmark::Stream(window @ 2..) => Some((f64::from(window), series)),
+        let is_alike =
+            |it: &Experiment| (it.distance == Distance::Node) == (distance == Distance::Node);
+        let streams = self.find(|it| is_alike(it) && it.ranks == 2);
+        let streams = streams.into_iter().rev().filter_map(|(it, series)| match it.benchmark {
+            Benchmark::Stream(window @ 2..) => Some((it.distance, f64::from(window), series)),
             _ => None,
         });
+        let nearest = streams.min_by_key(|&(own, ..)| (own != distance, own));
         let ping_pong = self.of_pair(Benchmark::PingPong, distance);
-        (ping_pong.is_some() || stream.is_some()).then_some(Path { distance, ping_pong, stream })
+        let stream = nearest.map(|(own, window, times)| {
+            let one_way = self.of_pair(Benchmark::PingPong, own).or(ping_pong);
+            Stream { window, times, one_way }
+        });
+        (ping_pong.is_some() || nearest.is_some_and(|(own, ..)| own == distance)).then_some(Path {
+            distance,
+            ping_pong,
+            stream,
+        })
     }
 
-    /// The CPU's times and the eager limit are fitted only to the path that `sets_protocol`.
-    pub(super) fn fit_path(&mut self, path: &Path, sets_protocol: bool) -> Result<(), FitError> {
+    /// Fits the rate, and clears the delays that will be fitted.
+    pub(super) fn fit_pace(&mut self, path: &Path) -> Result<(), FitError> {
         let is_memory = path.distance == Distance::Node;
         if path.ping_pong.is_some() {
             self.set(path.delay_key(), "[]")?;
         }
         match path.pace().or_else(|| self.pace_of_short_table(path)) {
             Some(pace) if is_memory => self.fit_memory_rates(pace)?,
-            Some(pace) if self.settings.family() == Family::Graph => {
-                self.scale_links(path, pace)?
-            }
-            Some(pace) => self.fit_link_rate(pace)?,
+            Some(pace) => self.fit_links(path, pace)?,
             None => self.remarks.push(format!(
                 "the rate {} is not fitted: that takes times that grow up to {LONG} or more",
                 path.distance.description()
@@ -104,22 +134,21 @@ impl<'a> Fitter<'a> {
             self.set("node.memory.latency", "0 ns")?;
             self.set("node.memory.turnaround", "[]")?;
         }
-        if sets_protocol {
-            self.fit_overhead(path)?;
-            self.fit_eager_limit(path)?;
-            self.fit_cpu_costs(path)?;
-        }
-        self.fit_delay(path).map(drop)
+        Ok(())
+    }
+
+    /// Fits the CPU's times and the eager limit.
+    pub(super) fn fit_protocol(&mut self, path: &Path) -> Result<(), FitError> {
+        self.fit_overhead(path)?;
+        self.fit_eager_limit(path)?;
+        self.fit_cpu_costs(path)
     }
 
     /// That between the last sizes of a ping-pong without long messages, if those are bound by the rate.
     fn pace_of_short_table(&self, path: &Path) -> Option<f64> {
         let one_way = path.ping_pong?;
-        let last: Vec<_> = one_way.points().rev().take(3).collect();
-        // A change of protocol makes one of the two slopes steeper.
-        let slopes = last.windows(2).map(|it| (it[0].1 - it[1].1) / (it[0].0.0 - it[1].0.0) as f64);
-        let pace = slopes.reduce(f64::min).filter(|&pace| pace > 0.0)?;
         let (largest, link) = (one_way.largest().0, self.pace_of("link.node.bandwidth")?);
+        let pace = last_slope(one_way, largest)?;
         (largest >= NEARLY_LONG || largest >= Bytes(1024) && pace > FAR_SLOWER * link)
             .then_some(pace)
     }
@@ -133,45 +162,6 @@ impl<'a> Fitter<'a> {
             self.set(key, costs(&delays))?;
         }
         Ok(self.settings.get(key)? != before)
-    }
-
-    /// The links of a site's fabric have rates of their own, which keep their proportions.
-    fn scale_links(&mut self, path: &Path, pace: f64) -> Result<(), FitError> {
-        let ping = Experiment::pair(Benchmark::PingPong, path.distance);
-        let size = Bytes(self.size_of("mpi.eager_limit").0.saturating_add(4 << 20).min(1 << 28));
-        let times = self.replay(&ping, size)?.zip(self.replay(&ping, Bytes(2 * size.0))?);
-        let Some((once, twice)) = times else { return Ok(()) };
-        let scale =
-            self.get("link.bandwidth_scale").unwrap_or(1.0) * (twice - once) / size.0 as f64 / pace;
-        Ok(self.set("link.bandwidth_scale", format!("{scale:.4e}"))?)
-    }
-
-    fn fit_link_rate(&mut self, pace: f64) -> Result<(), FitError> {
-        let [payload, header] = ["packet.payload", "packet.header"].map(|it| self.size_of(it).0);
-        let scale = self.get("link.bandwidth_scale").unwrap_or(1.0);
-        let mut pace = pace * payload as f64 / (payload + header) as f64 * scale;
-        let gpus = self.get("node.ranks").filter(|_| self.has_gpus()).unwrap_or(1);
-        let nics = f64::from(self.get::<u32>("node.nics").unwrap_or(1) / gpus);
-        if nics > 1.0 && self.get::<Bytes>("node.stripe_above").is_some() {
-            if self.pace_of("link.node.bandwidth").is_some_and(|link| link > pace * CPU_BOUND) {
-                pace *= nics;
-            } else {
-                self.set("node.stripe_above", "none")?;
-            }
-        }
-        // Of a machine whose links nobody has described, all are taken to be like those that were measured.
-        if !["link.local.bandwidth", "link.global.bandwidth"].iter().all(|key| self.is_default(key))
-        {
-            self.set("link.node.bandwidth", rate(pace))?;
-        } else if !self
-            .kept
-            .iter()
-            .any(|key| key.starts_with("link.") && key.ends_with("bandwidth"))
-        {
-            self.set("link.bandwidth", rate(pace))?;
-            self.set("link.node.bandwidth", rate(pace))?;
-        }
-        Ok(())
     }
 
     fn fit_memory_rates(&mut self, pace: f64) -> Result<(), FitError> {

@@ -66,6 +66,12 @@ impl Fitter<'_> {
         if !self.tune(&Parameter { key, print: nanoseconds, start, step, range }, samples)? {
             return Ok(false);
         }
+        if self.time_of(key) <= range.0 {
+            self.remark(format!(
+                "`{key}` comes out as nothing, since the switches alone take longer than was measured: set a lower \
+                 `switch.latency`"
+            ));
+        }
         // Credits must not hold back a link that was measured without them. A port has up to eight queues.
         let round_trip = 2.0 * (self.time_of(key) + self.time_of("switch.latency"));
         let pace = self.pace_of(&key.replace("latency", "bandwidth")).unwrap_or(f64::INFINITY);

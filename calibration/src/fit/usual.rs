@@ -7,7 +7,8 @@ use tracewind_workload::Bytes;
 
 use super::Fitter;
 use super::path::Path;
-use crate::survey::{SHORT, Series};
+use crate::replay::Replayer;
+use crate::survey::{SHORT, Series, Survey};
 use crate::{Benchmark, Distance, Experiment, FitError};
 
 /// Sizes, and the nanoseconds of their ping-pong. Longer messages follow the memory's rates.
@@ -23,26 +24,53 @@ const PING_PONG: [(u64, f64); 7] = [
 const LONGEST: Bytes = Bytes(64 << 10);
 /// Up to that size, two ranks that swap messages take so many times a ping-pong.
 const SWAP: f64 = 2.0;
+/// A ping-pong that begins with a longer message does not tell the latency.
+const NEARLY_SHORT: Bytes = Bytes(1 << 10);
+/// The longest message whose time is kept where only the CPU's times are fitted.
+const LONGEST_KEPT: Bytes = Bytes(4 << 20);
 
 fn series(times: impl Iterator<Item = (Bytes, f64)>) -> Series {
     Series { times: times.collect(), sources: Vec::new() }
 }
 
+/// The survey, in which the nearest ping-pong within a node and between nodes has a short message. If none was
+/// measured, that takes what it does on the machine.
+pub(super) fn with_short_messages(
+    survey: &Survey,
+    replayer: &Replayer,
+    settings: &Settings,
+    remarks: &mut Vec<String>,
+) -> Result<Survey, FitError> {
+    let mut survey = survey.clone();
+    for distances in [&Distance::ALL[..1], &Distance::ALL[1..]] {
+        let mut pings = distances.iter().map(|&it| Experiment::pair(Benchmark::PingPong, it));
+        let Some(ping) = pings.find(|ping| survey.contains_key(ping)) else { continue };
+        let Some(series) = survey.get_mut(&ping).filter(|it| it.smallest().0 > NEARLY_SHORT) else {
+            continue;
+        };
+        let (size, time) = series.smallest();
+        remarks.push(format!(
+            "the {ping} begins at {size}, so short messages keep the latency of the machine"
+        ));
+        let latency = replayer.time(settings, &ping, Bytes(0))?;
+        series.times.insert(Bytes(0), latency.unwrap_or(time).min(time));
+    }
+    Ok(survey)
+}
+
 impl Fitter<'_> {
-    /// The machine's short ping-pongs between nodes as they are now, if it has two nodes.
+    /// The machine's ping-pongs between nodes as they are now, if it has two nodes. Unless it has delays by size,
+    /// only those of short messages count.
     pub(super) fn present_latency(&self) -> Option<Series> {
         let ping = Experiment::pair(Benchmark::PingPong, Distance::Switch);
+        let longest = if self.is_default("nic.delay") { SHORT } else { LONGEST_KEPT };
+        let sizes = [0].into_iter().chain((3..=longest.0.ilog2()).map(|power| 1 << power));
         let time = |size| Some((size, self.replay(&ping, size).ok()??));
-        let times: Option<Vec<_>> = PING_PONG
-            .into_iter()
-            .map(|it| Bytes(it.0))
-            .filter(|&size| size <= SHORT)
-            .map(time)
-            .collect();
+        let times: Option<Vec<_>> = sizes.map(Bytes).map(time).collect();
         times.map(|times| series(times.into_iter()))
     }
 
-    /// Makes up by delay for what a lower overhead has taken from them.
+    /// Makes up by delay for what other times of the CPU have taken from them.
     pub(super) fn keep_latency(
         &mut self,
         latency: &Series,
@@ -52,14 +80,8 @@ impl Fitter<'_> {
             self.remarks
                 .push("no ping-pong ran between nodes, so their latency is not fitted".to_owned());
         }
-        if self.is_default("nic.delay") {
-            self.fit_delay(&Path {
-                distance: Distance::Switch,
-                ping_pong: Some(latency),
-                stream: None,
-            })?;
-        }
-        Ok(())
+        let path = Path { distance: Distance::Switch, ping_pong: Some(latency), stream: None };
+        self.fit_delay(&path).map(drop)
     }
 
     /// Fits swaps within a node, and fills in what was not measured there. A network's overhead is far less than

@@ -38,7 +38,8 @@ pub(super) struct Test {
     is_split: bool,
     /// What the rows show it to be.
     shown: Option<Benchmark>,
-    times: BTreeMap<Bytes, Time>,
+    /// By type and reduction, each of which is a run of its own.
+    runs: BTreeMap<String, BTreeMap<Bytes, Time>>,
 }
 
 impl Test {
@@ -102,7 +103,11 @@ impl Test {
                     (false, false, _, [false, false]) => None,
                     (false, false, ..) => Some(Benchmark::Collective(Allgather)),
                 };
-                insert(&mut self.times, size as u64, figure(figures[0])? * 1e-6)?;
+                let run = format!("{} {}", &row[3], row.get(4).map_or("", |it| it.as_str()));
+                if self.runs.len() >= MOST_TABLES {
+                    return Err(format!("there are more than {MOST_TABLES} types and reductions"));
+                }
+                insert(self.runs.entry(run).or_default(), size as u64, figure(figures[0])? * 1e-6)?;
             }
         }
         Ok(())
@@ -119,7 +124,7 @@ impl Test {
         let nodes = self.hosts.len() as u32;
         let cause = match benchmark {
             _ if self.line == 0 => return,
-            _ if self.times.is_empty() => "has no rows",
+            _ if self.runs.is_empty() => "has no rows",
             _ if self.is_split => "ran in several groups at once",
             None if self.program.is_none() => {
                 "has no name, and without its checks could be an allgather or an all-to-all"
@@ -129,15 +134,11 @@ impl Test {
             }
             None | Some(Benchmark::Collective(Gather | Scatter)) => "is not one that is fitted",
             Some(benchmark) => {
-                let (source, ranks) = (name.to_owned(), Some(self.ranks));
+                let ranks = Some(self.ranks);
                 let setup = Setup { ranks, nodes: Some(nodes), distance: None };
-                return into.nccl.push(Table {
-                    source,
-                    benchmark,
-                    ranks,
-                    setup,
-                    times: self.times,
-                });
+                let table =
+                    |times| Table { source: name.to_owned(), benchmark, ranks, setup, times };
+                return into.nccl.extend(self.runs.into_values().map(table));
             }
         };
         into.remarks

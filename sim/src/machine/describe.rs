@@ -5,7 +5,7 @@ use std::fmt;
 use tracewind_workload::Bandwidth;
 
 use super::{Machine, Paths, PortGraph};
-use crate::{Family, LinkClass, LinkSpec, Settings, Shape};
+use crate::{LinkClass, LinkSpec, Settings, Shape};
 
 /// The most pairs of a leaf and a link that are searched for a diameter.
 const MOST_SEARCHED: u64 = 1 << 33;
@@ -111,11 +111,7 @@ impl Machine {
 
     /// For a graph, what was left out in reading it, and which settings stand in for what it does not tell.
     pub fn assumptions(&self) -> Vec<String> {
-        let Some(given) =
-            self.settings.graph.as_deref().filter(|_| self.settings.family == Family::Graph)
-        else {
-            return Vec::new();
-        };
+        let Some(given) = self.settings.graph() else { return Vec::new() };
         let (mut keys, mut overruled) = (Vec::new(), Vec::new());
         if given.hosts.is_empty() {
             keys.extend(["topology.nodes_per_router", "node.nics"].map(str::to_owned));
@@ -130,25 +126,27 @@ impl Machine {
             (if cable.is_global { LinkClass::Global } else { LinkClass::Local }, cable.spec)
         });
         let links = to_nodes.chain(added).chain(between);
+        let (defaults, mut replaced) = (Settings::default(), Vec::new());
+        let is_set = |key: &str| {
+            self.settings.get(key) != defaults.get(key) || self.settings.named.contains(&key)
+        };
         for &class in LinkClass::ALL {
             let specs = links.clone().filter(|link| link.0 == class).map(|link| link.1);
             let has_own = [
-                (
-                    "bandwidth",
-                    self.settings.link_bandwidth.is_none()
-                        && specs.clone().all(|it| it.bandwidth.is_some()),
-                ),
-                (
-                    "latency",
-                    self.settings.link_latency.is_none()
-                        && specs.clone().all(|it| it.latency.is_some()),
-                ),
+                ("bandwidth", specs.clone().all(|it| it.bandwidth.is_some())),
+                ("latency", specs.clone().all(|it| it.latency.is_some())),
             ];
             for (quantity, has_own) in
                 has_own.into_iter().filter(|_| specs.clone().next().is_some())
             {
-                (if has_own { &mut overruled } else { &mut keys })
-                    .push(format!("link.{class}.{quantity}"));
+                let (key, common) =
+                    (format!("link.{class}.{quantity}"), format!("link.{quantity}"));
+                match (has_own, is_set(&common)) {
+                    (false, _) => keys.push(key),
+                    (true, false) => overruled.push(key),
+                    (true, true) if replaced.contains(&common) => {}
+                    (true, true) => replaced.push(common),
+                }
             }
         }
         keys.extend(["switch.latency", "switch.buffer", "node.ranks"].map(str::to_owned));
@@ -157,8 +155,10 @@ impl Machine {
         let values = |keys: &[String]| keys.iter().map(value).collect::<Vec<_>>().join(", ");
         let mut notes = given.notes.clone();
         notes.push(format!("what it does not tell is set: {}", values(&keys)));
-        let defaults = Settings::default();
-        overruled.retain(|key| self.settings.get(key) != defaults.get(key));
+        if !replaced.is_empty() {
+            notes.push(format!("the values of its links are replaced by {}", values(&replaced)));
+        }
+        overruled.retain(|key| is_set(key));
         if !overruled.is_empty() {
             notes.push(format!("its own values stand in place of {}", values(&overruled)));
         }

@@ -31,7 +31,7 @@ macro_rules! settings {
             /// The values that have been given to the settings of installed policies.
             pub(crate) own: BTreeMap<&'static str, String>,
             /// The link classes' keys that the user has named, and that `link.latency` and `link.bandwidth` leave alone.
-            pub(super) named: Vec<&'static str>,
+            pub(crate) named: Vec<&'static str>,
         }
 
         impl Default for Settings {
