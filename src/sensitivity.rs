@@ -286,8 +286,8 @@ fn doubts(quantity: Quantity, search: &Search) -> Vec<String> {
             doubts.push(format!("Even {most} costs less than {percent}%."));
             break;
         };
-        if search.miss(level(percent)) > LOOSE {
-            let [low, high] = [before, after].map(|point| quantity.describe(point.change));
+        let [low, high] = [before, after].map(|point| quantity.describe(point.change));
+        if search.miss(level(percent)) > LOOSE && low != high {
             doubts.push(format!(
                 "What costs {percent}% is only known to lie between {low} and {high}."
             ));

@@ -76,6 +76,13 @@ impl JobSpec {
 
     /// A workload outside any run, which may have `@ranks=N` and no other option.
     pub fn of_workload(text: &str) -> Result<Self> {
+        let (_, options) = split(text, |path| Path::new(path).exists());
+        let mut keys = options.iter().filter_map(|option| option.split('=').next());
+        if let Some(key) = keys.find(|key| *key != "ranks" && Self::KEYS.contains(key)) {
+            refuse!(
+                "{text}: `@{key}` is for a job of a run; here a workload takes only `@ranks=N`"
+            );
+        }
         let scaled = text.rsplit_once("@ranks=").filter(|_| !Path::new(text).exists());
         let workload = scaled.map_or(text, |(workload, _)| workload);
         let mut job = Self::of(Source::new(workload, Path::new("")), workload.to_owned());
@@ -188,7 +195,7 @@ impl JobSpec {
                             job.name()
                         )
                     }
-                    (None, _) if jobs.iter().any(|job| job.name() == name) => {
+                    (None, _) if jobs[id.index() + 1..].iter().any(|job| job.name() == name) => {
                         refuse!(
                             "{} is to run after `{name}`, which has to be given before it",
                             job.name()

@@ -23,7 +23,7 @@ pub fn why_no_winner(rows: &[Map<String, Value>]) -> Option<String> {
     let only_routings = finished.iter().all(|row| row.get("label") == row.get("routing"));
     // A packet that stays on its router makes one hop. The ideal model's messages are no packets.
     let stays_local = finished.iter().all(|row| {
-        row.get("model").is_some_and(|model| model == "packet")
+        row.get("model").is_some_and(|model| model != "ideal")
             && number(row, "packet_hops").is_some_and(|hops| Some(hops) == number(row, "packets"))
     });
     let is_noise = |row: &&Map<_, _>| row.get("within_noise_of_best") == Some(&true.into());

@@ -96,6 +96,7 @@ fn a_scaled_job_is_the_larger_job_in_every_command() {
     assert_eq!(scratch.json(&format!("inspect {scaled}"))["p2p_messages"], 125 * 26);
     scratch.refuses("run gen:stencil,dims=3x3x3@ranks=127", 2, &["125 (5x5x5) and 128 (4x4x8)"]);
     scratch.refuses("run gen:incast@ranks=512", 2, &["cannot be scaled"]);
+    scratch.refuses("inspect gen:incast@copies=3", 2, &["`@copies` is for a job of a run"]);
 }
 
 #[test]

@@ -68,9 +68,10 @@ impl Op {
         }
     }
 
-    /// The time of a kernel's arithmetic at 1 Gflop/s, which stands for it where there is no machine.
-    pub(crate) fn nominal(flops: u64) -> Time {
-        Time(flops.saturating_mul(1000)).min(Time::LIMIT)
+    /// A kernel's time where there is no machine: that on the default GPU, which does 989 flops in a picosecond and
+    /// moves 3.35 bytes.
+    pub(crate) fn nominal(flops: u64, bytes: Bytes) -> Time {
+        Time(flops / 989).max(Time((bytes.0 as f64 / 3.35) as u64)).min(Time::LIMIT)
     }
 
     /// Whether only an [`Op::Wait`] makes its rank wait for it.

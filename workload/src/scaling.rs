@@ -68,6 +68,7 @@ impl Workload {
         }
         let recorded = infer::grid(&self)?;
         let exchanges = Exchanges::new(&self, &recorded);
+        order::refuse_rings(&self, &recorded, &exchanges)?;
         let alternates = order::alternation(&self, &recorded, &exchanges)?;
         let grid = Resized::new(
             recorded,

@@ -126,9 +126,9 @@ impl Workload {
                         computes += 1;
                         total += time;
                     }
-                    Op::Kernel { flops, .. } => {
+                    Op::Kernel { flops, bytes } => {
                         computes += 1;
-                        total += Op::nominal(flops);
+                        total += Op::nominal(flops, bytes);
                     }
                     Op::Sleep(_) | Op::Until(_) => pauses += 1,
                     Op::Send { bytes, .. } => message(&mut sends, bytes),

@@ -195,6 +195,10 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             crate::Binding::Block => rail % nics * ranks / nics,
             crate::Binding::RoundRobin => rail % nics % ranks,
         };
+        // It is that rank's proxy thread that drives the NIC.
+        if owner >= self.ranks[rank.index()].sharers.into() {
+            return at;
+        }
         envelope.from = nic;
         let wire = self.fabric.time_to_leave(nic, envelope.to, envelope.bytes);
         let Some(gpus) = &mut self.gpus else { return at };

@@ -145,3 +145,20 @@ fn a_kernel_takes_the_longer_of_its_arithmetic_and_its_memory_traffic() {
     let outcome = on_dgx("gpu.speed=1Tflop/s gpu.memory_bandwidth=2GB/s", &job.finish().unwrap());
     assert_eq!(outcome.completion_time, ns(3_000_000 + 2_000_000));
 }
+
+#[test]
+fn a_gpu_without_a_rank_relays_nothing() {
+    let outcome = on_dgx("", &sends(9, &[(8, 1), (8, 2), (8, 3)]));
+    assert_within(3e8 / outcome.completion_time.as_ns() / NIC, 0.98..=1.0, "one NIC");
+}
+
+#[test]
+fn without_a_machine_a_kernel_takes_its_time_on_the_default_gpu() {
+    let mut job = Builder::new(1);
+    job.graph(Rank(0)).kernel(989_000_000_000, Bytes(1000), 0);
+    job.graph(Rank(0)).kernel(1000, Bytes(6_700_000_000), 0);
+    let workload = job.finish().unwrap();
+    for time in [workload.summary().compute.max_ns, run("", &workload).completion_time.as_ns()] {
+        assert_within(time / 3e6, 0.9999..=1.0001, "kernels");
+    }
+}

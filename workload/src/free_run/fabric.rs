@@ -158,7 +158,7 @@ impl Runtime for FreeRuntime<'_> {
         }
         *clock = Time::LIMIT.min(match *op {
             Op::Compute(time) | Op::Flops(time) | Op::Sleep(time) => *clock + time,
-            Op::Kernel { flops, .. } => *clock + Op::nominal(flops),
+            Op::Kernel { flops, bytes } => *clock + Op::nominal(flops, bytes),
             Op::Until(time) => time.max(*clock),
             _ => *clock,
         });

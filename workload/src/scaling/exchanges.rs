@@ -128,6 +128,12 @@ impl Exchanges {
         (0..self.offsets.len() as u32).map(StepId).map(relays).collect()
     }
 
+    /// How many messages a rank sends along one of the [`offsets`](Self::offsets), and how many the other way.
+    pub(super) fn sent(&self, rank: Rank, position: usize) -> [usize; 2] {
+        let (ends, step) = (&self.ends[rank.index()], StepId(position as u32));
+        [step, step.opposite()].map(|step| ends.get(step.index()).map_or(0, |it| it.sources.len()))
+    }
+
     pub(super) fn offsets(&self) -> &[Offset] {
         &self.offsets
     }

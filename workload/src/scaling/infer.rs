@@ -40,10 +40,18 @@ pub(super) fn grid(workload: &Workload) -> Result<Grid, ScaleError> {
     for grid in shapes.filter_map(|shape| fit(shape, &peers)) {
         let misfit = used.iter().find(|&&comm| grid.span(workload.members(comm)).is_none());
         let cause = match misfit {
-            _ if !(0..DIMENSIONS).any(|axis| grid.can_grow(axis)) => format!(
-                "its ranks form a {grid}; record it with at least {} ranks along a dimension",
-                2 * grid.reach + 1
-            ),
+            _ if !(0..DIMENSIONS).any(|axis| grid.can_grow(axis)) => {
+                let is_complete = peers.iter().all(|own| own.len() + 1 == peers.len());
+                let doubt = if is_complete {
+                    "every rank sends to every other. If that is no all-to-all, "
+                } else {
+                    ""
+                };
+                let width = 2 * grid.reach + 1;
+                format!(
+                    "{doubt}its ranks form a {grid}; record it with at least {width} ranks along a dimension"
+                )
+            }
             Some(comm) => {
                 format!("its ranks form a {grid}, of which communicator {comm} is no row or plane")
             }

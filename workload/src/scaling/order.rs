@@ -8,6 +8,37 @@ use super::grid::{Axes, DIMENSIONS, Grid};
 use crate::dag::Workload;
 use crate::ids::Rank;
 
+/// On a shorter ring, too many counts of messages are a multiple of its steps by chance.
+const SHORTEST_RING: u32 = 4;
+
+/// Refuses what may be a collective that is written as sends round a ring. Its steps would have to grow with the ring.
+pub(super) fn refuse_rings(
+    workload: &Workload,
+    grid: &Grid,
+    exchanges: &Exchanges,
+) -> Result<(), ScaleError> {
+    for (position, offset) in exchanges.offsets().iter().enumerate() {
+        let axes: Vec<_> = (0..DIMENSIONS).filter(|&axis| offset[axis] != 0).collect();
+        let [axis] = axes[..] else { continue };
+        let steps = grid.widths[axis] as usize - 1;
+        let goes_round = |rank| {
+            let [forth, back] = exchanges.sent(rank, position);
+            forth > 0 && forth.is_multiple_of(steps) && back == 0
+        };
+        if grid.periodic[axis]
+            && grid.widths[axis] >= SHORTEST_RING
+            && workload.all_ranks().all(goes_round)
+        {
+            return Err(ScaleError::NoGrid(format!(
+                "in its {grid} every rank sends one way a multiple of {steps} times, as in a ring allreduce, \
+                 whose steps would grow with the ring. Record it as a collective, or if it is none, with \
+                 another number of steps"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// The dimensions along which even and odd ranks differ in that.
 pub(super) fn alternation(
     workload: &Workload,

@@ -150,3 +150,12 @@ fn even_and_odd_ranks_stay_in_turn_and_a_pipeline_stays_one() {
     assert!(error(row(4, true, |rank| rank == 0)).contains("as when a token goes round"));
     assert!(error(row(3, true, by_turns)).contains("not in a pattern that repeats"));
 }
+
+#[test]
+fn steps_that_go_all_the_way_round_a_ring_are_refused() {
+    let shift = |steps| crate::generate(&format!("shift,ranks=8,iterations={steps}")).unwrap();
+    for steps in [7, 14] {
+        assert!(shift(steps).scaled(64).unwrap_err().to_string().contains("ring allreduce"));
+    }
+    assert_eq!(shift(10).scaled(64).unwrap().summary().p2p_messages, 640);
+}
