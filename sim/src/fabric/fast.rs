@@ -5,6 +5,7 @@
 
 mod ended;
 mod long;
+mod share;
 mod skip;
 mod trend;
 
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use tracewind_workload::{Bytes, Time};
 
 use long::LongMessage;
+use share::TimeShare;
 use skip::Sample;
 
 use super::{Arrival, Envelope, Fabric, Leaving, Notice, PacketFabric};
@@ -94,6 +96,8 @@ pub(crate) struct FastFabric<'a, M> {
     /// The arrival that follows the latest notice.
     arrival: Option<(Label, Arrival)>,
     sample: Sample,
+    /// Of several jobs, each could have all its time in long messages.
+    share: Option<TimeShare>,
     skipped: Skipped,
     routing_switches: Vec<RoutingSwitch>,
 }
@@ -103,7 +107,7 @@ fn bits(data: Bytes) -> usize {
 }
 
 impl<'a, M: Copy + Send> FastFabric<'a, M> {
-    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout) -> Self {
+    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout, jobs: usize) -> Self {
         let mut packets = PacketFabric::new(config, layout, ShardId(0));
         packets.outputs().into_iter().for_each(Outputs::keep_samples);
         Self {
@@ -120,6 +124,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
             timer_data: Vec::new(),
             arrival: None,
             sample: Sample::default(),
+            share: (jobs == 1).then(TimeShare::default),
             skipped: Skipped::default(),
             routing_switches: Vec::new(),
         }
@@ -136,6 +141,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
     }
 
     fn hand_over(&mut self, at: Time, dated: Dated) {
+        self.share.iter_mut().for_each(|share| share.note_action(at));
         let at = at - self.skipped.time;
         match dated.action {
             Action::Timer(node, timer) => {
@@ -155,6 +161,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
                     flight.long = Some(self.long.len() as u32);
                     if self.long.is_empty() {
                         self.sample.start_at(at);
+                        self.share.iter_mut().for_each(|share| share.begin(at + self.skipped.time));
                     }
                     self.long.push(LongMessage::new(
                         label,
@@ -243,6 +250,9 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
                 self.sample.note_end(self.long.swap_remove(position as usize).packets());
                 if let Some(moved) = self.long.get(position as usize) {
                     self.flights[moved.label].long = Some(position);
+                }
+                if self.long.is_empty() {
+                    self.share.iter_mut().for_each(|share| share.end(arrival.at));
                 }
                 self.sample.note_message();
             }

@@ -86,7 +86,7 @@ impl Simulation<'_> {
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None if self.skips() => {
-                let fabric = |_| FastFabric::new(config, layout);
+                let fabric = |_| FastFabric::new(config, layout, self.jobs.len());
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None => {

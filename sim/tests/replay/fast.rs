@@ -164,3 +164,17 @@ fn losses_at_the_start_are_not_repeated() {
     let recovery = fast.critical_path.unwrap().recovery;
     assert_within(ratio(recovery, fast.completion_time), 0.0..=0.1, "recovery");
 }
+
+#[test]
+fn a_job_that_mostly_computes_keeps_its_time_with_few_packets() {
+    for (routing, spec) in [
+        ("valiant", "shift,ranks=72,by=8,bytes=16MiB,iterations=2,compute=20ms"),
+        ("adaptive", "allreduce,ranks=32,bytes=128MiB"),
+    ] {
+        let [packet, fast] = ["packet", "fast"].map(|model| {
+            run_generated(&format!("{DRAGONFLY_72} routing={routing} model={model}"), spec)
+        });
+        assert_within(ratio(fast.completion_time, packet.completion_time), 0.97..=1.03, spec);
+        assert_eq!(fast.packets, packet.packets);
+    }
+}

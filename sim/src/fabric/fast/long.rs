@@ -233,6 +233,12 @@ impl LongMessage {
         self.has_left = false;
     }
 
+    /// The picoseconds that it has to go at its recent rate, if it has one.
+    pub(super) fn remaining(&self) -> Option<f64> {
+        let packets = self.packets() - self.extrapolated - self.arrived();
+        (self.recent.arrived > 0.0).then(|| packets * self.recent.picoseconds / self.recent.arrived)
+    }
+
     /// What a small excess will take, if its last packet arrives `now`.
     pub(super) fn time_of_excess(&self, now: Time) -> Time {
         // The recent rate of a message that has been starved says nothing.

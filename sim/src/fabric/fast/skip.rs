@@ -32,6 +32,8 @@ const AFTER_SETTLING: f64 = 0.5;
 const LARGEST_STEP: f64 = 1.0 / 16.0;
 /// The time up to a message or a timer takes so many samples at least, since one is only exact to a packet.
 const FEWEST_STEPS: f64 = 8.0;
+/// However little of the time long messages take, this share of `fast.packets` is simulated.
+const LEAST_EFFORT: f64 = 1.0 / 25.0;
 /// A smaller gain is not worth any error.
 const LEAST_SPEEDUP: f64 = 2.0;
 
@@ -117,19 +119,29 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             long.observe(self.packets.progress(long.ticket, long.has_left()), length);
         }
         self.sample.repeats = 0.0;
+        let effort = self.effort();
         if length > Time::ZERO
-            && let Some(settling) = self.follow_trend(length)
+            && let Some(settling) = self.follow_trend(length, effort)
             && !self.skip_to_change()
         {
-            self.repeat_sample(length, settling);
+            let least = self.least_packets() * effort.max(LEAST_EFFORT);
+            self.repeat_sample(length, least, settling);
         }
         self.packets.outputs().into_iter().for_each(|outputs| outputs.begin_sample());
         self.sample.start = Reading::of(&self.packets);
         self.sample.events = 0;
     }
 
+    /// The share of the usual packets that is needed. A rate's noise falls with the root of their number, so it is
+    /// the square of the share of the time that long messages take.
+    fn effort(&self) -> f64 {
+        let Some(share) = &self.share else { return 1.0 };
+        let remaining = self.long.iter().filter_map(LongMessage::remaining).reduce(f64::max);
+        remaining.map_or(1.0, |remaining| share.after(self.now(), remaining).powi(2))
+    }
+
     /// If the network has settled, returns the packets of a message that this took.
-    fn follow_trend(&mut self, length: Time) -> Option<f64> {
+    fn follow_trend(&mut self, length: Time, effort: f64) -> Option<f64> {
         let begun = || self.long.iter().filter(|long| long.has_begun());
         let (count, time) = (begun().count() as f64, length.0 as f64);
         if count == 0.0 {
@@ -148,7 +160,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         let detours = |counts: Counts| counts.nonminimal + counts.retransmissions;
         trend.count(after.packets - before.packets, detours(after) - detours(before));
         trend.add(span, self.long.len());
-        trend.settled_after()
+        trend.settled_after(effort)
     }
 
     fn least_packets(&self) -> f64 {
@@ -204,8 +216,8 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         true
     }
 
-    /// Counts the sample several times, as far as the messages allow.
-    fn repeat_sample(&mut self, length: Time, settling: f64) {
+    /// Counts the sample several times, as far as leaves each message its `least` packets.
+    fn repeat_sample(&mut self, length: Time, least: f64, settling: f64) {
         let begun = || self.long.iter().filter(|long| long.has_begun());
         let count = begun().count() as f64;
         if begun().filter(|long| long.is_filling()).count() as f64 > MOST_FILLING * count {
@@ -216,7 +228,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         if begun().map(LongMessage::arrived).sum::<f64>() / count < warm_up {
             return;
         }
-        let least = self.least_packets() * (in_flight / IN_FLIGHT).max(1.0);
+        let least = least * (in_flight / IN_FLIGHT).max(1.0);
         let least = least.max(AFTER_SETTLING * settling);
         let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));
         let ended = self.sample.ended.smallest(warm_up).map(|packets| packets / least);

@@ -10,7 +10,7 @@ const FEW_DETOURS: f64 = 0.01;
 const MEMORY: f64 = 0.98;
 /// Lengths, in the packets of one message: of the first span, and of the longest wait.
 const FIRST_SPAN: f64 = 50.0;
-const LONGEST: f64 = 20_000.0;
+const LONGEST: f64 = 25_000.0;
 /// From one span to the next, a message's packets in the network may grow by this share and this number.
 const GROWTH: (f64, f64) = (0.01, 0.5);
 /// The share by which its rate may change.
@@ -77,13 +77,19 @@ impl Trend {
         present.length += sample.length;
         if present.length >= self.before.max(FIRST_SPAN) {
             self.before += present.length;
-            self.has_settled = present.is_like(&self.previous) || self.before > LONGEST;
+            self.has_settled = present.is_like(&self.previous);
             self.previous = std::mem::take(present);
         }
     }
 
-    /// The packets of a message that it took to settle, if it has.
-    pub(super) fn settled_after(&self) -> Option<f64> {
-        if self.excess_detours > 0.0 { self.has_settled.then_some(self.before) } else { Some(0.0) }
+    /// The packets of a message that it took to settle, if it has. The wait costs far more packets than the
+    /// samples after it, so it shrinks with the square of the `effort`.
+    pub(super) fn settled_after(&self, effort: f64) -> Option<f64> {
+        let (waited, longest) = (self.before + self.present.length, LONGEST * effort * effort);
+        match () {
+            _ if self.excess_detours <= 0.0 => Some(0.0),
+            _ if waited > longest => Some(longest),
+            _ => self.has_settled.then_some(waited),
+        }
     }
 }
