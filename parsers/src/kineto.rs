@@ -18,6 +18,9 @@ use lower::Lowered;
 /// A time on a rank's clock.
 type Nanoseconds = i64;
 
+/// Work that starts within this time of becoming ready, and a call that ends within it, have waited for nothing.
+const PROMPT: Nanoseconds = 10_000;
+
 fn duration(nanoseconds: Nanoseconds) -> Time {
     Time((nanoseconds.max(0) as u64).saturating_mul(1000))
 }
@@ -76,7 +79,10 @@ fn stagger(ranks: &mut [Lowered], job: &mut Builder) {
     let longest = ranks.iter().map(|rank| rank.span.end - rank.span.start).max().unwrap_or(0);
     for (rank, start) in ranks.iter_mut().zip(starts) {
         if start - first > longest {
-            job.assume("a rank whose clock is far from the others' starts with the first", 1);
+            job.assume(
+                "a rank that began after the first had ended, by its clock, starts with the first",
+                1,
+            );
         } else {
             job.assume("a rank starts as late as it was recorded to, which the critical path counts as computation", (start > first).into());
             rank.graph.nodes[0].work = Work::Until(duration(start - first));
@@ -105,7 +111,7 @@ mod tests {
             for event in &profile.events {
                 let length = (event.span.end - event.span.start) as u64;
                 match &event.kind {
-                    Kind::Operator | Kind::Entry(_) | Kind::Parameters(_) => {
+                    Kind::Operator | Kind::TensorWait | Kind::Entry(_) | Kind::Parameters(_) => {
                         counts.add("cpu_compute", 1)
                     }
                     Kind::Gpu { is_nccl: true, .. } => {

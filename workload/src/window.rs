@@ -7,7 +7,7 @@ use crate::dag::{Op, Workload, note};
 use crate::free_run::{FreeFabric, FreeRun};
 use crate::ids::{OpId, Rank};
 use crate::stall::Stall;
-use crate::units::Time;
+use crate::units::{Bytes, Time};
 
 /// A span of a workload's contention-free replay: `10 ms..20 ms`, `25%..75%`, `..1 s` or `50%..`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,6 +105,16 @@ impl Workload {
                 Op::Flops(time) => part(time).map(Op::Flops),
                 Op::Sleep(time) => part(time).map(Op::Sleep),
                 Op::Until(time) => part(time - now).map(|_| Op::Until(clip(time) - span.start)),
+                Op::Kernel { flops, bytes } if Op::nominal(flops, bytes) > Time::ZERO => {
+                    let whole = Op::nominal(flops, bytes);
+                    let cut = |all: u64, part: Time| {
+                        (u128::from(all) * u128::from(part.0) / u128::from(whole.0)) as u64
+                    };
+                    part(whole).map(|part| Op::Kernel {
+                        flops: cut(flops, part),
+                        bytes: Bytes(cut(bytes.0, part)),
+                    })
+                }
                 Op::Kernel { .. } | Op::Send { .. } | Op::Remote { .. } => {
                     span.contains(&now).then_some(op)
                 }

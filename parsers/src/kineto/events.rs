@@ -20,12 +20,17 @@ const MOST_EVENTS: u32 = 1 << 28;
 /// Times up to this can be added and subtracted freely. It is in the year 2065.
 const LATEST: Nanoseconds = 3_000_000_000_000_000_000;
 
+/// These wait for the device before they free memory.
+const FREES: [&str; 4] = ["cudaFree", "cudaFreeHost", "hipFree", "hipHostFree"];
+
 /// One rank's file.
 pub(super) struct Profile {
     pub(super) rank: Option<u32>,
     pub(super) world: Option<u32>,
     /// This rank's, in the order of their making.
     pub(super) groups: Vec<Group>,
+    /// The positions of those that may use Gloo.
+    pub(super) gloo_groups: Vec<usize>,
     /// By their start, and the outer one first.
     pub(super) events: Vec<Event>,
     /// All events, kept or not.
@@ -45,6 +50,8 @@ pub(super) struct Event {
 pub(super) enum Kind {
     /// One of PyTorch's operators.
     Operator,
+    /// The operator `wait_tensor`, in which the program waits for a functional collective.
+    TensorWait,
     /// An operator `c10d::…`, by which the program enters a collective.
     Entry(Box<Arguments>),
     /// The operator `record_param_comms`.
@@ -103,6 +110,7 @@ struct Configured {
     pg_name: String,
     #[serde(default)]
     ranks: Vec<u32>,
+    backend_config: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -186,12 +194,14 @@ fn kind(category: &str, name: String, args: Arguments) -> Option<Kind> {
         }
         "cpu_op" | "operator" if name.starts_with("c10d::") => Kind::Entry(named(args)),
         "cpu_op" | "operator" if name == "record_param_comms" => Kind::Parameters(named(args)),
+        "cpu_op" | "operator" if name.ends_with("::wait_tensor") => Kind::TensorWait,
         "cpu_op" | "operator" => Kind::Operator,
         "cuda_runtime" | "cuda_driver" | "runtime" => {
             let role = match () {
                 _ if name.contains("StreamSynchronize") => Role::WaitsForStream,
                 _ if name.contains("EventSynchronize") => Role::WaitsForEvent,
                 _ if name.contains("Synchronize") => Role::WaitsForDevice,
+                _ if FREES.contains(&&*name) => Role::WaitsForDevice,
                 _ if name.contains("Memcpy") && !name.contains("Async") => Role::BlockingCopy,
                 _ => Role::Other,
             };
@@ -255,5 +265,15 @@ pub(super) fn read(file: &File) -> Result<Profile, LoadError> {
     }
     events.sort_by_key(|event| (event.span.start, -event.span.end));
     let groups = pg_config.iter().map(|group| Group::new(&group.pg_name, &group.ranks)).collect();
-    Ok(Profile { rank, world: world_size, groups, events, records: trace_events.records })
+    let has_gloo =
+        |&at: &usize| pg_config[at].backend_config.as_ref().is_none_or(|it| it.contains("gloo"));
+    let gloo_groups = (0..pg_config.len()).filter(has_gloo).collect();
+    Ok(Profile {
+        rank,
+        world: world_size,
+        groups,
+        gloo_groups,
+        events,
+        records: trace_events.records,
+    })
 }

@@ -10,12 +10,13 @@ use super::Nanoseconds;
 use super::calls::{Arguments, Call, Operation, elements, operation};
 use super::events::{Event, Kind};
 use crate::error::Parsed;
-use crate::training::Group;
 
 /// The most entries that wait for a worker at once.
 const MOST_QUEUED: usize = 1024;
 /// The worker threads of a group.
 const WORKERS: usize = 2;
+/// By so much their numbers can differ, since other processes start threads too.
+const WORKER_GAP: u64 = 4;
 
 /// Gives each call its entry, and returns when the program made it. Two workers may start out of order.
 pub(super) fn pair<'a>(events: &'a [Event], calls: &mut [Call<'a>]) -> Vec<Nanoseconds> {
@@ -67,7 +68,7 @@ fn leads_to(entry: &Arguments, call: &Call) -> bool {
 /// The group of each worker thread. Groups start their workers as they are made, so the threads' numbers rise with them.
 pub(super) fn groups_of_workers(
     workers: &BTreeSet<i64>,
-    groups: &[Group],
+    groups: &[usize],
 ) -> Parsed<AHashMap<i64, usize>> {
     let workers: Vec<_> = workers.iter().copied().collect();
     let mut firsts: Vec<_> = (1..workers.len()).collect();
@@ -79,7 +80,10 @@ pub(super) fn groups_of_workers(
         firsts.sort_unstable();
     }
     let group_of = |nth: usize| firsts.partition_point(|&first| first <= nth);
+    // So few workers could also be those of fewer groups.
+    let least_gap = if workers.len() + WORKERS <= WORKERS * groups.len() { WORKER_GAP } else { 0 };
     if workers.len() < groups.len()
+        || firsts.iter().any(|&first| workers[first].abs_diff(workers[first - 1]) <= least_gap)
         || (WORKERS..workers.len()).any(|nth| group_of(nth) == group_of(nth - WORKERS))
     {
         return Err(format!(
@@ -88,19 +92,24 @@ pub(super) fn groups_of_workers(
             groups.len()
         ));
     }
-    Ok(workers.iter().enumerate().map(|(nth, &thread)| (thread, group_of(nth))).collect())
+    Ok(workers.iter().enumerate().map(|(nth, &thread)| (thread, groups[group_of(nth)])).collect())
 }
 
-/// The spans in which the program's own threads run operators. It waits for Gloo in the gaps.
+/// The spans in which the program's own threads run operators. It waits for Gloo in the gaps, and within operators that
+/// call a collective or wait for one.
 pub(super) struct Busy(Vec<Range<Nanoseconds>>);
 
 impl Busy {
     pub(super) fn new(events: &[Event], workers: &BTreeSet<i64>) -> Self {
+        let calls = events.iter().filter(|it| matches!(it.kind, Kind::Entry(_) | Kind::TensorWait));
+        let calls: BTreeSet<_> = calls.map(|it| (it.thread, it.span.start)).collect();
+        let is_work = |Event { kind, thread, span, .. }: &&Event| {
+            matches!(kind, Kind::Operator)
+                && !workers.contains(thread)
+                && calls.range((*thread, span.start)..(*thread, span.end)).next().is_none()
+        };
         let mut spans = Vec::<Range<Nanoseconds>>::new();
-        for event in events
-            .iter()
-            .filter(|it| matches!(it.kind, Kind::Operator) && !workers.contains(&it.thread))
-        {
+        for event in events.iter().filter(is_work) {
             match spans.last_mut().filter(|last| event.span.start <= last.end) {
                 Some(last) => last.end = last.end.max(event.span.end),
                 None => spans.push(event.span.clone()),

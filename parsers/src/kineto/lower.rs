@@ -8,15 +8,15 @@ use tracewind_workload::Time;
 
 use super::events::{Event, Kind, Profile, Role};
 use super::steps::{self, HostWait, Queue, Step, Task};
-use super::{Nanoseconds, duration};
+use super::{Nanoseconds, PROMPT, duration};
 use crate::error::{LoadError, Parsed};
 use crate::input::File;
 use crate::training::{Node, NodeId, RankGraph, Work, count};
 
 const HOST: u8 = 0;
 const MOST_QUEUES: usize = 1024;
-/// Work that starts within this time of becoming ready has waited for nothing else.
-const PROMPT: Nanoseconds = 10_000;
+/// With so much work launched and not done, it is the GPU that holds up a call. CUDA queues about a thousand launches.
+const BACKLOG: usize = 256;
 /// By so much the clocks of a host and its GPU may disagree.
 const SKEW: Nanoseconds = 5_000;
 
@@ -83,7 +83,7 @@ pub(super) fn lower(file: &File, profile: &Profile, lenient: bool) -> Result<Low
                 .into(),
         );
     };
-    let steps = steps::find(&profile.events, lenient, &mut graph)?;
+    let steps = steps::find(profile, lenient, &mut graph)?;
     let mut computations = BTreeMap::new();
     for (_, step) in &steps {
         if let Step::Launch(Task { queue: Queue::Stream(stream), calls, .. }) = step {
@@ -135,7 +135,11 @@ impl QueueHistory {
     }
 
     fn ended_by(&self, time: Nanoseconds) -> Option<Launched> {
-        self.launched[..self.launched.partition_point(|done| done.end <= time)].last().copied()
+        self.launched[..self.launched.len() - self.pending_at(time)].last().copied()
+    }
+
+    fn pending_at(&self, time: Nanoseconds) -> usize {
+        self.launched.len() - self.launched.partition_point(|done| done.end <= time)
     }
 }
 
@@ -199,6 +203,14 @@ impl Lowering {
                 }
                 self.block_host(record, since..at, &awaited);
             }
+            Step::SlowCall { record, since } => {
+                if self.lines.iter().map(|line| line.pending_at(since)).sum::<usize>() >= BACKLOG {
+                    let ended = self.lines.iter().filter_map(|line| line.ended_by(at));
+                    let awaited: Vec<_> = ended.filter(|done| done.end >= since).collect();
+                    self.infer(&awaited, "the host waits for room in the GPU's queue");
+                    self.block_host(record, since..at, &awaited);
+                }
+            }
             Step::Boundary => {
                 self.due.append(&mut self.unawaited);
                 let awaited: Vec<_> =
@@ -246,6 +258,16 @@ impl Lowering {
         );
     }
 
+    /// If the collective of the latest wait had not ended by the time of the work after it, that was for the oldest.
+    fn correct_wait(&mut self, time: Nanoseconds) {
+        if let Some(guess) = self.due.back_mut().filter(|guess| guess.end > time)
+            && let Some(oldest) = self.unawaited.pop_front_if(|oldest| oldest.end <= time)
+        {
+            let place = self.unawaited.partition_point(|other| other.node < guess.node);
+            self.unawaited.insert(place, std::mem::replace(guess, oldest));
+        }
+    }
+
     /// What a task waits for beside its launch.
     fn awaited(&mut self, launch: Nanoseconds, line: usize, task: &Task) -> Vec<Launched> {
         let previous = self.lines[line].launched.last().filter(|_| task.queue != Queue::Unordered);
@@ -257,6 +279,9 @@ impl Lowering {
         if self.has_stream_waits {
             self.due.clear();
         } else if task.calls.is_empty() {
+            if Some(task.queue) == self.busiest {
+                self.correct_wait(start + SKEW);
+            }
             awaited.extend(std::iter::from_fn(|| {
                 self.due.pop_front_if(|done| done.end <= start + SKEW)
             }));
@@ -264,16 +289,22 @@ impl Lowering {
                 &awaited[known..],
                 "the first work after a wait, or of a step, waits for a collective before it",
             );
-        } else if let Some(&busiest) =
-            self.busiest.filter(|&it| it != task.queue).and_then(|it| self.line_of.get(&it))
-        {
-            awaited.extend(
-                self.lines[busiest].launched.last().filter(|done| done.end <= start + SKEW),
-            );
-            self.infer(
-                &awaited[known..],
-                "a collective waits for the work before it on the busiest stream",
-            );
+        } else {
+            let busiest = self.busiest.filter(|&it| it != task.queue);
+            let busiest =
+                busiest.and_then(|it| self.lines[*self.line_of.get(&it)?].launched.last());
+            for (earlier, what) in [
+                (
+                    busiest.copied(),
+                    "a collective waits for the work before it on the busiest stream",
+                ),
+                (self.due.back().copied(), "a collective after a wait waits for the one before it"),
+            ] {
+                let is_new = |done: &Launched| awaited.iter().all(|it| it.node != done.node);
+                let earlier = earlier.filter(|done| done.end <= start + SKEW && is_new(done));
+                self.infer(earlier.as_slice(), what);
+                awaited.extend(earlier);
+            }
         }
         let free = awaited.iter().map(|done| done.end).fold(launch, Nanoseconds::max);
         let cause =

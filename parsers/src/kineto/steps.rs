@@ -6,8 +6,8 @@ use std::ops::Range;
 use ahash::AHashMap;
 
 use super::calls::{self, Call, Operation};
-use super::events::{Event, Kind, Role};
-use super::{Nanoseconds, gloo};
+use super::events::{Event, Kind, Profile, Role};
+use super::{Nanoseconds, PROMPT, gloo};
 use crate::error::Parsed;
 use crate::training::{Group, RankGraph, Work, count};
 
@@ -62,21 +62,28 @@ pub(super) enum Step {
         role: Role,
         target: Option<(i64, i64)>,
     },
+    /// Another call of CUDA has taken long since then, as when the GPU's queue of launches is full.
+    SlowCall {
+        record: u32,
+        since: Nanoseconds,
+    },
     /// A step of the profiler or of the optimizer begins.
     Boundary,
 }
 
 /// Lists the steps with their times.
 pub(super) fn find(
-    events: &[Event],
+    Profile { events, gloo_groups, .. }: &Profile,
     lenient: bool,
     graph: &mut RankGraph,
 ) -> Parsed<Vec<(Nanoseconds, Step)>> {
     let (calls, waits) = calls::find(events, lenient, graph)?;
     let (gloo, nccl) = calls.into_iter().partition(Call::is_gloo);
-    let mut steps: Vec<_> = waits.into_iter().map(|at| (at, Step::WaitForCollective)).collect();
+    let mut steps = Vec::new();
     on_the_gpu(events, nccl, lenient, graph, &mut steps)?;
-    on_workers(events, gloo, graph, &mut steps)?;
+    on_workers(events, gloo, gloo_groups, graph, &mut steps)?;
+    // A wait that begins as a launch ends comes after it.
+    steps.extend(waits.into_iter().map(|at| (at, Step::WaitForCollective)));
     steps.sort_by_key(|(at, _)| *at);
     Ok(steps)
 }
@@ -154,6 +161,9 @@ fn on_the_gpu(
                     wait.map(|&(_, stream, before)| (stream, before.unwrap_or(correlation)));
                 steps.push((end, Step::Synchronize { record, since: start, role, target }));
             }
+            (_, Role::Other) if end - start > PROMPT => {
+                steps.push((end, Step::SlowCall { record, since: start }));
+            }
             _ => {}
         }
         open.extend(std::iter::from_fn(|| calls.next_if(|call| call.span.start <= start)));
@@ -213,6 +223,7 @@ fn on_the_gpu(
 fn on_workers<'a>(
     events: &'a [Event],
     mut calls: Vec<Call<'a>>,
+    candidates: &[usize],
     graph: &mut RankGraph,
     steps: &mut Vec<(Nanoseconds, Step)>,
 ) -> Parsed<()> {
@@ -221,8 +232,8 @@ fn on_workers<'a>(
     let workers: BTreeSet<_> =
         calls.iter().filter(|call| is_collective(call)).map(|call| call.thread).collect();
     let has_parts =
-        !workers.is_empty() && !(0..graph.groups.len()).all(|group| graph.is_everyone(group));
-    let groups = has_parts.then(|| gloo::groups_of_workers(&workers, &graph.groups)).transpose()?;
+        !workers.is_empty() && !candidates.iter().all(|&group| graph.is_everyone(group));
+    let groups = has_parts.then(|| gloo::groups_of_workers(&workers, candidates)).transpose()?;
     let busy = gloo::Busy::new(if calls.is_empty() { &[] } else { events }, &workers);
     for (call, at) in calls.iter().zip(made) {
         let group = match groups.as_ref().map(|groups| groups.get(&call.thread).copied()) {

@@ -106,12 +106,22 @@ fn copy(graph: &mut RankGraph, ranks: u32, mut job: Builder) -> Result<Workload,
     }
     for node in &mut graph.nodes {
         if let Work::Collective { kind, group, input, splits, .. } = &mut node.work {
-            *splits = None;
-            // A larger job has the same model, and so smaller shards of it.
-            if let (CollectiveKind::Allgather, None, Some(world)) =
-                (kind, &graph.groups[*group].members, graph.world)
-            {
-                input.0 = input.0.saturating_mul(world.into()).div_ceil(ranks.into());
+            let is_everyone = graph.groups[*group].members.is_none();
+            if splits.take_if(|splits| !is_everyone || splits.len() != ranks as usize).is_some() {
+                job.assume("the uneven parts of an all-to-all are made even", 1);
+            }
+            match (kind, is_everyone, graph.world) {
+                // A larger job has the same model, and so smaller shards of it.
+                (CollectiveKind::Allgather, true, Some(world)) => {
+                    input.0 = input.0.saturating_mul(world.into()).div_ceil(ranks.into());
+                }
+                (CollectiveKind::Allgather, true, None) => {
+                    job.assume(
+                        "the recorded job's size is unknown, so an allgather keeps its shard",
+                        1,
+                    );
+                }
+                _ => {}
             }
         }
     }
@@ -165,7 +175,14 @@ fn write(
             Work::Until(time) => own.until(time, *processor),
             Work::Kernel { flops, bytes } => own.kernel(flops, bytes, *processor),
             Work::Collective { kind, input, ref splits, root, .. } => {
-                let share = splits.clone().map_or_else(|| share(kind, input, members), Share::Each);
+                // A copy gives as much to the rank that is so many ahead of it.
+                let turned = splits.clone().map(|mut splits| {
+                    let ahead = (rank + members - graph.rank % members) as usize;
+                    let steps = ahead % splits.len().max(1);
+                    splits.rotate_right(if rank == graph.rank { 0 } else { steps });
+                    splits
+                });
+                let share = turned.map_or_else(|| share(kind, input, members), Share::Each);
                 let call = Call::new(kind, share).comm(comm);
                 own.collective(
                     match root {

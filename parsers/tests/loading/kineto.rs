@@ -107,7 +107,7 @@ fn a_wait_passes_through_a_stream_that_has_no_work() {
         wait(7, 7, 13),
         kernel("forward", 7, 9, [9, 30]),
     ];
-    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    let workload = on_both_ranks(&events);
     assert_eq!(length(&workload, 1000.0), 2.0 + 1000.0 + 30.0);
     assert!(workload.assumed().is_empty());
 }
@@ -123,7 +123,7 @@ fn a_wait_right_after_a_collective_is_for_that_one_and_not_for_an_older() {
         parameters("wait", [46, 1], ""),
         kernel("next", 7, 50, [50, 20]),
     ];
-    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    let workload = on_both_ranks(&events);
     assert_eq!(length(&workload, 1000.0), 41.0 + 1000.0 + 20.0);
 }
 
@@ -132,7 +132,7 @@ fn collectives_without_kernels_are_nccls_with_all_their_tensors_and_nothing_wait
     let shapes = r#""Input Dims": [[100], [20, 2]], "Input type": ["float", "double"]"#;
     let events = [0, 10, 20]
         .map(|at| event("user_annotation", "nccl:allreduce_coalesced", 1, [at, 5], shapes));
-    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    let workload = on_both_ranks(&events);
     assert_eq!(
         (workload.library(), &workload.collectives()[2].sizes),
         (Some(Library::Nccl), &Sizes::Uniform(Bytes(720)))
@@ -159,9 +159,103 @@ fn the_hosts_wait_is_no_computation() {
         event("cuda_runtime", "cudaStreamSynchronize", 1, [10, 8995], r#""correlation": 10"#),
         event("cpu_op", "aten::add", 1, [9005, 20], ""),
     ];
-    let workload = open(folder(&[file(0, &events), file(1, &events)]).path()).unwrap();
+    let workload = on_both_ranks(&events);
     assert_eq!(workload.collectives()[0].sizes, Sizes::Uniform(Bytes(120)));
     assert_eq!(length(&workload, 100.0), 2.0 + 100.0 + 3.0 + 20.0);
+}
+
+fn on_both_ranks(events: &[String]) -> Workload {
+    open(folder(&[file(0, events), file(1, events)]).path()).unwrap()
+}
+
+#[test]
+fn freeing_memory_and_a_full_queue_are_waits_too() {
+    let collective = [parameters("allreduce", [0, 5], ""), kernel("ncclKernel", 20, 2, [2, 9000])];
+    let free = event("cuda_runtime", "cudaFree", 1, [10, 8995], r#""correlation": 10"#);
+    assert_eq!(
+        length(&on_both_ranks(&[&collective[..], &[free]].concat()), 100.0),
+        2.0 + 100.0 + 3.0
+    );
+
+    let queued = (0..1000).map(|nth| kernel("update", 7, 10 + nth, [9002 + nth, 1]));
+    let args = r#""correlation": 2000, "stream": 7"#;
+    let blocked = [
+        event("cuda_runtime", "cudaLaunchKernel", 1, [2000, 7003], args),
+        event("kernel", "update", 7, [10_002, 1], args),
+    ];
+    let events: Vec<_> = collective.into_iter().chain(queued).chain(blocked).collect();
+    assert_eq!(length(&on_both_ranks(&events), 3000.0), 2.0 + 3000.0 + 1001.0);
+}
+
+#[test]
+fn a_wait_is_for_an_older_collective_if_the_latest_had_not_ended() {
+    let workload = on_both_ranks(&[
+        parameters("allreduce", [0, 5], ""),
+        kernel("ncclKernel", 20, 1, [1, 3]),
+        parameters("allreduce", [40, 5], ""),
+        kernel("ncclKernel", 21, 41, [41, 300]),
+        parameters("wait", [46, 1], ""),
+        kernel("next", 7, 50, [50, 500]),
+    ]);
+    assert_eq!(length(&workload, 1000.0), 1.0 + 1000.0 + 500.0);
+}
+
+#[test]
+fn a_collective_follows_one_that_was_waited_for() {
+    let workload = on_both_ranks(&[
+        parameters("allreduce", [0, 5], ""),
+        kernel("ncclKernel", 20, 1, [1, 3]),
+        parameters("wait", [6, 1], ""),
+        parameters("allreduce", [40, 5], ""),
+        kernel("ncclKernel", 21, 41, [41, 3]),
+        kernel("other", 7, 50, [50, 1]),
+    ]);
+    assert_eq!(length(&workload, 1000.0), 1.0 + 2.0 * 1000.0);
+}
+
+/// An allreduce of Gloo's that a worker runs from `start` for 900 µs.
+fn gloo(worker: u32, start: u32) -> String {
+    let shapes = r#""Input Dims": [[100]], "Input type": ["float"]"#;
+    let entry = event("cpu_op", "c10d::allreduce_", 1, [start - 5, 5], "");
+    [entry, event("user_annotation", "gloo:all_reduce", worker, [start, 900], shapes)].join(",")
+}
+
+#[test]
+fn the_host_waits_for_gloo_within_an_operator_too() {
+    for (name, span) in
+        [("AllReduceFunction", [0, 912]), ("_c10d_functional::wait_tensor", [11, 901])]
+    {
+        let first = event("cpu_op", "aten::zeros", 1, [0, 1], "");
+        let workload = on_both_ranks(&[first, gloo(50, 10), event("cpu_op", name, 1, span, "")]);
+        assert_eq!(length(&workload, 100.0), 10.0 + 100.0 + 2.0, "{name}");
+    }
+}
+
+#[test]
+fn gloos_workers_are_not_shared_out_among_groups_that_they_cannot_have() {
+    let with_pair = |backend: &str| {
+        let files = [0, 1].map(|rank| {
+            let (name, json) = file(rank, &[gloo(50, 10), gloo(52, 1000)]);
+            let own = format!(
+                r#"[0, 1]}}, {{"pg_name": "1", "ranks": [{rank}], "backend_config": "{backend}"}}"#
+            );
+            (name, String::from_utf8(json).unwrap().replace("[0, 1]}", &own).into_bytes())
+        });
+        open(folder(&files).path())
+    };
+    assert!(
+        with_pair("cpu:gloo").unwrap_err().to_string().contains("do not tell this rank's 2 groups")
+    );
+    assert_eq!(with_pair("cuda:nccl").unwrap().collectives().len(), 2);
+}
+
+#[test]
+fn a_rank_that_stands_for_all_keeps_what_it_gives_to_itself() {
+    let call = parameters("all_to_allv", [0, 5], r#", "In split size": "[7, 1]""#);
+    let options = LoadOptions { ranks: Some(2), ..LoadOptions::default() };
+    let workload = load(folder(&[file(0, &[call])]).path(), &options).unwrap();
+    let pairs = [1400, 200, 200, 1400].map(Bytes);
+    assert_eq!(workload.collectives()[0].sizes, Sizes::PerPair(pairs.into()));
 }
 
 #[test]

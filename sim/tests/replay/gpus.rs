@@ -161,4 +161,6 @@ fn without_a_machine_a_kernel_takes_its_time_on_the_default_gpu() {
     for time in [workload.summary().compute.max_ns, run("", &workload).completion_time.as_ns()] {
         assert_within(time / 3e6, 0.9999..=1.0001, "kernels");
     }
+    let middle = workload.window("500us..2ms".parse().unwrap()).unwrap();
+    assert_within(run("", &middle).completion_time.as_ns() / 1.5e6, 0.9999..=1.0001, "window");
 }

@@ -6,7 +6,7 @@ use ahash::AHashSet;
 
 use super::ScaleError;
 use super::grid::{DIMENSIONS, Grid, Offset, factorings};
-use crate::collective::Sizes;
+use crate::collective::{Library, Sizes};
 use crate::dag::{Op, Workload};
 use crate::ids::Rank;
 
@@ -20,6 +20,11 @@ pub(super) fn grid(workload: &Workload) -> Result<Grid, ScaleError> {
         return refuse("an all-to-all has a size for each pair of ranks, and new pairs have none");
     }
     let peers: Vec<_> = workload.all_ranks().map(|rank| peers(workload, rank)).collect();
+    if workload.library() == Some(Library::Nccl) && peers.iter().all(Vec::is_empty) {
+        return refuse(
+            "a training trace is scaled as it is read; give the profiler's or Chakra's own files",
+        );
+    }
     if peers.iter().all(Vec::is_empty) {
         return refuse(
             "its ranks exchange no messages outside collectives, so nothing shows a grid",
