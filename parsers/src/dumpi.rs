@@ -4,6 +4,7 @@ mod calls;
 mod collectives;
 mod communicators;
 mod layouts;
+mod log;
 mod record;
 mod threads;
 mod types;
@@ -37,7 +38,7 @@ pub(crate) fn read(files: &[File], job: Builder) -> Result<Workload, LoadError> 
         let bytes = file.bytes()?;
         let log = RankFile::open(&bytes).and_then(|records| {
             hosts.push(records.host.to_vec());
-            calls::read(records, file.name(), &mut recording.job)
+            log::read(records, file.name(), &mut recording.job)
         });
         recording.add(log.map_err(|cause| LoadError::at(file, cause))?)?;
     }

@@ -1,5 +1,6 @@
 //! The traces of PyTorch's profiler, Kineto: for each rank, JSON with the host's calls and the GPU's work.
 
+mod arguments;
 mod calls;
 mod events;
 mod gloo;

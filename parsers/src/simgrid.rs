@@ -4,6 +4,7 @@ mod action;
 mod collectives;
 mod files;
 mod halves;
+mod numbers;
 mod parts;
 mod requests;
 mod types;

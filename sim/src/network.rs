@@ -72,8 +72,12 @@ pub(crate) struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub(crate) fn new(config: &'a NetworkConfig, layout: &Layout, shard: ShardId) -> Self {
-        let routing = crate::routing::build(&config.machine);
+    pub(crate) fn new(
+        config: &'a NetworkConfig,
+        layout: &Layout,
+        shard: ShardId,
+        routing: Box<dyn Routing>,
+    ) -> Self {
         Self {
             switches: Switches::new(config, layout, shard),
             nodes: EventQueue::new(config.grid, layout.widest()),

@@ -93,7 +93,8 @@ impl<'a> Nics<'a> {
             work: Time::ZERO,
             slowdown: 1.0,
         });
-        let (nics, network): (Vec<_>, _) = (nics.collect(), Network::new(config, layout, shard));
+        let nics: Vec<_> = nics.collect();
+        let network = Network::new(config, layout, shard, crate::routing::build(&config.machine));
         let has_lines = settings.model != Model::Ideal && !network.switches.has_rival_classes();
         Self {
             network,

@@ -7,7 +7,6 @@ use tracewind_workload::{Access, Builder, Call, SendMode};
 
 use super::layouts::LAYOUTS;
 use super::record::{RankFile, Record};
-use super::threads;
 use super::types::Types;
 use crate::error::Parsed;
 use crate::mpi::{self, Action, Handle, Log, Scope};
@@ -16,67 +15,7 @@ const ANY: i64 = -1;
 const REQUEST_NULL: i64 = 1;
 const LOCK_EXCLUSIVE: i64 = 2;
 /// The ids of the sends, receives and waits, and of the collectives.
-const COMMUNICATION: [std::ops::Range<usize>; 5] = [0..2, 3..6, 8..14, 33..35, 52..63];
-
-pub(super) fn read(file: RankFile, name: Arc<str>, job: &mut Builder) -> Parsed<Log> {
-    let is_partial =
-        COMMUNICATION.into_iter().flatten().any(|id| file.unrecorded.get(id) > Some(&0));
-    let new_rank = || Rank {
-        log: Log::new(name.clone()),
-        types: Types::new(file.type_sizes.clone()),
-        comms: AHashMap::new(),
-        ranks: job.ranks(),
-        epochs: AHashMap::new(),
-        probed: Vec::new(),
-        is_waiting_for_phase: is_partial,
-        ignored: vec![0; LAYOUTS.len()],
-        untimed: false,
-        unknown_requests: 0,
-        exclusive_locks: 0,
-    };
-    let (mut rank, mut records, mut record, mut main) =
-        (new_rank(), file.clone(), Record::default(), None);
-    while records.next(&mut record)? {
-        if *main.get_or_insert(record.thread) != record.thread {
-            rank = new_rank();
-            let merged = threads::read(file.clone(), &mut rank)?;
-            mpi::threads::report(job, merged);
-            break;
-        }
-        if !rank.read(records.position, &record)? {
-            break;
-        }
-    }
-    for ((name, _), &count) in LAYOUTS.iter().zip(&rank.ignored).filter(|(_, count)| **count > 0) {
-        job.ignore(&format!("MPI_{name}"), count);
-    }
-    for (what, count) in [
-        (
-            "no recorded call made a request that is waited for, so its messages are missing; DUMPI records no call of MPI-3",
-            rank.unknown_requests,
-        ),
-        (
-            "no recorded call gave a reused datatype its size, which is unknown; the file's one size for its id is taken",
-            rank.types.guesses.get(),
-        ),
-        (
-            "the ranks' clocks are not known to agree, so exclusive locks hold nobody up",
-            rank.exclusive_locks,
-        ),
-    ] {
-        job.assume(what, count);
-    }
-    job.ignore(
-        "calls made while recording was off",
-        file.unrecorded.iter().map(|&count| u64::from(count)).sum(),
-    );
-    job.assume(
-        "only a phase was recorded: a rank begins with its first message",
-        is_partial.into(),
-    );
-    job.assume("calls have no times, so the rank does not compute", rank.untimed.into());
-    Ok(rank.log)
-}
+pub(super) const COMMUNICATION: [std::ops::Range<usize>; 5] = [0..2, 3..6, 8..14, 33..35, 52..63];
 
 pub(super) struct Rank {
     pub(super) log: Log,
@@ -116,6 +55,48 @@ fn recv(source: i64, tag: i64, comm: i64, record: &Record) -> Action {
 }
 
 impl Rank {
+    pub(super) fn new(file: &RankFile, name: Arc<str>, ranks: u32, is_partial: bool) -> Self {
+        Self {
+            log: Log::new(name),
+            types: Types::new(file.type_sizes.clone()),
+            comms: AHashMap::new(),
+            ranks,
+            epochs: AHashMap::new(),
+            probed: Vec::new(),
+            is_waiting_for_phase: is_partial,
+            ignored: vec![0; LAYOUTS.len()],
+            untimed: false,
+            unknown_requests: 0,
+            exclusive_locks: 0,
+        }
+    }
+
+    /// Tells the job what was assumed and left out.
+    pub(super) fn report(&self, job: &mut Builder) {
+        for ((name, _), &count) in
+            LAYOUTS.iter().zip(&self.ignored).filter(|(_, count)| **count > 0)
+        {
+            job.ignore(&format!("MPI_{name}"), count);
+        }
+        for (what, count) in [
+            (
+                "no recorded call made a request that is waited for, so its messages are missing; DUMPI records no call of MPI-3",
+                self.unknown_requests,
+            ),
+            (
+                "no recorded call gave a reused datatype its size, which is unknown; the file's one size for its id is taken",
+                self.types.guesses.get(),
+            ),
+            (
+                "the ranks' clocks are not known to agree, so exclusive locks hold nobody up",
+                self.exclusive_locks,
+            ),
+        ] {
+            job.assume(what, count);
+        }
+        job.assume("calls have no times, so the rank does not compute", self.untimed.into());
+    }
+
     /// Returns whether the program goes on.
     pub(super) fn read(&mut self, position: u32, record: &Record) -> Parsed<bool> {
         let name = LAYOUTS[record.id].0;

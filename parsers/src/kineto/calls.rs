@@ -4,53 +4,17 @@ use std::fmt;
 use std::ops::Range;
 
 use ahash::AHashMap;
-use serde::Deserialize;
 use serde_json::Value;
 use tracewind_workload::{Bytes, CollectiveKind, SendMode};
 
 use super::Nanoseconds;
+use super::arguments::{Arguments, list, width};
 use super::events::{Event, Kind};
 use crate::error::Parsed;
 use crate::training::{Group, RankGraph, Work, count};
 
 /// What a connection of NCCL's holds, so that its sender need not wait for the receiver.
 const NCCL_BUFFER: Bytes = Bytes(4 << 20);
-
-/// An event's name and arguments. Their types change from release to release.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Arguments {
-    #[serde(skip)]
-    pub(super) name: String,
-    pub(super) correlation: Value,
-    pub(super) stream: Value,
-    pub(super) wait_on_stream: Value,
-    #[serde(rename = "wait_on_cuda_event_record_corr_id")]
-    pub(super) recorded_by: Value,
-    #[serde(rename = "Input Dims", alias = "Input dims")]
-    pub(super) shapes: Value,
-    #[serde(rename = "Input type")]
-    types: Value,
-    #[serde(rename = "Concrete Inputs")]
-    scalars: Value,
-    #[serde(rename = "Collective name")]
-    collective: Value,
-    #[serde(rename = "In msg nelems")]
-    elements_in: Value,
-    #[serde(rename = "Out msg nelems")]
-    elements_out: Value,
-    dtype: Value,
-    #[serde(rename = "In split size")]
-    splits: Value,
-    #[serde(rename = "Process Group Name")]
-    group: Value,
-    #[serde(rename = "Process Group Ranks")]
-    members: Value,
-    #[serde(rename = "Dst Rank")]
-    destination: Value,
-    #[serde(rename = "Src Rank")]
-    source: Value,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -103,57 +67,6 @@ pub(super) fn operation(name: &str) -> Parsed<Option<Operation>> {
     ];
     let found = known.into_iter().find(|(part, _)| plain.contains(part));
     found.map(|it| it.1).ok_or_else(|| format!("`{name:.60}` is no known collective"))
-}
-
-/// The elements of a shape, or of a list of shapes.
-pub(super) fn elements(shape: &Value) -> Option<u64> {
-    let parts = shape.as_array()?;
-    if parts.first().is_some_and(Value::is_array) {
-        return parts.iter().try_fold(0u64, |sum, shape| sum.checked_add(elements(shape)?));
-    }
-    parts.iter().try_fold(1u64, |product, width| product.checked_mul(width.as_u64()?))
-}
-
-/// By the names of PyTorch and of C++.
-fn width(name: &Value) -> Parsed<u64> {
-    let name = name.as_str().ok_or("its type of element is missing")?;
-    Ok(match &*name.trim_start_matches("c10::").to_ascii_lowercase() {
-        "complexdouble" | "complex<double>" => 16,
-        "double" | "long" | "long int" | "long long" | "uint64" | "unsigned long"
-        | "long unsigned int" | "complexfloat" | "complex<float>" => 8,
-        "float" | "int" | "uint32" | "unsigned int" | "complexhalf" => 4,
-        "half" | "bfloat16" | "short" | "short int" | "uint16" => 2,
-        "byte" | "char" | "bool" | "signed char" | "unsigned char" => 1,
-        other if other.starts_with("float8") || other.starts_with("float4") => 1,
-        _ => return Err(format!("the size of a `{name:.60}` is not known")),
-    })
-}
-
-/// A list that is written within a string. `None` if it is empty, or cut short.
-fn list<T: serde::de::DeserializeOwned>(value: &Value) -> Option<Vec<T>> {
-    let list: Vec<T> =
-        value.as_str().map_or_else(|| Vec::deserialize(value), serde_json::from_str).ok()?;
-    (!list.is_empty()).then_some(list)
-}
-
-impl Arguments {
-    /// Those of all an annotation's tensors.
-    pub(super) fn input_bytes(&self) -> Parsed<Option<u64>> {
-        let mut all = None;
-        for (index, shape) in self.shapes.as_array().into_iter().flatten().enumerate() {
-            let Some(elements) = elements(shape) else { return Ok(None) };
-            all = Some(
-                elements
-                    .saturating_mul(width(&self.types[index])?)
-                    .saturating_add(all.unwrap_or(0)),
-            );
-        }
-        Ok(all)
-    }
-
-    fn scalar(&self, index: usize) -> Option<u32> {
-        self.scalars[index].as_str()?.parse().ok()
-    }
 }
 
 /// The calls in the order of their start, and the times at which the program waits for one of NCCL's.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Nanoseconds;
-use super::calls::Arguments;
+use super::arguments::Arguments;
 use crate::error::{LoadError, Parsed};
 use crate::input::File;
 use crate::training::Group;

@@ -7,7 +7,8 @@ use ahash::AHashMap;
 use tracewind_workload::CollectiveKind::{Allreduce, ReduceScatter};
 
 use super::Nanoseconds;
-use super::calls::{Arguments, Call, Operation, elements, operation};
+use super::arguments::{Arguments, elements};
+use super::calls::{Call, Operation, operation};
 use super::events::{Event, Kind};
 use crate::error::Parsed;
 

@@ -3,7 +3,7 @@
 use tracewind_workload::{Bytes, Call, CollectiveKind, Message, Rank, Selector, Time};
 
 use super::Reader;
-use super::halves::Exchange;
+use super::numbers::natural;
 use super::verb::Verb;
 use crate::error::Parsed;
 use crate::options::SimgridSyntax::{self, Auto, Tagged, Untagged};
@@ -47,6 +47,16 @@ pub(super) enum Action {
     WaitSome(Option<u32>),
     Collective(Box<Call>),
     Icollective(Box<Call>, Key),
+}
+
+/// A `sendRecv` line.
+pub(super) struct Exchange {
+    pub(super) rank: Rank,
+    /// Its position among the rank's actions.
+    pub(super) at: usize,
+    pub(super) to: Option<Rank>,
+    pub(super) from: Option<Rank>,
+    pub(super) received: Bytes,
 }
 
 impl Action {
@@ -199,28 +209,6 @@ impl Reader<'_> {
             Verb::Recv { blocking: true } => Action::Recv(selector),
             _ => Action::Irecv(selector, key(peer, rank.0.into())),
         })
-    }
-}
-
-#[inline]
-pub(super) fn times(count: f64, element: u64) -> Parsed<Bytes> {
-    let bytes = Bytes((count as u64).saturating_mul(element));
-    if count < 0.0 {
-        Err(format!("expected a count, but found {count}"))
-    } else if bytes > Bytes::LIMIT {
-        Err(format!("{count:e} elements pass the limit of {} for a message", Bytes::LIMIT))
-    } else {
-        Ok(bytes)
-    }
-}
-
-#[inline]
-pub(super) fn natural(number: f64, what: &str) -> Parsed<u32> {
-    let whole = number as u32;
-    if f64::from(whole) == number {
-        Ok(whole)
-    } else {
-        Err(format!("expected {what}, but found {number}"))
     }
 }
 

@@ -3,7 +3,8 @@
 use tracewind_workload::{Call, CollectiveKind, Rank, Share};
 
 use super::Reader;
-use super::action::{miscount, natural, times};
+use super::action::miscount;
+use super::numbers::{natural, times};
 use super::types::DERIVED;
 use crate::error::Parsed;
 

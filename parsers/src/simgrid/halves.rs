@@ -8,9 +8,9 @@
 use std::collections::VecDeque;
 
 use ahash::{AHashMap, AHashSet};
-use tracewind_workload::{Bytes, Message, Rank, SendMode, Time};
+use tracewind_workload::{Message, Rank, SendMode, Time};
 
-use super::action::Action;
+use super::action::{Action, Exchange};
 
 type Actions = Vec<(u32, Action)>;
 
@@ -30,16 +30,6 @@ pub(super) struct Pairs {
     /// The ranks that receive from any source.
     wildcards: AHashSet<Rank>,
     exchanges: Vec<Exchange>,
-}
-
-/// A `sendRecv` line.
-pub(super) struct Exchange {
-    pub(super) rank: Rank,
-    /// Its position among the rank's actions.
-    pub(super) at: usize,
-    pub(super) to: Option<Rank>,
-    pub(super) from: Option<Rank>,
-    pub(super) received: Bytes,
 }
 
 impl Balance {

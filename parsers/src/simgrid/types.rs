@@ -3,7 +3,7 @@
 use tracewind_workload::{Builder, Bytes, Rank};
 
 use super::Reader;
-use super::action::{natural, times};
+use super::numbers::{natural, times};
 use crate::error::Parsed;
 use crate::options::SimgridSyntax::{Tagged, TaggedBytes};
 

@@ -10,24 +10,12 @@ pub(super) use pause::{Held, OPEN, Pauses, Thresholds};
 
 use super::event::{CreditId, Event, NodeEvent};
 use super::outputs::Lanes;
+use super::port::Reserved;
 use super::switch::Common;
 use super::{AnyLanes, Arbiter, Outputs, Packet, PacketId, PortId, Switches};
 use crate::events::{EventQueue, Wheel, WindowId};
 use crate::queueing::Lane;
 use crate::slab::Id;
-
-/// A packet's leave to enter a link.
-#[derive(Clone, Copy)]
-pub(crate) struct Reserved {
-    /// Whether the packet took credits.
-    pub(crate) counted: bool,
-    /// The room that its lane has left.
-    pub(crate) room: u32,
-}
-
-impl Reserved {
-    pub(super) const UNLIMITED: Self = Self { counted: false, room: u32::MAX };
-}
 
 /// A packet's place in a buffer.
 #[derive(Clone, Copy)]

@@ -14,8 +14,7 @@ use sample::Samples;
 
 use super::arbiter::{BacklogId, Head, Ring};
 use super::classes::Scheduler;
-use super::flow_control::Reserved;
-use super::port::{ColdPort, Port};
+use super::port::{ColdPort, Port, Reserved};
 use super::series::Series;
 use super::{Arbiter, NetworkConfig, PortId, Request, Service};
 use crate::queueing::Lane;

@@ -123,3 +123,16 @@ pub(super) fn later(a: Time, b: Time) -> Time {
     // A plain comparison would be seen as a maximum, which loses the hint.
     std::hint::select_unpredictable(a.0.wrapping_sub(b.0) as i64 > 0, a, b)
 }
+
+/// A packet's leave to enter a link.
+#[derive(Clone, Copy)]
+pub(crate) struct Reserved {
+    /// Whether the packet took credits.
+    pub(crate) counted: bool,
+    /// The room that its lane has left.
+    pub(crate) room: u32,
+}
+
+impl Reserved {
+    pub(super) const UNLIMITED: Self = Self { counted: false, room: u32::MAX };
+}
