@@ -5,7 +5,7 @@ use tracewind_sim::{Activity, CallRecord, LinkEnd, LinkRecord, Load, MessageReco
 use tracewind_workload::Time;
 
 use super::calls::calls_table;
-use super::figures::{end, share};
+use super::figures::share;
 use super::{Rows, table};
 
 /// One run's rows of the tables in [`Details::NAMES`], without the `run` column.
@@ -17,7 +17,7 @@ impl Details {
         ["ranks", "links", "load", "latency", "switches", "link_load", "calls"];
 
     pub(crate) fn new(outcome: &Outcome) -> Self {
-        let end = end(outcome);
+        let end = outcome.completion_time;
         let mut ranks = table!(rank in outcome.ranks =>
             "job": rank.job.0, "rank": rank.rank.0, "node": rank.node.0, "finish_ns": rank.finish,
         );

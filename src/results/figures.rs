@@ -97,17 +97,6 @@ pub(crate) fn latency_columns<'a>(rows: impl Iterator<Item = &'a Latencies>) -> 
     percentile_columns(&rows.map(percentiles).collect::<Vec<_>>())
 }
 
-/// When the engine stopped. Background jobs go on until a window's edge, just past the completion time.
-pub(super) fn end(outcome: &Outcome) -> Time {
-    let links = outcome.links.iter().map(|link| link.busy);
-    outcome
-        .ranks
-        .iter()
-        .map(|rank| rank.finish)
-        .chain(links)
-        .fold(outcome.completion_time, Time::max)
-}
-
 pub(super) fn share(part: Time, whole: Time) -> f64 {
     part.0 as f64 / whole.0.max(1) as f64
 }
@@ -165,7 +154,7 @@ impl Figures {
             paused: outcome.paused.as_ns(),
             throttled: outcome.throttled.as_ns(),
             stalled: outcome.links.iter().map(|link| link.stalled).sum::<Time>().as_ns(),
-            hottest_link: busiest.map(|busy| share(busy, end(outcome))),
+            hottest_link: busiest.map(|busy| share(busy, outcome.completion_time)),
             latency: percentiles(&outcome.latency),
         }
     }
@@ -180,11 +169,13 @@ impl Figures {
         self.nonminimal_packets as f64 / self.packets.max(1) as f64
     }
 
-    /// The algorithms of all jobs' collectives, in words.
+    /// The algorithms of the collectives in words, for every whole pass of each job.
     fn collectives(&self) -> String {
         let mut calls = BTreeMap::<_, u64>::new();
-        for (kind, algorithm, count) in self.jobs.iter().flat_map(|job| &job.collectives) {
-            *calls.entry((kind, algorithm)).or_default() += count;
+        for job in self.jobs.iter().filter(|job| job.passes > 0) {
+            for (kind, algorithm, count) in &job.collectives {
+                *calls.entry((kind, algorithm)).or_default() += count * u64::from(job.passes);
+            }
         }
         let words = calls
             .iter()

@@ -108,3 +108,13 @@ fn a_long_run_is_told_of_the_fast_model_only_if_that_would_help() {
     assert!(!advises("gen:shift,bytes=16GiB --model fast") && !advises("gen:shift,bytes=16MiB"));
     assert!(!advises("gen:alltoall,ranks=4096,bytes=64KiB"));
 }
+
+#[test]
+fn a_background_job_that_only_computes_changes_no_figure_of_the_links() {
+    let scratch = Scratch::new();
+    let run = "run gen:alltoall,ranks=16,bytes=64KiB --machine hdr-fat-tree";
+    let beside = scratch.json(&format!("{run} --background gen:allreduce,ranks=16,compute=5ms"));
+    for figure in ["max_link_utilisation", "collectives"] {
+        assert_eq!(beside[figure], scratch.json(run)[figure], "{figure}");
+    }
+}

@@ -19,12 +19,14 @@ struct Sender<'a> {
 
 /// Every link, the NICs' first, and the load over the time up to `end`.
 ///
-/// Background jobs and acknowledgements can keep a link at work past `end`. That time is left out.
+/// A link that is at work past `end` is taken to have been so without a break, and that time is left out. If the run
+/// `has_late_answers`, they come after a break, and are too short to matter.
 pub(crate) fn link_records(
     machine: &Machine,
     layout: &Layout,
     mut shards: Vec<&mut Outputs>,
     end: Time,
+    has_late_answers: bool,
 ) -> (Vec<LinkRecord>, LoadSeries) {
     shards.iter_mut().for_each(|outputs| outputs.stop(end));
     let reach = shards
@@ -54,7 +56,8 @@ pub(crate) fn link_records(
     let mut records = Vec::with_capacity(shards.iter().map(|outputs| outputs.ports.len()).sum());
     for Sender { outputs, id, from, port, to, slow } in senders(machine, layout, &shards) {
         let state = &outputs.ports[id.index()];
-        let busy = state.pace.time_for(state.bytes) - (state.busy_until - end);
+        let beyond = if has_late_answers { Time::ZERO } else { state.busy_until - end };
+        let busy = state.pace.time_for(state.bytes) - beyond;
         let Load { busy, stalled } =
             Load { busy, stalled: outputs.cold[id.index()].stalled }.within(end);
         records.push(LinkRecord {

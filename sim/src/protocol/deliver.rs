@@ -100,7 +100,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         if self.ledger.log.messages.is_some() {
             end.end_with(message.id());
         }
-        if self.activity.is_some() {
+        if self.activity.is_some() && !message.flags.has(Flags::SILENT) {
             self.count_activity(rank, -1);
             self.set_timer(rank, end.time, Timer::Linger);
         }

@@ -17,7 +17,9 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         if self.budget == 0 {
             self.horizon = self.fabric.now();
         }
-        self.count_activity(rank, 1);
+        if !message.flags.has(Flags::SILENT) {
+            self.count_activity(rank, 1);
+        }
         let state = &mut self.ranks[rank.index()];
         state.serial = state.serial.wrapping_add(1).max(1);
         message.serial = state.serial;
@@ -50,7 +52,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// Whether anything depends on the messages in flight.
     #[inline(always)]
-    pub(super) fn counts_messages(&self) -> bool {
+    pub(crate) fn counts_messages(&self) -> bool {
         self.admission.is_some() || self.overload.is_some()
     }
 

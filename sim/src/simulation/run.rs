@@ -445,10 +445,14 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             .max_by_key(|job| self.passes[job.index()].end.key())
             .unwrap_or_default();
         let end = self.passes[last_job.index()].end;
+        // A watched run stops with its last job, and any other only once the network is empty.
+        let has_late_answers = !self.directory.watched
+            && (self.simulation.config.is_acknowledged
+                || self.protocols().any(Protocol::counts_messages));
         let outputs: Option<Vec<_>> =
             self.engine.shards.iter_mut().map(|shard| shard.protocol.fabric.outputs()).collect();
         let (links, load) = outputs.map_or_else(Default::default, |outputs| {
-            link_records(machine, self.layout, outputs, end.time())
+            link_records(machine, self.layout, outputs, end.time(), has_late_answers)
         });
         let jobs = self.passes.iter().map(|passes| JobRecord {
             start: passes.start,

@@ -110,3 +110,18 @@ fn a_hot_spot_holds_back_everything_unless_each_destination_has_its_queue() {
     assert_within(accepted("single") * (1.0 + 0.1 * 71.0), 0.9..=1.15, "single");
     assert_within(accepted("voq-net") / (0.9 * 0.5), 0.98..=1.05, "voq-net");
 }
+
+#[test]
+fn a_links_busy_time_is_that_of_its_bytes_though_acknowledgements_come_late() {
+    let [own, hot] = ["alltoall,ranks=16", "incast,ranks=48"].map(|spec| generate(spec).unwrap());
+    let jobs = [Job::new(&own), Job { background: true, ..Job::new(&hot) }];
+    for outcome in [
+        run_jobs("congestion=throttle placement=random", &jobs),
+        run_generated("congestion=pairwise", "shift,ranks=16,by=8,bytes=8KiB"),
+    ] {
+        for link in &outcome.links {
+            let missing = BYTE * link.bytes.0 - link.busy;
+            assert_within(ratio(missing, outcome.completion_time), 0.0..=0.01, "link");
+        }
+    }
+}
