@@ -25,6 +25,12 @@ pub(super) fn priority(following: u32) -> u32 {
     following.min(LAST_PACKETS)
 }
 
+/// Whether more of its last packets follow one of this priority. Among many senders they would be out of reach.
+#[inline]
+pub(super) fn is_ending(priority: u32) -> bool {
+    (1..LAST_PACKETS).contains(&priority)
+}
+
 /// From the first router to the last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Distance {

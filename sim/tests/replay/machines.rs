@@ -162,3 +162,10 @@ fn impossible_machines_are_refused_with_their_mend() {
         assert!(error.contains(mend), "{words}: {error}");
     }
 }
+
+#[test]
+fn an_ideal_receiver_of_many_messages_works_on_some_while_the_others_come() {
+    // A message takes as long on the wire as in the receiver's CPU.
+    let outcome = run_generated("model=ideal node.overhead=660ns", "incast,ranks=513,bytes=8KiB");
+    assert_within(ratio(outcome.completion_time, FULL_PACKET * 2 * 512), 1.0..=1.03, "incast");
+}

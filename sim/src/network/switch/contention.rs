@@ -133,15 +133,22 @@ impl Switches {
             }
             !passed_over
         };
+        let mut turn = self.outputs.ports[port.index()].ring;
         let grant = self.outputs.grant::<D, _>(&mut self.arbiter, port, now, |arbiter, ring| {
             if D::FIFO {
                 arbiter.prefer(ring, Reach::ALL, &mut has_free_input)
             } else if D::IDEAL {
-                arbiter.prefer(ring, ideal::REACH, |_| true)
+                let is_any = arbiter.prefer(ring, ideal::REACH, |_| true);
+                turn = *ring;
+                is_any
             } else {
                 !oldest_first || arbiter.prefer(ring, Reach::HEADS, |_| true)
             }
         });
+        let keeps_turn = |it: &Grant<_>| it.behind > 0 && ideal::is_ending(it.request.priority);
+        if D::IDEAL && grant.as_ref().is_some_and(keeps_turn) {
+            self.outputs.ports[port.index()].ring = turn;
+        }
         if let (None, Some(free)) = (&grant, retry) {
             let key = self.outputs.cold[port.index()].key.of_kind(kind::RETRY);
             self.events.schedule(free, key, Event::Retry(port));
