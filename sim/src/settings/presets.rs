@@ -35,7 +35,7 @@ named_enum! {
         EdrFatTree = "edr-fat-tree",
         /// 800 nodes on two levels of 40-port InfiniBand HDR switches. Fitted to Leonardo.
         HdrFatTree = "hdr-fat-tree",
-        /// 2,048 nodes on two levels of 64-port InfiniBand NDR switches. Fitted to MareNostrum 5.
+        /// 2,048 nodes on two levels of 64-port InfiniBand NDR switches. Fitted to MareNostrum 5 up to 4 KiB.
         NdrFatTree = "ndr-fat-tree",
         /// The smallest full fat-tree of 400 Gb/s RoCE that holds the job: `pfc`, `dcqcn` and `ecmp`. Estimated.
         RoceFatTree = "roce-fat-tree",
@@ -217,10 +217,10 @@ impl Preset {
                  packet.header = 30 B
                  node.overhead = 200 ns
                  node.memory.bandwidth = 200 GB/s
-                 mpi.eager_limit = 128 KiB
+                 mpi.eager_limit = 16 KiB
                  nic.delay = 8 B: 1.02 us, 64 B: 1.15 us, 512 B: 1.66 us, 4 KiB: 2.78 us, \
-                     32 KiB: 8.36 us, 128 KiB: 8.36 us, 131073 B: 10.9 us, 256 KiB: 10.9 us, \
-                     2 MiB: 9.9 us"
+                     16 KiB: 2.78 us, 16385 B: 3.55 us, 32 KiB: 3.55 us, 256 KiB: 2.8 us, \
+                     2 MiB: 3.95 us"
             }
         }
     }
