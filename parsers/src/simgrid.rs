@@ -6,6 +6,7 @@ mod files;
 mod halves;
 mod numbers;
 mod parts;
+mod repeats;
 mod requests;
 mod types;
 mod verb;
@@ -22,6 +23,7 @@ use crate::text::{Fields, Lines, Miss, excerpt, first_lines, u32};
 use action::Action;
 pub(crate) use files::{begins_with_action, recognises, recognises_index};
 use halves::Balance;
+use repeats::Repeats;
 use verb::Verb;
 
 const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
@@ -76,6 +78,7 @@ struct Reader<'a> {
     spare: Vec<(u32, Action)>,
     /// The arguments of the current line.
     numbers: Vec<f64>,
+    repeats: Repeats,
     /// The number of ranks, once a line has needed it.
     size: &'a OnceLock<usize>,
     /// `Auto` until a line needs it, and then `Tagged` or `Untagged`.
@@ -114,6 +117,7 @@ impl<'a> Reader<'a> {
             ranks: Vec::new(),
             spare: Vec::new(),
             numbers: Vec::new(),
+            repeats: Repeats::default(),
             size,
             syntax: match options.simgrid_syntax {
                 SimgridSyntax::TaggedBytes => SimgridSyntax::Tagged,
@@ -131,9 +135,18 @@ impl<'a> Reader<'a> {
         let file = &self.files[at];
         let (mut lines, name) = (Lines::without_comments(file)?, file.name());
         let mut is_empty = true;
+        self.repeats.forget();
         while let Some((number, line)) = lines.next()? {
             is_empty = false;
-            self.line(at, &name, number, Fields(line)).map_err(|cause| lines.error(cause))?;
+            if let Some((rank, flops)) = self.repeats.flops(line) {
+                self.push(rank, number, Action::Flops(flops));
+            } else if let Some(meaning) = self.repeats.meaning(line) {
+                let (rank, action) = (meaning.rank, meaning.action.clone());
+                self.add(meaning.tally);
+                self.push(rank, number, action);
+            } else {
+                self.line(at, &name, number, line).map_err(|cause| lines.error(cause))?;
+            }
             self.job.status()?;
         }
         if is_empty { Err(LoadError::at(file, "the file holds no action")) } else { Ok(()) }
@@ -215,7 +228,14 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn line(&mut self, file: usize, name: &Arc<str>, line: u32, mut fields: Fields) -> Parsed<()> {
+    #[inline(always)]
+    fn push(&mut self, rank: Rank, line: u32, action: Action) {
+        self.ranks[rank.index()].backlog.push(&mut self.job, rank, line, action);
+    }
+
+    #[inline(never)]
+    fn line(&mut self, file: usize, name: &Arc<str>, line: u32, text: &[u8]) -> Parsed<()> {
+        let mut fields = Fields(text);
         let rank = Rank(fields.take("a rank", rank)?);
         if self.ranks.get(rank.index()).is_none_or(|process| process.file != Some(file)) {
             self.meet(rank, file, name)?;
@@ -225,6 +245,9 @@ impl<'a> Reader<'a> {
         let process = &mut self.ranks[rank.index()];
         if process.finalised && verb != Verb::Compute {
             return Err(format!("rank {rank} has `{}` after its `finalize`", excerpt(word)));
+        }
+        if let Verb::Init | Verb::Finalize = verb {
+            self.repeats.forget();
         }
         match verb {
             Verb::Init => {
@@ -240,17 +263,13 @@ impl<'a> Reader<'a> {
             }
             // Half of all lines are whole numbers of flops.
             Verb::Compute if let Ok(([], flops)) = u32(fields.0) => {
-                process.backlog.push(
-                    &mut self.job,
-                    rank,
-                    line,
-                    Action::Flops(Time::from_ns(flops.into())),
-                );
+                self.repeats.learn_compute(&text[..text.len() - fields.0.len()], rank);
+                self.push(rank, line, Action::Flops(Time::from_ns(flops.into())));
             }
             Verb::Note => {}
             Verb::Size => self.stated = self.stated.max(fields.natural("a number of ranks")?),
             Verb::Unmodelled => self.job.ignore(&String::from_utf8_lossy(word).to_lowercase(), 1),
-            _ => self.act(rank, line, verb, fields)?,
+            _ => self.act(rank, (line, text), verb, fields)?,
         }
         Ok(())
     }

@@ -118,11 +118,11 @@ impl<'a> Lines<'a> {
     }
 
     /// The next line, with its number.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self) -> Result<Option<(u32, &[u8])>, LoadError> {
         loop {
             let start = self.start;
-            let stop = match memchr::memchr2(b'\n', b'\r', &self.buffer[start..self.end]) {
+            let stop = match line_end(&self.buffer[start..self.end]) {
                 Some(length) => start + length,
                 None if !self.at_end => {
                     self.fill()?;
@@ -197,6 +197,25 @@ impl<'a> Lines<'a> {
     pub(crate) fn error(&self, cause: impl Into<Cause>) -> LoadError {
         LoadError::at(format_args!("{}:{}", self.file, self.number.max(1)), cause)
     }
+}
+
+/// Where the first line ends. Most are so short that a call to `memchr` would cost more than the search.
+#[inline(always)]
+fn line_end(text: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::from_le_bytes([1; 16]);
+    for (nth, chunk) in text.as_chunks().0.iter().take(2).enumerate() {
+        let bytes = u128::from_le_bytes(*chunk);
+        // The lowest bit that is set marks the first byte below 14.
+        let low = bytes.wrapping_sub(14 * ONES) & !bytes & (0x80 * ONES);
+        if low != 0 {
+            let at = 16 * nth + low.trailing_zeros() as usize / 8;
+            if text[at] == b'\n' {
+                return Some(at);
+            }
+            break;
+        }
+    }
+    memchr::memchr2(b'\n', b'\r', text)
 }
 
 /// The rest of a line whose fields are separated by blanks.

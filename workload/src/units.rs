@@ -64,6 +64,7 @@ impl Time {
     pub const LIMIT: Self = Self(1 << 62);
 
     /// A whole number of nanoseconds.
+    #[inline]
     pub const fn from_ns(ns: u64) -> Self {
         Self(ns.saturating_mul(1_000))
     }

@@ -4,6 +4,8 @@ use tracewind_workload::{Bytes, Call, CollectiveKind, Message, Rank, Selector, T
 
 use super::Reader;
 use super::numbers::natural;
+use super::repeats::{Meaning, Text};
+use super::types::DERIVED;
 use super::verb::Verb;
 use crate::error::Parsed;
 use crate::options::SimgridSyntax::{self, Auto, Tagged, Untagged};
@@ -26,6 +28,7 @@ const BARRIER: Key = Some([i32::MIN, i32::MIN, -779]);
 const ALLREDUCE: Key = Some([i32::MIN, i32::MIN, -4446]);
 const OTHER_COLLECTIVE: Key = Some([i32::MIN, i32::MIN, -1]);
 
+#[derive(Clone)]
 pub(super) enum Action {
     Flops(Time),
     Sleep(Time),
@@ -59,6 +62,24 @@ pub(super) struct Exchange {
     pub(super) received: Bytes,
 }
 
+/// What lines add to a reader's sums.
+#[derive(Clone, Copy)]
+pub(super) struct Tally {
+    checksum: u64,
+    may_be_bytes: u64,
+    uncertain_collectives: u64,
+}
+
+impl Tally {
+    fn since(self, before: Self) -> Self {
+        Self {
+            checksum: self.checksum.wrapping_sub(before.checksum),
+            may_be_bytes: self.may_be_bytes - before.may_be_bytes,
+            uncertain_collectives: self.uncertain_collectives - before.uncertain_collectives,
+        }
+    }
+}
+
 impl Action {
     /// The key of the request that it makes, if it makes one.
     #[inline(always)]
@@ -72,10 +93,25 @@ impl Action {
 }
 
 impl Reader<'_> {
+    pub(super) fn tally(&self) -> Tally {
+        Tally {
+            checksum: self.balance.checksum,
+            may_be_bytes: self.counts.may_be_bytes,
+            uncertain_collectives: self.uncertain_collectives,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, tally: Tally) {
+        self.balance.checksum = self.balance.checksum.wrapping_add(tally.checksum);
+        self.counts.may_be_bytes += tally.may_be_bytes;
+        self.uncertain_collectives += tally.uncertain_collectives;
+    }
+
     pub(super) fn act(
         &mut self,
         rank: Rank,
-        line: u32,
+        (line, text): (u32, &[u8]),
         verb: Verb,
         mut fields: Fields,
     ) -> Parsed<()> {
@@ -87,7 +123,7 @@ impl Reader<'_> {
         while !fields.is_empty() {
             numbers.push(fields.number("a number")?);
         }
-        let mut flops = 0.0;
+        let (mut flops, before) = (0.0, self.tally());
         let action = match (verb, &numbers[..]) {
             (Verb::Compute, &[amount]) => {
                 flops = amount;
@@ -149,9 +185,17 @@ impl Reader<'_> {
             }
             _ => return Err(miscount(&numbers)),
         };
-        let backlog = &mut self.ranks[rank.index()].backlog;
         if verb != Verb::Compute {
-            backlog.push(&mut self.job, rank, line, action);
+            // A second reading, and the size of a derived type, leave more behind than a tally.
+            if let Some(text) = Text::of(text)
+                && flops == 0.0
+                && self.balance.pairs.is_none()
+                && !(self.options.simgrid_derived_size.is_some() && numbers.contains(&DERIVED))
+            {
+                let (action, tally) = (action.clone(), self.tally().since(before));
+                self.repeats.learn(text, Meaning { rank, action, tally });
+            }
+            self.push(rank, line, action);
         }
         if !(0.0..=MOST_FLOPS).contains(&flops) {
             return Err(format!(
@@ -161,7 +205,7 @@ impl Reader<'_> {
         // An operation holds flops as their time at 1 Gflop/s, which has a limit. A fast node needs more.
         while flops > 0.0 {
             let part = flops.min(4e15);
-            backlog.push(&mut self.job, rank, line, Action::Flops(time(part, 1e3)?));
+            self.push(rank, line, Action::Flops(time(part, 1e3)?));
             flops -= part;
         }
         self.numbers = numbers;

@@ -18,7 +18,7 @@ type Actions = Vec<(u32, Action)>;
 #[derive(Default)]
 pub(super) struct Balance {
     /// Zero if every send has a receive that names its source. It costs a first reading next to nothing.
-    checksum: u64,
+    pub(super) checksum: u64,
     /// Kept by the second reading.
     pub(super) pairs: Option<Pairs>,
 }
@@ -69,11 +69,6 @@ impl Balance {
         if let Some(pairs) = &mut self.pairs {
             *pairs.surplus.entry((from, to)).or_default() += change;
         }
-    }
-
-    /// Adds the count of other files, in a first reading.
-    pub(super) fn absorb(&mut self, other: &Self) {
-        self.checksum = self.checksum.wrapping_add(other.checksum);
     }
 
     pub(super) fn is_even(&self) -> bool {

@@ -69,6 +69,7 @@ impl Reader<'_> {
     }
 
     fn absorb(&mut self, part: Reader) {
+        self.add(part.tally());
         self.job.absorb(part.job);
         self.ranks.resize_with(self.job.ranks() as usize, Default::default);
         for (own, theirs) in self.ranks.iter_mut().zip(part.ranks) {
@@ -79,8 +80,6 @@ impl Reader<'_> {
         self.stated = self.stated.max(part.stated);
         self.losses.tags |= part.losses.tags;
         self.losses.null_sources |= part.losses.null_sources;
-        self.balance.absorb(&part.balance);
-        self.counts.absorb(&part.counts);
-        self.uncertain_collectives += part.uncertain_collectives;
+        self.counts.are_elements |= part.counts.are_elements;
     }
 }

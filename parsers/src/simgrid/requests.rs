@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use ahash::AHashMap;
-use tracewind_workload::{Builder, Rank, Request};
+use tracewind_workload::{Builder, Rank, Request, Time};
 
 use super::action::{Action, EXCHANGE, Key};
 
@@ -27,7 +27,13 @@ impl Backlog {
     #[inline(always)]
     pub(super) fn push(&mut self, job: &mut Builder, rank: Rank, line: u32, action: Action) {
         let ended = match action {
-            Action::Flops(_) | Action::Sleep(_) => 0,
+            Action::Flops(time) => match self.actions.last_mut() {
+                Some((_, Action::Flops(before))) if *before + time <= Time::LIMIT => {
+                    return *before += time;
+                }
+                _ => 0,
+            },
+            Action::Sleep(_) => 0,
             Action::Wait(_) => 1,
             Action::WaitSome(count) => count.unwrap_or(self.pending),
             Action::Test(_) | Action::Poll => u32::MAX,
@@ -45,6 +51,10 @@ impl Backlog {
         };
         self.is_vague |= ended > self.pending;
         self.pending = self.pending.saturating_sub(ended);
+        // With the room known to be there, the action is written in place. A copy would stall the processor.
+        while self.actions.len() == self.actions.capacity() {
+            self.actions.reserve(1);
+        }
         self.actions.push((line, action));
     }
 }

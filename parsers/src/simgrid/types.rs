@@ -21,16 +21,11 @@ pub(super) const DERIVED: f64 = -1.0;
 /// What the counts of the other types tell of the release.
 #[derive(Default)]
 pub(super) struct Counts {
-    may_be_bytes: u64,
-    are_elements: bool,
+    pub(super) may_be_bytes: u64,
+    pub(super) are_elements: bool,
 }
 
 impl Counts {
-    pub(super) fn absorb(&mut self, other: &Self) {
-        self.may_be_bytes += other.may_be_bytes;
-        self.are_elements |= other.are_elements;
-    }
-
     pub(super) fn report(&self, job: &mut Builder) {
         let what = "counts are of elements; `trace.simgrid_syntax=tagged-bytes` reads those of SimGrid 3.20 to 3.28";
         job.assume(what, if self.are_elements { 0 } else { self.may_be_bytes });
