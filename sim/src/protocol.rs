@@ -415,11 +415,13 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             prefetch(&self.ranks, rank.index());
             programs.prefetch(rank);
         }
-        for &(rank, op) in &soon {
-            self.prefetch_member(rank);
-            programs.prefetch_for(rank, op, false);
+        for is_second in [false, true] {
+            for &(rank, op) in &soon {
+                self.prefetch_member(rank, is_second);
+                programs.prefetch_for(rank, op, is_second);
+            }
         }
-        soon.drain(..).for_each(|(rank, op)| programs.prefetch_for(rank, op, true));
+        soon.clear();
         self.soon = soon;
     }
 

@@ -107,8 +107,13 @@ fn bits(data: Bytes) -> usize {
 }
 
 impl<'a, M: Copy + Send> FastFabric<'a, M> {
-    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout, jobs: usize) -> Self {
-        let mut packets = PacketFabric::new(config, layout, ShardId(0));
+    pub(crate) fn new(
+        config: &'a NetworkConfig,
+        layout: &'a Layout,
+        jobs: usize,
+        ranks: usize,
+    ) -> Self {
+        let mut packets = PacketFabric::new(config, layout, ShardId(0), ranks);
         packets.outputs().into_iter().for_each(Outputs::keep_samples);
         Self {
             packets,

@@ -17,9 +17,9 @@ use crate::{LinkClass, Model, RoutingSwitch};
 
 /// The deliveries whose memory is fetched together.
 const BATCH: usize = 16;
-/// With more messages in flight, or more NICs, what a notice needs has left the cache.
+/// With more messages in flight, or more ranks, what a notice needs has left the cache.
 const CACHED_MESSAGES: usize = 8192;
-const CACHED_NICS: usize = 1024;
+const CACHED_RANKS: usize = 512;
 
 /// How far the open window has come.
 #[derive(Clone, Copy)]
@@ -43,6 +43,8 @@ pub(crate) struct PacketFabric<'a, M> {
     shard: ShardId,
     skew: Time,
     phase: Phase,
+    /// Those of this shard.
+    ranks: usize,
     is_worth_fetching: bool,
     node_pace: Pace,
     /// Whether a route can have a link that is slower than the fastest NIC's.
@@ -61,7 +63,12 @@ impl<M> Default for Mail<M> {
 }
 
 impl<'a, M: Copy> PacketFabric<'a, M> {
-    pub(crate) fn new(config: &'a NetworkConfig, layout: &'a Layout, shard: ShardId) -> Self {
+    pub(crate) fn new(
+        config: &'a NetworkConfig,
+        layout: &'a Layout,
+        shard: ShardId,
+        ranks: usize,
+    ) -> Self {
         let machine = &config.machine;
         let node_pace = Pace::new(machine.bandwidth(LinkClass::Node));
         Self {
@@ -72,6 +79,7 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
             shard,
             skew: config.skew,
             phase: Phase::Nodes,
+            ranks,
             is_worth_fetching: false,
             node_pace,
             has_bottlenecks: machine
@@ -202,7 +210,7 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     fn open(&mut self, window: WindowId) {
         self.transport.nics.network.open(window);
         self.is_worth_fetching =
-            self.messages.peak() > CACHED_MESSAGES || self.transport.nics.len() > CACHED_NICS;
+            self.messages.peak() > CACHED_MESSAGES || self.ranks > CACHED_RANKS;
         self.phase = if self.is_worth_fetching { Phase::Opened } else { Phase::Nodes };
     }
 

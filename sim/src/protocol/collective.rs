@@ -236,9 +236,11 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_member(&self, rank: LocalRank) {
-        if let Some(id) = self.ranks[rank.index()].collective.1.get() {
-            self.collectives.members.prefetch(id);
+    pub(super) fn prefetch_member(&self, rank: LocalRank, is_second: bool) {
+        match self.ranks[rank.index()].collective.1.get() {
+            Some(id) if is_second => self.collectives.members[id].rounds.prefetch(),
+            Some(id) => self.collectives.members.prefetch(id),
+            None => {}
         }
     }
 

@@ -74,17 +74,19 @@ impl Simulation<'_> {
             observer.calls(&calls.records());
         }
         let directory = &self.directory(layout, calls);
+        let ranks = directory.locations.len();
         match settings.ideal_latency.zip(settings.ideal_bandwidth) {
             Some((latency, bandwidth)) => {
                 let fabric = |_| UnsharedFabric::new(config.grid, settings, latency, bandwidth);
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None if self.skips() => {
-                let fabric = |_| FastFabric::new(config, layout, self.jobs.len());
+                let fabric = |_| FastFabric::new(config, layout, self.jobs.len(), ranks);
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None => {
-                let fabric = |shard| PacketFabric::new(config, layout, shard);
+                let fabric =
+                    |shard| PacketFabric::new(config, layout, shard, ranks / layout.shards().len());
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
         }

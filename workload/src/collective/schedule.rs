@@ -315,6 +315,16 @@ fn blocking_calls(workload: &Workload) -> Vec<bool> {
     blocking
 }
 
+impl Rounds<'_> {
+    /// Fetches the memory of the next round.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        if let Left(listed) = &self.0 {
+            listed.prefetch();
+        }
+    }
+}
+
 impl<'a> Iterator for Rounds<'a> {
     type Item = Round<'a>;
 
@@ -343,7 +353,8 @@ impl Iterator for Sends<'_> {
     fn next(&mut self) -> Option<Transfer> {
         match &mut self.0 {
             Left(listed) => listed.next(),
-            Right(others) => others.next(),
+            Right(Left(computed)) => computed.next(),
+            Right(Right(channel)) => channel.next(),
         }
     }
 }

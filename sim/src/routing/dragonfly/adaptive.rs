@@ -37,9 +37,9 @@ impl Adaptive {
     /// The lighter of two ports that `draw` gives. A detour is about twice as long as the path that it replaces.
     #[inline]
     fn detour(&self, view: &mut View, draw: impl Fn(&mut View) -> u32) -> Candidate {
-        let [first, second] = [draw(view), draw(view)]
-            .map(|port| Candidate { cost: 2 * view.load(port) + self.bias, port });
-        first.or(second)
+        let (first, second) = (draw(view), draw(view));
+        let candidate = |port| Candidate { cost: 2 * view.load(port) + self.bias, port };
+        candidate(first).or(candidate(second))
     }
 
     /// The best port for a packet whose minimal one is loaded, or closed to it.
@@ -74,7 +74,10 @@ impl Adaptive {
             let port = |view: &mut View| wiring.local_port(here, unskip(own, view.random(others)));
             best = best.or(self.detour(view, port));
         }
-        if !self.is_minimal(here, best.port, target) {
+        if !route.nonminimal
+            && best.port != minimal.port
+            && !self.is_minimal(here, best.port, target)
+        {
             route.nonminimal = true;
         }
         best.port
@@ -82,13 +85,13 @@ impl Adaptive {
 
     fn is_minimal(&self, here: RouterId, port: u32, target: RouterId) -> bool {
         let wiring = &*self.wiring;
-        let (next, group) = (wiring.neighbour(here, port), wiring.group(target));
+        let (next, group) = (|| wiring.neighbour(here, port), wiring.group(target));
         if wiring.group(here) == group {
-            next == target
+            next() == target
         } else if port >= wiring.global_port(0) {
-            wiring.group(next) == group
+            wiring.group(next()) == group
         } else {
-            !wiring.has_link_to(here, group) && wiring.has_link_to(next, group)
+            !wiring.has_link_to(here, group) && wiring.has_link_to(next(), group)
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The rounds of a shape of collective that recurs, written out once. Reading them is far quicker than working them out.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
 
 use either::Either::Left;
 
 use super::{Round, Schedules, Sends, Transfer, Work};
+use crate::hints::prefetch;
 use crate::ids::CollectiveId;
 
 /// A shape is listed from so many calls on.
@@ -21,13 +21,13 @@ struct ListedRound {
     number: u32,
     receives: u32,
     work: Work,
-    sends: Range<u32>,
+    sends: u32,
 }
 
 #[derive(Debug)]
 pub(super) struct Listing {
-    /// Per member, where its rounds begin, and at last their number.
-    firsts: Vec<u32>,
+    /// Per member, where its rounds and its transfers begin, and at last their numbers.
+    firsts: Vec<(u32, u32)>,
     rounds: Vec<ListedRound>,
     transfers: Vec<Transfer>,
 }
@@ -41,12 +41,24 @@ pub(super) struct ListedRounds<'a> {
 impl Listing {
     #[inline]
     pub(super) fn rounds(&self, member: u32) -> ListedRounds<'_> {
-        let [first, end] = [member, member + 1].map(|member| self.firsts[member as usize] as usize);
-        ListedRounds { rounds: self.rounds[first..end].iter(), transfers: &self.transfers }
+        let ((first, transfer), (end, _)) =
+            (self.firsts[member as usize], self.firsts[member as usize + 1]);
+        ListedRounds {
+            rounds: self.rounds[first as usize..end as usize].iter(),
+            transfers: &self.transfers[transfer as usize..],
+        }
     }
 
     fn len(&self) -> usize {
         self.firsts.len() + self.rounds.len() + self.transfers.len()
+    }
+}
+
+impl ListedRounds<'_> {
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch(self.rounds.as_slice(), 0);
+        prefetch(self.transfers, 0);
     }
 }
 
@@ -55,8 +67,8 @@ impl<'a> Iterator for ListedRounds<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Round<'a>> {
-        let &ListedRound { number, receives, work, ref sends } = self.rounds.next()?;
-        let sends = self.transfers[sends.start as usize..sends.end as usize].iter().copied();
+        let &ListedRound { number, receives, work, sends } = self.rounds.next()?;
+        let sends = self.transfers.split_off(..sends as usize)?.iter().copied();
         Some(Round { number, receives, work, sends: Sends(Left(sends)) })
     }
 }
@@ -79,7 +91,8 @@ impl Schedules<'_> {
 
     fn list(&self, id: CollectiveId, limit: usize) -> Option<Listing> {
         let members = self.workload.members(self.workload.collectives()[id.index()].comm);
-        let mut listing = Listing { firsts: vec![0], rounds: Vec::new(), transfers: Vec::new() };
+        let mut listing =
+            Listing { firsts: vec![(0, 0)], rounds: Vec::new(), transfers: Vec::new() };
         for member in 0..members.len() as u32 {
             for Round { number, receives, work, sends } in self.rounds(id, member).take(limit) {
                 let first = listing.transfers.len() as u32;
@@ -88,10 +101,10 @@ impl Schedules<'_> {
                     number,
                     receives,
                     work,
-                    sends: first..listing.transfers.len() as u32,
+                    sends: listing.transfers.len() as u32 - first,
                 });
             }
-            listing.firsts.push(listing.rounds.len() as u32);
+            listing.firsts.push((listing.rounds.len() as u32, listing.transfers.len() as u32));
             if listing.len() > limit {
                 return None;
             }
