@@ -1,5 +1,6 @@
 //! The rules by which a library chooses an algorithm.
 
+mod cray;
 mod mpich;
 mod nccl;
 mod openmpi;
@@ -16,6 +17,8 @@ named_enum! {
     pub enum Library as "MPI library" {
         /// MPICH's, which go through one leader on each node where that pays.
         Mpich = "mpich",
+        /// Those of HPE Cray MPICH, as far as they are documented, and else MPICH's.
+        Cray = "cray",
         /// Those of Open MPI's `tuned` and `libnbc` components.
         OpenMpi = "openmpi",
         /// NCCL's, which sum on GPUs and run on several channels at once.
@@ -67,6 +70,7 @@ enum Measure {
 #[derive(Clone, Copy)]
 enum Condition {
     Varying,
+    Blocking,
     Nonblocking,
     /// The blocks are not known to be equal.
     Uneven,
@@ -92,12 +96,13 @@ type Fallback = (CollectiveKind, Algorithm, Condition, Algorithm);
 impl Library {
     pub(super) fn choose(self, shape: &Shape) -> Algorithm {
         let (tables, fallbacks) = match self {
-            Self::Mpich => (mpich::TABLES, mpich::FALLBACKS),
+            Self::Mpich | Self::Cray => (mpich::TABLES, mpich::FALLBACKS),
             Self::OpenMpi => (openmpi::TABLES, openmpi::FALLBACKS),
             Self::Nccl => (nccl::TABLES, &[][..]),
             Self::Textbook => (textbook::TABLES, &[][..]),
         };
-        let chosen = tables.iter().find_map(|table| table.choose(shape));
+        let own = if self == Self::Cray { cray::TABLES } else { &[] };
+        let chosen = own.iter().chain(tables).find_map(|table| table.choose(shape));
         let chosen = chosen.expect("each kind's last rule has no limit");
         let applies = |&&(kind, algorithm, when, _): &&Fallback| {
             (kind, algorithm) == (shape.kind, chosen) && shape.meets(when)
@@ -126,6 +131,7 @@ impl Shape<'_> {
         use Condition::*;
         match condition {
             Varying => self.varying,
+            Blocking => self.blocking,
             Nonblocking => !self.blocking,
             Uneven => match &self.data.cut {
                 Cut::Offsets(at) => at.windows(2).any(|block| block[1] - block[0] != at[1]),
