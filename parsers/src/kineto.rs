@@ -6,6 +6,7 @@ mod events;
 mod gloo;
 mod lower;
 mod steps;
+mod threads;
 
 use rayon::prelude::*;
 use tracewind_workload::{Builder, Library, Time, Workload};

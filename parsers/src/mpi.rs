@@ -73,6 +73,8 @@ pub(crate) enum Action {
         bytes: Bytes,
     },
     Collective(Scope, Box<Call>),
+    /// A collective with a count of 0.
+    EmptyCollective,
     Across(Scope, Box<Across>),
     /// Any creation of a communicator: those with one colour join, ordered by key. `None` joins none.
     Create {
@@ -303,6 +305,11 @@ impl Log {
         self.oldest(request).into_iter().for_each(|entry| entry.cancelled = true);
     }
 
+    /// Denies it for a request that no wait will end.
+    pub(crate) fn fail_to_cancel(&mut self, request: Handle) {
+        self.oldest(request).into_iter().for_each(|entry| entry.cancelled = false);
+    }
+
     /// A wait or a test ends a request. A null or inactive one is no error.
     pub(crate) fn complete(&mut self, request: Handle, status: Option<Status>) {
         let Some(entries) = self.take(request) else { return };
@@ -393,6 +400,11 @@ impl Log {
 }
 
 impl Action {
+    /// One of MPI's collectives, from a trace that has its true count.
+    pub(crate) fn collective(scope: Scope, call: Box<Call>) -> Self {
+        if call.is_empty() { Self::EmptyCollective } else { Self::Collective(scope, call) }
+    }
+
     /// Replaces a receive's wildcards by what it really received.
     pub(crate) fn pin(&mut self, status: Status) {
         match self {

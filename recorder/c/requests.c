@@ -80,8 +80,17 @@ WRAP_AROUND(Start, (MPI_Request *request), (request), save(1, request, NULL, NUL
 WRAP_AROUND(Startall, (int n, MPI_Request *requests), (n, requests), save(n, requests, NULL, NULL), returned(),
             started(n, requests))
 WRAP_AROUND(Cancel, (MPI_Request *request), (request), cancels = 1, returned(), RECORD(FREE, ID(*request), 1))
-WRAP_AROUND(Request_free, (MPI_Request *request), (request), MPI_Request old = *request, returned(),
-            RECORD(FREE, ID(old), 0); request_ended(old, 0))
+
+/* Whether a request lives on, though the program may have tried to cancel it. After a free, no status will tell. */
+static int lives_on(MPI_Request request) {
+    int ended = 0, cancelled = 0;
+    MPI_Status status;
+    if (!cancels || request == MPI_REQUEST_NULL) return 0;
+    if (PMPI_Request_get_status(request, &ended, &status) == MPI_SUCCESS && ended) PMPI_Test_cancelled(&status, &cancelled);
+    return !cancelled;
+}
+WRAP_AROUND(Request_free, (MPI_Request *request), (request), MPI_Request old = *request; int lives = lives_on(old), returned(),
+            if (lives) RECORD(FREE, ID(old), 2); RECORD(FREE, ID(old), 0); request_ended(old, 0))
 
 /* Partitions: the request, the first and for those that are ready their number. */
 

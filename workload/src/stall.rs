@@ -39,8 +39,9 @@ impl Stall {
             }
             let program = workload.program(rank);
             if let Some(op) = program.graph.as_ref().and_then(Graph::on_cycle) {
+                let (place, nth) = (workload.place(rank, op), op.0 + 1);
                 let step =
-                    format!("{} has an operation that requires itself", workload.place(rank, op));
+                    format!("{place} has an operation that requires itself: its number {nth}");
                 return Self::because("dependencies form a cycle", vec![step]);
             }
             if op.index() < program.ops.len() {

@@ -84,7 +84,7 @@ impl Rank {
             _ => return Ok(false),
         };
         let root = root.try_into().map_err(|_| format!("the root {root} is negative"))?;
-        self.log.call(Action::Collective(scope(comm), Call::new(kind, share).root(root).into()));
+        self.log.call(Action::collective(scope(comm), Call::new(kind, share).root(root).into()));
         Ok(true)
     }
 

@@ -70,6 +70,11 @@ pub(super) enum Kind {
         is_nccl: bool,
         is_to_pageable: bool,
     },
+    /// The call with this correlation makes a stream wait for an event that the profiler has not seen.
+    UnknownWait {
+        correlation: i64,
+        waiter: i64,
+    },
     /// What the call with this correlation waits for: a stream's work before another call, or all of it.
     Wait {
         correlation: i64,
@@ -217,11 +222,9 @@ fn kind(category: &str, name: String, args: Arguments) -> Option<Kind> {
             let [own, other, before] = [&args.stream, &args.wait_on_stream, &args.recorded_by]
                 .map(|it| it.as_i64().filter(|&it| it >= 0));
             match &*name {
-                "Stream Wait Event" => Kind::Wait {
-                    correlation,
-                    waiter: Some(own?),
-                    stream: other?,
-                    before: Some(before?),
+                "Stream Wait Event" => match other.filter(|_| before.is_some()) {
+                    Some(stream) => Kind::Wait { correlation, waiter: Some(own?), stream, before },
+                    None => Kind::UnknownWait { correlation, waiter: own? },
                 },
                 "Event Sync" => {
                     Kind::Wait { correlation, waiter: None, stream: other?, before: Some(before?) }

@@ -43,6 +43,8 @@ struct Launched {
 #[derive(Default)]
 struct QueueHistory {
     launched: Vec<Launched>,
+    /// Whether its next work waits for something that the profile does not name.
+    has_unknown_wait: bool,
 }
 
 struct Lowering {
@@ -73,7 +75,9 @@ pub(super) fn lower(file: &File, profile: &Profile, lenient: bool) -> Result<Low
         graph.add_group(group.clone())?;
     }
     let on_host = || {
-        profile.events.iter().filter(|it| !matches!(it.kind, Kind::Gpu { .. } | Kind::Wait { .. }))
+        profile.events.iter().filter(|it| {
+            !matches!(it.kind, Kind::Gpu { .. } | Kind::Wait { .. } | Kind::UnknownWait { .. })
+        })
     };
     let (Some(Event { span: Range { start, .. }, .. }), Some(end)) =
         (on_host().next(), on_host().map(|it| it.span.end).max())
@@ -177,6 +181,10 @@ impl Lowering {
                     self.lines[waiter].launched.push(Launched { node, correlation, end });
                 }
             }
+            Step::UnknownWait(waiter) => {
+                let line = self.line(Queue::Stream(waiter))?;
+                self.lines[line].has_unknown_wait = true;
+            }
             Step::Synchronize { record, since, target: Some((stream, before)), .. } => {
                 let stream = self.line(Queue::Stream(stream))?;
                 self.block_host(
@@ -276,9 +284,13 @@ impl Lowering {
             return awaited;
         };
         let known = awaited.len();
-        if self.has_stream_waits {
-            self.due.clear();
-        } else if task.calls.is_empty() {
+        if !std::mem::take(&mut self.lines[line].has_unknown_wait) && self.has_stream_waits {
+            if self.lines.iter().all(|line| !line.has_unknown_wait) {
+                self.due.clear();
+            }
+            return awaited;
+        }
+        if task.calls.is_empty() {
             if Some(task.queue) == self.busiest {
                 self.correct_wait(start + SKEW);
             }

@@ -7,6 +7,7 @@ use ahash::AHashMap;
 
 use super::calls::{self, Call, Operation};
 use super::events::{Event, Kind, Profile, Role};
+use super::threads::Threads;
 use super::{Nanoseconds, PROMPT, gloo};
 use crate::error::Parsed;
 use crate::training::{Group, RankGraph, Work, count};
@@ -55,6 +56,8 @@ pub(super) enum Step {
         stream: i64,
         before: i64,
     },
+    /// The next work on this stream waits, and the profile does not say for what.
+    UnknownWait(i64),
     /// A call of the host that has blocked since then, for a stream's work before a call if that is known.
     Synchronize {
         record: u32,
@@ -115,8 +118,12 @@ fn on_the_gpu(
     steps: &mut Vec<(Nanoseconds, Step)>,
 ) -> Parsed<()> {
     let (mut launched, mut waits) = (AHashMap::<i64, Vec<&Event>>::new(), AHashMap::new());
+    let mut unknown_waits = AHashMap::new();
     for event in events {
         match event.kind {
+            Kind::UnknownWait { correlation, waiter } => {
+                _ = unknown_waits.insert(correlation, waiter)
+            }
             Kind::Gpu { correlation, .. } => launched.entry(correlation).or_default().push(event),
             Kind::Wait { correlation, waiter, stream, before } => {
                 _ = waits.insert(correlation, (waiter, stream, before))
@@ -141,6 +148,7 @@ fn on_the_gpu(
         };
         Parsed::Ok((call.span.end, Step::Launch(task)))
     };
+    let threads = Threads::new(events);
     // The calls that have begun, and whose kernel has not been launched.
     let (mut calls, mut open) = (calls.into_iter().peekable(), Vec::new());
     for event in events {
@@ -153,9 +161,15 @@ fn on_the_gpu(
             _ => continue,
         };
         let (record, Range { start, end }) = (event.record, event.span.clone());
+        steps.extend(unknown_waits.get(&correlation).map(|&it| (start, Step::UnknownWait(it))));
         match (waits.get(&correlation), role) {
             (Some(&(Some(waiter), stream, Some(before))), _) => steps
                 .push((start, Step::StreamWait { record, correlation, waiter, stream, before })),
+            (_, Role::WaitsForDevice | Role::WaitsForStream | Role::WaitsForEvent)
+                if threads.is_another_at_work(event) =>
+            {
+                count(&mut graph.ignored, "waits of a thread of the host while another works")
+            }
             (wait, Role::WaitsForDevice | Role::WaitsForStream | Role::WaitsForEvent) => {
                 let target =
                     wait.map(|&(_, stream, before)| (stream, before.unwrap_or(correlation)));

@@ -215,6 +215,9 @@ impl Recording {
         match *action {
             _ if cancelled => self.job.ignore("cancelled requests", 1),
             Action::Nothing | Action::Probe { .. } => {}
+            Action::EmptyCollective => {
+                self.job.ignore("calls of collectives with a count of 0, which return at once", 1)
+            }
             Action::Boundary => self.job.rank(rank).at(position).boundary(),
             Action::Undescribed => {
                 self.job.ignore("requests that never complete, and so are not described", 1)

@@ -31,6 +31,8 @@ const OPERATIONS: [(CollectiveKind, bool); 17] = {
     ]
 };
 const EXSCAN: u8 = 15;
+/// Below so many bytes, it hardly matters whether a block was in place.
+const SMALL: u64 = 256;
 /// The operations that make a communicator or a window, without and with memory.
 const CREATIONS: [u8; 2] = [17, 21];
 
@@ -147,7 +149,11 @@ impl Part {
     ) -> u64 {
         let (plain, short, evidence) = match (self.readings(total), in_place, evidence) {
             ([Some(plain), Some(short)], _, Some(evidence)) => (plain, short, evidence),
-            ([_, Some(short)], InPlace::Always, _) | ([None, Some(short)], InPlace::Auto, _) => {
+            ([_, Some(short)], InPlace::Always, _) => return short,
+            ([None, Some(short)], InPlace::Auto, _) => {
+                // Blocks of single bytes could have the same total.
+                let is_open = total.is_multiple_of(self.members) && short >= SMALL;
+                job.assume(&guess(true), is_open.into());
                 return short;
             }
             _ => return total / self.members,
@@ -159,16 +165,19 @@ impl Part {
         }
         let is_in_place = match evidence.habits.get(&self.operation) {
             Some(&[plainly, in_place]) if plainly != in_place => in_place,
-            // Programs like round sizes, and of a small one the choice hardly matters.
-            _ => plain >= 256 && roughness(short) < roughness(plain),
+            // Programs like round sizes.
+            _ => plain >= SMALL && roughness(short) < roughness(plain),
         };
-        let (taken, other) = if is_in_place { ("", "never") } else { ("not ", "always") };
-        let what = format!(
-            "a collective whose total fits both is taken as {taken}in place; `trace.otf2_in_place={other}` gives the other size"
-        );
-        job.assume(&what, 1);
+        job.assume(&guess(is_in_place), 1);
         if is_in_place { short } else { plain }
     }
+}
+
+fn guess(is_in_place: bool) -> String {
+    let (taken, other) = if is_in_place { ("", "never") } else { ("not ", "always") };
+    format!(
+        "a collective whose total fits both is taken as {taken}in place; `trace.otf2_in_place={other}` gives the other size"
+    )
 }
 
 /// What is left of a number without its factors of 2 and 5.

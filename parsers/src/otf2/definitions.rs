@@ -75,6 +75,16 @@ const MEMBERS: u8 = 5;
 const SELF: u8 = 6;
 /// MPI, SHMEM and UPC, the first of which to be present numbers the ranks.
 const PARADIGMS: [u8; 3] = [4, 13, 12];
+/// The paradigms of the program's own regions.
+const USER: u8 = 1;
+const COMPILER: u8 = 2;
+
+/// Reads on from a region's name. The first release of OTF2 has no paradigm.
+fn paradigm_of_region(mut fields: Fields) -> Option<u8> {
+    let (_description, _legacy_kind) = (fields.packed().ok()?, fields.byte().ok()?);
+    let (_file_lines_and_name, _role) = (fields.several::<4>().ok()?, fields.byte().ok()?);
+    fields.byte().ok()
+}
 
 struct Group {
     kind: u8,
@@ -145,7 +155,10 @@ impl Global {
                     processes.insert(id, process);
                     global.silent.extend((events == 0).then_some(id));
                 }
-                15 => regions.push(fields.several::<2>()?),
+                15 => {
+                    let names = fields.several::<2>()?;
+                    regions.push((names, paradigm_of_region(fields)));
+                }
                 18 => global.group(fields)?,
                 22 | 24 => {
                     let [id, _name, parent] = fields.several()?;
@@ -192,12 +205,16 @@ impl Global {
             global.ranks.iter().map(|rank| hosts.get(processes.get(rank)?).copied()).collect();
         global.region_names = regions
             .iter()
-            .filter_map(|&[id, name]| Some((id, strings.get(&name)?[..].into())))
+            .filter_map(|&([id, name], _)| Some((id, strings.get(&name)?[..].into())))
             .collect();
-        global.regions = regions
-            .iter()
-            .filter_map(|&[id, name]| Some((id, Region::named(strings.get(&name)?))))
-            .collect();
+        // Some tracers call every region the user's, and then only its name can tell.
+        let has_paradigms =
+            regions.iter().any(|(_, paradigm)| paradigm.is_some_and(|it| PARADIGMS.contains(&it)));
+        let region = |&([id, name], paradigm): &([u64; 2], Option<u8>)| {
+            let is_own = paradigm == Some(COMPILER) || has_paradigms && paradigm == Some(USER);
+            Some((id, if is_own { Region::Other } else { Region::named(strings.get(&name)?) }))
+        };
+        global.regions = regions.iter().filter_map(region).collect();
         Ok(global)
     }
 

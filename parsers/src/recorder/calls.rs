@@ -61,6 +61,7 @@ impl Process {
                 self.partitions.free(request);
             }
             (Kind::Free, &[request, 1]) => self.log.cancel(request as Handle),
+            (Kind::Free, &[request, 2]) => self.log.fail_to_cancel(request as Handle),
             (Kind::Rename, &[old, new]) => {
                 self.log.rename(old as Handle, new as Handle);
                 let packing = self.calls.packing.take().or(self.calls.packings.remove(&old));
@@ -188,7 +189,7 @@ impl Process {
         match kind {
             Kind::Collective if view.sides.is_some() => Ok(vec![self.across(view, numbers, job)?]),
             Kind::Collective => {
-                Ok(vec![Action::Collective(view.scope, record::collective(numbers)?)])
+                Ok(vec![Action::collective(view.scope, record::collective(numbers)?)])
             }
             Kind::Neighbours => {
                 job.recording

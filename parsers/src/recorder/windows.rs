@@ -13,10 +13,12 @@ use crate::waits::{Mode, Region, Space};
 
 /// The group of all ranks.
 const EVERYBODY: Handle = 0;
+/// Libraries copy a put of up to about this size, so that its buffer is free at once.
+const COPIED: Bytes = Bytes(8 << 10);
 
 #[derive(Clone, Copy)]
 struct Window {
-    /// Its puts, and apart from them the accesses that fetch, since a local flush ends only those.
+    /// Its short puts, and apart from them all other accesses, since a local flush waits only for those.
     halves: [Handle; 2],
     comm: Scope,
     space: Space,
@@ -67,7 +69,8 @@ impl Process {
                 let (access, window) = (record::access(access)?, self.window(window)?);
                 let region =
                     Region { space: window.space, home: self.target(window, target, job)? };
-                let scope = Scope::Window(window.halves[usize::from(access != Access::Put)]);
+                let is_copied = access == Access::Put && size(bytes)? <= COPIED;
+                let scope = Scope::Window(window.halves[usize::from(!is_copied)]);
                 let (entry, request) = (self.log.next_entry(), (how != 0).then_some(request));
                 self.memory.requests.extend(request);
                 let action = Action::Remote { scope, access, target, bytes: size(bytes)? };

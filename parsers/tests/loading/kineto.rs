@@ -23,6 +23,14 @@ fn kernel(name: &str, stream: u32, launch: u32, span: [u32; 2]) -> String {
     .join(",\n")
 }
 
+fn wait(at: u32, waiter: u32, stream: i32) -> String {
+    let args = format!(
+        r#""correlation": {at}, "stream": {waiter}, "wait_on_stream": {stream}, "wait_on_cuda_event_record_corr_id": {at}"#
+    );
+    let call = event("cuda_runtime", "cudaStreamWaitEvent", 1, [at, 0], &args);
+    [call, event("cuda_sync", "Stream Wait Event", waiter, [at, 0], &args)].join(",")
+}
+
 fn parameters(name: &str, span: [u32; 2], more: &str) -> String {
     let args = format!(
         r#""Collective name": "{name}", "In msg nelems": 800, "dtype": "BFloat16", "Process Group Name": "0"{more}"#
@@ -92,14 +100,33 @@ fn a_hidden_collective_shows_on_a_slower_network() {
 }
 
 #[test]
-fn a_wait_passes_through_a_stream_that_has_no_work() {
-    let wait = |at: u32, waiter: u32, stream: u32| {
-        let args = format!(
-            r#""correlation": {at}, "stream": {waiter}, "wait_on_stream": {stream}, "wait_on_cuda_event_record_corr_id": {at}"#
-        );
-        let call = event("cuda_runtime", "cudaStreamWaitEvent", 1, [at, 0], &args);
-        [call, event("cuda_sync", "Stream Wait Event", waiter, [at, 0], &args)].join(",")
+fn only_a_wait_that_is_not_exact_is_inferred() {
+    let length_with = |stream| {
+        let events = [
+            wait(0, 20, 7),
+            parameters("allreduce", [1, 5], ""),
+            kernel("ncclKernel", 20, 2, [2, 100]),
+            wait(7, 7, stream),
+            kernel("update", 7, 9, [102, 30]),
+        ];
+        length(&on_both_ranks(&events), 1000.0)
     };
+    assert_eq!([20, -1, 13].map(length_with), [2.0 + 1000.0 + 30.0, 1032.0, 1002.0]);
+}
+
+#[test]
+fn a_second_threads_wait_leaves_the_first_its_work() {
+    let events = [
+        parameters("allreduce", [0, 5], ""),
+        kernel("ncclKernel", 20, 2, [2, 6000]),
+        event("cuda_runtime", "cudaEventSynchronize", 2, [10, 5995], r#""correlation": 10"#),
+        event("cpu_op", "aten::mm", 1, [10, 7000], ""),
+    ];
+    assert_eq!(length(&on_both_ranks(&events), 100.0), 7010.0);
+}
+
+#[test]
+fn a_wait_passes_through_a_stream_that_has_no_work() {
     let events = [
         parameters("_allgather_base", [0, 5], ""),
         kernel("ncclDevKernel_AllGather", 20, 2, [2, 6]),

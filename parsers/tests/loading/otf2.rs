@@ -72,6 +72,13 @@ fn a_collective_in_place_has_its_own_size() {
 }
 
 #[test]
+fn a_programs_own_function_is_no_call_whatever_its_name() {
+    let workload = case("own-names");
+    assert_eq!(computed(&workload, 0), Time::from_ns(20_000_000));
+    assert!(assumes(&workload, "trace.otf2_in_place=never"));
+}
+
+#[test]
 fn a_converted_dumpi_trace_has_its_sizes() {
     assert_eq!(blocks(&case("converted-from-dumpi")), [1 << 20, 8]);
 }

@@ -45,6 +45,11 @@ impl Call {
     pub fn varying(self, varying: bool) -> Self {
         Self { varying, ..self }
     }
+
+    /// Whether this member knows that nobody has any data, though it is no barrier.
+    pub fn is_empty(&self) -> bool {
+        self.share == Share::Same(Bytes(0)) && self.kind != CollectiveKind::Barrier
+    }
 }
 
 /// What one member knows of a collective's [`Sizes`].
