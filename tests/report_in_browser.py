@@ -68,6 +68,9 @@ def check_cases(page: Page, folder: Path) -> None:
     overall = pl.read_parquet(folder / "overall.parquet")
     labels = page.locator("#overall tr td:first-child").all_inner_texts()
     assert labels == overall["label"].to_list()
+    second = overall.row(1, named=True)
+    is_clear = second["ratio_to_best"] > 1.005 and (second["ratio_low"] or 2) > 1
+    assert ("is fastest" in page.locator("#overall .lead").inner_text()) == is_clear
     assert page.get_by_text("Completion time against link.global.latency").count() == 1
 
     page.get_by_label("Case").focus()

@@ -83,6 +83,21 @@ def test_the_other_calls_give_the_commands_numbers() -> None:
     )
 
 
+def test_a_wait_without_ids_is_for_all_and_namesakes_keep_their_traffic() -> None:
+    first, second = tw.Builder(2), tw.Builder(3)
+    sender = first.rank(0)
+    sender.send(1, 10**6, block=False)
+    sender.wait()
+    sender.compute(1e5)
+    first.rank(1).recv(0)
+    second.rank(2).send(0, 8)
+    second.rank(0).recv(2)
+    # A megabyte takes 80 us at 100 Gb/s.
+    assert tw.run(first).runs["completion_time_ns"][0] > 8e4 + 1e5
+    traffic = tw.run(first, jobs=[second]).traffic
+    assert dict(traffic["workload", "bytes"].rows()) == {"built": 10**6, "built 2": 8}
+
+
 def test_the_results_of_the_first_release_open() -> None:
     folder = ROOT / "tests/results-v1"
     assert_frame_equal(tw.open(folder).runs, pl.read_parquet(folder / "runs.parquet"))

@@ -47,7 +47,16 @@ def job(source: object, **options: object) -> dict[str, object]:
 
 def jobs(first: object, others: object, background: object) -> list[dict[str, object]]:
     foreground = [job(source) for source in [first, *_listed(others)]]
-    return foreground + [job(source, background=True) for source in _listed(background)]
+    listed = foreground + [job(it, background=True) for it in _listed(background)]
+    # Tables tell workloads apart by name, and most that are built have the default one.
+    namesakes: dict[object, list[object]] = {}
+    for entry in (it for it in listed if "built" in it):
+        known = namesakes.setdefault(entry["name"], [])
+        if entry["built"] not in known:
+            known.append(entry["built"])
+        if nth := known.index(entry["built"]):
+            entry["name"] = f"{entry['name']} {nth + 1}"
+    return listed
 
 
 def grid(options: Mapping[str, object], settings: Mapping[str, object]) -> list[object]:

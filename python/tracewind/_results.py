@@ -42,7 +42,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 900px; border: 0"
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+        return f'<iframe sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
 
 
 class _Table:

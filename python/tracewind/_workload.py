@@ -176,6 +176,9 @@ class RankBuilder:
         return self._add(kind, block, after, peer=root, bytes=bytes, comm=comm)
 
     def wait(self, *ids: int) -> None:
-        """Waits for these operations, which had `block=False`."""
+        """Waits for these operations, which had `block=False`, or without any for all that are outstanding."""
+        if not ids:
+            self._add("wait", True, ())
+            self._job._records[-1]["id"] = None
         for id in ids:
             self._add("wait", True, (), id=id)

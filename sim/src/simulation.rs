@@ -200,6 +200,11 @@ impl<'a> Simulation<'a> {
         self.jobs.iter().map(|job| job.schedules.uses()).collect()
     }
 
+    /// Whether any rank's program is a graph, in which times can decide the order of operations.
+    pub fn has_graphs(&self) -> bool {
+        self.jobs.iter().flat_map(Placed::programs).any(|program| program.graph.is_some())
+    }
+
     /// The same with each job on the nodes that it had in a run, for [`alone`](Self::alone) and [`in_turn`](Self::in_turn).
     /// Only a job that waited in a queue can have had others.
     pub fn placed_as_in(mut self, outcome: &Outcome) -> Self {

@@ -69,7 +69,7 @@ function showOverall(data) {
     ...when(hasMachines, Object.entries(parts).map(([column, heading]) => [heading, (row) => count(row[column])])),
   ]);
   const [best, second] = overall;
-  const isClear = second?.ratio_to_best > 1.005 && !(second.ratio_low <= 1);
+  const isClear = second?.ratio_to_best > 1.005 && (second.ratio_low ?? Infinity) > 1;
   const lead = isClear ? `${best.label} is fastest; ${second.label} takes ${decimal(second.ratio_to_best)} times as long.` : `${best?.label} is first, but not clearly ahead of ${second?.label}.`;
   const cards = [element("div", { className: "card" }, ranking)];
   if (!isRanked) return fill("parts", section("What the machines are built of", "", when(hasMachines, cards)));

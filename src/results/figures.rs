@@ -27,6 +27,9 @@ pub(crate) struct Figures {
     pub(crate) path: Option<[f64; PATH_PARTS.len()]>,
     /// The share of the completion time that is certain to be computation on the critical path.
     pub(crate) computation_share: Option<f64>,
+    /// Whether times can decide the order of a rank's operations.
+    #[serde(default)]
+    pub(crate) has_graphs: bool,
     pub(crate) overloaded: f64,
     /// When `pattern-aware` switched, and whether to the selection for a hot spot.
     pub(crate) switches: Vec<(f64, bool)>,
@@ -107,6 +110,7 @@ impl Figures {
         outcome: &Outcome,
         alone: &[Option<Time>],
         algorithms: &[Vec<AlgorithmUse>],
+        has_graphs: bool,
     ) -> Self {
         let named = |it: &AlgorithmUse| (it.kind.to_string(), it.algorithm.to_string(), it.calls);
         let jobs =
@@ -121,11 +125,14 @@ impl Figures {
             });
         let busiest = outcome.links.iter().map(|link| link.busy).max();
         // The path counts pauses as computation, and cannot hold more of them than all ranks together.
-        let idle: Time =
-            outcome.ranks.iter().map(|it| it.activities[Activity::Idle as usize]).sum();
+        let pauses = outcome.ranks.iter().map(|rank| {
+            rank.activities[Activity::Idle as usize] - outcome.jobs[rank.job.index()].start
+        });
+        let idle: Time = pauses.sum();
         let computed = outcome.critical_path.map(|path| path.compute - idle);
         Self {
             computation_share: computed.map(|time| share(time, outcome.completion_time)),
+            has_graphs,
             completion: outcome.completion_time.as_ns(),
             path: outcome.critical_path.map(|path| {
                 [

@@ -1,6 +1,6 @@
 //! Says in a few lines why a case came out as it did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 use tracewind_workload::Time;
@@ -25,26 +25,25 @@ pub(super) fn remarks<'a>(
     let finished: Vec<_> = rows.iter().filter(|row| time(row).is_some()).collect();
     let computation = finished.iter().map(|row| row["computation_share"].as_f64());
     let runs_of = |row: &Row| seeds_of(row["first_run"].as_u64().unwrap_or_default() as usize);
-    let is_mix = finished.iter().flat_map(|row| runs_of(row)).any(|run| run.jobs.len() > 1);
-    let overloaded = finished.iter().any(|row| row["overloaded_ns"].as_f64() > Some(0.0));
+    let runs: Vec<_> = finished.iter().flat_map(|row| runs_of(row)).copied().collect();
     let ranking = match (why_no_winner(rows), rivals(&finished)) {
         (None, Some((best, other))) => {
             [gain(best, other), gain_by_call([best, other].map(runs_of))]
         }
         (why, _) => [why, None],
     };
-    ranking.into_iter().flatten().chain(caveats(computation, is_mix, overloaded)).collect()
+    ranking.into_iter().flatten().chain(caveats(computation, &runs)).collect()
 }
 
 /// What holds of runs whatever their order, given each one's share of computation.
 pub(super) fn caveats(
     computation: impl Iterator<Item = Option<f64>>,
-    is_mix: bool,
-    overloaded: bool,
-) -> impl Iterator<Item = String> {
+    runs: &[&Figures],
+) -> Vec<String> {
     let overload = "These results rest on the NIC overload model (the nic.overload settings), which is a \
                     stated assumption and not a measurement.";
-    compute_bound(computation, is_mix).into_iter().chain(overloaded.then(|| overload.to_owned()))
+    let overload = runs.iter().any(|run| run.overloaded > 0.0).then(|| overload.to_owned());
+    compute_bound(computation, runs).into_iter().chain(overload).collect()
 }
 
 fn time(row: &Row) -> Option<f64> {
@@ -74,6 +73,14 @@ fn gain_by_call(seeds: [&[&Figures]; 2]) -> Option<String> {
                 calls.entry(&call.key).or_default()[side] += call.critical? / runs.len() as f64;
             }
         }
+    }
+    // Where the paths run through different jobs, their calls cannot be set side by side.
+    let jobs = |side: usize| {
+        let on_path = calls.iter().filter(move |(_, times)| times[side] > 0.0);
+        on_path.map(|(key, _)| key.0).collect::<BTreeSet<_>>()
+    };
+    if jobs(0) != jobs(1) {
+        return None;
     }
     let gained = |[own, other]: [f64; 2]| other - own;
     let mut calls: Vec<_> =
@@ -113,13 +120,16 @@ fn gain(best: &Row, other: &Row) -> Option<String> {
 }
 
 /// The computation on a critical path bounds what a network can gain, and not what it can lose.
-fn compute_bound(shares: impl Iterator<Item = Option<f64>>, is_mix: bool) -> Option<String> {
+fn compute_bound(shares: impl Iterator<Item = Option<f64>>, runs: &[&Figures]) -> Option<String> {
+    let is_mix = runs.iter().any(|run| run.jobs.len() > 1);
+    let has_graphs = runs.iter().any(|run| run.has_graphs);
+    let order = if has_graphs { "with its operations in this order, " } else { "" };
     let least = shares.collect::<Option<Vec<_>>>()?.into_iter().reduce(f64::min)?;
     let (job, time) =
         if is_mix { ("The job that ends last", "the run's time") } else { ("The job", "its time") };
     (least >= COMPUTE_BOUND).then(|| {
         format!(
-            "{job} is compute-bound here: no network could save more than {:.1}% of {time}, though a \
+            "{job} is compute-bound here: {order}no network could save more than {:.1}% of {time}, though a \
              slower or more congested one could still cost much more. The setting compute.scale=0 leaves \
              only the communication.",
             ((1.0 - least) * 1000.0).ceil() / 10.0

@@ -256,7 +256,10 @@ impl Replay {
                     .concat(),
                 _ => times(simulation.in_turn(), first, 1.0 - first)?,
             };
-            Result::<_>::Ok((Figures::new(&outcome, &alone, &simulation.algorithms()), outcome))
+            Result::<_>::Ok((
+                Figures::new(&outcome, &alone, &simulation.algorithms(), simulation.has_graphs()),
+                outcome,
+            ))
         };
         // A broken invariant in one run must not cost a study all its others.
         let broken = || Failure {

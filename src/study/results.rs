@@ -97,11 +97,9 @@ impl Plan<'_> {
         let (summary, remarks) = if with_summary {
             self.summary(&runs, &figures).expect("the runs have these columns")
         } else {
-            let finished = || figures.iter().flatten();
-            let overloaded = finished().any(|it| it.overloaded > 0.0);
-            let is_mix = finished().any(|it| it.jobs.len() > 1);
-            let remarks = caveats(finished().map(|it| it.computation_share), is_mix, overloaded);
-            (DataFrame::empty(), vec![remarks.collect()])
+            let finished: Vec<_> = figures.iter().flatten().copied().collect();
+            let remarks = caveats(finished.iter().map(|it| it.computation_share), &finished);
+            (DataFrame::empty(), vec![remarks])
         };
         let calls = (0..).zip(&figures).filter_map(|(run, it)| Some((run, &(*it)?.calls[..])));
         Ok(Results {

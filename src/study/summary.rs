@@ -22,7 +22,7 @@ const TIME: &str = "completion_time_ns";
 const AVERAGED: [&str; 5] =
     ["communication_share", "nonminimal_share", "slowdown", "packets", "packet_hops"];
 /// Means that only the remarks need.
-const FOR_REMARKS: [&str; 2] = ["overloaded_ns", "computation_share"];
+const FOR_REMARKS: [&str; 1] = ["computation_share"];
 
 impl Plan<'_> {
     /// The `summary` of the table `runs`, and the remarks on each of its cases.

@@ -134,6 +134,9 @@ fn a_job_that_only_waits_is_not_called_compute_bound() {
     {
         assert!(!scratch.ok(&format!("run {job}")).contains("compute-bound"), "{job}");
     }
+    // Each rank's wait for the start is no pause within the job.
+    let late = scratch.ok(&format!("run {SHIFT},compute=1ms@start=50us"));
+    assert_mentions(&late, &["compute-bound here: no network"]);
     // One routing's critical path says nothing of how much another can lose.
     let job = format!("{SHIFT},compute=1ms");
     let text = scratch.ok(&format!("run {job} --routing valiant"));
@@ -142,6 +145,13 @@ fn a_job_that_only_waits_is_not_called_compute_bound() {
         text.split("more than ").nth(1).unwrap().split('%').next().unwrap().parse().unwrap();
     let time = number(&scratch.json(&format!("run {job} --routing valiant"))["completion_time_ns"]);
     assert_close(&promised.into(), 100.0 * (1.0 - 1e6 / time), 0.1);
+}
+
+#[test]
+fn calls_of_different_jobs_are_not_set_side_by_side() {
+    let line = "compare gen:alltoall,ranks=16@copies=3 --set link.latency=10ns,1us";
+    let text = Scratch::new().ok(line);
+    assert!(text.contains(" gains ") && !text.contains("of job 1: 0.00 ns"), "{text}");
 }
 
 #[test]
@@ -189,7 +199,10 @@ fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
             .replace("rank 0 {\n", "rank 0 {\nc: calc 1000000\n")
             .replace("0\n}\nrank", "0\na requires c\n}\nrank"),
     );
-    assert_mentions(&scratch.ok("compare slow.goal --routing minimal,ugal"), &["compute-bound"]);
+    assert_mentions(
+        &scratch.ok("compare slow.goal --routing minimal,ugal"),
+        &["compute-bound here: with its operations in this order"],
+    );
     assert!(
         !scratch
             .ok("compare slow.goal --routing minimal,ugal --set compute.scale=0")

@@ -42,7 +42,9 @@ pub(crate) fn link_records(
     let interval = shards[0].series.as_deref().map(Series::interval);
     let intervals = interval.map_or(0, |interval| end.0.div_ceil(interval.0));
     let mut load = LoadSeries { interval: interval.unwrap_or_default(), ..LoadSeries::default() };
-    let clipped = |links: u64, row: &[Load]| -> Vec<Load> {
+    let clipped = |links: u64, row: &[Load], outside: Time| -> Vec<Load> {
+        let mut row = row[..row.len().min(intervals as usize)].to_vec();
+        row.last_mut().into_iter().for_each(|last| last.busy = last.busy - outside);
         let spans =
             (0..intervals).map(|index| (end - load.interval * index).min(load.interval) * links);
         row.iter().zip(spans).map(|(&load, span)| load.within(span)).collect()
@@ -53,10 +55,14 @@ pub(crate) fn link_records(
         classes[class as usize].1.iter_mut().zip(row).for_each(|(sum, &load)| *sum += load);
     };
 
+    // By class, the time of the last interval that lies past the end.
+    let mut excess = [Time::ZERO; LinkClass::ALL.len()];
     let mut records = Vec::with_capacity(shards.iter().map(|outputs| outputs.ports.len()).sum());
     for Sender { outputs, id, from, port, to, slow } in senders(machine, layout, &shards) {
         let state = &outputs.ports[id.index()];
         let beyond = if has_late_answers { Time::ZERO } else { state.busy_until - end };
+        let outside = beyond.min(load.interval * intervals - end);
+        excess[state.class as usize] += outside;
         let busy = state.pace.time_for(state.bytes) - beyond;
         let Load { busy, stalled } =
             Load { busy, stalled: outputs.cold[id.index()].stalled }.within(end);
@@ -73,7 +79,7 @@ pub(crate) fn link_records(
         let series = outputs.series.as_ref().filter(|_| machine.settings.link_series);
         let row = series.map(|series| series.row(id.index()));
         add(state.class, 1, row.unwrap_or_default());
-        load.links.extend(row.map(|row| clipped(1, row)));
+        load.links.extend(row.map(|row| clipped(1, row, outside)));
     }
     for series in
         shards.iter().flat_map(|outputs| &outputs.series).filter(|_| !machine.settings.link_series)
@@ -84,7 +90,9 @@ pub(crate) fn link_records(
         .iter()
         .zip(classes)
         .filter(|(_, (links, _))| *links > 0 && interval.is_some());
-    load.classes = present.map(|(&class, (links, row))| (class, clipped(links, &row))).collect();
+    load.classes = present
+        .map(|(&class, (links, row))| (class, clipped(links, &row, excess[class as usize])))
+        .collect();
     (records, load)
 }
 
