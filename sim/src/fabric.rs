@@ -109,6 +109,12 @@ pub(crate) trait Fabric<M>: Partition {
     /// Multiplies a NIC's service time by `factor`, from now on.
     fn slow_down(&mut self, nic: Address, factor: f64);
 
+    /// A new job has this NIC, whose connections therefore begin afresh.
+    fn renew(&mut self, _nic: Address) {}
+
+    /// Takes the routers' random streams back to their start.
+    fn restart_draws(&mut self) {}
+
     /// The time that rate control has held messages back.
     fn paced(&self) -> Time;
 

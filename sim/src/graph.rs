@@ -18,6 +18,7 @@ pub struct Graph {
     /// The cables between switches.
     pub cables: Vec<Cable>,
     /// It tells only who is next to whom. `node.nics` and `topology.taper` then decide how many links there are.
+    /// Where switches form a tree, each cable's first end should be the child.
     pub is_outline: bool,
     /// What was assumed or left out in making it.
     pub notes: Vec<String>,

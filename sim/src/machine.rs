@@ -73,6 +73,11 @@ impl Machine {
         self.wiring().shape(self.nodes_per_router())
     }
 
+    /// How many ranks it has room for.
+    pub fn ranks(&self) -> u64 {
+        u64::from(self.nodes()) * u64::from(self.settings.node_ranks)
+    }
+
     /// How many nodes it has.
     pub fn nodes(&self) -> u32 {
         self.nodes.count()

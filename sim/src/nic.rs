@@ -149,6 +149,10 @@ impl<'a> Nics<'a> {
         self.nics[nic.index()].slowdown = factor;
     }
 
+    pub(crate) fn restart_entropy(&mut self, nic: NicId) {
+        self.nics[nic.index()].entropy = 0;
+    }
+
     /// When the link will fall idle, which may be in the past.
     #[inline(always)]
     pub(crate) fn busy_until(&self, nic: NicId) -> Time {

@@ -127,6 +127,17 @@ pub(crate) fn place(
             *placement = Placement::Nodes(on_hosts(machine, hosts, workload.ranks())?);
         }
     }
+    for (id, (_, placement)) in ids.iter().zip(&jobs) {
+        if let Placement::Nodes(nodes) = placement
+            && let Some(rank) = nodes.iter().position(|node| node.0 >= machine.nodes())
+        {
+            return Err(SetupError::Traffic(format!(
+                "the placement of job {id} puts rank {rank} on node {}, but the machine is a {machine}, whose last node is {}",
+                nodes[rank],
+                machine.nodes() - 1
+            )));
+        }
+    }
     let needed = nodes_needed(&jobs, node_ranks);
     if needed > machine.nodes() {
         let ranks: u64 = jobs.iter().map(|(workload, _)| u64::from(workload.ranks())).sum();

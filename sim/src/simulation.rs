@@ -229,7 +229,7 @@ impl<'a> Simulation<'a> {
 
     /// Every job by itself and once, one after another, so that the machine is built only once.
     ///
-    /// A job's completion time is as [`alone`](Self::alone), but that earlier jobs have drawn from the routers' random streams.
+    /// A job's completion time is as [`alone`](Self::alone), unless the routing goes by the time or by its own memory.
     pub fn in_turn(&self) -> Self {
         self.once(&self.jobs, Order::InTurn)
     }

@@ -332,3 +332,21 @@ pub(crate) fn unskip(own: u32, position: u32) -> u32 {
 fn across_halves(count: u32) -> u64 {
     product([count / 2, count.div_ceil(2)])
 }
+
+/// The links that part a grid evenly, given each dimension's width and the links that part one of its lines.
+/// An odd width leaves a slice in the middle, which has to be parted in turn.
+fn across_grid(mut dimensions: Vec<(u32, u64)>) -> u64 {
+    dimensions.retain(|&(width, _)| width > 1);
+    dimensions.sort_by(|a, b| (b.1 * u64::from(a.0)).cmp(&(a.1 * u64::from(b.0))));
+    let (mut routers, mut narrowest, mut even) = (1, 0, None::<u64>);
+    for (width, links) in dimensions {
+        let across = routers * links;
+        even = [even.map(|it| it * u64::from(width)), (width % 2 == 0).then_some(across)]
+            .into_iter()
+            .flatten()
+            .min();
+        narrowest = even.unwrap_or(u64::MAX).min(across + narrowest);
+        routers *= u64::from(width);
+    }
+    narrowest
+}

@@ -206,6 +206,12 @@ impl<'a> Transport<'a> {
         id
     }
 
+    /// Forgets what a NIC has learnt and counted for earlier jobs.
+    pub(crate) fn renew(&mut self, nic: NicId) {
+        self.nics.restart_entropy(nic);
+        self.connections.iter_mut().for_each(|connections| connections.renew(nic));
+    }
+
     /// The most data in a packet, or in one turn of a copy within a node.
     pub(crate) fn payload(&self, within_node: bool) -> u64 {
         if within_node { MEMORY_CHUNK } else { self.payload }

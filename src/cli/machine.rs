@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tracewind::sim::Machine;
-use tracewind::{Result, machine_file};
+use tracewind::{Error, Result, machine_file};
 
 use super::options::Overrides;
 use super::print;
@@ -36,6 +36,12 @@ impl Args {
             // A machine of a given size may hold fewer.
             None => Machine::new(&settings, 64).or_else(|_| Machine::new(&settings, 1))?,
         };
+        let room = machine.ranks();
+        if let Some(ranks) = self.ranks.filter(|&ranks| u64::from(ranks) > room) {
+            let cause =
+                format!("--ranks {ranks}: the machine is a {machine}, and holds {room} ranks");
+            return Err(Error::Invalid(cause));
+        }
         let facts = machine.facts();
         let mut json = json!({
             "nodes": facts.nodes,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracewind_parsers::LoadOptions;
-use tracewind_sim::{ForwardingTables, Graph, Preset, Settings};
+use tracewind_sim::{ForwardingTables, Graph, Preset, Settings, SetupError};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::fabric::{Text, read_graph, read_tables};
@@ -119,6 +119,16 @@ impl Change {
 }
 
 impl Config {
+    /// Names the machine file in an error about the machine, since the engine knows only settings.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        match (&error, &self.machine_file) {
+            (Error::Setup(SetupError::Machine(_)), Some(file)) => {
+                error.within(&file.display().to_string())
+            }
+            _ => error,
+        }
+    }
+
     pub(super) fn of_preset(preset: Preset) -> Self {
         Self { settings: preset.settings(), ..Self::default() }
     }

@@ -25,7 +25,8 @@ pub(crate) enum Placing {
 /// Whether a text that is no policy and no file is meant as hosts, and not as one of those.
 pub(super) fn is_host_list(text: &str) -> bool {
     let is_numbered = text.contains(|it: char| it.is_ascii_digit() || it == ',');
-    text.contains('[') || is_numbered && !text.contains(['.', '/'])
+    text.contains('[')
+        || is_numbered && !text.contains('/') && (text.contains(',') || !text.contains('.'))
 }
 
 impl Placing {

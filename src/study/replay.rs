@@ -1,5 +1,6 @@
 //! One replay, checked and ready: its jobs with their workloads, and its resolved settings.
 
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -67,14 +68,12 @@ impl Replay {
         let held = workloads.iter().map(|loaded| loaded.workload()).collect::<Result<Vec<_>>>()?;
         let simulation = simulation(&jobs, &after, &held, &config).map_err(|error| {
             let files = jobs.iter().filter_map(|job| job.placement.as_ref());
-            let files: Vec<_> = files
-                .filter(|it| matches!(it, Placing::Listed { .. }))
-                .map(Placing::name)
-                .collect();
+            let files = files.filter(|it| matches!(it, Placing::Listed { .. })).map(Placing::name);
+            let files = Vec::from_iter(files.collect::<BTreeSet<_>>());
             // The engine sees nodes, and not the files that they came from.
             match error {
                 Error::Setup(SetupError::Traffic(_)) => error.within(&files.join(", ")),
-                _ => error,
+                _ => config.blame(error),
             }
         })?;
         for loaded in &workloads {

@@ -73,6 +73,23 @@ fn settings_decide_the_cables_of_a_topology_conf() {
 }
 
 #[test]
+fn a_shallow_branch_leaves_the_others_their_cables() {
+    let scratch = Scratch::new();
+    let leaves = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=io Nodes=login";
+    let higher = "SwitchName=m Switches=a\nSwitchName=k Switches=b\nSwitchName=top Switches=m,k,io";
+    scratch.write("t.conf", format!("{leaves}\n{higher}"));
+    assert_eq!(sizes(&scratch.json("machine t.conf")), [9, 9, 6, 4 * 4 + 1]);
+    scratch.refuses("machine t.conf --ranks 10", 2, &["holds 9 ranks"]);
+}
+
+#[test]
+fn a_hosts_name_is_no_routers_number() {
+    let scratch = Scratch::new();
+    scratch.write("f.txt", "1 10\n2 10\n3 11\n4 11\n10 12\n11 12\n10 11");
+    scratch.refuses("machine f.txt --set switch.failed.list=2", 2, &["switch.failed.list"]);
+}
+
+#[test]
 fn a_fat_tree_that_is_read_back_behaves_as_the_built_in_one() {
     let (scratch, mut edges) = (Scratch::new(), String::new());
     for (low, high) in (0..16).flat_map(|low| (0..4).map(move |high| (low, high))) {
@@ -155,6 +172,7 @@ fn flawed_files_are_refused_with_their_line() {
         ("SwitchName=a Nodes=n[1-4", ["f:1", "not closed"]),
         ("SwitchName=a Nodes=n[1-99999999999]", ["f:1", "the limit"]),
         ("#\n# Topology file\n", ["f:1", "empty"]),
+        ("n[1-4] a\nm a", ["f:1", "several names"]),
         ("My cluster\n", ["f:1", "both hosts"]),
         ("a b\nb c 100\n", ["f:2", "`100` is none of these"]),
     ] {

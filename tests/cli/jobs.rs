@@ -5,6 +5,32 @@ use crate::support::{Scratch, assert_close, number, ping};
 const MACHINE: &str = "--set topology.nodes_per_router=2 --set topology.routers_per_group=4 --set topology.global_links_per_router=2 --routing minimal";
 
 #[test]
+fn jobs_that_take_turns_do_not_slow_each_other() {
+    let scratch = Scratch::new();
+    for (job, machine) in [
+        ("gen:incast,ranks=16,bytes=1MiB", "roce-fat-tree --set topology.down=4x4"),
+        ("gen:alltoall,ranks=16,bytes=16KiB", "dragonfly --routing valiant"),
+    ] {
+        scratch.ok(&format!(
+            "run {job}@name=a --job {job}@name=b@after=a --machine {machine} --out out --force"
+        ));
+        for row in scratch.table("out/jobs") {
+            assert_close(&row["slowdown"], 1.0, 1e-3);
+            assert_eq!(row["wait_ns"], 0.0);
+        }
+    }
+}
+
+#[test]
+fn a_later_job_on_the_same_nodes_needs_no_larger_machine() {
+    let (scratch, job) = (Scratch::new(), "gen:alltoall,ranks=2");
+    scratch.write("low", "0\n30");
+    scratch.write("high", "40\n70");
+    let later = format!("--job {job}@placement=./high --job {job}@after=a@placement=./low");
+    assert_eq!(scratch.json(&format!("run {job}@name=a@placement=./low {later}"))["nodes"], 72);
+}
+
+#[test]
 fn the_same_trace_twice_on_separate_routers_has_no_slowdown() {
     let scratch = Scratch::new();
     scratch.write("ping.goal", ping(1000));

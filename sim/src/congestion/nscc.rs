@@ -71,10 +71,11 @@ impl Nscc {
         fresh
     }
 
-    /// On a very short path, one and a half round trips would not cover the packets between two acknowledgements.
+    /// On a very short path, one and a half round trips would not cover the packets between two acknowledgements,
+    /// and those of the other direction, behind which an acknowledgement waits.
     fn largest_window(&self) -> f64 {
         let bandwidth_delay = self.path.bandwidth_delay * self.base / self.path.round_trip;
-        (1.5 * bandwidth_delay).max(bandwidth_delay + self.unanswered + 2.0 * self.path.packet)
+        (1.5 * bandwidth_delay).max(bandwidth_delay + self.unanswered + 4.0 * self.path.packet)
     }
 
     fn scale(&self) -> f64 {

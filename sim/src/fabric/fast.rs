@@ -348,6 +348,14 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
         self.packets.slow_down(nic, factor);
     }
 
+    fn renew(&mut self, nic: Address) {
+        self.packets.renew(nic);
+    }
+
+    fn restart_draws(&mut self) {
+        self.packets.restart_draws();
+    }
+
     fn paced(&self) -> Time {
         self.packets.paced() + self.skipped.paced
     }

@@ -292,6 +292,14 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
         self.transport.nics.slow_down(self.layout.nic(nic), factor);
     }
 
+    fn renew(&mut self, nic: Address) {
+        self.transport.renew(self.layout.nic(nic));
+    }
+
+    fn restart_draws(&mut self) {
+        self.transport.nics.network.switches.restart_draws();
+    }
+
     fn paced(&self) -> Time {
         self.transport.paced
     }

@@ -70,7 +70,11 @@ impl Machine {
     /// The machine in figures. For a large graph they take some work.
     pub fn facts(&self) -> Facts {
         let (wiring, graph) = (self.wiring(), &self.graph);
-        let cut = wiring.bisection().filter(|_| self.failures.is_empty()).map(|cut| match cut {
+        let is_whole = self.failures.is_empty()
+            && graph.cables().all(|[near, _]| {
+                graph.link(near.router, near.port).is_none_or(|link| !link.kind.slow)
+            });
+        let cut = wiring.bisection().filter(|_| is_whole).map(|cut| match cut {
             (0, _) => (u64::from(wiring.terminals() / 2), LinkClass::Node),
             cut => cut,
         });

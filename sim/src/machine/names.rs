@@ -1,6 +1,6 @@
 //! What users call routers and nodes: numbers, or the names that a graph has.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 
 use crate::topology::{Imported, Topology};
 use crate::{NodeId, RouterId};
@@ -10,6 +10,7 @@ pub(crate) struct Names<'a> {
     pub(super) router_count: u32,
     by_name: AHashMap<&'a str, RouterId>,
     by_guid: AHashMap<u64, RouterId>,
+    numbered_hosts: AHashSet<&'a str>,
 }
 
 impl<'a> Names<'a> {
@@ -19,7 +20,9 @@ impl<'a> Names<'a> {
             imported.switches.iter().map(|&switch| &imported.graph.switches[switch])
         });
         let switches = switches.zip((0..).map(RouterId));
+        let hosts = imported.into_iter().flat_map(|imported| &imported.graph.hosts);
         Self {
+            numbered_hosts: hosts.map(|it| &**it).filter(|it| it.parse::<u32>().is_ok()).collect(),
             imported,
             router_count,
             by_name: switches.clone().map(|(switch, router)| (&*switch.name, router)).collect(),
@@ -27,13 +30,16 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// The router of this name, of this GUID as in `0x2c9` or `S-02c9`, or else of this number.
+    /// The router of this name, of this GUID as in `0x2c9` or `S-02c9`, or else of this number unless that is a host's name.
     pub(crate) fn router(&self, name: &str) -> Option<RouterId> {
         let by_guid = || {
             let digits = name.strip_prefix("0x").or_else(|| name.strip_prefix("S-"))?;
             self.by_guid.get(&u64::from_str_radix(digits, 16).ok()?).copied()
         };
-        let by_number = || name.parse().ok().filter(|&it| it < self.router_count).map(RouterId);
+        let by_number = || {
+            let number = name.parse().ok().filter(|&it| it < self.router_count)?;
+            (!self.numbered_hosts.contains(name)).then_some(RouterId(number))
+        };
         self.by_name.get(name).copied().or_else(by_guid).or_else(by_number)
     }
 

@@ -165,6 +165,8 @@ pub(crate) struct Switches {
     /// By unit: the shard's routers, and from `exit_offset` on those with nodes again.
     routers: Vec<Router>,
     own_routers: usize,
+    /// By unit, its random stream as it began.
+    first_draws: Vec<Stream>,
     routes: Routes,
     /// What is added to a router's unit in the events of packets that leave the fabric there.
     ///
@@ -310,6 +312,11 @@ impl Switches {
         now: Time,
     ) -> Option<Grant<I>> {
         self.outputs.grant_by_class(self.scheduler.as_mut()?, arbiter, port, now)
+    }
+
+    pub(crate) fn restart_draws(&mut self) {
+        let streams = self.routers.iter_mut().zip(&self.first_draws);
+        streams.for_each(|(router, first)| router.random = first.clone());
     }
 
     /// A router's toss of a coin.

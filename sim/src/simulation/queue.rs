@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use tracewind_workload::Time;
 
 use super::{Job, Placed};
@@ -171,8 +171,13 @@ pub(super) fn nodes_at_once(jobs: &[Job], wishes: &[Wish], node_ranks: u32) -> u
     }
     let mut spare: Vec<_> =
         wishes.chunks(1).map(|wish| placement::nodes_needed(wish, node_ranks)).collect();
-    let mut all = 0u32;
+    let (mut all, mut named) = (0u32, AHashSet::new());
     for (id, job) in jobs.iter().enumerate() {
+        if let Placement::Nodes(nodes) = &wishes[id].1 {
+            spare[id] = nodes.iter().filter(|node| named.insert(node.0)).count() as u32;
+            all = all.saturating_add(spare[id]);
+            continue;
+        }
         let (mut wanted, mut earlier) = (spare[id], job.after);
         while let Some(last) = earlier.last().filter(|_| wanted > 0) {
             for other in earlier.iter().rev() {
@@ -187,7 +192,7 @@ pub(super) fn nodes_at_once(jobs: &[Job], wishes: &[Wish], node_ranks: u32) -> u
         }
         all = all.saturating_add(wanted);
     }
-    all
+    named.into_iter().fold(all, |all, node| all.max(node.saturating_add(1)))
 }
 
 /// The nodes of the background jobs, and for each other job those that it would have on an empty machine.
@@ -211,7 +216,7 @@ pub(super) fn place_apart(
             }
             let mut placed = placement::place(machine, &[&fixed[..], &[(id, wish)]].concat())?;
             let own = placed.pop().unwrap_or_default();
-            let taken: ahash::AHashSet<_> = placed.iter().flatten().collect();
+            let taken: AHashSet<_> = placed.iter().flatten().collect();
             match own.iter().find(|node| taken.contains(node)) {
                 Some(&node) => Err(SetupError::Traffic(format!(
                     "job {id} would wait for ever for node {}, which a background job holds",

@@ -15,6 +15,7 @@ use crate::network::{Counts, Layout, link_records};
 use crate::policy::conformance::walk;
 use crate::protocol::{
     Calls, Chain, Directory, End, GlobalRank, JobPlan, LocalRank, Location, Log, Message, Protocol,
+    Site,
 };
 use crate::replay::ReplayShard;
 use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError};
@@ -46,6 +47,8 @@ struct Run<'a, F: Fabric<Message>> {
     latest: (Chain, Time),
     /// The jobs that are not background jobs, and have not ended.
     running: usize,
+    /// The jobs that have started a pass and not ended it.
+    under_way: usize,
     /// Records that are held back, since an earlier one may yet come.
     undelivered: Vec<MessageRecord>,
     /// When to look next for packets that are stuck.
@@ -170,6 +173,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
                 .then(|| Queue::new(simulation.machine(), &simulation.jobs)),
             latest: Default::default(),
             running: simulation.jobs.iter().filter(|job| !job.background).count(),
+            under_way: 0,
             undelivered: Vec::new(),
             next_watch: Time::ZERO,
         };
@@ -252,6 +256,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
 
     fn start(&mut self, job: JobId, at: Chain) {
         self.passes[job.index()].began = Some(at.time());
+        self.under_way += 1;
         let now = self.now();
         self.engine.shards.iter_mut().for_each(|shard| shard.start(job, at, now));
     }
@@ -265,11 +270,26 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             at.wait_until(self.now() - self.simulation.settings().overhead);
             let passes = &mut self.passes[job.index()];
             passes.start = at.time();
-            passes.wait = at.time() - ready;
+            passes.wait = self.latest.0.time() - ready;
             passes.path_start = path_start;
             let sites = own_sites(self.simulation.machine(), nodes);
             self.engine.shards[0].protocol.move_job(job, &sites);
+            self.renew(&sites);
             self.start(job, at);
+        }
+    }
+
+    /// Spares a job that is about to start on these sites what earlier ones have left behind.
+    fn renew(&mut self, sites: &[Site]) {
+        let nodes = &self.simulation.machine().nodes;
+        for own in sites.chunk_by(|a, b| a.node == b.node) {
+            for &nic in nodes.nics_of(own[0].node) {
+                let shard = self.layout.shard(nic.router());
+                self.engine.shards[shard.index()].protocol.fabric.renew(nic);
+            }
+        }
+        if self.under_way == 0 {
+            self.engine.shards.iter_mut().for_each(|shard| shard.protocol.fabric.restart_draws());
         }
     }
 
@@ -299,6 +319,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let (job, grid) = (self.turn(), self.simulation.config.grid);
         let own = self.simulation.jobs[job.index()].start;
         let idle = grid.end(grid.window(idle.max(self.engine.now())));
+        self.renew(&self.simulation.jobs[job.index()].sites);
         self.start(job, Chain::starting_at(idle + (own - grid.start(grid.window(own)))));
     }
 
@@ -329,6 +350,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         }
         let passes = &mut self.passes[job.index()];
         passes.began = None;
+        self.under_way -= 1;
         passes.count += 1;
         passes.total += end.time() - began;
         passes.end = end;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    Coordinates, FarEnd, Formula, LinkClass, Shape, Unaligned, Wiring, across_halves, check_size,
-    parallel_links, product, skip, smallest, unskip,
+    Coordinates, FarEnd, Formula, LinkClass, Shape, Unaligned, Wiring, across_grid, across_halves,
+    check_size, parallel_links, product, skip, smallest, unskip,
 };
 use crate::ids::Address;
 use crate::{RouterId, Settings, SetupError};
@@ -155,12 +155,9 @@ impl Wiring for HyperX {
 
     fn bisection(&self) -> Option<(u64, LinkClass)> {
         let cut = |along: &Dimension| {
-            product([self.routers() / along.width, along.parallel]) * across_halves(along.width)
+            (along.width, u64::from(along.parallel) * across_halves(along.width))
         };
-        Some((
-            self.dimensions.iter().filter(|along| along.width > 1).map(cut).min().unwrap_or(0),
-            LinkClass::Local,
-        ))
+        Some((across_grid(self.dimensions.iter().map(cut).collect()), LinkClass::Local))
     }
 
     fn block(&self, router: RouterId) -> u32 {

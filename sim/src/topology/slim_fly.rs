@@ -3,7 +3,7 @@
 //! Router (s, x, y) has the number s·q² + x·q + y, where x and y are elements of the field of q elements.
 
 use super::listed::{Joint, Listed, Outline, plain_nic_links};
-use super::{LinkClass, Shape, across_halves, check_size, product};
+use super::{LinkClass, Shape, check_size, product};
 use crate::{Settings, SetupError};
 
 /// Beyond this, a Slim Fly is past the limits on a machine.
@@ -56,7 +56,8 @@ pub(super) fn slim_fly(settings: &mut Settings, nodes: u32) -> Result<Listed, Se
         nic_links: plain_nic_links(routers, terminals),
         blocks: (0..routers).map(|router| router / q % q).collect(),
         leaves_per_group: q,
-        bisection: Some((2 * across_halves(q) * u64::from(q), LinkClass::Local)),
+        // Each side takes half the groups of both kinds, and any two of different kinds have q links between them.
+        bisection: Some((u64::from(q) * u64::from(q * q).div_ceil(2), LinkClass::Local)),
     };
     Ok(Listed::new(outline, joints))
 }

@@ -155,9 +155,8 @@ impl Wiring for Torus {
     }
 
     fn bisection(&self) -> Option<(u64, LinkClass)> {
-        let cut = |along: &Dimension| (self.routers() / along.width) << u32::from(along.is_ring);
-        let cuts = self.dimensions.iter().filter(|along| along.width > 1).map(cut);
-        Some((cuts.min().unwrap_or(0).into(), LinkClass::Local))
+        let cut = |along: &Dimension| (along.width, 1 + u64::from(along.is_ring));
+        Some((super::across_grid(self.dimensions.iter().map(cut).collect()), LinkClass::Local))
     }
 
     fn block(&self, router: RouterId) -> u32 {

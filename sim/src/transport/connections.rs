@@ -45,6 +45,18 @@ pub(super) struct Connection {
     pub(super) has_timer: bool,
     /// The time-outs since anything was acknowledged.
     pub(super) timeouts: u8,
+    /// How often its NIC had been renewed when its control was made.
+    renewals: u32,
+}
+
+impl Connection {
+    fn forget(&mut self, control: Box<dyn Control>, renewals: u32) {
+        self.control = control;
+        self.renewals = renewals;
+        self.recycled.clear();
+        self.next_start = Time::ZERO;
+        self.timeouts = 0;
+    }
 }
 
 /// What a transfer is to its connection.
@@ -68,6 +80,8 @@ pub(super) struct Connections {
     pub(super) receivers: AHashMap<Pair, Receiver>,
     /// By NIC, the connections that are sending to it.
     pub(super) active: Vec<u32>,
+    /// By NIC, how often a new job has had it.
+    renewals: Vec<u32>,
     /// Those that are about to be sent, or to be read.
     pub(super) answers: Slab<AnswerId, (Pair, Answer)>,
     /// By transfer.
@@ -99,6 +113,7 @@ impl Connections {
             senders: AHashMap::new(),
             receivers: AHashMap::new(),
             active: vec![0; nics],
+            renewals: vec![0; nics],
             answers: Slab::default(),
             carried: Vec::new(),
             recovery: RecoveryTimes::new(nics),
@@ -123,10 +138,20 @@ impl Connections {
         }
     }
 
+    pub(super) fn renew(&mut self, nic: NicId) {
+        self.renewals[nic.index()] += 1;
+    }
+
     pub(super) fn find_or_open(&mut self, pair: Pair) -> ConnectionId {
+        let renewals = self.renewals[pair.nic.index()];
         let sender = self.senders.entry(pair).or_insert(Sender::Closed(0));
         let next = match *sender {
-            Sender::Open(id) => return id,
+            Sender::Open(id) => {
+                if self.open[id].renewals != renewals {
+                    self.open[id].forget((self.policy)(), renewals);
+                }
+                return id;
+            }
             Sender::Closed(next) => next,
         };
         let id = self.open.reuse(|| Connection {
@@ -141,16 +166,14 @@ impl Connections {
             has_asked: true,
             has_timer: false,
             timeouts: 0,
+            renewals,
         });
         *sender = Sender::Open(id);
         let connection = &mut self.open[id];
         connection.pair = pair;
-        connection.control = (self.policy)();
         connection.outstanding.restart(next);
-        connection.recycled.clear();
-        connection.next_start = Time::ZERO;
         connection.held_since = None;
-        connection.timeouts = 0;
+        connection.forget((self.policy)(), renewals);
         id
     }
 

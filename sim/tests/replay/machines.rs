@@ -17,6 +17,11 @@ fn machines_have_the_figures_of_their_formulas() {
         ),
         ("topology.kind=fat-tree", 1000, [1024, 320, 16, 2048, 4, 512]),
         ("topology.kind=fat-tree topology.down=8x4 topology.up=1x2", 1, [32, 6, 10, 8, 2, 4]),
+        (
+            "topology.kind=hyperx topology.widths=3x4 topology.nodes_per_router=1",
+            1,
+            [12, 12, 6, 30, 2, 12],
+        ),
         ("topology.kind=hyperx", 4000, [4096, 512, 29, 512 * 21 / 2, 3, 64 * 16]),
         (
             "topology.kind=fat-tree topology.down=32x32 topology.parallel_links=2",
@@ -36,16 +41,16 @@ fn machines_have_the_figures_of_their_formulas() {
         ("topology.kind=dragonfly-plus", 105_300, [105_300, 11_700, 36, 157_950, 3, 162 * 163]),
         ("topology.kind=torus topology.dimensions=2", 64, [64, 64, 5, 128, 8, 16]),
         ("topology.kind=torus", 64, [64, 64, 7, 192, 6, 32]),
-        ("topology.kind=torus", 125, [125, 125, 7, 375, 6, 50]),
+        ("topology.kind=torus", 125, [125, 125, 7, 375, 6, 50 + 10 + 2]),
         ("topology.kind=torus", 512, [512, 512, 7, 1536, 12, 128]),
         ("topology.kind=torus topology.wrap=false", 64, [64, 64, 7, 144, 9, 16]),
-        ("topology.kind=slim-fly", 200, [200, 50, 11, 175, 2, 60]),
-        ("topology.kind=slim-fly", 588, [588, 98, 17, 539, 2, 168]),
-        ("topology.kind=slim-fly topology.q=11", 1, [2178, 242, 26, 2057, 2, 660]),
-        ("topology.kind=slim-fly topology.q=13", 1, [3380, 338, 29, 3211, 2, 1092]),
+        ("topology.kind=slim-fly", 200, [200, 50, 11, 175, 2, 65]),
+        ("topology.kind=slim-fly", 588, [588, 98, 17, 539, 2, 175]),
+        ("topology.kind=slim-fly topology.q=11", 1, [2178, 242, 26, 2057, 2, 671]),
+        ("topology.kind=slim-fly topology.q=13", 1, [3380, 338, 29, 3211, 2, 1105]),
         ("topology.kind=slim-fly topology.q=8", 1, [768, 128, 18, 768, 2, 256]),
-        ("topology.kind=slim-fly topology.q=9", 1, [1134, 162, 20, 1053, 2, 360]),
-        ("topology.kind=slim-fly topology.q=27", 1, [30_618, 1458, 62, 29_889, 2, 9828]),
+        ("topology.kind=slim-fly topology.q=9", 1, [1134, 162, 20, 1053, 2, 369]),
+        ("topology.kind=slim-fly topology.q=27", 1, [30_618, 1458, 62, 29_889, 2, 9855]),
     ] {
         let facts = Machine::new(&settings(words), ranks).unwrap().facts();
         let across = (facts.bisection.unwrap().bytes_per_second() / 12.5e9) as u32;

@@ -114,6 +114,11 @@ fn edge<'a>(fields: &[&'a str], line: usize) -> Result<Edge<'a>> {
     if a.is_empty() || b.is_empty() || a == b {
         refuse!("a link needs the names of two different ends");
     }
+    let is_range =
+        |name: &&&str| name.contains('[') && expand(name, MAX_HOSTS).is_ok_and(|all| all.len() > 1);
+    if let Some(range) = [a, b].into_iter().find(is_range) {
+        refuse!("`{}` stands for several names; give each link a line of its own", excerpt(range));
+    }
     let mut edge = Edge { ends: [a, b], spec: LinkSpec::default(), is_global: false, line };
     // NetworkX writes `{}` for an edge without attributes.
     let words = rest.iter().flat_map(|field| field.split_whitespace()).filter(|&word| word != "{}");
@@ -182,6 +187,7 @@ pub(super) fn read(text: Text) -> Result<Graph> {
         let blame = |error| text.blame(number, error);
         if let Some(list) = uncommented(line, false).strip_prefix("hosts:") {
             let hosts = declared.get_or_insert_default();
+            let list = list.trim_end_matches([';', ',']);
             let more = expand(list, MAX_HOSTS - hosts.len()).map_err(blame)?;
             hosts.extend(more.into_iter().map(|host| (host, number)));
             continue;

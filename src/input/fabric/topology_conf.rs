@@ -134,8 +134,10 @@ pub(super) fn read(text: Text) -> Result<Graph> {
                     text.refuse(*line, format!("no other line defines the switch `{name}`"))
                 );
             };
-            if !pairs.insert([child.min(switch), child.max(switch)]) {
+            if pairs.contains(&[switch, child]) {
                 mutual.add(|| format!("line {line}"));
+            } else {
+                pairs.insert([child, switch]);
             }
         }
     }
@@ -150,9 +152,9 @@ pub(super) fn read(text: Text) -> Result<Graph> {
             "it has blocks and no switches, so each block is a switch, below one more".into(),
         );
     }
-    graph
-        .cables
-        .extend(pairs.into_iter().map(|ends| Cable { ends: ends.map(end), ..Cable::default() }));
+    let mut pairs = Vec::from_iter(pairs);
+    pairs.sort_by_key(|&[a, b]| (a.min(b), a.max(b)));
+    graph.cables.extend(pairs.iter().map(|ends| Cable { ends: ends.map(end), ..Cable::default() }));
     graph.notes.extend(shared.note("hosts below several switches have a NIC on each"));
     graph.notes.extend(mutual.note("switches that are each other's children are neighbours once"));
     Ok(graph)

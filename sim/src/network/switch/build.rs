@@ -77,6 +77,7 @@ impl Switches {
                 None => DesignName::PerDestination,
                 Some(_) => DesignName::Common,
             },
+            first_draws: routers.iter().map(|router| router.random.clone()).collect(),
             routers,
             own_routers: ids.len(),
             routes: machine.routes().clone(),

@@ -1,5 +1,8 @@
 //! The cables of a graph that tells only which switches are neighbours.
 
+use petgraph::algo::toposort;
+use petgraph::graphmap::DiGraphMap;
+
 use super::levels_of;
 use crate::{Cable, Graph, SetupError};
 
@@ -14,9 +17,26 @@ pub(super) fn check_links(links: usize) -> Result<(), SetupError> {
     )))
 }
 
+/// By switch, its links from the furthest leaf below it. `None` unless the cables all lead upwards from the leaves.
+fn heights(graph: &Graph) -> Option<Vec<Option<u32>>> {
+    let cables = graph.cables.iter().map(|cable| (cable.ends[0].switch, cable.ends[1].switch));
+    let tree = DiGraphMap::<usize, ()>::from_edges(cables);
+    let mut heights = vec![None; graph.switches.len()];
+    graph.adapters.iter().for_each(|adapter| heights[adapter.end.switch] = Some(0));
+    for child in toposort(&tree, None).ok()? {
+        for parent in tree.neighbors(child) {
+            if heights[parent] == Some(0) {
+                return None;
+            }
+            heights[parent] = heights[parent].max(Some(heights[child]? + 1));
+        }
+    }
+    Some(heights)
+}
+
 /// Each switch has as many links up as down, a leaf only one for every `taper`, and the same number to each parent.
 pub(super) fn cables(graph: &Graph, taper: f64) -> Result<Vec<Cable>, SetupError> {
-    let levels = levels_of(graph);
+    let levels = heights(graph).unwrap_or_else(|| levels_of(graph));
     let mut cables = Vec::new();
     let mut upwards = Vec::new();
     for &cable in &graph.cables {
