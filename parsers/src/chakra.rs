@@ -66,9 +66,11 @@ pub(crate) fn read(
     }
     let groups = prefix.and_then(|prefix| files[0].beside(&format!("{prefix}.json")));
     let groups = groups.as_ref().map(read_groups).transpose()?.unwrap_or_default();
+    let members = groups.values().filter_map(|group| group.members.as_ref()?.iter().max());
+    let named = members.max().map(|highest| highest.saturating_add(1));
     let graph = |file: &File| {
         let lowered = records::read(file).and_then(|records| {
-            lower::lower(file, rank_of(file).unwrap_or(0), records, &groups, options)
+            lower::lower(file, rank_of(file).unwrap_or(0), records, (&groups, named), options)
         });
         lowered.map_err(|error| error.within(file))
     };

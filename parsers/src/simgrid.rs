@@ -154,7 +154,10 @@ impl<'a> Reader<'a> {
 
     fn finish(&mut self, lenient: bool) -> Result<Workload, LoadError> {
         let has = |rank: u32| self.ranks.get(rank as usize).is_some_and(|it| it.file.is_some());
-        if let Some((rank, file)) = files::left_out(self.files, has) {
+        // One file with several ranks is no rank's file, and those beside it are other traces.
+        let is_whole =
+            self.files.len() == 1 && self.ranks.iter().flat_map(|it| it.file).count() > 1;
+        if !is_whole && let Some((rank, file)) = files::left_out(self.files, has) {
             let cause = format!("rank {rank} is left out, though {file} lies beside the others");
             return Err(LoadError::from(cause).hint(
                 "Give the whole index or the folder, and not one rank's file or an index that is cut off.",

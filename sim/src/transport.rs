@@ -476,6 +476,9 @@ impl<'a> Transport<'a> {
             } else {
                 self.receive_marked(id)
             };
+        if !is_new {
+            self.nics.network.switches.counts.without_news += 1;
+        }
         Some(self.nics.network.switches.packets.remove(id)).filter(|_| is_new)
     }
 }

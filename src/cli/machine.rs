@@ -30,12 +30,15 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let (settings, _) = self.overrides.after(&[("machine", &vec![self.machine])])?.only()?;
+        let (settings, _) =
+            self.overrides.after(&[("machine", &vec![self.machine.clone()])])?.only()?;
         let machine = match self.ranks {
-            Some(ranks) => Machine::new(&settings, ranks)?,
+            Some(ranks) => Machine::new(&settings, ranks),
             // A machine of a given size may hold fewer.
-            None => Machine::new(&settings, 64).or_else(|_| Machine::new(&settings, 1))?,
+            None => Machine::new(&settings, 64).or_else(|_| Machine::new(&settings, 1)),
         };
+        let machine =
+            machine.map_err(|error| Error::Invalid(format!("{}: {error}", self.machine)))?;
         let room = machine.ranks();
         if let Some(ranks) = self.ranks.filter(|&ranks| u64::from(ranks) > room) {
             let cause =

@@ -17,8 +17,10 @@ use crate::error::{Error, Failure, Fault, Result};
 use crate::input::{Config, JobSpec, Placing};
 use crate::results::Figures;
 
-/// Up to so many jobs each get a new machine for their run alone. For more, building those would take longer than the runs.
+/// Up to so many jobs each get a new machine for their run alone, with up to so many links in all.
+/// For more, building those would take longer than the runs.
 const FEW_JOBS: u32 = 64;
+const FEW_LINKS: u64 = 1 << 21;
 
 /// What the program takes with no work to do, and if it also writes tables. Most of that is Polars's code.
 const BYTES_OF_PROGRAM: u64 = 26 << 20;
@@ -241,9 +243,12 @@ impl Replay {
                 Result::<Vec<_>>::Ok(outcome.jobs.iter().map(|job| job.completion_time).collect())
             };
             let share = (1.0 - first) / jobs;
+            let has_no_pass = outcome.jobs.iter().any(|job| job.completion_time.is_none());
+            let links = simulation.estimate().links;
             let alone = match self.jobs.len() as u32 {
                 1 => vec![outcome.jobs[0].completion_time],
-                count @ ..=FEW_JOBS => (0..count)
+                count @ ..=FEW_JOBS if has_no_pass || u64::from(count) * links <= FEW_LINKS => (0
+                    ..count)
                     .map(|job| {
                         // A background job without a whole pass has no slowdown, and its pass can be very long.
                         if outcome.jobs[job as usize].completion_time.is_none() {

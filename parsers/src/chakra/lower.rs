@@ -32,18 +32,17 @@ struct Lowering<'a> {
     element: u64,
 }
 
+/// `named` is the number of ranks that the `groups` name.
 pub(super) fn lower(
     file: &File,
     rank: u32,
     all: Records,
-    groups: &Groups,
+    (groups, named): (&Groups, Option<u32>),
     options: &LoadOptions,
 ) -> Result<RankGraph, LoadError> {
     let Records { is_from_stage, world, groups: own, records } = &all;
     let own = own.iter().map(|group| (group.name.clone(), group.clone())).collect();
     let element = options.chakra_element_size.filter(|_| *is_from_stage);
-    let members = groups.values().filter_map(|group| group.members.as_ref()?.iter().max());
-    let named = members.max().map(|highest| highest.saturating_add(1));
     let graph = RankGraph { world: world.or(named), ..RankGraph::new(file, rank) };
     let mut lowering = Lowering {
         graph,

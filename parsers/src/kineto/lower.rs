@@ -45,6 +45,8 @@ struct QueueHistory {
     launched: Vec<Launched>,
     /// Whether its next work waits for something that the profile does not name.
     has_unknown_wait: bool,
+    /// Its latest work that the host has waited for with the whole device.
+    synchronised: Option<NodeId>,
 }
 
 struct Lowering {
@@ -194,13 +196,17 @@ impl Lowering {
                 );
             }
             Step::Synchronize { record, since, role, .. } => {
+                let latest = self.latest;
                 let is_meant = |line: usize, done: &Launched| {
                     role == Role::WaitsForDevice
                         || done.end >= since
-                        || role == Role::WaitsForStream && self.latest == Some(line)
+                        || role == Role::WaitsForStream && latest == Some(line)
                 };
-                let ended = self.lines.iter().enumerate().filter_map(|(index, line)| {
-                    line.ended_by(at + SKEW).filter(|it| is_meant(index, it))
+                let ended = self.lines.iter_mut().enumerate().filter_map(|(index, line)| {
+                    let done = line.ended_by(at + SKEW).filter(|it| is_meant(index, it))?;
+                    let is_known = role == Role::WaitsForDevice
+                        && line.synchronised.replace(done.node) == Some(done.node);
+                    (!is_known).then_some(done)
                 });
                 let awaited: Vec<_> = ended.collect();
                 if role != Role::WaitsForDevice {

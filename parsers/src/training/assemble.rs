@@ -59,10 +59,10 @@ fn size_of_job(graphs: &[RankGraph]) -> Result<u32, LoadError> {
             format!("it is of a job of {other} ranks, but {file} of one of {size}"),
         ));
     }
-    let members = graphs
-        .iter()
-        .flat_map(|graph| &graph.groups)
-        .flat_map(|group| group.members.iter().flat_map(|it| it.iter()));
+    // Ranks may share one list of a group's members.
+    let mut seen = ahash::AHashSet::new();
+    let lists = graphs.iter().flat_map(|graph| &graph.groups).flat_map(|group| &group.members);
+    let members = lists.filter(|list| seen.insert(list.as_ptr())).flat_map(|list| list.iter());
     let highest = members.chain(graphs.iter().map(|graph| &graph.rank)).max().copied().unwrap_or(0);
     let world = first.map_or(0, |it| it.0).max(highest.saturating_add(1));
     if let Some(missing) =

@@ -27,12 +27,9 @@ impl Group {
 
     /// The group that `rank` has in a job of `ranks`, where `recorded` has this one. It has to be a row of a grid.
     fn moved(&self, members: &[u32], recorded: u32, rank: u32, ranks: u32) -> Parsed<Vec<u32>> {
-        let (size, stride) = (
-            members.len() as u32,
-            members.get(1).map_or(1, |second| second.abs_diff(members[0]).max(1)),
-        );
+        let (size, stride) = (members.len() as u32, stride(members));
         let row = |rank: u32| {
-            let first = rank - rank / stride % size * stride;
+            let first = first_of_row(members, rank);
             (0..size).map(move |nth| first.saturating_add(nth.saturating_mul(stride)))
         };
         if !row(recorded).eq(members.iter().copied()) {
@@ -52,12 +49,42 @@ impl Group {
     }
 }
 
+fn stride(members: &[u32]) -> u32 {
+    members.get(1).map_or(1, |second| second.abs_diff(members[0]).max(1))
+}
+
+/// The first rank of the row that holds `rank`, in a grid of which `members` are a row.
+fn first_of_row(members: &[u32], rank: u32) -> u32 {
+    rank - rank / stride(members) % members.len() as u32 * stride(members)
+}
+
 #[derive(Default)]
-pub(super) struct Communicators(AHashMap<Group, CommId>);
+pub(super) struct Communicators {
+    by_members: AHashMap<Group, CommId>,
+    /// By a group's name, the address of its list and the row. That spares each rank a pass over the list.
+    by_row: AHashMap<(Arc<str>, usize, u32), CommId>,
+}
 
 impl Communicators {
     /// That of `rank`, which acts as `recorded`.
     pub(super) fn find(
+        &mut self,
+        group: &Group,
+        recorded: u32,
+        rank: u32,
+        job: &mut Builder,
+    ) -> Parsed<CommId> {
+        let Some(members) = &group.members else { return self.look_up(group, recorded, rank, job) };
+        let row = (group.name.clone(), members.as_ptr().addr(), first_of_row(members, rank));
+        let comm = match self.by_row.get(&row) {
+            Some(&comm) if job.member_number(comm, Rank(rank)).is_some() => comm,
+            _ => self.look_up(group, recorded, rank, job)?,
+        };
+        self.by_row.insert(row, comm);
+        Ok(comm)
+    }
+
+    fn look_up(
         &mut self,
         group: &Group,
         recorded: u32,
@@ -79,7 +106,7 @@ impl Communicators {
         if group == Group::world() {
             return Ok(CommId::WORLD);
         }
-        Ok(*self.0.entry(group).or_insert_with_key(|group| match &group.members {
+        Ok(*self.by_members.entry(group).or_insert_with_key(|group| match &group.members {
             Some(members) => job.communicator(members.iter().copied().map(Rank).collect()),
             None => job.communicator((0..ranks).map(Rank).collect()),
         }))

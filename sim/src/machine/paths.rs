@@ -188,22 +188,30 @@ impl Paths {
             rows.push(row);
         }
         let pairs = if keep_remainders { rows.len() * destinations.len() } else { 0 };
-        if words + pairs > MAX_WORDS {
-            return Err(SetupError::Machine(format!(
-                "the routes from {} routers to {} would take more than 4 GiB, which is the limit; \
-                 use a smaller machine or fewer nodes",
+        let refusal = |memory| {
+            SetupError::Machine(format!(
+                "the routes from {} routers to {} would take {memory}; use a smaller machine or fewer nodes",
                 rows.len(),
                 destinations.len()
-            )));
+            ))
+        };
+        if words + pairs > MAX_WORDS {
+            return Err(refusal("more than 4 GiB, which is the limit"));
         }
+        let (mut sets, mut remainders) = (Vec::new(), Vec::new());
+        if sets.try_reserve_exact(words).and(remainders.try_reserve_exact(pairs)).is_err() {
+            return Err(refusal("more memory than there is"));
+        }
+        sets.resize(words, 0);
+        remainders.resize(pairs, Remainder::default());
         let mut columns = vec![0; rows.len()];
         (0..).zip(destinations).for_each(|(column, router)| columns[router.index()] = column);
         let mut paths = Self {
             destinations: destinations.to_vec(),
             columns,
-            sets: vec![0; words],
+            sets,
             sets_per_pair,
-            remainders: vec![Remainder::default(); pairs],
+            remainders,
             longest: 0,
             last_stage: 0,
             is_tree: false,

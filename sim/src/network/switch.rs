@@ -99,6 +99,8 @@ enum DesignName {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub(crate) packets: u64,
+    /// Those among them that are answers, trimmed, or duplicates.
+    pub(crate) without_news: u64,
     pub(crate) hops: u64,
     pub(crate) nonminimal: u64,
     pub(crate) marked: u64,
@@ -110,6 +112,7 @@ impl std::iter::Sum for Counts {
     fn sum<I: Iterator<Item = Self>>(shards: I) -> Self {
         shards.fold(Self::default(), |sum, counts| Self {
             packets: sum.packets + counts.packets,
+            without_news: sum.without_news + counts.without_news,
             hops: sum.hops + counts.hops,
             nonminimal: sum.nonminimal + counts.nonminimal,
             marked: sum.marked + counts.marked,

@@ -393,7 +393,8 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         let ops_done = |job| self.engine.shards.iter().map(move |shard| shard.ops_done(job));
         let done = self.foreground().flat_map(ops_done).sum::<u64>() as f64;
         let expected = self.simulation.estimate().packets;
-        let (packets, ops) = (self.counts().packets.min(expected) as f64, ops as f64 + 1.0);
+        let packets = self.counts().packets - self.counts().without_news;
+        let (packets, ops) = (packets.min(expected) as f64, ops as f64 + 1.0);
         // How often a background job repeats is only a guess, so then the packets do not outweigh the operations.
         let done = match expected as f64 {
             expected if self.directory.watched && expected > 0.0 => {

@@ -13,6 +13,7 @@ const SAMPLE: u32 = 128;
 /// What a message takes from its issue until it is waited for, and what more while it waits in a queue.
 const BYTES_PER_MESSAGE: u64 = 110;
 const BYTES_PER_QUEUED_MESSAGE: u64 = 150;
+const BYTES_PER_COLLECTIVE: u64 = 750;
 
 /// Messages that may be under way at once.
 #[derive(Clone, Copy, Default)]
@@ -20,6 +21,8 @@ struct Burst {
     messages: u64,
     /// Those that are issued faster than their NIC can send them.
     queued: u64,
+    /// A rank's parts in non-blocking collectives.
+    collectives: u64,
 }
 
 impl Burst {
@@ -31,7 +34,9 @@ impl Burst {
 
     #[inline(always)]
     fn memory(self) -> u64 {
-        self.messages * BYTES_PER_MESSAGE + self.queued * BYTES_PER_QUEUED_MESSAGE
+        self.messages * BYTES_PER_MESSAGE
+            + self.queued * BYTES_PER_QUEUED_MESSAGE
+            + self.collectives * BYTES_PER_COLLECTIVE
     }
 
     #[inline(always)]
@@ -170,7 +175,9 @@ impl Counter<'_> {
                         (access != Access::ActiveMessage).then_some(blocking),
                     )
                 }
-                Op::Recv { blocking, .. } | Op::Collective { blocking, .. } => {
+                Op::Recv { blocking, .. } => (None, Some(blocking)),
+                Op::Collective { blocking, .. } => {
+                    burst.collectives += u64::from(!blocking);
                     (None, Some(blocking))
                 }
                 Op::Watch { .. } => (None, Some(true)),
@@ -206,7 +213,7 @@ impl Counter<'_> {
                 incoming.bytes = incoming.bytes.saturating_add(message.bytes);
             }
             awaits_others = blocks.map_or(awaits_others, |blocks| !blocks);
-            if blocks == Some(true) && burst.messages > 0 {
+            if blocks == Some(true) && burst.messages + burst.collectives > 0 {
                 largest = largest.larger(std::mem::take(&mut burst));
             }
         }
@@ -257,7 +264,7 @@ impl Counter<'_> {
 
     #[inline(always)]
     fn burst_of(&self, bytes: Bytes) -> Burst {
-        Burst { messages: 1, queued: (bytes > self.prompt).into() }
+        Burst { messages: 1, queued: (bytes > self.prompt).into(), collectives: 0 }
     }
 
     #[inline(always)]
@@ -266,7 +273,7 @@ impl Counter<'_> {
         let copies = if self.settings.has_gpus() { 0 } else { bytes.0 / MEMORY_CHUNK };
         let pieces = if is_far { packets } else { copies };
         Traffic {
-            skippable: pieces.saturating_sub(LONG_MESSAGE),
+            skippable: if pieces < LONG_MESSAGE { 0 } else { pieces - 1 },
             surely_skippable: pieces
                 .saturating_sub((2 * u64::from(self.settings.fast_packets)).max(LONG_MESSAGE)),
             messages: 1,
