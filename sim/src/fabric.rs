@@ -43,6 +43,8 @@ pub(crate) struct Envelope {
     pub(crate) earliest_end: Time,
     /// How long it has been held back already.
     pub(crate) held: Time,
+    /// The time that messages have taken on the chain of work and messages that has led to it.
+    pub(crate) chain_time: Time,
 }
 
 /// When a message's last byte has left.

@@ -46,7 +46,7 @@ pub(crate) use port::{Pace, PortId, Service};
 pub(crate) use routing::WrongMove;
 pub use routing::{Move, Routing, Spread};
 pub use survey::{PortState, Survey};
-pub(crate) use switch::{Counts, Mail, Switches};
+pub(crate) use switch::{Counts, Mail, Probe, Switches};
 pub use view::View;
 
 use crate::engine::Partition;

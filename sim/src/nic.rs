@@ -135,7 +135,7 @@ impl<'a> Nics<'a> {
     }
 
     #[inline(always)]
-    fn port(&self, nic: NicId) -> PortId {
+    pub(crate) fn port(&self, nic: NicId) -> PortId {
         self.first_port.plus(nic.0)
     }
 

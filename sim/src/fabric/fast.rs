@@ -1,9 +1,14 @@
-//! The fast model: the packet fabric, whose clock stands still while long messages go on at the rates just measured.
+//! The fast model: the packet fabric, with two ways to spare it most packets of long messages.
+//!
+//! They leave as a [fluid] while that is exact enough. Otherwise they go by packets, and the packet fabric's clock
+//! [skips](skip): it stands still while they go on at the rates just measured.
 //!
 //! A skip changes nothing in the network. It takes packets off the messages at their senders, and moves the nodes'
 //! clock on. So whatever is dated ahead waits here, and reaches the packet fabric only with its window.
 
 mod ended;
+mod fluid;
+mod handover;
 mod long;
 mod share;
 mod skip;
@@ -13,6 +18,7 @@ use std::collections::BTreeMap;
 
 use tracewind_workload::{Bytes, Time};
 
+use fluid::Fluid;
 use long::LongMessage;
 use share::TimeShare;
 use skip::Sample;
@@ -21,7 +27,7 @@ use super::{Arrival, Envelope, Fabric, Leaving, Notice, PacketFabric};
 use crate::RoutingSwitch;
 use crate::engine::Partition;
 use crate::events::WindowId;
-use crate::ids::{Address, Label, ShardId, TimerId};
+use crate::ids::{Address, Label, NicId, ShardId, TimerId};
 use crate::network::{Counts, Layout, NetworkConfig, Outputs, WrongMove};
 use crate::slab::Slab;
 
@@ -35,6 +41,17 @@ struct Flight<M> {
     long: Option<u32>,
     /// When it has left, once that has been settled.
     left: Option<Leaving>,
+    /// The data that has left as a fluid, and is no longer in the envelope.
+    as_fluid: Bytes,
+    /// If it is long, its NIC and when it was sent.
+    began: Option<(NicId, Time)>,
+}
+
+impl<M> Flight<M> {
+    /// Whether it is data between nodes that goes wholly by packets, if it is short.
+    fn is_short_data(&self) -> bool {
+        self.as_fluid == Bytes(0) && !self.envelope.is_control && !self.envelope.within_node
+    }
 }
 
 /// What is dated for a later window.
@@ -79,9 +96,15 @@ pub(crate) struct FastFabric<'a, M> {
     packets: PacketFabric<'a, Label>,
     config: &'a NetworkConfig,
     flights: Slab<Label, Flight<M>>,
+    /// It is empty while there are `long` messages, which go by packets.
+    fluid: Option<Fluid<'a>>,
+    /// When the last fluid went on by packets. No later message may pass it.
+    handed_over: Time,
     long: Vec<LongMessage>,
     /// The other messages in the network, by the bits in the size of their data.
     short: [u32; 65],
+    /// Those of them that are [data](Flight::is_short_data).
+    short_data: u32,
     /// By window, and in the order of coming.
     dated: BTreeMap<(WindowId, u64), Dated>,
     serial: u64,
@@ -111,16 +134,22 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
         config: &'a NetworkConfig,
         layout: &'a Layout,
         jobs: usize,
+        has_background: bool,
         ranks: usize,
     ) -> Self {
         let mut packets = PacketFabric::new(config, layout, ShardId(0), ranks);
-        packets.outputs().into_iter().for_each(Outputs::keep_samples);
+        packets.ports().keep_samples();
+        // A fluid's bytes count at its end, which those of a background job may not reach.
+        let may_be_fluid = !has_background && !packets.routing_observes();
         Self {
+            fluid: Fluid::new(config, layout).filter(|_| may_be_fluid),
             packets,
             config,
             flights: Slab::default(),
+            handed_over: Time::ZERO,
             long: Vec::new(),
             short: [0; 65],
+            short_data: 0,
             dated: BTreeMap::new(),
             serial: 0,
             unopened: WindowId(0),
@@ -135,8 +164,12 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
         }
     }
 
+    fn window_of(&self, at: Time) -> WindowId {
+        self.config.grid.window(at.min(Time::LIMIT * 2) + self.config.skew)
+    }
+
     fn date(&mut self, dated: Dated) {
-        let window = self.config.grid.window(dated.at.min(Time::LIMIT * 2) + self.config.skew);
+        let window = self.window_of(dated.at);
         if window < self.unopened && dated.at >= self.now() {
             return self.hand_over(dated.at, dated);
         }
@@ -147,37 +180,35 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
 
     fn hand_over(&mut self, at: Time, dated: Dated) {
         self.share.iter_mut().for_each(|share| share.note_action(at));
-        let at = at - self.skipped.time;
         match dated.action {
             Action::Timer(node, timer) => {
                 self.timer_data.resize(self.timer_data.len().max(timer.index() + 1), Bytes(0));
                 self.timer_data[timer.index()] = dated.data;
-                self.packets.set_timer(at, node, timer);
+                self.packets.set_timer(at - self.skipped.time, node, timer);
             }
-            Action::Send(label) => {
-                let flight = &mut self.flights[label];
-                let envelope =
-                    Envelope { reports_leaving: true, earliest_end: Time::ZERO, ..flight.envelope };
-                let ticket = self.packets.submit(at, &envelope, &label);
-                let packets = self.packets.packets_of(ticket);
-                if packets < LONG_MESSAGE {
-                    self.short[bits(envelope.data)] += 1;
-                } else {
-                    flight.long = Some(self.long.len() as u32);
-                    if self.long.is_empty() {
-                        self.sample.start_at(at);
-                        self.share.iter_mut().for_each(|share| share.begin(at + self.skipped.time));
-                    }
-                    self.long.push(LongMessage::new(
-                        label,
-                        ticket,
-                        packets,
-                        at + self.skipped.time,
-                    ));
-                    self.sample.note_message();
-                }
-            }
+            Action::Send(label) => self.begin(at.max(self.handed_over), label),
         }
+    }
+
+    /// Gives the packet fabric a message, or what is left of it.
+    fn submit(&mut self, at: Time, label: Label) {
+        let flight = &mut self.flights[label];
+        let envelope =
+            Envelope { reports_leaving: true, earliest_end: Time::ZERO, ..flight.envelope };
+        let ticket = self.packets.submit(at - self.skipped.time, &envelope, &label);
+        let packets = self.packets.packets_of(ticket);
+        if packets < LONG_MESSAGE {
+            self.short[bits(envelope.data)] += 1;
+            self.short_data += u32::from(flight.is_short_data());
+            return;
+        }
+        flight.long = Some(self.long.len() as u32);
+        if self.long.is_empty() {
+            self.sample.start_at(at - self.skipped.time);
+            self.share.iter_mut().for_each(|share| share.begin(at));
+        }
+        self.long.push(LongMessage::new(label, ticket, packets, at));
+        self.sample.note_message();
     }
 
     /// A message's last packet has left, at a time of the packet fabric.
@@ -232,22 +263,20 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
 
     /// A message's last packet has arrived, at a time of the packet fabric. Returns a notice that has to come first.
     fn arrive(&mut self, label: Label, mut arrival: Arrival) -> Option<Notice> {
-        let Flight { envelope, long, left, .. } = self.flights[label];
+        let Flight { envelope, long, left, as_fluid, .. } = self.flights[label];
+        let mut not_simulated = as_fluid;
         let (transit, mut notice) = (arrival.at - arrival.left.at, None);
         arrival.at += self.skipped.time;
         match long {
             None => {
                 self.short[bits(envelope.data)] -= 1;
+                self.short_data -= u32::from(self.flights[label].is_short_data());
                 self.sample.note_end(self.packets_in(envelope.data));
             }
             Some(position) => {
                 let long = &self.long[position as usize];
                 arrival.at += long.time_of_excess(arrival.at);
-                if !envelope.within_node {
-                    let bytes = Bytes(long.removed() * self.config.machine.settings.payload.0);
-                    let rest = self.packets.time_to_leave(envelope.from, envelope.to, bytes);
-                    arrival.wire += if bytes.0 > 0 { rest } else { Time::ZERO };
-                }
+                not_simulated.0 += long.removed() * self.config.machine.settings.payload.0;
                 if left.is_none() {
                     let at = (arrival.at - transit).max(self.now());
                     notice = self.settle_leaving(label, Leaving { at, ..arrival.left });
@@ -262,9 +291,15 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
                 self.sample.note_message();
             }
         }
+        if !envelope.within_node && not_simulated > Bytes(0) {
+            arrival.wire += self.packets.time_to_leave(envelope.from, envelope.to, not_simulated);
+        }
         arrival.left = self.flights[label].left.unwrap_or_default();
         let least_transit = if envelope.within_node { transit } else { Time::ZERO };
         arrival.at = arrival.at.max(arrival.left.at + least_transit);
+        if let Some((share, (nic, sent))) = self.share.as_mut().zip(self.flights[label].began) {
+            share.note_arrival(nic, sent, arrival.at);
+        }
         self.arrival = Some((label, arrival));
         notice
     }
@@ -272,6 +307,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
     fn end_window(&mut self) {
         self.latest_data = Bytes(0);
         self.sample.count(self.packets.events());
+        self.consider_packets();
         if std::mem::take(&mut self.may_skip) {
             self.consider_skip();
         }
@@ -286,7 +322,14 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
     }
 
     fn send(&mut self, at: Time, envelope: &Envelope, message: &M) {
-        let flight = Flight { message: *message, envelope: *envelope, long: None, left: None };
+        let flight = Flight {
+            message: *message,
+            envelope: *envelope,
+            long: None,
+            left: None,
+            as_fluid: Bytes(0),
+            began: None,
+        };
         let label = self.flights.insert(flight);
         self.date(Dated { at, data: envelope.data, action: Action::Send(label) });
     }
@@ -297,6 +340,7 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
 
     fn open(&mut self, window: WindowId) {
         let start = self.config.grid.start(window) - self.config.skew;
+        self.end_fluids(start, start + self.config.grid.width);
         while let Some(first) = self.dated.first_entry().filter(|first| first.key().0 <= window) {
             let dated = first.remove();
             self.hand_over(dated.at.max(start), dated);
@@ -365,7 +409,8 @@ impl<M: Copy + Send> Fabric<M> for FastFabric<'_, M> {
     }
 
     fn counts(&self) -> Counts {
-        [self.packets.counts(), self.skipped.counts].into_iter().sum()
+        let fluid = self.fluid.as_ref().map(|fluid| fluid.counts);
+        [self.packets.counts(), self.skipped.counts].into_iter().chain(fluid).sum()
     }
 
     fn outputs(&mut self) -> Option<&mut Outputs> {
@@ -391,11 +436,12 @@ impl<M: Copy + Send> Partition for FastFabric<'_, M> {
     fn next_window(&self) -> WindowId {
         let dated = self.dated.first_key_value().map_or(WindowId::NEVER, |(key, _)| key.0);
         let network = WindowId(self.packets.next_window().0.saturating_add(self.skipped.windows));
-        network.min(dated.max(self.unopened))
+        let fluid = self.next_of_fluid().map_or(WindowId::NEVER, |at| self.window_of(at));
+        network.min(dated.min(fluid).max(self.unopened))
     }
 
     fn is_idle(&self) -> bool {
-        self.dated.is_empty() && self.packets.is_idle()
+        self.dated.is_empty() && self.next_of_fluid().is_none() && self.packets.is_idle()
     }
 
     fn events(&self) -> usize {

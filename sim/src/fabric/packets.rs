@@ -4,13 +4,13 @@ mod progress;
 
 use tracewind_workload::{Bytes, Time};
 
-pub(super) use progress::{Progress, Ticket};
+pub(super) use progress::{Outlet, Progress, Ticket};
 
 use super::messages::{Letter, Messages};
 use super::{Arrival, Envelope, Fabric, Leaving, Notice, Upcoming};
 use crate::engine::Partition;
 use crate::events::{Grid, WindowId};
-use crate::ids::{Address, Label, ShardId, TimerId};
+use crate::ids::{Address, Label, NicId, ShardId, TimerId};
 use crate::network::{self, Counts, Layout, NetworkConfig, NodeEvent, Outputs, Pace, WrongMove};
 use crate::transport::{Departure, Order, Outgoing, Stop, Transport};
 use crate::{LinkClass, Model, RoutingSwitch};
@@ -95,16 +95,21 @@ impl<'a, M: Copy> PacketFabric<'a, M> {
     }
 
     #[inline(always)]
+    fn nic_of(&self, envelope: &Envelope) -> NicId {
+        let nic = self.layout.nic(envelope.from);
+        if envelope.within_node { self.transport.nics.memory_beside(nic) } else { nic }
+    }
+
+    #[inline(always)]
     pub(super) fn submit(&mut self, at: Time, envelope: &Envelope, message: &M) -> Ticket {
         let label = self.messages.allocate(message);
         let flight = &mut self.messages[label];
         flight.message = *message;
         flight.left =
             Leaving { at: envelope.earliest_end, nic_wait: envelope.held, recovery: Time::ZERO };
-        let nic = self.layout.nic(envelope.from);
         let message = Outgoing {
             label,
-            nic: if envelope.within_node { self.transport.nics.memory_beside(nic) } else { nic },
+            nic: self.nic_of(envelope),
             to: envelope.to,
             receiver: envelope.receiver,
             left: envelope.bytes,
@@ -313,7 +318,7 @@ impl<M: Copy + Send> Fabric<M> for PacketFabric<'_, M> {
     }
 
     fn outputs(&mut self) -> Option<&mut Outputs> {
-        Some(&mut self.transport.nics.network.switches.outputs)
+        Some(self.ports())
     }
 
     fn oldest_waiting(&self) -> Option<Time> {

@@ -204,6 +204,23 @@ impl NetworkConfig {
         ))
     }
 
+    /// Whether one queue alone can keep any link busy, the longest too.
+    pub(crate) fn keeps_links_busy(&self) -> bool {
+        let fills = |class| {
+            let links = self.machine.extremes(class);
+            let longer = links.longest - self.machine.latency(class);
+            let needed = self.round_trip_bytes(self.round_trip(class) + longer * 2, links.fastest);
+            u64::from(self.capacity(class)) >= needed
+        };
+        !self.has_credits() || self.machine.classes().all(fills)
+    }
+
+    /// The full packets of a long message for each acknowledgement, if there are any.
+    pub(crate) fn packets_per_answer(&self) -> Option<u64> {
+        let bytes = self.machine.settings.acknowledge_every.0;
+        self.is_acknowledged.then(|| bytes.div_ceil(self.full_packet.into()).max(1))
+    }
+
     /// The port buffer that gives every queue `per_queue` bytes.
     fn buffer_for(&self, per_queue: impl Fn(LinkClass) -> u64) -> Bytes {
         let total = |class| per_queue(class) * u64::from(self.lanes_on(class).unwrap_or(1));

@@ -104,6 +104,15 @@ impl Outputs {
         self.used[port.index()].saturating_sub(self.in_flight[port.index()].into())
     }
 
+    /// Shows a routing a link that is busy for this `share` of the time, and for which so many `packets` wait.
+    pub(super) fn pretend(&mut self, port: PortId, share: f64, packets: u32, packet_bytes: u32) {
+        self.ports[port.index()].waiting = packets;
+        if let Some(used) = self.used.get_mut(port.index()) {
+            let on_wire = share * f64::from(self.in_flight[port.index()]);
+            *used = on_wire as u64 + u64::from(packets) * u64::from(packet_bytes);
+        }
+    }
+
     #[inline(always)]
     pub(super) fn count_used(&mut self, port: PortId, bytes: i64) {
         if let Some(used) = self.used.get_mut(port.index()) {

@@ -34,6 +34,12 @@ impl Pace {
         Time((self.0 * u64::from(bytes) + (1 << 31)) >> 32)
     }
 
+    /// How many times slower it is than `other`.
+    #[inline]
+    pub(crate) fn ratio(self, other: Self) -> f64 {
+        self.0 as f64 / other.0.max(1) as f64
+    }
+
     pub(super) fn bytes_in(self, time: Time) -> u64 {
         ((u128::from(time.0) << 32) / u128::from(self.0.max(1))) as u64
     }

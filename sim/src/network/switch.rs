@@ -8,10 +8,13 @@ mod build;
 mod contention;
 mod hop;
 mod lookahead;
+mod probe;
 
 use std::marker::PhantomData;
 
 use tracewind_workload::Time;
+
+pub(crate) use probe::Probe;
 
 use super::classes::{Classes, Scheduler};
 use super::event::{Event, NodeEvent, kind};

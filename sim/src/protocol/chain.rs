@@ -107,12 +107,21 @@ impl Chain {
         self.time = until;
     }
 
+    /// The time that its messages have taken. It is a part of `time`, and so cannot overflow.
+    #[inline(always)]
+    pub(super) fn in_messages(&self) -> Time {
+        let Parts { recovery, nic_wait, wire, queueing, memory } = self.messages;
+        Time(
+            [recovery, nic_wait, wire, queueing, memory]
+                .iter()
+                .fold(0, |sum, it| it.0.wrapping_add(sum)),
+        )
+    }
+
     /// Its overhead, with its job's start.
     #[inline(always)]
     fn remainder(&self) -> Time {
-        let (compute, Parts { recovery, nic_wait, wire, queueing, memory }) =
-            (self.compute, self.messages);
-        self.time - [compute, recovery, nic_wait, wire, queueing, memory].into_iter().sum()
+        self.time - (self.compute + self.in_messages())
     }
 
     /// How much more overhead it holds than `other`.

@@ -213,6 +213,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             reports_leaving: message.flags.has(Flags::ENDS_ON_LEAVING),
             earliest_end,
             held: Time(at.0 - message.issued.time.0),
+            chain_time: message.issued.in_messages(),
         }
     }
 

@@ -263,6 +263,8 @@ settings! {
     "mpi.hold_large_sends" hold_large_sends: bool = "true";
     /// The fast model simulates at least so many packets of a message whose rate varies. Fewer are quicker, and less exact.
     "fast.packets" fast_packets: u32 = "800", 16 => u32::MAX;
+    /// The share of a job's time in which the fast model may take rates on contended links from their loads, without packets.
+    "fast.rough_share" fast_rough_share: f64 = "0.17", 0.0 => 1.0;
     /// With `ideal.bandwidth`, makes the ideal model latency + bytes / bandwidth, with nothing shared.
     "ideal.latency" ideal_latency: Option<Time> = "auto", Time::ZERO => SECOND;
     /// See `ideal.latency`; `inf` is allowed.

@@ -11,7 +11,7 @@ use demand::{Demand, Traffic};
 use super::{Placed, Simulation};
 use crate::congestion::Kind;
 use crate::network::NetworkConfig;
-use crate::{Congestion, LinkClass};
+use crate::{Congestion, LinkClass, Model};
 
 const BYTES_PER_PORT: u64 = 200;
 const BYTES_PER_RANK: u64 = 1024;
@@ -118,6 +118,8 @@ impl Simulation<'_> {
         let memory = [
             if self.config.is_acknowledged { pairs.sum::<u64>() * BYTES_PER_PAIR } else { 0 },
             self.config.idle_memory(),
+            // The fast model draws paths on a second set of switches.
+            if settings.model == Model::Fast { links * BYTES_PER_PORT } else { 0 },
             self.memory_of_steps().unwrap_or_default(),
             series * (INTERVALS + intervals) * BYTES_PER_INTERVAL,
             buffered * BYTES_PER_PACKET,

@@ -84,7 +84,9 @@ impl Simulation<'_> {
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None if self.skips() => {
-                let fabric = |_| FastFabric::new(config, layout, self.jobs.len(), ranks);
+                let has_background = self.jobs.iter().any(|job| job.background);
+                let fabric =
+                    |_| FastFabric::new(config, layout, self.jobs.len(), has_background, ranks);
                 Run::new(self, directory, layout, fabric, observer).complete(observer)
             }
             None => {

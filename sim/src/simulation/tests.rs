@@ -224,8 +224,10 @@ proptest! {
         settings in any_settings(),
         spec in select(LONG_WORKLOADS),
         packets in select(&["16", "100"][..]),
+        rough_share in select(&["0", "0.5", "1"][..]),
     ) {
         let settings = settings.with("model", "fast").unwrap().with("fast.packets", packets).unwrap();
+        let settings = settings.with("fast.rough_share", rough_share).unwrap();
         let workload = generate(spec).unwrap();
         let Some(simulation) = simulation(&settings, &[Job::new(&workload)]) else { return Ok(()) };
         let mut records = Records::default();

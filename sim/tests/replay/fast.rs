@@ -1,6 +1,6 @@
 //! The fast model against closed forms, on messages that no run by packets would get through, and against the packet model.
 
-use tracewind_sim::{LinkEnd, Preset};
+use tracewind_sim::{LinkClass, LinkEnd, Preset};
 
 use super::*;
 
@@ -77,13 +77,12 @@ fn a_network_that_slows_down_once_its_queues_have_filled_is_not_taken_for_steady
 
 #[test]
 fn acknowledgements_count_as_packets() {
-    let [packet, fast] = ["packet", "fast"].map(|model| {
-        run_generated(
-            &format!("{FAT_TREE_64} congestion=pairwise model={model}"),
-            "incast,ranks=4,bytes=64MiB",
-        )
-    });
-    assert_within(fast.packets as f64 / packet.packets as f64, 0.95..=1.05, "packets");
+    for spec in ["incast,ranks=8,bytes=64MiB", "shift,ranks=2,bytes=64MiB"] {
+        let [packet, fast] = ["packet", "fast"].map(|model| {
+            run_generated(&format!("{FAT_TREE_64} congestion=pairwise model={model}"), spec)
+        });
+        assert_within(fast.packets as f64 / packet.packets as f64, 0.95..=1.05, spec);
+    }
 }
 
 #[test]
@@ -177,4 +176,120 @@ fn a_job_that_mostly_computes_keeps_its_time_with_few_packets() {
         assert_within(ratio(fast.completion_time, packet.completion_time), 0.97..=1.03, spec);
         assert_eq!(fast.packets, packet.packets);
     }
+}
+
+#[test]
+fn messages_that_meet_no_others_take_the_time_of_their_packets() {
+    for words in ["", "node.ranks=2", "congestion=pairwise", "switch.flow_control=pfc routing=ecmp"]
+    {
+        for bytes in ["128KiB", "1000001", "8MiB"] {
+            let spec = format!("shift,ranks=4,bytes={bytes},iterations=3,compute=7us");
+            let [packet, fast] = ["packet", "fast"]
+                .map(|model| run_generated(&format!("{FAT_TREE_64} {words} model={model}"), &spec));
+            assert_within(ratio(fast.completion_time, packet.completion_time), 0.99..=1.01, &spec);
+        }
+    }
+}
+
+#[test]
+fn the_ranks_of_a_node_share_its_link_equally_however_many_messages_each_has() {
+    // Rank 0 has half of the link for its one message, and rank 1's three then need two more such times.
+    let workload = streams(&[(0, 2), (1, 3), (1, 4), (1, 5)], 1, 64 * GIB);
+    let words = format!("{FAT_TREE_64} node.ranks=2 model=fast");
+    let outcome = run_jobs(&words, &[on(&workload, &[0, 0, 1, 2, 3, 3])]);
+    for (rank, messages) in [(0, 2), (1, 4)] {
+        let finish = outcome.ranks[rank].finish;
+        assert_within(ratio(finish, on_the_wire(64 * GIB) * messages), 0.9999..=1.0001, "rank");
+    }
+}
+
+#[test]
+fn a_short_message_waits_behind_a_long_one_to_the_same_rank() {
+    let mut job = Builder::new(2);
+    for bytes in [GIB, 8] {
+        job.rank(Rank(0)).send(Message::to(Rank(1), Bytes(bytes)));
+    }
+    let long = job.rank(Rank(1)).irecv(Rank(0).into());
+    job.rank(Rank(1)).recv(Rank(0).into());
+    job.rank(Rank(1)).compute(on_the_wire(GIB));
+    job.rank(Rank(1)).wait(long);
+    let words = "model=fast mpi.eager_limit=1GiB";
+    let time = run(words, &job.finish().unwrap()).completion_time;
+    assert_within(ratio(time, on_the_wire(GIB) * 2), 0.999..=1.001, "time");
+}
+
+#[test]
+fn rough_rates_give_a_full_link_all_its_bytes() {
+    // Each group's eight nodes send over one global link.
+    let spec = "shift,ranks=72,by=8,bytes=4GiB,compute=30s";
+    let outcome = run_generated(&format!("{DRAGONFLY_72} routing=minimal model=fast"), spec);
+    let sending = outcome.completion_time - ns(30_000_000_000);
+    assert_within(ratio(sending, on_the_wire(4 * GIB) * 8), 0.999..=1.001, "time");
+    let full = outcome.links.iter().filter(|link| ratio(link.busy, sending) > 0.99);
+    assert_eq!(full.filter(|link| link.class == LinkClass::Global).count(), 9);
+    // No packet has had to wait for a buffer, since none was simulated but each message's last.
+    assert!(outcome.links.iter().all(|link| link.stalled == Time::ZERO));
+}
+
+#[test]
+fn messages_that_computation_hides_still_count_as_the_networks_time() {
+    let (ranks, bytes) = (128, 2 << 20);
+    let mut job = Builder::new(ranks);
+    for rank in 0..ranks {
+        let (own, far) = (Rank(rank), Rank(rank * 37 % ranks ^ 64));
+        let from = (0..ranks).find(|other| other * 37 % ranks ^ 64 == rank).map(Rank).unwrap();
+        job.rank(own).compute(on_the_wire(bytes) * 20);
+        for _ in 0..20 {
+            let requests = [
+                job.rank(own).irecv(from.into()),
+                job.rank(own).isend(Message::to(far, Bytes(bytes))),
+            ];
+            job.rank(own).compute(on_the_wire(bytes) * 4);
+            requests.into_iter().for_each(|request| job.rank(own).wait(request));
+        }
+    }
+    let workload = job.finish().unwrap();
+    let [packet, fast] = ["packet", "fast"]
+        .map(|model| run(&format!("topology.kind=fat-tree routing=ecmp model={model}"), &workload));
+    assert_within(ratio(fast.completion_time, packet.completion_time), 0.95..=1.05, "time");
+}
+
+#[test]
+fn short_messages_wait_behind_long_ones_of_their_job_that_come_in_turns() {
+    // Eight pairs of ranks take turns to overload rank 0's link, over which rank 1 asks questions.
+    let (pairs, bytes, rounds) = (8, 1 << 20, 10);
+    let turn = on_the_wire(bytes) * 2;
+    let mut job = Builder::new(2 + 2 * pairs);
+    let mut requests = Vec::new();
+    for sender in 2..2 + 2 * pairs {
+        job.rank(Rank(sender)).compute(turn * u64::from(sender / 2 - 1) + ns(10_000_000));
+        for _ in 0..rounds {
+            requests.push(job.rank(Rank(0)).irecv(Rank(sender).into()));
+            job.rank(Rank(sender)).send(Message::to(Rank(0), Bytes(bytes)));
+            job.rank(Rank(sender)).compute(turn * u64::from(pairs - 1));
+        }
+    }
+    job.rank(Rank(1)).compute(ns(10_000_000));
+    for _ in 0..1000 {
+        job.rank(Rank(1)).send(Message::to(Rank(0), Bytes(8)));
+        job.rank(Rank(0)).recv(Rank(1).into());
+        job.rank(Rank(0)).send(Message::to(Rank(1), Bytes(8)));
+        job.rank(Rank(1)).recv(Rank(0).into());
+        job.rank(Rank(1)).compute(ns(15_000));
+    }
+    requests.into_iter().for_each(|request| job.rank(Rank(0)).wait(request));
+    let workload = job.finish().unwrap();
+    let nodes: Vec<_> = [0, 63].into_iter().chain(40..56).collect();
+    let [packet, fast] = ["packet", "fast"].map(|model| {
+        run_jobs(&format!("{FAT_TREE_64} model={model}"), &[on(&workload, &nodes)]).completion_time
+    });
+    assert_within(ratio(fast, packet), 0.9..=1.1, "time");
+}
+
+#[test]
+fn blind_detours_do_not_make_stragglers() {
+    let spec = "shift,ranks=32,by=25,bytes=16MiB,compute=700us";
+    let [packet, fast] = ["packet", "fast"]
+        .map(|model| run_generated(&format!("routing=valiant model={model}"), spec));
+    assert_within(ratio(fast.completion_time, packet.completion_time), 0.93..=1.07, spec);
 }

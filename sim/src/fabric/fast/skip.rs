@@ -20,6 +20,8 @@ const EVENTS_PER_MESSAGE: usize = 20;
 const IN_FLIGHT: f64 = 64.0;
 /// A message whose rate is yet to settle needs so many times the packets.
 const UNSETTLED: f64 = 2.0;
+/// Likewise where detours are drawn blindly, which makes each message's rate noisy.
+const BLIND_DETOURS: f64 = 2.5;
 /// Nothing is repeated while over this share of the messages is filling buffers.
 const MOST_FILLING: f64 = 0.25;
 /// Nor until the packets in the network have been replaced so often. Back-pressure takes that long to spread.
@@ -127,7 +129,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             let least = self.least_packets() * effort.max(LEAST_EFFORT);
             self.repeat_sample(length, least, settling);
         }
-        self.packets.outputs().into_iter().for_each(|outputs| outputs.begin_sample());
+        self.packets.ports().begin_sample();
         self.sample.start = Reading::of(&self.packets);
         self.sample.events = 0;
     }
@@ -229,6 +231,8 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             return;
         }
         let least = least * (in_flight / IN_FLIGHT).max(1.0);
+        let is_blind = !self.config.sensed && self.packets.counts().nonminimal > 0;
+        let least = if is_blind { BLIND_DETOURS * least } else { least };
         let least = least.max(AFTER_SETTLING * settling);
         let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));
         let ended = self.sample.ended.smallest(warm_up).map(|packets| packets / least);
@@ -278,9 +282,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
                 (after.counts.packets - before.counts.packets) as f64 / data.max(1.0);
             packets = (packets as f64 * with_answers.max(1.0)).round() as u64;
         }
-        if let Some(outputs) = self.packets.outputs() {
-            outputs.skip(after.at + self.config.skew, length, time, extrapolation);
-        }
+        self.packets.ports().skip(after.at + self.config.skew, length, time, extrapolation);
 
         let skipped = &mut self.skipped;
         let sampled = after.counts.packets - before.counts.packets;

@@ -3,7 +3,9 @@
 use tracewind_workload::{Bytes, Time};
 
 use super::PacketFabric;
-use crate::ids::{Label, TransferId};
+use crate::fabric::Envelope;
+use crate::ids::{Label, NicId, TransferId};
+use crate::network::{Outputs, Pace, PortId};
 
 /// A message that has been submitted and has not arrived.
 #[derive(Clone, Copy)]
@@ -24,7 +26,41 @@ pub(crate) struct Progress {
     pub(crate) latest_arrival: Time,
 }
 
+/// The link by which a message leaves, and its packets' time there. A node's memory counts as one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outlet {
+    pub(crate) nic: NicId,
+    pub(crate) port: PortId,
+    pub(crate) pace: Pace,
+    /// The packets before the last, with the data and the time of each.
+    pub(crate) leading: u64,
+    pub(crate) payload: u64,
+    pub(crate) full: Time,
+    pub(crate) last: Time,
+}
+
+impl Outlet {
+    pub(crate) fn leading_time(&self) -> Time {
+        Time(self.full.0.saturating_mul(self.leading)).min(Time::LIMIT * 2)
+    }
+}
+
 impl<M: Copy> PacketFabric<'_, M> {
+    pub(crate) fn ports(&mut self) -> &mut Outputs {
+        &mut self.transport.nics.network.switches.outputs
+    }
+
+    pub(crate) fn outlet(&self, envelope: &Envelope) -> Outlet {
+        let (nic, payload) = (self.nic_of(envelope), self.payload(envelope.within_node));
+        let header = if envelope.within_node { 0 } else { self.config.machine.settings.header.0 };
+        let port = self.transport.nics.port(nic);
+        let pace = self.transport.nics.network.switches.outputs.ports[port.index()].pace;
+        let leading = envelope.bytes.0.saturating_sub(1) / payload;
+        let [full, last] = [payload, envelope.bytes.0 - leading * payload]
+            .map(|bytes| pace.time_for(bytes + header));
+        Outlet { nic, port, pace, leading, payload, full, last }
+    }
+
     /// The most data in a packet.
     pub(crate) fn payload(&self, within_node: bool) -> u64 {
         self.transport.payload(within_node)

@@ -3,6 +3,7 @@
 use tracewind_workload::Time;
 
 use super::Outputs;
+use crate::Load;
 use crate::network::port::{Port, later};
 use crate::network::{PortId, Service};
 
@@ -78,6 +79,16 @@ impl Outputs {
             samples.add_busy(id, start, end - start);
         }
         &mut self.ports[id.index()]
+    }
+
+    /// Counts bytes that no packet has carried, evenly over a span that is dated as the series are.
+    pub(crate) fn carry(&mut self, id: PortId, bytes: u64, start: Time, end: Time) {
+        let (row, port) = (self.row(id), &mut self.ports[id.index()]);
+        port.bytes += bytes;
+        if let Some(series) = self.series.as_mut().filter(|_| end > start) {
+            let load = Load { busy: port.pace.time_for(bytes), stalled: Time::ZERO };
+            series.spread(row, start, end, load);
+        }
     }
 
     /// How far the nodes' clock, which the series follow, is ahead of that of the ports.

@@ -166,31 +166,3 @@ impl Switches {
         mail.packets.push(*self.packets.remove(id));
     }
 }
-
-impl Switches {
-    /// A view of the only shard's `router`, whose `ports` ports are congested at random.
-    pub(crate) fn congested_view(&mut self, router: crate::RouterId, ports: u32) -> View<'_> {
-        let super::Router { first_port, random, .. } = &mut self.routers[router.index()];
-        for port in (0..ports).map(|port| first_port.plus(port).index()) {
-            let packets = random.below(2) * random.below(100);
-            self.outputs.ports[port].waiting = packets;
-            if let Some(used) = self.outputs.used.get_mut(port) {
-                *used = 4096 * u64::from(packets);
-            }
-        }
-        let entropy = random.below(256) as u8;
-        View {
-            router,
-            now: Time::ZERO,
-            random,
-            outputs: &self.outputs,
-            queues: &self.queues,
-            first_port: *first_port,
-            entropy,
-            first_channel: 0,
-            channel_mask: u8::MAX,
-            bytes: 1,
-            deadline: Some(Time::ZERO),
-        }
-    }
-}
