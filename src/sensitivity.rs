@@ -172,10 +172,14 @@ impl Sensitivity {
         let lock = self.output.as_ref().map(Output::lock).transpose()?;
         let (mut notes, machine) = (plan.notes(), plan.machines().concat());
         let replay = plan.into_only_replay()?;
-        let (time, searches) = self.search(&replay, &replay.workloads()?, listener)?;
+        let workloads = replay.workloads()?;
+        let (time, searches) = self.search(&replay, &workloads, listener)?;
 
         let curves = || Quantity::ALL.into_iter().zip(&searches);
-        notes.extend(curves().flat_map(|(quantity, search)| doubts(quantity, search)));
+        // Links that take a share longer cost one job at most that share, unless packets time out.
+        let is_bounded =
+            workloads.len() == 1 && replay.config.get("switch.flow_control") == "credits";
+        notes.extend(curves().flat_map(|(quantity, search)| doubts(quantity, search, is_bounded)));
         let rows = curves().flat_map(|(it, search)| search.points().iter().map(move |at| (it, at)));
         let rows: Vec<_> = rows.collect();
         let points = table!(&(quantity, point) in rows =>
@@ -188,7 +192,9 @@ impl Sensitivity {
         let tolerances = COSTS.map(|percent| Tolerance {
             percent,
             latency_ns: searches[0].crossing(level(percent)),
-            bandwidth_loss: searches[1].crossing(level(percent)).map(bandwidth_loss),
+            bandwidth_loss: searches[1].crossing(level(percent)).map(|change| {
+                bandwidth_loss(if is_bounded { change.max(level(percent)) } else { change })
+            }),
         });
         let points = points.to_frame();
         let found = Sensitivities { completion_time_ns: time, tolerances, points, machine, notes };
@@ -278,7 +284,7 @@ impl Sensitivities {
 }
 
 /// Where the replays leave a tolerance open, or contradict each other.
-fn doubts(quantity: Quantity, search: &Search) -> Vec<String> {
+fn doubts(quantity: Quantity, search: &Search, is_bounded: bool) -> Vec<String> {
     let mut doubts = Vec::new();
     for percent in COSTS {
         let Some([before, after]) = search.around(level(percent)) else {
@@ -300,6 +306,13 @@ fn doubts(quantity: Quantity, search: &Search) -> Vec<String> {
              that size are noise.",
             quantity.name(),
             100.0 * fall
+        ));
+    }
+    let excess = search.points().iter().map(|it| it.cost - it.change).fold(0.0, f64::max);
+    if quantity == Quantity::Bandwidth && is_bounded && excess > level(COSTS[0]) / 2.0 {
+        doubts.push(format!(
+            "A loss of bandwidth once cost {:.1}% more than the slower links can explain. Costs of that size are noise.",
+            100.0 * excess
         ));
     }
     doubts

@@ -159,8 +159,11 @@ impl Machine {
                     crate::Family::Graph => "the wiring and the faults cut",
                     _ => "the faults cut",
                 };
+                let is_drawn = self.settings.failed_share > 0.0;
+                let seed = format!(" with seed {}", self.settings.seed);
+                let seed = if is_drawn { &seed } else { "" };
                 return Err(SetupError::Traffic(format!(
-                    "{cause} {who} in two: no path joins {first} and {other}"
+                    "{cause} {who} in two{seed}: no path joins {first} and {other}"
                 )));
             }
         }

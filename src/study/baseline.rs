@@ -40,6 +40,10 @@ impl Reference {
             Ok(only) => vec![only],
             Err(_) => self.text.split(',').map(find).collect::<Result<_>>()?,
         };
+        found.sort_unstable();
+        if let Some(&[(axis, _), _]) = found.array_windows().find(|[a, b]| a.0 == b.0 && a != b) {
+            refuse!("the baseline names two values of `{}`; give one", grid.axes[axis].key);
+        }
         found.retain(|&(axis, _)| grid.axes[axis].choices.len() > 1);
         Ok(found)
     }

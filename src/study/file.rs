@@ -165,8 +165,9 @@ fn axis(key: &str, values: &[Item]) -> Result<Axis> {
 }
 
 fn weight(entry: &Item) -> Result<f64> {
-    let expected = "a number above 0";
-    let weight = Some(entry.parse::<f64>(expected)?).filter(|it| it.is_normal() && *it > 0.0);
+    let expected = "a number above 0, and at most 1e15";
+    let is_valid = |it: &f64| it.is_normal() && (0.0..=1e15).contains(it);
+    let weight = Some(entry.parse::<f64>(expected)?).filter(is_valid);
     weight.ok_or_else(|| entry.expected(expected))
 }
 

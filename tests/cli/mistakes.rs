@@ -25,6 +25,7 @@ fn mistakes_on_the_command_line_name_the_nearest_valid_word() {
         ("--machine hyperx --set topology.widths=2x2 --set topology.nodes_per_router=1", "72"),
         ("--seeds 1000000", "limit"),
         ("--routing minimal,ugal --baseline par", "unknown baseline"),
+        ("--routing minimal,ugal --baseline minimal,ugal", "two values of `routing`"),
     ];
     for (options, hint) in mistakes {
         scratch.refuses(&format!("compare {SMALL_SHIFT} {options}"), 2, &[hint]);

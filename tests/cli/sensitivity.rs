@@ -53,6 +53,18 @@ fn a_stream_pays_the_latency_once_and_loses_what_its_link_does() {
 }
 
 #[test]
+fn no_cost_is_put_down_to_a_loss_of_bandwidth_that_is_too_small_for_it() {
+    let scratch = Scratch::new();
+    for seed in 1..=4 {
+        let words = format!("sensitivity gen:alltoall,ranks=32,bytes=16KiB --set seed={seed}");
+        let found = scratch.json(&words);
+        for (key, cost) in COSTS {
+            assert!(number(&found["bandwidth_tolerance"][key]) >= cost / (1.0 + cost) - 1e-12);
+        }
+    }
+}
+
+#[test]
 fn a_job_within_one_node_tolerates_any_network() {
     let found = Scratch::new().json("sensitivity gen:alltoall,ranks=4 --set node.ranks=4");
     for (key, _) in COSTS {

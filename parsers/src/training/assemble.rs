@@ -112,12 +112,12 @@ fn copy(graph: &mut RankGraph, ranks: u32, mut job: Builder) -> Result<Workload,
             }
             match (kind, is_everyone, graph.world) {
                 // A larger job has the same model, and so smaller shards of it.
-                (CollectiveKind::Allgather, true, Some(world)) => {
+                (CollectiveKind::Allgather | CollectiveKind::Gather, true, Some(world)) => {
                     input.0 = input.0.saturating_mul(world.into()).div_ceil(ranks.into());
                 }
-                (CollectiveKind::Allgather, true, None) => {
+                (CollectiveKind::Allgather | CollectiveKind::Gather, true, None) => {
                     job.assume(
-                        "the recorded job's size is unknown, so an allgather keeps its shard",
+                        "the recorded job's size is unknown, so a gather or an allgather keeps its shard",
                         1,
                     );
                 }

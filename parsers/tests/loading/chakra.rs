@@ -125,6 +125,16 @@ fn missing_ranks_are_refused_unless_one_stands_for_all() {
 }
 
 #[test]
+fn a_larger_job_gathers_the_same_tensor_in_smaller_shards() {
+    let nodes = [2, 3].map(|kind| node(kind, 7, &[], &format!("comm_type={kind} comm_size=64")));
+    let files = vec![file(1, &nodes), ("job.json".into(), br#"{"a": [1, 3]}"#.to_vec())];
+    let workload =
+        load(folder(&files).path(), &LoadOptions { ranks: Some(8), ..Default::default() }).unwrap();
+    let shards: Vec<_> = sizes(&workload).into_iter().map(|it| it.2).collect();
+    assert_eq!(shards, [Sizes::Uniform(Bytes(32)), Sizes::Uniform(Bytes(32))]);
+}
+
+#[test]
 fn a_trace_in_which_nothing_waits_for_a_collective_says_so() {
     let nodes = [
         node(1, 4, &[], "is_cpu_op=1 micros=9"),

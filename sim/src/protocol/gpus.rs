@@ -69,6 +69,14 @@ impl Gpus {
             length,
         ))
     }
+
+    /// The same in equal parts over the direct links to a node's other GPUs. NCCL searches for rings that load those
+    /// links equally, with the step to the NIC. All of ours would take the same few links for that step.
+    fn carry_to_all(&mut self, from: Gpu, gpus: u16, now: Time, bytes: Bytes) -> Time {
+        let part = Bytes(bytes.0.div_ceil(u64::from(gpus - 1).max(1)));
+        let others = (0..gpus).map(|slot| Gpu(from.0, slot)).filter(|&to| to != from);
+        others.map(|to| self.carry(from, to, now, part)).max().unwrap_or(now)
+    }
 }
 
 impl<F: Fabric<Message>> Protocol<'_, F> {
@@ -202,10 +210,14 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         envelope.from = nic;
         let wire = self.fabric.time_to_leave(nic, envelope.to, envelope.bytes);
         let Some(gpus) = &mut self.gpus else { return at };
-        let handed = gpus.carry(from.gpu(), Gpu(from.node, owner as u16), at, envelope.bytes);
+        let handed = if gpus.is_direct && message.flags.has(Flags::IN_CHANNEL) {
+            gpus.carry_to_all(from.gpu(), ranks as u16, at, envelope.bytes)
+        } else {
+            gpus.carry(from.gpu(), Gpu(from.node, owner as u16), at, envelope.bytes)
+        };
         // The NIC sends the first bytes while the last are on their way to it.
-        let start =
-            handed - gpus.bandwidth.time_for(envelope.bytes).min(wire) + self.settings.gpu_latency;
+        let overlap = gpus.bandwidth.time_for(envelope.bytes).min(wire);
+        let start = at.max(handed - overlap) + self.settings.gpu_latency;
         message.issued.copy(message.issued.time + (start - at));
         start
     }

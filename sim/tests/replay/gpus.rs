@@ -42,6 +42,7 @@ fn a_rings_bus_bandwidth_is_that_of_nvlink_or_of_all_nics() {
         ("gpu.fabric=direct gpu.bandwidth=240GB/s node.ranks=4", 4, 4 * GIB, 240.0),
         ("gpu.domain_nodes=2", 16, 8 * GIB, 370.0),
         ("gpu.bandwidth=200GB/s", 16, 2 * GIB, 200.0),
+        ("gpu.fabric=direct gpu.bandwidth=200GB/s", 24, 3 * GIB, 200.0),
         ("gpu.bandwidth=720GB/s model=fast", 24, 8 * GIB, 8.0 * NIC),
         ("node.nics=2 topology.rails=2", 24, GIB, 2.0 * NIC),
         ("node.ranks=1 node.nics=1 topology.rails=1", 5, GIB / 2, NIC),
