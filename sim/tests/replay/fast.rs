@@ -293,3 +293,64 @@ fn blind_detours_do_not_make_stragglers() {
         .map(|model| run_generated(&format!("routing=valiant model={model}"), spec));
     assert_within(ratio(fast.completion_time, packet.completion_time), 0.93..=1.07, spec);
 }
+
+/// The time by the fast model over that by packets.
+fn fast_to_packet(words: &str, jobs: &[Job]) -> f64 {
+    let [packet, fast] = ["packet", "fast"]
+        .map(|model| run_jobs(&format!("{words} model={model}"), jobs).completion_time);
+    ratio(fast, packet)
+}
+
+#[test]
+fn a_slow_link_holds_back_messages_that_are_spread_over_it() {
+    let workload = generate("shift,ranks=32,by=16,bytes=2MiB,iterations=3,compute=2000us").unwrap();
+    for routing in ["valiant", "ugal"] {
+        let words = format!("link.slow.share=0.03 link.slow.rate=0.02 routing={routing}");
+        assert_within(fast_to_packet(&words, &[Job::new(&workload)]), 0.9..=1.1, routing);
+    }
+}
+
+#[test]
+fn each_long_message_costs_its_nic_the_time_for_a_message() {
+    let (count, bytes) = (100, 128 << 10);
+    let words = "nic.message_cost=10us mpi.eager_limit=1MiB model=fast";
+    let time = run(words, &streams(&[(0, 1)], count, bytes)).completion_time;
+    let expected = (on_the_wire(bytes) + ns(10_000)) * count.into();
+    assert_within(ratio(time, expected), 1.0..=1.03, "time");
+}
+
+#[test]
+fn acknowledgements_of_small_packets_take_the_links_time() {
+    let workload = generate("shift,ranks=8,bytes=1MiB").unwrap();
+    let words = "congestion=pairwise packet.payload=256 transport.acknowledge_every=256";
+    assert_within(fast_to_packet(words, &[Job::new(&workload)]), 0.97..=1.03, "time");
+}
+
+/// Rank 0 sends a long message to rank 1, which then computes. Meanwhile `short` ones go between other ranks.
+fn long_beside_short(short: &[(u32, u32)], count: u32) -> Workload {
+    let bytes = 4 << 20;
+    let mut job = Builder::new(short.iter().map(|&(from, to)| from.max(to) + 1).max().unwrap());
+    job.rank(Rank(0)).compute(ns(100_000));
+    job.rank(Rank(0)).send(Message::to(Rank(1), Bytes(bytes)));
+    job.rank(Rank(1)).recv(Rank(0).into());
+    job.rank(Rank(1)).compute(on_the_wire(bytes) * 6);
+    let mut requests = Vec::new();
+    for (from, to) in short.iter().map(|&(from, to)| (Rank(from), Rank(to))) {
+        for _ in 0..count {
+            requests.push((to, job.rank(to).irecv(from.into())));
+            requests.push((from, job.rank(from).isend(Message::to(to, Bytes(16 << 10)))));
+        }
+    }
+    requests.into_iter().for_each(|(rank, request)| job.rank(rank).wait(request));
+    job.finish().unwrap()
+}
+
+#[test]
+fn a_long_message_takes_turns_with_a_backlog_of_short_ones() {
+    let words = format!("{FAT_TREE_64} node.ranks=2 mpi.eager_limit=16KiB");
+    let workload = long_beside_short(&[(2, 3)], 1000);
+    assert_within(fast_to_packet(&words, &[on(&workload, &[0, 1, 0, 2])]), 0.95..=1.05, "sender");
+    let workload = long_beside_short(&[(3, 2), (4, 2), (5, 2), (6, 2)], 250);
+    let nodes = [0, 63, 63, 16, 20, 32, 36];
+    assert_within(fast_to_packet(&words, &[on(&workload, &nodes)]), 0.95..=1.05, "receiver");
+}

@@ -2,6 +2,7 @@
 //!
 //! That is exact while no link is offered more than it can carry. Where one is, the links' loads give a rough rate.
 
+mod backlog;
 mod contention;
 mod links;
 mod nic;
@@ -11,6 +12,7 @@ use std::collections::BTreeSet;
 use ahash::AHashMap;
 use tracewind_workload::{Bytes, Time, id};
 
+use backlog::Backlog;
 use contention::Contention;
 use links::{Hindrance, Links, Paths};
 use nic::Nic;
@@ -20,7 +22,7 @@ use crate::LinkClass;
 use crate::fabric::Envelope;
 use crate::fabric::packets::Outlet;
 use crate::ids::{Label, NicId};
-use crate::network::{Counts, Layout, NetworkConfig, Outputs, Pace, PortId};
+use crate::network::{Counts, Layout, NetworkConfig, Outputs, Pace, PortId, Spread};
 use crate::policy::installed;
 use crate::slab::Slab;
 
@@ -28,6 +30,9 @@ id! {
     /// A message that leaves as a fluid, or waits behind one that does.
     pub(super) FluidId
 }
+
+/// Acknowledgements take no link's time beside a fluid, so they may have at most one byte for so many of data.
+const DATA_PER_ANSWER: u64 = 32;
 
 /// A NIC, the sending rank's position and the receiver.
 type Flow = (NicId, u16, u32);
@@ -70,6 +75,7 @@ pub(super) struct Fluid<'a> {
     /// The messages between nodes whose turn has come.
     in_network: usize,
     contention: Contention,
+    backlog: Backlog,
     pub(super) counts: Counts,
 }
 
@@ -78,7 +84,18 @@ impl<'a> Fluid<'a> {
     pub(super) fn new(config: &'a NetworkConfig, layout: &'a Layout) -> Option<Self> {
         let (machine, settings) = (&config.machine, &config.machine.settings);
         let fastest = Pace::new(machine.extremes(LinkClass::Node).fastest);
+        let is_uneven = |class| {
+            let links = machine.extremes(class);
+            class != LinkClass::Node && links.slowest < links.fastest
+        };
+        // A few drawn paths do not tell how much of a message crosses one slow link.
+        let paths_tell = config.spread == Spread::OnePath || !machine.classes().any(is_uneven);
+        let answers_are_small = config.packets_per_answer().is_none_or(|packets| {
+            packets.saturating_mul(config.full_packet.into()) >= settings.header.0 * DATA_PER_ANSWER
+        });
         let is_plain = config.keeps_links_busy()
+            && paths_tell
+            && answers_are_small
             && settings.overload_messages.or(settings.overload_ranks).is_none()
             && installed().routing_called(settings.routing.as_deref()).is_none()
             && fastest.time_for(config.full_packet) * (LONG_MESSAGE - 1) >= config.grid.width;
@@ -92,6 +109,7 @@ impl<'a> Fluid<'a> {
             links: None,
             in_network: 0,
             contention: Contention::default(),
+            backlog: Backlog::default(),
             counts: Counts::default(),
         })
     }
@@ -99,6 +117,11 @@ impl<'a> Fluid<'a> {
     /// If a link is contended, it will stay so until about then.
     pub(super) fn contended_until(&self) -> Option<Time> {
         self.contention.until
+    }
+
+    /// If a fluid is under way beside a backlog of short messages, that lasts at least until then.
+    pub(super) fn backlogged_until(&self, now: Time) -> Option<Time> {
+        Some(self.backlog.until).filter(|&until| until > now && !self.ends.is_empty())
     }
 
     pub(super) fn is_in_network(&self) -> bool {
@@ -143,6 +166,12 @@ impl<'a> Fluid<'a> {
             }
         } else {
             nic.pause(outlet.leading_time() + outlet.last);
+            if !envelope.within_node {
+                self.backlog.note_receiving(at, envelope.to, outlet);
+            }
+        }
+        if !self.nics[id.index()].0.is_idle() {
+            self.backlog.note(at, start, outlet);
         }
         self.schedule(id);
         is_taken

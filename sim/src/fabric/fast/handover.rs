@@ -62,12 +62,13 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         let now = self.now();
         let Some(fluid) = self.fluid.as_mut().filter(|_| self.long.is_empty()) else { return };
         let contended = fluid.contended_until();
-        if contended.is_none() && (self.short_data == 0 || !fluid.is_in_network()) {
+        let until = contended.max(fluid.backlogged_until(now));
+        if until.is_none() && (self.short_data == 0 || !fluid.is_in_network()) {
             return self.share.iter_mut().for_each(|share| share.end(now));
         }
         // What is lost on a contended link can take any time to recover.
         let is_bounded = contended.is_none() || self.config.has_credits();
-        let remaining = (contended.unwrap_or(now) - now).0 as f64;
+        let remaining = (until.unwrap_or(now) - now).0 as f64;
         let share = self.share.as_mut().map_or(1.0, |share| {
             share.begin(now);
             share.after(now, remaining)

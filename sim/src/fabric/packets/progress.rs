@@ -36,6 +36,7 @@ pub(crate) struct Outlet {
     pub(crate) leading: u64,
     pub(crate) payload: u64,
     pub(crate) full: Time,
+    /// The time of the last packet, with the NIC's own for a message.
     pub(crate) last: Time,
 }
 
@@ -52,13 +53,17 @@ impl<M: Copy> PacketFabric<'_, M> {
 
     pub(crate) fn outlet(&self, envelope: &Envelope) -> Outlet {
         let (nic, payload) = (self.nic_of(envelope), self.payload(envelope.within_node));
-        let header = if envelope.within_node { 0 } else { self.config.machine.settings.header.0 };
+        let settings = &self.config.machine.settings;
+        let (header, cost) = match envelope.within_node {
+            true => (0, Time::ZERO),
+            false => (settings.header.0, settings.message_cost),
+        };
         let port = self.transport.nics.port(nic);
         let pace = self.transport.nics.network.switches.outputs.ports[port.index()].pace;
         let leading = envelope.bytes.0.saturating_sub(1) / payload;
         let [full, last] = [payload, envelope.bytes.0 - leading * payload]
             .map(|bytes| pace.time_for(bytes + header));
-        Outlet { nic, port, pace, leading, payload, full, last }
+        Outlet { nic, port, pace, leading, payload, full, last: last + cost }
     }
 
     /// The most data in a packet.

@@ -16,6 +16,10 @@ const FULL: f32 = 1.001;
 /// An adaptive routing's packets collide by chance, and may then take detours, well before that.
 const FULL_TO_ADAPTIVE: f32 = 0.7;
 
+/// Without adapting, a message goes little faster than its slowest path, whose queue holds up the others. The loads
+/// of drawn paths are too uneven to take the very slowest, so their slowdowns get a mean with this power.
+const OBLIVIOUS_POWER: i32 = 8;
+
 /// What a message meets on its paths.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Hindrance {
@@ -180,7 +184,7 @@ impl<'a> Links<'a> {
         hindrances
     }
 
-    /// Each path carries what its most loaded link allows.
+    /// Each path is slowed by its most loaded link. An adaptive routing sends more by the quicker ones.
     fn hindrance(&self, paths: &Paths) -> Hindrance {
         let link = |port: &PortId| &self.links[port.index()];
         let shared = paths.ports.iter().map(link).filter(|link| link.is_shared);
@@ -190,8 +194,11 @@ impl<'a> Links<'a> {
             None => Hindrance::Alone,
             Some(load) if load <= full => Hindrance::Shared,
             Some(_) => {
-                let rate: f32 = paths.each().map(|path| worst(path).recip()).sum();
-                Hindrance::Contended { slowdown: f64::from(paths.count) / f64::from(rate) }
+                let power = if self.config.sensed { -1 } else { OBLIVIOUS_POWER };
+                let sum: f64 = paths.each().map(|path| f64::from(worst(path)).powi(power)).sum();
+                Hindrance::Contended {
+                    slowdown: (sum * paths.share()).powf(f64::from(power).recip()),
+                }
             }
         }
     }
