@@ -236,8 +236,8 @@ fn messages_that_computation_hides_still_count_as_the_networks_time() {
     let (ranks, bytes) = (128, 2 << 20);
     let mut job = Builder::new(ranks);
     for rank in 0..ranks {
-        let (own, far) = (Rank(rank), Rank(rank * 37 % ranks ^ 64));
-        let from = (0..ranks).find(|other| other * 37 % ranks ^ 64 == rank).map(Rank).unwrap();
+        let (own, far) = (Rank(rank), Rank((rank * 37 % ranks) ^ 64));
+        let from = (0..ranks).find(|other| (other * 37 % ranks) ^ 64 == rank).map(Rank).unwrap();
         job.rank(own).compute(on_the_wire(bytes) * 20);
         for _ in 0..20 {
             let requests = [
