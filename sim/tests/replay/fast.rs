@@ -294,6 +294,17 @@ fn blind_detours_do_not_make_stragglers() {
     assert_within(ratio(fast.completion_time, packet.completion_time), 0.93..=1.07, spec);
 }
 
+#[test]
+fn a_rate_that_blind_detours_hold_only_at_first_is_not_taken_for_steady() {
+    for seed in [3, 4] {
+        let [packet, fast] = ["packet", "fast"].map(|model| {
+            let words = format!("topology.kind=hyperx routing=valiant seed={seed} model={model}");
+            run_generated(&words, "shift,ranks=64,by=16,bytes=256MiB").completion_time
+        });
+        assert_within(ratio(fast, packet), 0.9..=1.1, "shift");
+    }
+}
+
 /// The time by the fast model over that by packets.
 fn fast_to_packet(words: &str, jobs: &[Job]) -> f64 {
     let [packet, fast] = ["packet", "fast"]

@@ -157,12 +157,17 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             length: arrived / count,
         };
         self.sample.ended.advance(span.length);
+        let is_blind = self.has_blind_detours();
         let (before, after, trend) =
             (self.sample.start.counts, self.packets.counts(), &mut self.sample.trend);
         let detours = |counts: Counts| counts.nonminimal + counts.retransmissions;
         trend.count(after.packets - before.packets, detours(after) - detours(before));
-        trend.add(span, self.long.len());
+        trend.add(span, self.long.len(), is_blind);
         trend.settled_after(effort)
+    }
+
+    fn has_blind_detours(&self) -> bool {
+        !self.config.sensed && self.packets.counts().nonminimal > 0
     }
 
     fn least_packets(&self) -> f64 {
@@ -231,8 +236,7 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             return;
         }
         let least = least * (in_flight / IN_FLIGHT).max(1.0);
-        let is_blind = !self.config.sensed && self.packets.counts().nonminimal > 0;
-        let least = if is_blind { BLIND_DETOURS * least } else { least };
+        let least = if self.has_blind_detours() { BLIND_DETOURS * least } else { least };
         let least = least.max(AFTER_SETTLING * settling);
         let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));
         let ended = self.sample.ended.smallest(warm_up).map(|packets| packets / least);

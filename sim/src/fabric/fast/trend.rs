@@ -11,6 +11,8 @@ const MEMORY: f64 = 0.98;
 /// Lengths, in the packets of one message: of the first span, and of the longest wait.
 const FIRST_SPAN: f64 = 50.0;
 const LONGEST: f64 = 25_000.0;
+/// The shortest wait where detours are drawn blindly. Such a network can hold a rate this long, and then lose a third of it.
+const SHORTEST_IF_BLIND: f64 = 3_000.0;
 /// From one span to the next, a message's packets in the network may grow by this share and this number.
 const GROWTH: (f64, f64) = (0.01, 0.5);
 /// The share by which its rate may change.
@@ -63,7 +65,7 @@ impl Trend {
     }
 
     /// Takes in a sample, at whose end there are so many long messages.
-    pub(super) fn add(&mut self, sample: Span, messages: usize) {
+    pub(super) fn add(&mut self, sample: Span, messages: usize, is_blind: bool) {
         if self.changes > messages {
             *self = Self { excess_detours: self.excess_detours, ..Self::default() };
         }
@@ -77,7 +79,8 @@ impl Trend {
         present.length += sample.length;
         if present.length >= self.before.max(FIRST_SPAN) {
             self.before += present.length;
-            self.has_settled = present.is_like(&self.previous);
+            let is_early = is_blind && self.before < SHORTEST_IF_BLIND;
+            self.has_settled = !is_early && present.is_like(&self.previous);
             self.previous = std::mem::take(present);
         }
     }
