@@ -14,6 +14,7 @@ mod tests;
 
 use exchanges::Exchanges;
 use groups::Groups;
+use infer::Reached;
 use resize::{Repetition, Resized};
 
 use crate::dag::{Op, Workload, note};
@@ -66,7 +67,7 @@ impl Workload {
         if self.scaling.is_some() {
             return Err(ScaleError::Limit("a workload can be scaled only once".into()));
         }
-        let (recorded, is_complete) = infer::grid(&self)?;
+        let (recorded, reached) = infer::grid(&self)?;
         let exchanges = Exchanges::new(&self, &recorded);
         let may_go_round = order::refuse_rings(&self, &recorded, &exchanges)?;
         let alternates = order::alternation(&self, &recorded, &exchanges)?;
@@ -75,16 +76,17 @@ impl Workload {
             ranks,
             Repetition { are_alike: exchanges.are_alike(), alternates },
         )?;
+        order::refuse_turns(&self, &grid)?;
         let groups = Groups::grow(&mut self, &grid)?;
         let what = format!("scaled from a {} to {}", grid.recorded, grid.scaled.widths_text());
         note(&mut self.assumed, &what, ranks.into());
         for (applies, doubt) in [
             (
-                is_complete,
+                reached == Reached::World,
                 "every recorded rank sends to every other, which is taken for a halo; an all-to-all would have more peers",
             ),
             (
-                !is_complete && recorded.reach > 1 && recorded.reaches_a_whole_row(),
+                reached == Reached::Row,
                 "every recorded rank sends to its whole row, which is taken for a halo; an all-to-all there would have more peers",
             ),
             (

@@ -13,10 +13,18 @@ use crate::ids::Rank;
 /// Halos that are wider than two ranks' domains are not known in practice.
 const LONGEST_REACH: u32 = 2;
 
+/// What a rank's neighbours fill, as its peers in an all-to-all would too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reached {
+    World,
+    Row,
+    Neighbours,
+}
+
 /// The grid with the nearest neighbours, and then the fewest dimensions, that explains every message and communicator.
 ///
-/// One that can grow in every dimension goes first. With it comes whether every rank sends to every other, as it would in an all-to-all too.
-pub(super) fn grid(workload: &Workload) -> Result<(Grid, bool), ScaleError> {
+/// One that can grow in every dimension goes first.
+pub(super) fn grid(workload: &Workload) -> Result<(Grid, Reached), ScaleError> {
     let refuse = |cause: &str| Err(ScaleError::NoGrid(cause.into()));
     if workload.collectives.iter().any(|call| matches!(call.sizes, Sizes::PerPair(_))) {
         return refuse("an all-to-all has a size for each pair of ranks, and new pairs have none");
@@ -44,6 +52,13 @@ pub(super) fn grid(workload: &Workload) -> Result<(Grid, bool), ScaleError> {
     used.sort_unstable();
     used.dedup();
     let is_complete = peers.iter().all(|own| own.len() + 1 == peers.len());
+    let with_reached = |grid: Grid| {
+        let is_short_ring = |axis: usize| grid.periodic[axis] && grid.widths[axis] == 3;
+        let fills_row = grid.reach > 1 && grid.reaches_a_whole_row()
+            || has_folded_row(&grid, &peers, is_short_ring);
+        let reached = if fills_row { Reached::Row } else { Reached::Neighbours };
+        (grid, if is_complete { Reached::World } else { reached })
+    };
     let (mut objection, mut with_narrow) = (None, None);
     for grid in shapes.filter_map(|shape| fit(shape, &peers)) {
         let misfit = used.iter().find(|&&comm| grid.span(workload.members(comm)).is_none());
@@ -66,12 +81,16 @@ pub(super) fn grid(workload: &Workload) -> Result<(Grid, bool), ScaleError> {
             Some(comm) => {
                 format!("its ranks form a {grid}, of which communicator {comm} is no row or plane")
             }
+            None if has_folded_row(&grid, &peers, is_narrow) => format!(
+                "its ranks form a {grid}, with diagonal neighbours in only some planes, as when each sends to a \
+                 whole longer row; record an all-to-all as a collective, and a halo on a wider grid"
+            ),
             // A grid with neighbours two away also looks like one of twice the dimensions, half of them narrow.
             None if (0..DIMENSIONS).any(is_narrow) => {
                 with_narrow.get_or_insert(grid);
                 continue;
             }
-            None => return Ok((grid, is_complete)),
+            None => return Ok(with_reached(grid)),
         };
         // Where the nearest neighbours already explain the messages, a longer reach would only misread them.
         if objection.as_ref().is_some_and(|&(reach, _)| reach < grid.reach) {
@@ -80,9 +99,28 @@ pub(super) fn grid(workload: &Workload) -> Result<(Grid, bool), ScaleError> {
         objection.get_or_insert((grid.reach, cause));
     }
     match with_narrow {
-        Some(grid) => Ok((grid, is_complete)),
+        Some(grid) => Ok(with_reached(grid)),
         None => refuse(&objection.map_or_else(|| irregularity(&peers), |(_, cause)| cause)),
     }
+}
+
+/// Whether two dimensions in a row, of which one `is_short`, may be a longer one that is folded: messages go
+/// diagonally in their plane, and not in some other. A halo has diagonals in all planes or none.
+fn has_folded_row(grid: &Grid, peers: &[Vec<Rank>], is_short: impl Fn(usize) -> bool) -> bool {
+    let offsets = offsets(grid, peers);
+    let has_diagonal = |a: usize, b: usize| offsets.iter().any(|it| it[a] != 0 && it[b] != 0);
+    let dimensions = grid.widths.iter().filter(|&&width| width > 1).count();
+    (1..dimensions).any(|b| (is_short(b - 1) || is_short(b)) && has_diagonal(b - 1, b))
+        && (1..dimensions).any(|b| (0..b).any(|a| !has_diagonal(a, b)))
+}
+
+fn pairs(peers: &[Vec<Rank>]) -> impl Iterator<Item = (Rank, Rank)> {
+    (0..).map(Rank).zip(peers).flat_map(|(from, peers)| peers.iter().map(move |&to| (from, to)))
+}
+
+/// The directions in which any rank sends.
+fn offsets(grid: &Grid, peers: &[Vec<Rank>]) -> AHashSet<Offset> {
+    pairs(peers).map(|(from, to)| grid.offset(from, to)).collect()
 }
 
 /// The other ranks that a rank sends to or accesses.
@@ -96,11 +134,8 @@ fn peers(workload: &Workload, rank: Rank) -> Vec<Rank> {
 
 /// The grid with its periodic edges, if every rank sends in the same directions as far as it has neighbours there.
 fn fit(mut grid: Grid, peers: &[Vec<Rank>]) -> Option<Grid> {
-    let pairs = || {
-        (0..).map(Rank).zip(peers).flat_map(|(from, peers)| peers.iter().map(move |&to| (from, to)))
-    };
     let open = grid;
-    for (from, to) in pairs() {
+    for (from, to) in pairs(peers) {
         for (axis, distance) in open.offset(from, to).map(i32::unsigned_abs).into_iter().enumerate()
         {
             if distance > grid.reach {
@@ -109,7 +144,7 @@ fn fit(mut grid: Grid, peers: &[Vec<Rank>]) -> Option<Grid> {
             }
         }
     }
-    let offsets: AHashSet<Offset> = pairs().map(|(from, to)| grid.offset(from, to)).collect();
+    let offsets = offsets(&grid, peers);
     let is_regular = (0..).map(Rank).zip(peers).all(|(rank, peers)| {
         offsets.iter().filter(|&&offset| grid.neighbour(rank, offset).is_some()).count()
             == peers.len()

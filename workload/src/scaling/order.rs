@@ -2,9 +2,12 @@
 //!
 //! Where even ranks send first and odd ones receive first, two odd ones side by side would wait for each other.
 
+use std::collections::BTreeMap;
+
 use super::ScaleError;
 use super::exchanges::Exchanges;
 use super::grid::{Axes, DIMENSIONS, Grid, Offset};
+use super::resize::Resized;
 use crate::dag::Workload;
 use crate::ids::Rank;
 
@@ -56,6 +59,36 @@ pub(super) fn refuse_rings(
     Ok(is_doubtful)
 }
 
+/// Refuses collectives whose root goes through all members in turn, where the members become more or fewer.
+pub(super) fn refuse_turns(workload: &Workload, grid: &Resized) -> Result<(), ScaleError> {
+    let mut roots = BTreeMap::<_, Vec<u32>>::new();
+    for call in workload.collectives.iter().filter(|call| call.kind.is_rooted()) {
+        roots.entry((call.comm, call.kind)).or_default().push(call.root);
+    }
+    for ((comm, kind), mut roots) in roots {
+        let members = workload.members(comm);
+        let count = members.len() as u32;
+        roots.dedup();
+        let changes = grid
+            .recorded
+            .span(members)
+            .is_some_and(|axes| grid.recorded.widths_along(axes) != grid.scaled.widths_along(axes));
+        // A loop that begins again, or a stray call, makes a step of another length.
+        let mostly_steps_by = |step: u32| {
+            let steps = roots.windows(2).filter(|pair| (pair[0] + step) % count == pair[1]).count();
+            steps + 1 >= count as usize && 4 * steps >= 3 * (roots.len() - 1)
+        };
+        if changes && (mostly_steps_by(1) || mostly_steps_by(count - 1)) {
+            return Err(ScaleError::NoGrid(format!(
+                "the {count} members of a communicator are the root of a {kind} in turn, as in SUMMA, so the number \
+                 of calls would grow with its {}. If that is only at its start or end, leave it out with `trace.window`",
+                grid.recorded
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Whether every rank sends most of its messages in runs that go once round a ring of at least this width.
 fn has_sweeps(workload: &Workload, grid: &Grid, exchanges: &Exchanges, least: u32) -> bool {
     let goes_round = |&(offset, length): &(Offset, usize)| {
@@ -91,19 +124,24 @@ pub(super) fn alternation(
                 .all(|rank| grid.neighbour(rank, offset).is_none_or(|other| agree(rank, other)))
         };
         alternates[axis] = !repeats_after(1);
-        let mut steps = relays.iter().flat_map(|own| own.iter().zip(exchanges.offsets()));
-        let has_relays = steps.any(|(&relays, offset)| relays == Some(true) && offset[axis] != 0);
-        let has_one_inner_rank = !grid.periodic[axis] && grid.widths[axis] == 2 * grid.reach + 1;
-        let cause = if has_one_inner_rank && (has_relays || alternates[axis]) {
+        let steps = relays.iter().flat_map(|own| own.iter().zip(exchanges.offsets()));
+        let relayed = steps.filter(|&(&relays, _)| relays == Some(true));
+        let furthest = relayed.map(|(_, offset)| offset[axis].unsigned_abs()).max().unwrap_or(0);
+        // An order shows only in two inner ranks, of which one sends to the other.
+        let distance = furthest.max(alternates[axis].into());
+        let least = 2 * grid.reach + distance + 1;
+        let cause = if distance > 0 && !grid.periodic[axis] && grid.widths[axis] < least {
             format!(
-                "in its {grid} a rank receives before it sends on, and one inner rank does not show whether all \
-                 do or every other; record it with {} ranks along each dimension",
-                2 * grid.reach + 2
+                "in its {grid} a rank receives before it sends on, and the inner ranks are too few to show whether \
+                 all do or every other; record it with {least} ranks along each dimension"
             )
         } else if alternates[axis] && !repeats_after(2) {
+            let is_odd_ring = grid.periodic[axis] && grid.widths[axis] % 2 == 1;
+            let advice = ". If even and odd ranks take turns, record it with even widths";
             format!(
                 "in its {grid} some ranks receive before they send on and others do not, as when a token goes \
-                 round, and not in a pattern that repeats"
+                 round, and not in a pattern that repeats{}",
+                if is_odd_ring { advice } else { "" }
             )
         } else {
             continue;

@@ -148,7 +148,7 @@ fn even_and_odd_ranks_stay_in_turn_and_a_pipeline_stays_one() {
         error(row(3, false, by_turns)).ends_with("record it with 4 ranks along each dimension")
     );
     assert!(error(row(4, true, |rank| rank == 0)).contains("as when a token goes round"));
-    assert!(error(row(3, true, by_turns)).contains("not in a pattern that repeats"));
+    assert!(error(row(3, true, by_turns)).ends_with("record it with even widths"));
 }
 
 #[test]
@@ -215,4 +215,68 @@ fn sweeps_are_refused_and_what_may_go_round_or_fill_a_row_is_doubted() {
     }
     let scaled = swaps(8, 2, &two_away).scaled(225).unwrap();
     assert!(spelt_out(&scaled) == spelt_out(&swaps(15, 2, &two_away)));
+}
+
+#[test]
+fn an_all_to_all_in_each_row_is_no_halo_of_more_dimensions() {
+    let steps: Vec<_> = (1..6).flat_map(|distance| [[distance, 0], [0, distance]]).collect();
+    let error = swaps(6, 2, &steps).scaled(144).unwrap_err().to_string();
+    assert!(error.contains("whole longer row"), "{error}");
+    let mut job = Builder::new(81);
+    for (own, distance) in (0..81).flat_map(|own| (1..9).map(move |distance| (own, distance))) {
+        for peer in [own / 9 * 9 + (own + distance) % 9, (own + 9 * distance) % 81] {
+            job.rank(Rank(own)).isend(Message::to(Rank(peer), Bytes(8)));
+            job.rank(Rank(peer)).irecv(Rank(own).into());
+        }
+    }
+    let scaled = job.finish().unwrap().scaled(256).unwrap();
+    assert!(scaled.assumed().keys().any(|it| it.contains("whole row")));
+    let slab =
+        |length| halo(Grid { widths: [length, 2, length, 1], ..cube(1, 3, [false; 4]) }, true);
+    assert!(spelt_out(&slab(4).scaled(72).unwrap()) == spelt_out(&slab(6)));
+}
+
+#[test]
+fn roots_that_go_through_all_members_in_turn_are_refused() {
+    let with_roots = |roots: &[u32]| {
+        let mut job = Builder::new(4);
+        for own in 0..4 {
+            let mut rank = job.rank(Rank(own));
+            for way in [1, 3] {
+                let send = rank.isend(Message::to(Rank((own + way) % 4), Bytes(8)));
+                rank.recv(Rank((own + 4 - way) % 4).into());
+                rank.wait(send);
+            }
+            for &root in roots {
+                rank.collective(Call::new(CollectiveKind::Broadcast, Bytes(8)).root(root));
+            }
+        }
+        job.finish().unwrap().scaled(12)
+    };
+    for roots in [&[0, 1, 2, 3][..], &[0, 0, 1, 1, 2, 2, 3, 3, 0, 0], &[3, 2, 1, 0, 3, 2, 1, 0]] {
+        assert!(with_roots(roots).unwrap_err().to_string().contains("in turn"), "{roots:?}");
+    }
+    for roots in [&[0; 8][..], &[0, 1, 0, 1, 0, 1], &[2, 0, 3, 1, 2, 1, 3, 0]] {
+        assert_eq!(with_roots(roots).unwrap().collectives().len(), roots.len());
+    }
+}
+
+#[test]
+fn turns_among_neighbours_two_away_are_not_taken_for_a_pipeline() {
+    let mut job = Builder::new(6);
+    for own in 0..6u32 {
+        let mut rank = job.rank(Rank(own));
+        for distance in [1, 2] {
+            let first = own / distance % 2 == 0;
+            for sends in [first, !first] {
+                if sends && own + distance < 6 {
+                    rank.send(Message::to(Rank(own + distance), Bytes(1 << 20)));
+                } else if !sends && own >= distance {
+                    rank.recv(Rank(own - distance).into());
+                }
+            }
+        }
+    }
+    let error = job.finish().unwrap().scaled(12).unwrap_err().to_string();
+    assert!(error.ends_with("record it with 7 ranks along each dimension"), "{error}");
 }
