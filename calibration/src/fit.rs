@@ -66,9 +66,18 @@ impl Comparison {
         median(self.rows.iter().filter_map(Row::error).map(f64::abs))
     }
 
-    /// Says so if it is far off, as a whole or at some sizes.
-    fn miss(&self) -> Option<String> {
-        let experiment = self.experiment;
+    /// Says so if it is far off, as a whole or at some sizes, on a machine with this `overhead`.
+    fn miss(&self, overhead: Time) -> Option<String> {
+        let (experiment, first) = (self.experiment, self.rows.first()?);
+        if experiment.distance == Distance::Node
+            && first.measured < overhead * 2
+            && first.error() > Some(FAR_OFF)
+        {
+            return Some(format!(
+                "the {experiment} comes out too slow, since every message costs both ends the `node.overhead` of \
+                 {overhead:.0}. For a job on one node, calibrate to the tables from within a node alone"
+            ));
+        }
         if self.median_error()? > FAR_OFF {
             return Some(format!(
                 "the {experiment} is not reproduced: check that it ran there, on idle cores, and that the machine \
@@ -148,7 +157,8 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
         .zip(std::iter::repeat(false))
         .chain(of_nccl.iter().zip(std::iter::repeat(true)));
     let comparisons: Vec<_> = all.map(compare).collect::<Result<_, FitError>>()?;
-    fitter.remarks.extend(comparisons.iter().filter_map(Comparison::miss));
+    let overhead = fitter.get("node.overhead").unwrap_or_default();
+    fitter.remarks.extend(comparisons.iter().filter_map(|it| it.miss(overhead)));
     Ok(Fit { settings: fitter.settings, comparisons, remarks: fitter.remarks })
 }
 

@@ -6,6 +6,7 @@ mod osu;
 mod own;
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -43,6 +44,9 @@ struct Heading {
     /// The column of the figures, if it is known yet. The sizes are column 0.
     column: Option<usize>,
     unit: Unit,
+    is_on_gpus: bool,
+    /// Whether the sizes can come in any order, since a user may list them.
+    is_unsorted: bool,
 }
 
 /// The table that is being read.
@@ -53,20 +57,21 @@ struct Open {
     tag: Option<Regex>,
     heading: Heading,
     times: BTreeMap<Bytes, Time>,
-    is_on_gpus: bool,
-    /// The line of its latest row.
+    /// The line of its latest row, and the words there.
     latest: usize,
+    columns: usize,
 }
 
 impl Open {
     /// Whether a line of figures that comes after other lines is one of its rows. Those may be another program's.
-    fn is_continued_by(&self, size: u64) -> bool {
+    fn is_continued_by(&self, size: u64, columns: usize) -> bool {
         let mut sizes = self.times.keys().map(|size| size.0);
         let (Some(last), before) = (sizes.next_back(), sizes.next_back()) else { return true };
         let is_multiple =
             size > last && size <= LONGEST_STEP * last.max(1) && size.is_multiple_of(last.max(1));
         let is_again = self.times.keys().next() == Some(&Bytes(size));
-        is_multiple || is_again || before.is_none_or(|before| size == 2 * last - before)
+        let is_next = before.is_none_or(|before| size == 2 * last - before);
+        columns == self.columns && (is_multiple || is_again || is_next)
     }
 }
 
@@ -141,8 +146,7 @@ impl Reader<'_> {
         };
         let (line, times) = (self.line, BTreeMap::new());
         let tag = tag_pattern(tag);
-        self.open =
-            Some(Open { title, line, tag, heading, times, is_on_gpus: false, latest: line });
+        self.open = Some(Open { title, line, tag, heading, times, latest: line, columns: 0 });
     }
 
     fn read_comment(&mut self, comment: &str) -> Result<(), String> {
@@ -153,7 +157,6 @@ impl Reader<'_> {
         let Some(open) = self.open.as_mut().filter(|open| open.times.is_empty()) else {
             return Ok(());
         };
-        open.is_on_gpus |= comment.contains("DEVICE");
         osu::amend(&mut open.heading, comment)?;
         imb::amend(&mut open.heading, comment)
     }
@@ -162,7 +165,7 @@ impl Reader<'_> {
         let Some(open) = &mut self.open else { return Ok(()) };
         let words: Vec<_> = row.split_whitespace().collect();
         if let Ok(size) = words[0].parse() {
-            if self.line > open.latest + 1 && !open.is_continued_by(size) {
+            if self.line > open.latest + 1 && !open.is_continued_by(size, words.len()) {
                 self.remark(
                     self.line,
                     format!("`{row:.60}` does not continue the table, and is left out"),
@@ -170,13 +173,19 @@ impl Reader<'_> {
                 return Ok(());
             }
             open.latest = self.line;
+            open.columns = words.len();
         }
         let Open { heading, times, .. } = open;
         let (Ok(size), Some(column)) = (words[0].parse::<u64>(), heading.column) else {
             // A size with a thousands separator, or a row with others than spaces between its figures.
             let is_figures = row.chars().all(|it| !it.is_alphabetic() && !"/:-+=".contains(it));
             let is_several = row.contains([' ', '\t', ',', ';']);
-            if is_figures && is_several && row.starts_with(|it: char| it.is_ascii_digit()) {
+            let is_host = words[0].trim_end_matches([',', ';']).parse::<Ipv4Addr>().is_ok();
+            if is_figures
+                && is_several
+                && !is_host
+                && row.starts_with(|it: char| it.is_ascii_digit())
+            {
                 return Err(format!("`{row:.80}` is not a row as the benchmark prints it"));
             }
             return Ok(());
@@ -199,7 +208,9 @@ impl Reader<'_> {
             self.remark(self.line, format!("`{row:.60}` has no figure, and is left out"));
             return Ok(());
         };
-        if let Some((last, _)) = times.last_key_value().filter(|(last, _)| last.0 >= size) {
+        let is_misplaced = !heading.is_unsorted || times.contains_key(&Bytes(size));
+        if let Some((last, _)) = times.last_key_value().filter(|it| it.0.0 >= size && is_misplaced)
+        {
             return Err(format!(
                 "the size {size} follows {}; each run needs its own heading, and output of its own",
                 last.0
@@ -216,13 +227,14 @@ impl Reader<'_> {
 
     /// Keeps the rows so far as a table.
     fn save_rows(&mut self) {
-        let Some(Open { heading, times, is_on_gpus, .. }) = &mut self.open else { return };
+        let Some(Open { heading, times, .. }) = &mut self.open else { return };
         if times.is_empty() {
             return;
         }
         let ranks = heading.ranks.or(self.setup.ranks);
         let all = ranks.map(|ranks| self.setup.ranks.unwrap_or(0).max(ranks + heading.waiting));
-        let tables = if *is_on_gpus { &mut self.into.on_gpus } else { &mut self.into.tables };
+        let tables =
+            if heading.is_on_gpus { &mut self.into.on_gpus } else { &mut self.into.tables };
         tables.push(Table {
             source: self.name.to_owned(),
             benchmark: heading.benchmark,

@@ -443,13 +443,52 @@ fn one_sided_benchmarks_are_not_taken_for_two_sided_ones() {
 #[test]
 fn figures_that_the_job_prints_after_a_table_are_not_its_rows() {
     let clean = fitted(&USUAL.osu_latency());
-    for trailer in ["\n  JobID Elapsed\n------- -------\n8812345 12\n", "real 0m3.2s\n12 34\n"] {
+    for trailer in [
+        "\n  JobID Elapsed\n------- -------\n8812345 12\n",
+        "real 0m3.2s\n12 34\n",
+        " #bytes #iterations BW peak[MB/sec]\n 8388608 5000 11800.00 11790.00 0.0014\n",
+    ] {
         let fit = fitted(&(USUAL.osu_latency() + trailer));
         assert!(
             fit.settings == clean.settings
                 && fit.remarks[0].contains("does not continue the table")
         );
     }
+}
+
+#[test]
+fn addresses_after_a_table_do_no_harm_and_imb_may_list_its_sizes_in_any_order() {
+    let tables = |text: &str| read(text, Setup::default()).unwrap().tables;
+    assert_eq!(
+        tables(&(USUAL.osu_latency() + "10.0.0.1 10.0.0.2\n")),
+        tables(&USUAL.osu_latency())
+    );
+    let imb = |rows| format!("# Benchmarking PingPong\n#bytes #repetitions t[usec]\n{rows}");
+    assert_eq!(tables(&imb("900 10 2.5\n8 10 1.5\n")), tables(&imb("8 10 1.5\n900 10 2.5\n")));
+}
+
+#[test]
+fn the_title_tells_of_buffers_on_gpus_unless_a_line_puts_them_on_the_host() {
+    for (line, is_on_host) in [
+        ("# Datatype: MPI_CHAR.", false),
+        ("# Send Buffer on MANAGED (M) and Receive Buffer on MANAGED (M)", false),
+        ("# Send Buffer on HOST (H) and Receive Buffer on DEVICE (D)", false),
+        ("# Send Buffer on HOST (H) and Receive Buffer on HOST (H)", true),
+    ] {
+        let text = format!("# OSU MPI-CUDA Latency Test v7.5\n{line}\n8 1.5\n");
+        assert_eq!(
+            read(&text, Setup::default()).unwrap().tables.len(),
+            is_on_host.into(),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_ping_pong_within_a_node_that_beats_the_networks_overhead_is_told_why_it_is_missed() {
+    let shared = LogGp { latency: 0.1, overhead: 0.03, rate: 20_000.0, ..USUAL }.osu_latency();
+    let fit = fitted(&(shared + &USUAL.osu_latency() + &USUAL.osu_bw()));
+    assert!(fit.remarks.iter().any(|it| it.contains("`node.overhead` of 2")), "{:?}", fit.remarks);
 }
 
 #[test]

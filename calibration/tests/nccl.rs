@@ -138,6 +138,23 @@ fn a_test_without_a_name_is_told_by_its_columns() {
 }
 
 #[test]
+fn an_allreduce_without_checks_is_never_taken_for_a_ring_of_sends() {
+    let row = |rates| format!("64 16 float sum -1 9.5 {rates} N/A 9.5 {rates} N/A");
+    for (ranks, rates, expected) in [
+        (2, "9.00 9.00", None),
+        (16, "0.01 0.01", None),
+        (4, "9.00 9.00", Some(Benchmark::Ring)),
+        (4, "6.00 9.00", Some(Benchmark::Collective(Allreduce))),
+    ] {
+        let tables = read(&output(ranks, 1, [row(rates)])).nccl;
+        assert_eq!(tables.first().map(|it| it.benchmark), expected, "{ranks}: {rates}");
+    }
+    let named = "# Collective test starting: all_reduce_perf\n".to_owned();
+    let tables = read(&(named + &output(2, 1, [row("9.00 9.00")]))).nccl;
+    assert_eq!(tables[0].benchmark, Benchmark::Collective(Allreduce));
+}
+
+#[test]
 fn several_types_are_runs_whose_median_counts() {
     let row = |(kind, time)| format!("4096 1024 {kind} sum -1 {time} 1 2 0 {time} 1 2 0");
     let text = output(4, 4, [("int32", 30), ("float", 20), ("uint32", 10)].map(row));

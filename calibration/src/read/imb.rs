@@ -26,7 +26,15 @@ pub(super) fn title(comment: &str) -> Option<Option<Heading>> {
     let is_rate = benchmark.streamed(2).is_some();
     // Its megabyte has 2²⁰ bytes in old releases and 10⁶ in new ones, so that column is not read.
     let unit = if is_rate { Unit::MessagesPerSecond } else { Unit::Microseconds };
-    Some(Some(Heading { benchmark, ranks: None, waiting: 0, column: None, unit }))
+    Some(Some(Heading {
+        benchmark,
+        ranks: None,
+        waiting: 0,
+        column: None,
+        unit,
+        is_on_gpus: false,
+        is_unsorted: true,
+    }))
 }
 
 /// Reads `#processes = 2`, `( 46 additional processes waiting in MPI_Barrier)`, and the names of the columns.

@@ -96,15 +96,19 @@ impl Test {
                 let is_rooted = row.get(5).is_some_and(|root| root.as_str() != "-1");
                 let is_in_blocks = size / count > width(&row[3]);
                 let is_checked = [3, 7].map(|column| figures.get(column) != Some(&"N/A"));
+                // The two rates of an allreduce differ unless it has two ranks, but low ones are rounded alike.
+                let has_one_rate = figures[1] == figures[2];
+                let can_tell = self.ranks > 2 && figure(figures[1])? >= 0.1;
                 self.shown = match (is_rooted, is_summed, is_in_blocks, is_checked) {
                     (true, true, ..) => Some(Benchmark::Collective(Reduce)),
                     (true, false, false, _) => Some(Benchmark::Collective(Broadcast)),
                     (true, false, true, _) => Some(Benchmark::Collective(Gather)),
                     (false, true, true, _) => Some(Benchmark::Collective(ReduceScatter)),
-                    // Neither of these two is checked in place.
-                    (false, _, false, [_, false]) if figures[1] == figures[2] => {
-                        Some(Benchmark::Ring)
+                    (false, _, false, [false, false]) if has_one_rate => {
+                        can_tell.then_some(Benchmark::Ring)
                     }
+                    // Neither of these two is checked in place.
+                    (false, _, false, [true, false]) if has_one_rate => Some(Benchmark::Ring),
                     (false, false, _, [true, false]) => Some(Benchmark::Collective(Alltoall)),
                     (false, true, false, _) => Some(Benchmark::Collective(Allreduce)),
                     (false, false, _, [false, false]) => None,
@@ -159,7 +163,8 @@ impl Test {
             _ if self.runs.is_empty() => "has no rows",
             _ if self.is_split => "ran in several groups at once",
             None if self.program.is_none() => {
-                "has no name, and without its checks could be an allgather or an all-to-all"
+                "could be one of two without its checks, unless a line such as \
+                 `# Collective test starting: all_reduce_perf` goes before it"
             }
             _ if self.ranks < 2 || !self.ranks.is_multiple_of(nodes) => {
                 "does not list two or more ranks, and as many on each host"

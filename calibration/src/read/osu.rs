@@ -36,11 +36,16 @@ pub(super) fn title(comment: &str) -> Option<Option<Heading>> {
         waiting: 0,
         column: Some(1),
         unit: if is_rate { Unit::MegabytesPerSecond } else { Unit::Microseconds },
+        is_on_gpus: ["-CUDA", "-ROCM", "-OPENACC", "-SYCL"].iter().any(|it| library.ends_with(it)),
+        is_unsorted: false,
     }))
 }
 
-/// Reads `[ pairs: 4 ] [ window size: 64 ]`.
+/// Reads `[ pairs: 4 ] [ window size: 64 ]`, and where the buffers were. Collectives and release 7.5 do not say that.
 pub(super) fn amend(heading: &mut Heading, comment: &str) -> Result<(), String> {
+    if comment.contains("Buffer on") {
+        heading.is_on_gpus = comment.contains("DEVICE") || comment.contains("MANAGED");
+    }
     if let Some(pairs) = count_after(comment, "[ pairs:", MOST_RANKS / 2)? {
         if comment.contains("varied") {
             return Err("the window varies: run osu_mbw_mr without -V".to_owned());
