@@ -54,7 +54,8 @@ pub(crate) type Wish<'a> = (&'a Workload, Placement);
 pub(crate) fn machine_for(settings: &Settings, needed: u32) -> Result<Machine, SetupError> {
     let mut machine = Machine::with_nodes(settings, needed)?;
     // Where most routers fail, no size would do.
-    while working_nodes(&machine) < needed && machine.nodes() < needed.saturating_mul(4) {
+    let most = machine.nodes().saturating_mul(4);
+    while working_nodes(&machine) < needed && machine.nodes() < most {
         match Machine::with_nodes(settings, machine.nodes() + 1) {
             Ok(larger) if larger.nodes() > machine.nodes() => machine = larger,
             _ => break,

@@ -4,8 +4,8 @@
 
 use ahash::AHashMap;
 use tracewind_workload::{
-    Awaited, Bytes, CollectiveId, Instants, OpId, Rounds, SendMode, Sends, StepCosts, Time,
-    WaitAll, Work,
+    Awaited, Bytes, CollectiveId, Instants, Library, OpId, Rounds, SendMode, Sends, StepCosts,
+    Time, WaitAll, Work,
 };
 
 use super::early::{Early, RoundOf};
@@ -147,8 +147,13 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let member = &mut self.collectives.members[id];
         let (work, received) = (member.work, std::mem::take(&mut member.received));
         if work != Work::Nothing {
-            let sharers = self.ranks[member.at.rank.index()].sharers;
-            member.clock.pay(self.rates.work(work, received, sharers));
+            let state = &self.ranks[member.at.rank.index()];
+            // NCCL's kernels do that as the data passes.
+            if self.gpus.is_none()
+                || self.jobs[state.job.index()].schedules.library() != Library::Nccl
+            {
+                member.clock.pay(self.rates.work(work, received, state.sharers));
+            }
         }
         let Some(round) = member.rounds.next() else { return false };
         member.work = round.work;

@@ -253,7 +253,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let [from, to] = self.sites(message);
         let rail = self.nodes.owner(to.nic).1;
         let nic = self.nodes.nic(from.node, rail);
-        if nic == from.nic || from.nics > 1 || message.is_control() || !self.relays(rank) {
+        if nic == from.nic || message.is_control() || !self.relays(rank) {
             return None;
         }
         let (nics, ranks) = (self.nodes.nics_of(from.node).len() as u32, self.settings.node_ranks);
@@ -278,7 +278,8 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let Some((owner, nic)) = self.relay_of(rank, message) else { return at };
         let ([from, _], ranks) = (self.sites(message), self.settings.node_ranks);
         envelope.from = nic;
-        let wire = self.fabric.time_to_leave(nic, envelope.to, envelope.bytes);
+        let stripe = Bytes(envelope.bytes.0 / u64::from(from.nics));
+        let wire = self.fabric.time_to_leave(nic, envelope.to, stripe);
         let Some(gpus) = &mut self.gpus else { return at };
         // NCCL's data crosses while it waits for the proxy thread.
         let is_nccls = message.flags.has(Flags::IN_CHANNEL);

@@ -233,11 +233,11 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             && self.nodes.nic_count() > self.nodes.count()
             && !self.use_named_nics(rank, &mut envelope, message)
         {
-            if self.stripe(at, &envelope, message, [from, to]) {
-                return;
-            }
             if self.gpus.is_some() {
                 at = self.relay(rank, at, &mut envelope, message);
+            }
+            if self.stripe(at, &envelope, message, [Site { nic: envelope.from, ..from }, to]) {
+                return;
             }
         }
         self.fabric.send(at, &envelope, message);

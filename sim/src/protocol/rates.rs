@@ -16,6 +16,8 @@ pub(super) struct Rates {
     block: Time,
     sum: f64,
     copy: f64,
+    /// Whether a GPU copies, in its own memory.
+    is_copied_on_gpu: bool,
     /// That of the memory which a node's ranks share.
     memory: f64,
     /// The bytes of a sum or a copy that do not reach that memory.
@@ -28,10 +30,14 @@ impl Rates {
         let is_open_mpi = settings.algorithms.library() == Library::OpenMpi;
         let usual = if is_open_mpi { OPEN_MPI_SUMS } else { MPICH_SUMS };
         let is_copying_free = settings.copy_bandwidth == Bandwidth::INFINITE;
+        let is_copied_on_gpu = settings.has_gpus() && !is_copying_free;
+        // A copy reads each byte, and writes it.
+        let on_gpu = 2.0 * per_byte(settings.gpu_memory_bandwidth);
         Self {
             block: if is_copying_free { Time::ZERO } else { SINGLE_BLOCK },
             sum: per_byte(settings.sum_bandwidth.unwrap_or(usual)),
-            copy: per_byte(settings.copy_bandwidth),
+            copy: if is_copied_on_gpu { on_gpu } else { per_byte(settings.copy_bandwidth) },
+            is_copied_on_gpu,
             memory: if is_memory_shared { per_byte(settings.memory_bandwidth) } else { 0.0 },
             cache: settings.cache,
         }
@@ -40,7 +46,7 @@ impl Rates {
     /// Copies that `sharers` ranks of a node make at once.
     #[inline(always)]
     pub(super) fn copies(&self, copies: Copies, sharers: u16) -> Time {
-        self.time(self.copy, copies.bytes, sharers) + self.block * copies.blocks.into()
+        self.copy_time(copies.bytes, sharers) + self.block * copies.blocks.into()
     }
 
     /// The work on a round's `bytes`, on a node that has `sharers` ranks.
@@ -50,8 +56,13 @@ impl Rates {
             Work::Nothing => Time::ZERO,
             Work::SumAlone => self.time(self.sum, bytes, 1),
             Work::Sum => self.time(self.sum, bytes, sharers),
-            Work::Shuffle => self.time(self.copy, bytes, sharers) * 2,
+            Work::Shuffle => self.copy_time(bytes, sharers) * 2,
         }
+    }
+
+    #[inline(always)]
+    fn copy_time(&self, bytes: Bytes, sharers: u16) -> Time {
+        self.time(self.copy, bytes, if self.is_copied_on_gpu { 0 } else { sharers })
     }
 
     /// What is free for one rank is free for all.

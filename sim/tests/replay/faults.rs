@@ -69,6 +69,10 @@ fn jobs_keep_off_the_nodes_of_a_failed_router() {
 
     // A machine that sizes itself makes up for them.
     assert_eq!(run_generated("switch.failed.list=0", "shift,ranks=72,bytes=0").messages, 72);
+    let on_rails = "topology.kind=fat-tree topology.rails=8 node.nics=8 node.ranks=8";
+    let outcome =
+        run_generated(&format!("{on_rails} switch.failed.list=0"), "shift,ranks=16,bytes=0");
+    assert_eq!(outcome.messages, 16);
 }
 
 #[test]

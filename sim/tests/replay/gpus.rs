@@ -1,7 +1,7 @@
 //! GPU nodes and NCCL's collectives, against closed forms.
 
 use tracewind_sim::{LinkEnd, Preset};
-use tracewind_workload::{Call, CollectiveKind, Message, Selector};
+use tracewind_workload::{Call, CollectiveKind, Message, Selector, Share};
 
 use super::*;
 
@@ -175,6 +175,39 @@ fn a_relayed_message_stays_on_its_receivers_rail() {
         assert_eq!(between_switches.count() > 0, crosses_spine, "{words}");
         assert_within(1e8 / outcome.completion_time.as_ns() / NIC, 0.98..=1.0, words);
     }
+}
+
+#[test]
+fn a_gpu_with_two_nics_relays_both_stripes() {
+    for (relay, hops) in [(true, 1), (false, 3)] {
+        let outcome = on_dgx(&format!("node.ranks=4 gpu.relay={relay}"), &sends(8, &[(1, 6)]));
+        // The handshake is not relayed.
+        assert_eq!((outcome.packet_hops + 10) / outcome.packets, hops);
+        assert_within(1e8 / outcome.completion_time.as_ns() / NIC, 1.9..=2.0, "two NICs");
+    }
+}
+
+#[test]
+fn uneven_parts_take_what_even_ones_do_and_nccl_never_sums_on_the_host() {
+    use CollectiveKind::*;
+    for kind in [Allgather, ReduceScatter] {
+        let mut job = Builder::new(16);
+        let blocks: Vec<_> = (0..16).map(|rank| Bytes((63 + 2 * (rank % 2)) << 20)).collect();
+        for rank in 0..16 {
+            job.rank(Rank(rank)).collective(Call::new(kind, Share::Each(blocks.clone())));
+        }
+        let time = on_dgx("", &job.finish().unwrap()).completion_time.as_ns();
+        assert_within(GIB as f64 * 15.0 / 16.0 / time / 370.0, 0.93..=1.0, kind.name());
+    }
+    let by_sends = bus_bandwidth("collective.allreduce=ring", Allreduce, 8, 4 * GIB);
+    assert_within(by_sends / 370.0, 0.98..=1.0, "a ring of sends");
+}
+
+#[test]
+fn an_mpi_program_copies_its_own_block_in_the_gpus_memory() {
+    let outcome = on_dgx("mpi.library=mpich", &collective(CollectiveKind::Alltoall, 8, GIB));
+    let expected = GIB as f64 * (7.0 / 370.0 + 2.0 / 3350.0);
+    assert_within(outcome.completion_time.as_ns() / expected, 1.0..=1.005, "all-to-all");
 }
 
 #[test]

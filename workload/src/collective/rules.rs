@@ -151,7 +151,6 @@ impl Shape<'_> {
         match algorithm {
             Leaders | LeadersAndRoot if !self.meets(by_nodes) => None,
             PairwiseXor if self.meets(NoPowerOfTwo) => Some(Pairwise),
-            NcclRing if self.meets(Uneven) => Some(Ring),
             NeighborExchange if self.meets(OddMembers) => Some(Ring),
             _ => Some(algorithm),
         }

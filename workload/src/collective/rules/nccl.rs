@@ -12,10 +12,9 @@ pub(super) const TABLES: &[Table] = &[
     table!(Allreduce => NcclRing),
     table!(Gather => LinearV),
     table!(Scatter => LinearV),
-    table!(Allgather if Uneven => Ring),
+    // PyTorch makes an uneven one of broadcasts along the rings, which load each link as the mean block would.
     table!(Allgather => NcclRing),
     table!(Alltoall => NcclGroups),
-    table!(ReduceScatter if Uneven => Ring),
     table!(ReduceScatter => NcclRing),
     table!(Scan => Exchange),
 ];
