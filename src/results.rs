@@ -20,7 +20,7 @@ pub(crate) use calls::{CallFigures, CallKey};
 pub(crate) use combination::{distinct, fixed_settings, setting_columns};
 pub(crate) use details::{Details, messages_table};
 pub(crate) use draft::Draft;
-pub(crate) use figures::{Figures, PATH_PARTS, latency_columns};
+pub(crate) use figures::{COMPUTE_BOUND, Figures, PATH_PARTS, latency_columns};
 pub use file::{check_file, spare_inputs, write_file};
 pub use folder::Output;
 pub(crate) use folder::{DRAFTS, REPORT, SAVED_NAME_LENGTH};

@@ -308,11 +308,11 @@ fn doubts(quantity: Quantity, search: &Search, is_bounded: bool) -> Vec<String> 
         }
     }
     let (_, fall) = search.points().iter().fold((0.0, 0.0), |(highest, fall), point| {
-        (point.cost.max(highest), f64::max(fall, highest - point.cost))
+        (point.cost.max(highest), f64::max(fall, (highest - point.cost) / (1.0 + highest)))
     });
     if fall > level(COSTS[0]) / 2.0 {
         doubts.push(format!(
-            "A worse {} once made the job {:.1}% faster, since messages then met in another order. Costs of \
+            "A worse {} once saved the job {:.1}% of its time, since messages then met in another order. Costs of \
              that size are noise.",
             quantity.name(),
             100.0 * fall

@@ -56,8 +56,9 @@ fn describe(row: &Row, results: &Results) -> Result<()> {
         format!("to {} at {}", if hot { "saop" } else { "sadp" }, time(&at.into()))
     };
     let policies = ["routing", "queueing", "congestion", "placement", "model", "seed"];
+    let ranks = if row["ranks"] == 1 { "rank" } else { "ranks" };
     let lines = [
-        ("workload", format!("{} ({} ranks)", text(&row["workload"]), count(&row["ranks"]))),
+        ("workload", format!("{} ({} {ranks})", text(&row["workload"]), count(&row["ranks"]))),
         ("machine", text(&row["topology"])),
         ("policies", list(policies.map(|key| format!("{key} {}", text(&row[key]))).to_vec())),
         ("completion time", time(&row["completion_time_ns"])),

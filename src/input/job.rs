@@ -28,6 +28,8 @@ pub struct JobSpec {
     /// The size that it is scaled to.
     pub(crate) ranks: Option<u32>,
     copies: u32,
+    /// Whether it is a further copy of the job before it.
+    pub(crate) is_copy: bool,
     /// The names of the jobs that it waits for.
     pub(crate) after: Vec<String>,
     pub(crate) class: Option<String>,
@@ -49,6 +51,7 @@ impl JobSpec {
             name: None,
             ranks: None,
             copies: 1,
+            is_copy: false,
             after: Vec::new(),
             class: None,
             placement: None,
@@ -168,10 +171,8 @@ impl JobSpec {
 
     /// The jobs with each copy as one of its own.
     pub(crate) fn expand(jobs: &[Self]) -> Vec<Self> {
-        let copies = |job: &Self| {
-            std::iter::repeat_n(Self { copies: 1, ..job.clone() }, job.copies as usize)
-        };
-        jobs.iter().flat_map(copies).collect()
+        let copy = |job: &Self, nth| Self { copies: 1, is_copy: nth > 0, ..job.clone() };
+        jobs.iter().flat_map(|job| (0..job.copies).map(move |nth| copy(job, nth))).collect()
     }
 
     pub(crate) fn copies(&self) -> u32 {
@@ -187,7 +188,7 @@ impl JobSpec {
                 latest.after == job.after && job.after.iter().all(|name| name != latest.name())
             };
             let list = match jobs[..id.index()].last().zip(lists.last()) {
-                Some((latest, list)) if is_like_latest(latest) => list.clone(),
+                Some((latest, list)) if job.is_copy || is_like_latest(latest) => list.clone(),
                 _ => {
                     let mut all = Vec::new();
                     for name in &job.after {

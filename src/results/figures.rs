@@ -25,7 +25,7 @@ pub(crate) const PATH_PARTS: [(&str, &str); 8] = [
 pub(crate) struct Figures {
     pub(crate) completion: f64,
     pub(crate) path: Option<[f64; PATH_PARTS.len()]>,
-    /// The share of the completion time that is certain to be computation on the critical path.
+    /// The share of the completion time that the critical path spends outside communication; 0 unless the job is compute-bound.
     pub(crate) computation_share: Option<f64>,
     /// Whether times can decide the order of a rank's operations.
     #[serde(default)]
@@ -35,7 +35,7 @@ pub(crate) struct Figures {
     pub(crate) switches: Vec<(f64, bool)>,
     pub(crate) jobs: Vec<JobFigures>,
     pub(crate) calls: Vec<CallFigures>,
-    messages: u64,
+    pub(crate) messages: u64,
     packets: u64,
     packet_hops: u64,
     nonminimal_packets: u64,
@@ -104,6 +104,26 @@ pub(super) fn share(part: Time, whole: Time) -> f64 {
     part.0 as f64 / whole.0.max(1) as f64
 }
 
+/// With this much computation, a job is compute-bound.
+pub(crate) const COMPUTE_BOUND: f64 = 0.8;
+
+/// The path counts pauses as computation, and a job that only waits is not compute-bound. So it has to have enough
+/// without all ranks' pauses, or one rank has to compute that long.
+fn computation_share(outcome: &Outcome) -> Option<f64> {
+    let on_path = outcome.critical_path?.compute;
+    let pauses = outcome.ranks.iter().map(|rank| {
+        rank.activities[Activity::Idle as usize] - outcome.jobs[rank.job.index()].start
+    });
+    let of_last_job = outcome.ranks.iter().filter(|rank| {
+        let job = &outcome.jobs[rank.job.index()];
+        job.completion_time.is_some_and(|time| job.start + time == outcome.completion_time)
+    });
+    let busiest = of_last_job.map(|rank| rank.activities[Activity::Compute as usize]).max();
+    let certain = (on_path - pauses.sum()).max(busiest.unwrap_or_default());
+    let is_bound = share(certain, outcome.completion_time) >= COMPUTE_BOUND;
+    Some(if is_bound { share(on_path, outcome.completion_time) } else { 0.0 })
+}
+
 impl Figures {
     /// `alone` is the time of each job without the others.
     pub(crate) fn new(
@@ -124,14 +144,8 @@ impl Figures {
                 last_rank: job.last_rank.0,
             });
         let busiest = outcome.links.iter().map(|link| link.busy).max();
-        // The path counts pauses as computation, and cannot hold more of them than all ranks together.
-        let pauses = outcome.ranks.iter().map(|rank| {
-            rank.activities[Activity::Idle as usize] - outcome.jobs[rank.job.index()].start
-        });
-        let idle: Time = pauses.sum();
-        let computed = outcome.critical_path.map(|path| path.compute - idle);
         Self {
-            computation_share: computed.map(|time| share(time, outcome.completion_time)),
+            computation_share: computation_share(outcome),
             has_graphs,
             completion: outcome.completion_time.as_ns(),
             path: outcome.critical_path.map(|path| {

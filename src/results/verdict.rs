@@ -46,7 +46,7 @@ pub fn why_no_winner(rows: &[Map<String, Value>]) -> Option<String> {
         let advice = if is_spread {
             "more ranks, or fewer ranks on a node"
         } else {
-            "more ranks, fewer ranks on a node, or `--placement random`"
+            "more ranks, fewer ranks on a node, or `--placement random` if other switches have nodes to spare"
         };
         format!("no packet crosses between routers, so there is no route to choose. Use {advice}")
     } else if is_tie {

@@ -5,10 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 use tracewind_workload::Time;
 
-use crate::results::{CallKey, Figures, PATH_PARTS, ties, why_no_winner};
-
-/// With this much computation on every critical path, a job is compute-bound.
-const COMPUTE_BOUND: f64 = 0.8;
+use crate::results::{COMPUTE_BOUND, CallKey, Figures, PATH_PARTS, ties, why_no_winner};
 
 /// A remark names at most so many calls, each with at least this share of the gain.
 const MOST_CALLS: usize = 3;
@@ -132,12 +129,13 @@ fn compute_bound(shares: impl Iterator<Item = Option<f64>>, runs: &[&Figures]) -
     let least = shares.collect::<Option<Vec<_>>>()?.into_iter().reduce(f64::min)?;
     let (job, time) =
         if is_mix { ("The job that ends last", "the run's time") } else { ("The job", "its time") };
-    (least >= COMPUTE_BOUND).then(|| {
-        format!(
+    (least >= COMPUTE_BOUND).then(|| match runs.iter().all(|run| run.messages == 0) {
+        true => "No rank sends a message, so no network can matter.".to_owned(),
+        false => format!(
             "{job} is compute-bound here: {order}no network could save more than {:.1}% of {time}, though a \
              slower or more congested one could still cost much more. The setting compute.scale=0 leaves \
              only the communication.",
             ((1.0 - least) * 1000.0).ceil() / 10.0
-        )
+        ),
     })
 }

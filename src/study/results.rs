@@ -48,9 +48,14 @@ impl Replay {
     ) -> Result<()> {
         let mut command = vec!["tracewind".to_owned(), subcommand.to_owned()];
         let waits = self.jobs.iter().any(|job| !job.after.is_empty());
-        for (index, job) in self.jobs.iter().enumerate() {
+        let texts: Vec<_> =
+            self.jobs.iter().map(|job| (job.absolute(waits), job.is_copy)).collect();
+        for (index, copies) in texts.chunk_by(|a, b| b.1 && a.0 == b.0).enumerate() {
             command.extend((index > 0).then(|| "--job".to_owned()));
-            command.push(job.absolute(waits));
+            command.push(match copies {
+                [(text, _)] => text.clone(),
+                _ => format!("{}@copies={}", copies[0].0, copies.len()),
+            });
         }
         draft.settings(number, &command, &settings_file(&self.config.values()))
     }

@@ -134,6 +134,12 @@ fn a_job_that_only_waits_is_not_called_compute_bound() {
     {
         assert!(!scratch.ok(&format!("run {job}")).contains("compute-bound"), "{job}");
     }
+    // The pauses of ranks that are off the critical path do not count against it.
+    let trace = "0 compute 1e6\n0 send 1 1 8 6\n1 recv 0 1 8 6\n2 sleep 0.0005\n3 sleep 0.0005\n";
+    scratch.write("sleepers.txt", trace);
+    assert_mentions(&scratch.ok("run sleepers.txt"), &["could save more than 0.2%"]);
+    scratch.write("alone.txt", "0 compute 1e6\n");
+    assert_mentions(&scratch.ok("run alone.txt"), &["(1 rank)", "No rank sends a message"]);
     // Each rank's wait for the start is no pause within the job.
     let late = scratch.ok(&format!("run {SHIFT},compute=1ms@start=50us"));
     assert_mentions(&late, &["compute-bound here: no network"]);

@@ -109,6 +109,8 @@ fn copies_run_side_by_side_and_a_later_job_waits_for_all_of_them() {
         let row = scratch.json(&format!("run {jobs}@after={names} {MACHINE}"));
         assert_close(&row["completion_time_ns"], 1e6 + 2.0 * once, 1e-6);
     }
+    let again = format!("run ping.goal --job ping.goal@after=ping.goal@copies=3 {MACHINE}");
+    assert_close(&scratch.json(&again)["completion_time_ns"], 2.0 * once, 1e-6);
     scratch.refuses("run ping.goal@name=first --job ping.goal@after=frist", 2, &["`first`"]);
     scratch.refuses("run ping.goal@after=b --job ping.goal@name=b", 2, &["given before it"]);
     scratch.refuses("run ping.goal@copies=0", 2, &["from 1 to 10000"]);
