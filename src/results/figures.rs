@@ -25,8 +25,9 @@ pub(crate) const PATH_PARTS: [(&str, &str); 8] = [
 pub(crate) struct Figures {
     pub(crate) completion: f64,
     pub(crate) path: Option<[f64; PATH_PARTS.len()]>,
-    /// The share of the completion time that the critical path spends outside communication; 0 unless the job is compute-bound.
+    /// The share of the completion time that is computation or pauses on the critical path.
     pub(crate) computation_share: Option<f64>,
+    pub(crate) is_compute_bound: bool,
     /// Whether times can decide the order of a rank's operations.
     #[serde(default)]
     pub(crate) has_graphs: bool,
@@ -109,8 +110,8 @@ pub(crate) const COMPUTE_BOUND: f64 = 0.8;
 
 /// The path counts pauses as computation, and a job that only waits is not compute-bound. So it has to have enough
 /// without all ranks' pauses, or one rank has to compute that long.
-fn computation_share(outcome: &Outcome) -> Option<f64> {
-    let on_path = outcome.critical_path?.compute;
+fn is_compute_bound(outcome: &Outcome) -> bool {
+    let on_path = outcome.critical_path.map_or(Time::ZERO, |path| path.compute);
     let pauses = outcome.ranks.iter().map(|rank| {
         rank.activities[Activity::Idle as usize] - outcome.jobs[rank.job.index()].start
     });
@@ -120,8 +121,7 @@ fn computation_share(outcome: &Outcome) -> Option<f64> {
     });
     let busiest = of_last_job.map(|rank| rank.activities[Activity::Compute as usize]).max();
     let certain = (on_path - pauses.sum()).max(busiest.unwrap_or_default());
-    let is_bound = share(certain, outcome.completion_time) >= COMPUTE_BOUND;
-    Some(if is_bound { share(on_path, outcome.completion_time) } else { 0.0 })
+    share(certain, outcome.completion_time) >= COMPUTE_BOUND
 }
 
 impl Figures {
@@ -145,7 +145,9 @@ impl Figures {
             });
         let busiest = outcome.links.iter().map(|link| link.busy).max();
         Self {
-            computation_share: computation_share(outcome),
+            computation_share: (outcome.critical_path)
+                .map(|path| share(path.compute, outcome.completion_time)),
+            is_compute_bound: is_compute_bound(outcome),
             has_graphs,
             completion: outcome.completion_time.as_ns(),
             path: outcome.critical_path.map(|path| {

@@ -129,13 +129,19 @@ fn compute_bound(shares: impl Iterator<Item = Option<f64>>, runs: &[&Figures]) -
     let least = shares.collect::<Option<Vec<_>>>()?.into_iter().reduce(f64::min)?;
     let (job, time) =
         if is_mix { ("The job that ends last", "the run's time") } else { ("The job", "its time") };
-    (least >= COMPUTE_BOUND).then(|| match runs.iter().all(|run| run.messages == 0) {
-        true => "No rank sends a message, so no network can matter.".to_owned(),
-        false => format!(
-            "{job} is compute-bound here: {order}no network could save more than {:.1}% of {time}, though a \
-             slower or more congested one could still cost much more. The setting compute.scale=0 leaves \
-             only the communication.",
-            ((1.0 - least) * 1000.0).ceil() / 10.0
-        ),
-    })
+    if least < COMPUTE_BOUND {
+        return None;
+    }
+    if runs.iter().all(|run| run.messages == 0) {
+        return Some("No rank sends a message, so no network can matter.".to_owned());
+    }
+    let (verdict, advice) = match runs.iter().all(|run| run.is_compute_bound) {
+        true => ("is compute-bound", " The setting compute.scale=0 leaves only the communication."),
+        false => ("mostly computes or pauses", ""),
+    };
+    Some(format!(
+        "{job} {verdict} here: {order}no network could save more than {:.1}% of {time}, though a slower or more \
+         congested one could still cost much more.{advice}",
+        ((1.0 - least) * 1000.0).ceil() / 10.0
+    ))
 }

@@ -134,6 +134,8 @@ fn a_job_that_only_waits_is_not_called_compute_bound() {
     {
         assert!(!scratch.ok(&format!("run {job}")).contains("compute-bound"), "{job}");
     }
+    let pausing = scratch.ok("run gen:uniform,ranks=8,bytes=8,messages=9,gap=1ms");
+    assert_mentions(&pausing, &["mostly computes or pauses here: no network"]);
     // The pauses of ranks that are off the critical path do not count against it.
     let trace = "0 compute 1e6\n0 send 1 1 8 6\n1 recv 0 1 8 6\n2 sleep 0.0005\n3 sleep 0.0005\n";
     scratch.write("sleepers.txt", trace);
