@@ -2,6 +2,7 @@
 
 mod lower;
 mod records;
+mod turns;
 
 use std::sync::Arc;
 
@@ -75,8 +76,9 @@ pub(crate) fn read(
         lowered.map_err(|error| error.within(file))
     };
     // Of several faults, the first file's is reported at any number of threads.
-    let graphs =
+    let mut graphs: Vec<_> =
         files.par_iter().map(graph).collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+    turns::chain_collectives(&mut graphs);
     job.library(Library::Nccl);
     assemble(graphs, options, job)
 }

@@ -17,7 +17,7 @@ id! {
     pub(crate) NodeId
 }
 
-/// One rank's file. Its nodes are in an order in which they could run.
+/// One rank's file. Its nodes are in an order in which they could run, but that a collective may wait for a later one.
 pub(crate) struct RankGraph {
     pub(crate) file: File,
     pub(crate) rank: u32,
@@ -99,6 +99,11 @@ impl RankGraph {
         self.nodes.push(node);
         self.edges.extend(after.into_iter().map(|first| [first, id]));
         id
+    }
+
+    pub(crate) fn has_edge(&self, edge: [NodeId; 2]) -> bool {
+        let later = &self.edges[self.edges.partition_point(|other| other[1] < edge[1])..];
+        later.iter().take_while(|other| other[1] == edge[1]).any(|other| *other == edge)
     }
 
     pub(crate) fn add_group(&mut self, group: Group) -> Parsed<usize> {

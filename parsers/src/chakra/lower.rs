@@ -18,13 +18,6 @@ const MEMORY: u8 = 1;
 /// The processors from this one on are the host's threads and the GPU's streams.
 const FIRST_COMPUTING: u8 = 2;
 
-/// What runs one node after another.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Queue {
-    Stream(u64),
-    Group(usize),
-}
-
 struct Lowering<'a> {
     graph: RankGraph,
     known: [&'a Groups; 2],
@@ -75,17 +68,10 @@ pub(super) fn lower(
             }
         };
         if let Some(stream) = record.stream.filter(|_| !record.is_on_host) {
-            infer(
-                latest.insert(Queue::Stream(stream), id),
-                "a stream runs its work in the order of the ids",
-            );
+            infer(latest.insert(stream, id), "a stream runs its work in the order of the ids");
         }
         let processor = match (&work, record.kind) {
-            (&Work::Collective { group, .. }, _) => {
-                infer(
-                    latest.insert(Queue::Group(group), id),
-                    "a group runs its collectives one after another",
-                );
+            (Work::Collective { .. }, _) => {
                 infer(
                     latest_kernel.filter(|_| is_recorded),
                     "a collective waits for the kernel that was launched before it",

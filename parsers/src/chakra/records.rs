@@ -152,8 +152,9 @@ struct Bools {
 /// An entry of PyTorch's list of process groups.
 #[derive(Deserialize)]
 struct Configured {
-    pg_name: String,
-    ranks: Vec<u32>,
+    /// Old releases have none, and nor do their collectives.
+    pg_name: Option<String>,
+    ranks: serde_json::Value,
     group_size: Option<u32>,
 }
 
@@ -304,6 +305,9 @@ impl Records {
         let groups: Vec<Configured> =
             serde_json::from_slice(json).map_err(|error| format!("its process groups: {error}"))?;
         for Configured { pg_name, ranks, group_size } in groups {
+            let Some(pg_name) = pg_name else { continue };
+            let ranks = Vec::deserialize(ranks)
+                .map_err(|error| format!("the ranks of group `{pg_name:.60}`: {error}"))?;
             self.world = self.world.or(group_size.filter(|_| ranks.is_empty()));
             self.groups.push(Group::new(&pg_name, &ranks));
         }

@@ -203,3 +203,42 @@ fn a_send_needs_its_size() {
         vec![file(0, &[node(1, 5, &[], "comm_dst=1")]), file(1, &[node(1, 6, &[], "comm_src=0")])];
     assert!(refusal(&files, None).contains("the send has no `comm_size`"));
 }
+
+#[test]
+fn a_pipelines_next_microbatch_does_not_wait_for_the_way_back_of_the_one_before() {
+    // Two stages of two ranks. Each pass of a microbatch ends in an allreduce within the stage.
+    let rank = |rank: u32| {
+        let (group, peer) = (format!("comm_type=0 comm_size=8 pg_name={}", 1 + rank / 2), rank ^ 2);
+        let microbatch = |nth: u64| {
+            let (id, message) = (10 * nth, format!("comm_size=8 comm_tag={nth}"));
+            let (send, receive) =
+                (format!("{message} comm_dst={peer}"), format!("{message} comm_src={peer}"));
+            let kinds = match rank / 2 {
+                0 => [(7, &group), (5, &send), (6, &receive), (7, &group)],
+                _ => [(6, &receive), (7, &group), (7, &group), (5, &send)],
+            };
+            let nodes = kinds.into_iter().zip(id + 1..);
+            Vec::from_iter(nodes.map(|((kind, attributes), own)| {
+                node(own, kind, &Vec::from_iter((own > id + 1).then(|| own - 1)), attributes)
+            }))
+        };
+        file(rank, &[microbatch(0), microbatch(1)].concat())
+    };
+    let groups = ("job.json".into(), br#"{"1": [0, 1], "2": [2, 3]}"#.to_vec());
+    let workload = open(folder(&Vec::from_iter((0..4).map(rank).chain([groups]))).path()).unwrap();
+    assert_eq!(workload.check(), Ok(()));
+    let graph = workload.program(Rank(0)).graph.as_ref().unwrap();
+    let leads = |first, then| graph.successors(OpId(first)).any(|edge| edge.to == OpId(then));
+    // The two forward passes are operations 0 and 4, and the backward ones 3 and 7.
+    assert!(leads(0, 4) && leads(4, 3) && leads(3, 7) && !leads(3, 4));
+}
+
+#[test]
+fn a_list_of_groups_that_have_no_names_is_passed_over() {
+    let list = r#"['[{"pg_id": 1, "backend_config": "cuda:nccl", "ranks": {"0": 0, "1": 1}}]']"#;
+    let init = [number(1, 1), nested(2, "## process_group:init ##"), nested(8, nested(1, list))];
+    let nodes = [framed(&init.concat()), node(2, 7, &[], "comm_type=0 comm_size=64")];
+    let workload = open(folder(&[file(0, &nodes), file(1, &nodes)]).path()).unwrap();
+    let expected = (CollectiveKind::Allreduce, vec![0, 1], Sizes::Uniform(Bytes(64)));
+    assert_eq!(sizes(&workload), [expected]);
+}
