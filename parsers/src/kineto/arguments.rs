@@ -72,6 +72,12 @@ pub(super) fn list<T: serde::de::DeserializeOwned>(value: &Value) -> Option<Vec<
     (!list.is_empty()).then_some(list)
 }
 
+/// A group's ranks, of which everyone is an empty list. `None` if they are cut short.
+pub(super) fn ranks(value: &Value) -> Option<Vec<u32>> {
+    let is_empty = value == "[]" || value.as_array().is_some_and(Vec::is_empty);
+    list(value).or_else(|| is_empty.then(Vec::new))
+}
+
 impl Arguments {
     /// Those of all an annotation's tensors.
     pub(super) fn input_bytes(&self) -> Parsed<Option<u64>> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tracewind_workload::{Bytes, CollectiveKind, SendMode};
 
 use super::Nanoseconds;
-use super::arguments::{Arguments, list, width};
+use super::arguments::{Arguments, list, ranks, width};
 use super::events::{Event, Kind};
 use crate::error::Parsed;
 use crate::training::{Group, RankGraph, Work, count};
@@ -104,6 +104,16 @@ pub(super) fn find<'a>(
         {
             waits[index] = None;
         }
+        // Its event has the shape of the dense tensor, and not the rows that are sent.
+        if name.contains("sparse") {
+            if !lenient {
+                return Err(format!(
+                    "record {record}: the profile has no size for `{name:.60}`; trace.lenient=true leaves it out"
+                ));
+            }
+            count(&mut graph.ignored, "collectives of sparse tensors");
+            continue;
+        }
         let operation = match operation(name) {
             Ok(Some(operation)) => operation,
             Ok(None) if name == "wait" => {
@@ -159,8 +169,7 @@ impl Call<'_> {
         if let Some(known) = graph.groups.iter().position(|group| *group.name == *name) {
             return Ok(Some(known));
         }
-        let members = list(&args.members).or_else(|| (args.members == "[]").then(Vec::new));
-        let members = members.ok_or_else(|| {
+        let members = ranks(&args.members).ok_or_else(|| {
             format!("the ranks of group `{name:.60}` are not in the file, or are cut short")
         })?;
         graph.add_group(Group::new(name, &members)).map(Some)

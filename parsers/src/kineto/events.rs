@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Nanoseconds;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, ranks};
 use crate::error::{LoadError, Parsed};
 use crate::input::File;
 use crate::training::Group;
@@ -32,10 +32,15 @@ const OWN_COLLECTIVES: [&str; 5] = [
     "deep_ep::intranode",
 ];
 
+/// PyTorch calls its own choice of Gloo and NCCL `undefined`.
+const KNOWN_BACKENDS: [&str; 4] = ["nccl", "rccl", "gloo", "undefined"];
+
 /// One rank's file.
 pub(super) struct Profile {
     pub(super) rank: Option<u32>,
     pub(super) world: Option<u32>,
+    /// The default group's library, if its calls cannot be read.
+    pub(super) foreign_backend: Option<String>,
     /// This rank's, in the order of their making.
     pub(super) groups: Vec<Group>,
     /// The positions of those that may use Gloo.
@@ -105,6 +110,7 @@ struct Document {
 
 #[derive(Default, Deserialize)]
 struct Distributed {
+    backend: Option<String>,
     rank: Option<u32>,
     world_size: Option<u32>,
     #[serde(default)]
@@ -114,9 +120,13 @@ struct Distributed {
 #[derive(Deserialize)]
 struct Configured {
     pg_name: String,
-    #[serde(default)]
-    ranks: Vec<u32>,
+    #[serde(default = "everyone")]
+    ranks: Value,
     backend_config: Option<String>,
+}
+
+fn everyone() -> Value {
+    Value::Array(Vec::new())
 }
 
 #[derive(Default, Deserialize)]
@@ -219,7 +229,7 @@ fn kind(category: &str, name: &str, args: Arguments) -> Option<Kind> {
         "kernel" | "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset" => Kind::Gpu {
             correlation,
             is_nccl: ["nccl", "rccl", "msccl"].iter().any(|it| name.contains(it))
-                && name.contains("Kernel"),
+                && (name.contains("Kernel") || name.contains("rccl_main_kernel")),
             is_own_collective: OWN_COLLECTIVES.iter().any(|it| name.contains(it)),
             is_to_pageable: name.contains("-> Pageable"),
             is_from_pageable: name.contains("Pageable ->"),
@@ -267,7 +277,7 @@ pub(super) fn read(file: &File) -> Result<Profile, LoadError> {
             true => format!("it is not valid JSON: {error}"),
             false => error.to_string(),
         })?;
-    let Distributed { rank, world_size, pg_config } = distributed_info.unwrap_or_default();
+    let Distributed { backend, rank, world_size, pg_config } = distributed_info.unwrap_or_default();
     let mut events = trace_events.kept;
     for Event { span, record, .. } in &mut events {
         *span = span.start.saturating_add(base)..span.end.saturating_add(base);
@@ -278,11 +288,15 @@ pub(super) fn read(file: &File) -> Result<Profile, LoadError> {
         }
     }
     events.sort_by_key(|event| (event.span.start, -event.span.end));
-    let groups = pg_config.iter().map(|group| Group::new(&group.pg_name, &group.ranks)).collect();
-    let has_gloo =
-        |&at: &usize| pg_config[at].backend_config.as_ref().is_none_or(|it| it.contains("gloo"));
-    let gloo_groups = (0..pg_config.len()).filter(has_gloo).collect();
+    // A list that is cut short matters only once a call names its group.
+    let (groups, backends): (_, Vec<_>) = (pg_config.into_iter())
+        .filter_map(|it| Some((Group::new(&it.pg_name, &ranks(&it.ranks)?), it.backend_config)))
+        .unzip();
+    let has_gloo = |&at: &usize| backends[at].as_ref().is_none_or(|it| it.contains("gloo"));
+    let gloo_groups = (0..backends.len()).filter(has_gloo).collect();
+    let is_known = |name: &str| KNOWN_BACKENDS.iter().any(|it| name.contains(it));
     Ok(Profile {
+        foreign_backend: backend.filter(|name| !is_known(&name.to_ascii_lowercase())),
         rank,
         world: world_size,
         groups,

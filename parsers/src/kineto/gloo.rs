@@ -12,7 +12,7 @@ use super::calls::{Call, Operation, operation};
 use super::events::{Event, Kind};
 use crate::error::Parsed;
 
-/// The most entries that wait for a worker at once.
+/// A call is looked for among so many entries at a time. If it is not there, the older half are given up.
 const MOST_QUEUED: usize = 1024;
 /// The worker threads of a group.
 const WORKERS: usize = 2;
@@ -27,14 +27,14 @@ pub(super) fn pair<'a>(events: &'a [Event], calls: &mut [Call<'a>]) -> Vec<Nanos
     };
     let (mut entries, mut queued) = (events.iter().filter_map(entry).peekable(), VecDeque::new());
     let made = |call: &mut Call<'a>| {
-        while let Some(entry) = entries.next_if(|(_, span)| span.start <= call.span.start) {
-            queued.drain(..(queued.len() + 1).saturating_sub(MOST_QUEUED));
-            queued.push_back(entry);
-        }
-        let found = queued
-            .iter()
-            .position(|(entry, _)| leads_to(entry, call))
-            .and_then(|it| queued.remove(it));
+        let found = loop {
+            let begun = std::iter::from_fn(|| entries.next_if(|it| it.1.start <= call.span.start));
+            queued.extend(begun.take(MOST_QUEUED - queued.len()));
+            match queued.iter().position(|(entry, _)| leads_to(entry, call)) {
+                None if queued.len() == MOST_QUEUED => drop(queued.drain(..MOST_QUEUED / 2)),
+                position => break position.and_then(|it| queued.remove(it)),
+            }
+        };
         call.entry = found.map(|it| it.0);
         found.map_or(call.span.start, |(_, span)| span.end.min(call.span.start))
     };

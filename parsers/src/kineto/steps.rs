@@ -85,10 +85,23 @@ pub(super) enum Step {
 
 /// Lists the steps with their times.
 pub(super) fn find(
-    Profile { events, gloo_groups, .. }: &Profile,
+    Profile { events, gloo_groups, foreign_backend, .. }: &Profile,
     lenient: bool,
     graph: &mut RankGraph,
 ) -> Parsed<Vec<(Nanoseconds, Step)>> {
+    let entries = events.iter().filter(|event| matches!(event.kind, Kind::Entry(_)));
+    for (backend, entry) in
+        foreign_backend.iter().flat_map(|it| std::iter::repeat(it).zip(entries.clone()))
+    {
+        if !lenient {
+            return Err(format!(
+                "record {}: the job communicates by `{backend:.60}`, and only the calls of NCCL and Gloo can be read; \
+                 trace.lenient=true takes the others for computation",
+                entry.record
+            ));
+        }
+        count(&mut graph.ignored, "calls of a library other than NCCL and Gloo");
+    }
     let (calls, waits) = calls::find(events, lenient, graph)?;
     let (gloo, nccl): (Vec<_>, Vec<_>) = calls.into_iter().partition(Call::is_gloo);
     for _ in gloo.iter().filter(|_| !nccl.is_empty()) {
@@ -147,23 +160,7 @@ fn on_the_gpu(
             _ => {}
         }
     }
-    let without_kernel = |call: Call, graph: &mut RankGraph| {
-        let (group, work) = work(&call, None, graph)?;
-        count(
-            &mut graph.assumed,
-            "a call of NCCL's whose kernel is not in the profile starts when the host makes it",
-        );
-        let (record, calls) = (call.record, vec![(call.record, work)]);
-        let task = Task {
-            record,
-            queue: Queue::Group(group),
-            correlation: 0,
-            span: None,
-            calls,
-            host_wait: HostWait::Never,
-        };
-        Parsed::Ok((call.span.end, Step::Launch(task)))
-    };
+    let mut unlaunched = Vec::new();
     let threads = Threads::new(events);
     // The calls that have begun, and whose kernel has not been launched.
     let (mut calls, mut open) = (calls.into_iter().peekable(), Vec::new());
@@ -215,20 +212,13 @@ fn on_the_gpu(
                     .last()
                     .filter(|call| call.thread == event.thread && end <= call.span.end)
                     .map_or(0, |_| open.len() - 1);
-                for call in open.drain(..batch) {
-                    steps.push(without_kernel(call, graph)?);
-                }
+                unlaunched.extend(open.drain(..batch));
                 for call in open.drain(..) {
                     own.push((call.record, work(&call, None, graph)?.1));
                 }
-                if own.is_empty() && (has_nccl || lenient) {
-                    count(&mut graph.ignored, "kernels of NCCL without a call of their own");
+                if own.is_empty() {
+                    lose_kernel(gpu, has_nccl || lenient, graph)?;
                     continue;
-                } else if own.is_empty() {
-                    return Err(format!(
-                        "record {}: no call describes this kernel of NCCL's; profile the CPU too, and without CUDA graphs, or set trace.lenient=true",
-                        gpu.record
-                    ));
                 }
                 has_nccl = true;
             }
@@ -255,12 +245,78 @@ fn on_the_gpu(
             ));
         }
     }
-    for call in open.into_iter().chain(calls) {
-        steps.push(without_kernel(call, graph)?);
-    }
-    launched.values().flatten().for_each(|_| {
-        count(&mut graph.ignored, "work of the GPU that was launched before the profile began")
+    unlaunched.extend(open.into_iter().chain(calls));
+    let kernels = launched.into_values().flatten().collect();
+    without_launches(events, unlaunched, kernels, lenient, graph, steps)
+}
+
+/// Deals with the calls of NCCL's, and the work of the GPU, that no recorded launch joins.
+///
+/// ROCm 6.1 gives NCCL's kernels no launch's number. Their waiting would otherwise pass for a delay of the next kernel.
+fn without_launches(
+    events: &[Event],
+    calls: Vec<Call>,
+    mut kernels: Vec<&Event>,
+    lenient: bool,
+    graph: &mut RankGraph,
+    steps: &mut Vec<(Nanoseconds, Step)>,
+) -> Parsed<()> {
+    let launches = events.iter().filter_map(|event| match event.kind {
+        Kind::Runtime { correlation, .. } => Some((event.span.start, correlation)),
+        _ => None,
     });
+    let launches: Vec<_> = launches.collect();
+    let first = launches.iter().map(|it| it.1).min().unwrap_or(i64::MAX);
+    kernels.sort_unstable_by_key(|kernel| (kernel.span.start, kernel.record));
+    kernels.retain(|kernel| {
+        let what = match kernel.kind {
+            Kind::Gpu { correlation, .. } if (1..first).contains(&correlation) => {
+                "work of the GPU that was launched before the profile began"
+            }
+            Kind::Gpu { is_nccl: true, .. } => return true,
+            _ => "work of the GPU whose launch is not in the profile",
+        };
+        count(&mut graph.ignored, what);
+        false
+    });
+    let mut kernels = kernels.into_iter().peekable();
+    for call in calls {
+        // A kernel that began before the oldest call that is left has none.
+        while let Some(kernel) = kernels.next_if(|kernel| kernel.span.start < call.span.start) {
+            lose_kernel(kernel, lenient, graph)?;
+        }
+        let ((group, work), kernel) = (work(&call, None, graph)?, kernels.next());
+        let what = match kernel {
+            Some(_) => "kernels of NCCL's that name no launch are those of the calls, in order",
+            None => {
+                "a call of NCCL's whose kernel is not in the profile starts when the host makes it"
+            }
+        };
+        count(&mut graph.assumed, what);
+        let at = kernel.map_or(call.span.end, |kernel| call.span.end.min(kernel.span.start));
+        let earlier = &launches[..launches.partition_point(|launch| launch.0 <= at)];
+        let task = Task {
+            record: kernel.map_or(call.record, |kernel| kernel.record),
+            queue: kernel.map_or(Queue::Group(group), |kernel| Queue::Stream(kernel.thread)),
+            correlation: kernel.and(earlier.last()).map_or(0, |launch| launch.1),
+            span: kernel.map(|kernel| kernel.span.clone()),
+            calls: vec![(call.record, work)],
+            host_wait: HostWait::Never,
+        };
+        steps.push((at, Step::Launch(task)));
+    }
+    kernels.try_for_each(|kernel| lose_kernel(kernel, lenient, graph))
+}
+
+/// Refuses a kernel of NCCL's that no call describes, or counts it if that `is_tolerated`.
+fn lose_kernel(kernel: &Event, is_tolerated: bool, graph: &mut RankGraph) -> Parsed<()> {
+    if !is_tolerated {
+        return Err(format!(
+            "record {}: no call describes this kernel of NCCL's; profile the CPU too, and without CUDA graphs, or set trace.lenient=true",
+            kernel.record
+        ));
+    }
+    count(&mut graph.ignored, "kernels of NCCL without a call of their own");
     Ok(())
 }
 
