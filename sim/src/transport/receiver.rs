@@ -2,8 +2,13 @@
 
 use std::collections::VecDeque;
 
+use tracewind_workload::Time;
+
 use crate::Recovery;
 use crate::network::{Segment, Sequence};
+
+/// The packets that one answer's bitmap tells of.
+const BITMAP: u64 = u64::BITS as u64;
 
 /// What becomes of a packet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,8 +28,14 @@ pub(super) struct Receiver {
     beyond: VecDeque<bool>,
     /// The end of the packets that the sender has asked about.
     asked: Sequence,
+    /// When the latest packet that asked was sent.
+    asked_at: Time,
+    /// The end of the packets that came trimmed.
+    trimmed: Sequence,
     /// The bytes since the last acknowledgement.
     unanswered: u32,
+    /// The lowest and the highest packet since then.
+    unreported: Option<[Sequence; 2]>,
     has_reported_gap: bool,
     /// Whether the sender had more when it sent the latest packet.
     pub(super) is_active: bool,
@@ -68,22 +79,72 @@ impl Receiver {
                 self.beyond = VecDeque::new();
             }
         }
-        if segment.asks {
-            self.asked = self.asked.max(segment.sequence + 1);
-        }
+        // The sender may wait for word of this packet, and a hole that only it can fill would hold that back.
+        let is_overdue = segment.sent < self.asked_at
+            && (self.next < self.trimmed || segment.sequence >= self.asked);
+        self.note_request(segment);
         self.has_reported_gap = false;
         self.unanswered = self.unanswered.saturating_add(bytes);
         let closes_holes = was_waiting && self.next >= self.asked;
-        Verdict::Accepted {
-            answers: is_first || segment.asks || closes_holes || self.unanswered >= interval,
+        // One that is too far from the others to share their bitmap is named by the answer itself.
+        let [lowest, highest] = self.unreported.unwrap_or([segment.sequence; 2]);
+        let span = [lowest.min(segment.sequence), highest.max(segment.sequence)];
+        let is_apart = span[1] >= span[0].max(self.next) + BITMAP;
+        self.unreported = Some(if is_apart { [lowest, highest] } else { span });
+        let is_due = is_first || segment.asks || closes_holes || self.unanswered >= interval;
+        Verdict::Accepted { answers: is_due || is_overdue || is_apart }
+    }
+
+    /// Only a packet's header has come.
+    pub(super) fn take_trimmed(&mut self, segment: &Segment) -> Verdict {
+        self.trimmed = self.trimmed.max(segment.sequence + 1);
+        self.note_request(segment);
+        Verdict::Refused { answers: true }
+    }
+
+    fn note_request(&mut self, segment: &Segment) {
+        if segment.asks {
+            self.asked = self.asked.max(segment.sequence + 1);
+            self.asked_at = self.asked_at.max(segment.sent);
         }
     }
 
-    /// The cumulative number, the end of the packets that have come, and the bitmap of those before it.
+    /// The cumulative number, the end of the bitmap, and that. It has the latest packets that leave room for all news.
     pub(super) fn report(&mut self) -> (Sequence, Sequence, u64) {
         self.unanswered = 0;
-        let latest = self.beyond.iter().rev().take(u64::BITS as usize).zip(0..);
+        let news = self.unreported.take().filter(|[_, highest]| *highest >= self.next);
+        let reach = news.map_or(u64::MAX, |[lowest, _]| lowest.saturating_sub(self.next) + BITMAP);
+        let covered = reach.min(self.beyond.len() as u64);
+        let latest = self.beyond.range(..covered as usize).rev().take(BITMAP as usize).zip(0..);
         let bitmap = latest.fold(0, |bitmap, (&has_come, bit)| bitmap | u64::from(has_come) << bit);
-        (self.next, self.next + self.beyond.len() as u64, bitmap)
+        (self.next, self.next + covered, bitmap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn each_answer_leaves_the_sender_knowing_just_what_has_come(
+            order in Just(Vec::from_iter(0..300u64)).prop_shuffle(),
+            interval in 1..40u32,
+        ) {
+            let (mut receiver, mut come, mut known) = (Receiver::default(), [false; 300], [false; 300]);
+            for sequence in order {
+                come[sequence as usize] = true;
+                let segment = Segment { sequence, sent: Time::ZERO, asks: false, has_more: true };
+                let verdict = receiver.take(&segment, 1, Recovery::Selective, interval);
+                if verdict == (Verdict::Accepted { answers: true }) {
+                    let (cumulative, end, bitmap) = receiver.report();
+                    let marked = (0..BITMAP).filter(|bit| bitmap >> bit & 1 == 1).map(|bit| end - 1 - bit);
+                    (0..cumulative).chain(marked).chain([sequence]).for_each(|it| known[it as usize] = true);
+                    prop_assert_eq!(known, come);
+                }
+            }
+        }
     }
 }

@@ -27,7 +27,7 @@ impl Transport<'_> {
         let senders = &mut connections.active[pair.nic.index()];
         *senders -= u32::from(receiver.is_active);
         let verdict = match role {
-            Role::Trimmed => Verdict::Refused { answers: true },
+            Role::Trimmed => receiver.take_trimmed(&segment),
             _ => receiver.take(&segment, bytes, rules.recovery, rules.acknowledge_every),
         };
         let others = *senders;

@@ -59,6 +59,18 @@ fn an_incast_takes_the_time_of_all_its_bytes_and_every_trimmed_packet_is_sent_on
 }
 
 #[test]
+fn trimmed_packets_are_recovered_without_a_time_out() {
+    let settings = Preset::UecFatTree.settings().with("transport.timeout", "1s").unwrap();
+    for spec in ["incast,ranks=8", "incast,ranks=30", "uniform,ranks=64,messages=20,bytes=128KiB"] {
+        let workload = tracewind_workload::generate(spec).unwrap();
+        let simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
+        let outcome = simulation.run(1, &mut ()).unwrap();
+        assert!(outcome.drops > 0 && outcome.retransmissions == outcome.drops, "{spec}");
+        assert!(microseconds(&outcome) < 1000.0, "{spec}: {}", outcome.completion_time);
+    }
+}
+
+#[test]
 fn a_permutation_ends_when_it_does_in_htsim() {
     // Multiplying by an odd number permutes the nodes, and sends nearly all to other pods.
     let permutation = puts(128, (0..128).map(|from| (from, (from * 45 + 77) % 128)), 2_000_000);
