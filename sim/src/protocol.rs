@@ -45,7 +45,7 @@ use crate::engine::Activity;
 use crate::events::WindowId;
 use crate::fabric::{Fabric, Notice, Upcoming};
 use crate::ids::{Address, ShardId, TimerId, TrafficClass};
-use crate::machine::Nodes;
+use crate::machine::{Nodes, PortGraph};
 use crate::network::{NetworkConfig, WrongMove};
 use crate::slab::{Maybe, Slab};
 use crate::{JobId, NodeId, Settings};
@@ -215,6 +215,7 @@ pub(crate) struct Protocol<'a, F> {
     pub(crate) ledger: Ledger,
     settings: &'a Settings,
     nodes: &'a Nodes,
+    graph: &'a PortGraph,
     jobs: Vec<JobPlan<'a>>,
     locations: Vec<Location>,
     calls: Option<&'a Calls>,
@@ -302,6 +303,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             calls: calls.as_ref(),
             settings,
             nodes,
+            graph: &config.machine.graph,
             jobs: jobs.clone(),
             locations: locations.clone(),
             wakeups: VecDeque::new(),

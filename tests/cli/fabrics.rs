@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, assert_mentions, number, ping, repository};
+use crate::support::{Scratch, assert_close, assert_mentions, number, ping, repository};
 
 const JOB: &str = "gen:alltoall,ranks=16,bytes=32KiB";
 
@@ -252,4 +252,17 @@ fn the_ideal_model_is_a_bound_where_nics_differ_in_rate() {
     scratch.write("e.txt", (0..64).map(host).chain(uplinks).collect::<String>());
     let line = "gen:alltoall,ranks=64,bytes=16KiB --machine e.txt";
     assert!(time(&scratch, &format!("{line} --model ideal")) < 1.02 * time(&scratch, line));
+}
+
+#[test]
+fn stripes_follow_the_rates_of_their_nics_and_the_order_of_lines_decides_no_rail() {
+    let scratch = Scratch::new();
+    let lines = ["a fast 400Gb/s", "a slow 100Gb/s", "b fast 400Gb/s", "b slow 100Gb/s"];
+    for order in [[0, 1, 2, 3], [0, 1, 3, 2]] {
+        let cables = order.map(|line| lines[line]).join("\n");
+        scratch.write("mix.txt", format!("hosts: a b\n{cables}\nfast slow 1Gb/s\n"));
+        let row = scratch.json("run gen:shift,ranks=2,bytes=64MiB --machine mix.txt");
+        let on_the_wire = 8.0 * 16384.0 * 4128.0 / 500.0;
+        assert_close(&row["completion_time_ns"], on_the_wire, 0.005 * on_the_wire);
+    }
 }

@@ -8,6 +8,7 @@ mod cache;
 mod order;
 mod port_set;
 mod search;
+mod slow;
 
 use std::sync::Arc;
 
@@ -41,7 +42,7 @@ pub(crate) enum Metric {
     UpDown,
     /// The fewest global links, and then the fewest links.
     Minimal,
-    /// The same, but a slow link counts as several.
+    /// The same, but a slow link counts as several if it can be spared.
     Quickest,
 }
 
@@ -80,6 +81,12 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
+    /// Its cost at the usual rate, where slow links count.
+    #[inline]
+    pub(crate) fn usual_cost(self) -> u8 {
+        if self.is_global { GLOBAL_COST } else { 1 }
+    }
+
     /// The stage of a packet once it has taken this link.
     #[inline(always)]
     pub(crate) fn stage_after(self, stage: u8) -> u8 {
@@ -198,6 +205,8 @@ impl Paths {
             words += row.words() * sets_per_pair * destinations.len();
             rows.push(row);
         }
+        let is_layered = order.is_layered(graph);
+        slow::keep_needed(&rows, &mut edges, is_layered);
         let pairs = if keep_remainders { rows.len() * destinations.len() } else { 0 };
         let refusal = |memory| {
             SetupError::Machine(format!(
@@ -232,7 +241,6 @@ impl Paths {
             rows,
             edges,
         };
-        let is_layered = order.is_layered(graph);
         paths.fill(is_layered)?;
         paths.is_tree = paths.last_stage <= 1 && is_layered;
         Ok(paths)

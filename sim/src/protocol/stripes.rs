@@ -108,13 +108,22 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             return false;
         }
         message.stripes = stripes as u8;
-        let edge = |stripe: u64| (packets * stripe / stripes * payload).min(whole.bytes.0);
-        let (nodes, ends) = (self.nodes, [from, to].map(|it| (it, self.nodes.owner(it.nic).1)));
-        for stripe in 0..stripes {
-            let [from, to] = ends.map(|(site, first)| {
-                nodes.nic(site.node, first + stripe as u32 * u32::from(site.nic_stride))
+        let (nodes, graph) = (self.nodes, self.graph);
+        let ends = [from, to].map(|site| (site, nodes.owner(site.nic).1));
+        let pairs = (0..stripes as u32).map(|stripe| {
+            let nics = ends.map(|(site, first)| {
+                nodes.nic(site.node, first + stripe * u32::from(site.nic_stride))
             });
-            let bytes = Bytes(edge(stripe + 1) - edge(stripe));
+            let [from, to] =
+                nics.map(|nic| graph.nic_link(nic).bandwidth.bytes_per_second() as u64);
+            (nics, u128::from(from.min(to)).max(1))
+        });
+        // Each stripe's share is that of its slower NIC in their rates.
+        let (all, mut rates, mut sent) = (pairs.clone().map(|it| it.1).sum::<u128>(), 0, 0);
+        for ([from, to], rate) in pairs {
+            rates += rate;
+            let end = ((u128::from(packets) * rates / all) as u64 * payload).min(whole.bytes.0);
+            let bytes = Bytes(end - std::mem::replace(&mut sent, end));
             self.fabric.send(at, &Envelope { from, to, bytes, ..*whole }, message);
         }
         true

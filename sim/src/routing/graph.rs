@@ -184,7 +184,7 @@ impl OnGraph {
             }
             // A neighbour whose own best path leads back here is no help.
             let onward = paths.remainder(edge.next, to);
-            if u32::from(onward.cost) < cost + u32::from(edge.cost / edge.slowdown)
+            if u32::from(onward.cost) < cost + u32::from(edge.cost.min(edge.usual_cost()))
                 && self.has_classes_for(route.hops() + 1, edge.stage_after(stage), &[onward])
             {
                 (least, best) = (delay, port);

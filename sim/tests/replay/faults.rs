@@ -34,6 +34,16 @@ fn one_failed_or_very_slow_link_costs_the_default_routing_no_more_than_sharing_a
 }
 
 #[test]
+fn slow_links_stay_in_use_where_they_carry_more_than_the_quick_one_beside_them() {
+    let tree = "topology.kind=fat-tree topology.down=4x8 routing=adaptive";
+    let spec = "shift,ranks=32,by=4,bytes=8MiB";
+    let whole = run_generated(tree, spec).completion_time;
+    let words = format!("{tree} link.slow.between=0-8,0-9,0-10 link.slow.rate=0.4");
+    // Spread evenly, the four links carry 1.6 of their 4 shares, and at best 2.2. The quick one alone carries 1.
+    assert_within(ratio(run_generated(&words, spec).completion_time, whole), 1.8..=2.55, &words);
+}
+
+#[test]
 fn a_packet_goes_the_long_way_round_a_ring_that_is_cut() {
     let workload = streams(&[(0, 1)], 1, 0);
     let routers_passed = |faults: &str| {

@@ -335,7 +335,26 @@ fn connect(
             }
         }
     }
+    order_nics(&mut graph);
     Ok(graph)
+}
+
+/// A host's NICs are in the order of its lines, unless hosts on the same switches disagree in that.
+fn order_nics(graph: &mut Graph) {
+    let mut orders = vec![Vec::new(); graph.hosts.len()];
+    graph.adapters.iter().for_each(|adapter| orders[adapter.host].push(adapter.end.switch));
+    let mut firsts = HashMap::new();
+    let agree = orders.iter().all(|order| {
+        let mut switches = order.clone();
+        switches.sort_unstable();
+        *firsts.entry(switches).or_insert(order) == order
+    });
+    if !agree {
+        let name = |adapter: &Adapter| &graph.switches[adapter.end.switch].name;
+        graph.adapters.sort_by(|a, b| a.host.cmp(&b.host).then(natord::compare(name(a), name(b))));
+        let note = "its hosts list their switches in different orders, so their NICs follow the switches' names";
+        graph.notes.push(note.to_owned());
+    }
 }
 
 /// Adds an item, and tells its position.
