@@ -10,6 +10,7 @@ mod data;
 mod hardware;
 mod nodes;
 mod phase;
+mod pieces;
 mod plan;
 mod rules;
 mod schedule;

@@ -301,3 +301,22 @@ fn a_torus_shares_the_links_of_a_ring_evenly() {
         );
     }
 }
+
+#[test]
+fn mpich_pipelines_one_long_block_of_an_allgather_round_its_ring() {
+    use tracewind_workload::{Call, CollectiveKind, Share};
+    let mut job = Builder::new(16);
+    for rank in 0..16 {
+        let own = Share::Own(Bytes(if rank == 5 { 8 << 20 } else { 0 }));
+        job.rank(Rank(rank)).collective(Call::new(CollectiveKind::Allgather, own));
+    }
+    let words = "topology.kind=fat-tree topology.down=16 mpi.library=mpich node.copy_bandwidth=inf";
+    let outcome = run(words, &job.finish().unwrap());
+    assert_eq!(outcome.messages, 15 * 256);
+    // The first piece passes fifteen links, and the other 255 follow it.
+    assert_within(
+        ratio(outcome.completion_time, BYTE * (8 * 4128 * (255 + 15))),
+        1.0..=1.05,
+        "ring",
+    );
+}

@@ -61,6 +61,8 @@ named_enum! {
         Pipeline = "pipeline",
         /// A binary tree, in segments.
         PipelinedBinary = "pipelined-binary",
+        /// A ring in which long blocks go in pieces of the shortest one's size.
+        PipelinedRing = "pipelined-ring",
         /// Recursive halving, then recursive doubling.
         Rabenseifner = "rabenseifner",
         /// Recursive doubling.
@@ -126,7 +128,7 @@ const CHOICES: [Choice; CollectiveKind::ALL.len()] = {
             ReduceScatterAllgather, HalvingDoubling, AlignedRing, ReduceBroadcast, Leaders, NcclRing, NcclTree),
         choice!("gather": Binomial, Linear, LinearV, LinearSync),
         choice!("scatter": Binomial, Linear, LinearV),
-        choice!("allgather": RecursiveDoubling, Ring, Bruck, Linear, NeighborExchange, GatherBroadcast, NcclRing),
+        choice!("allgather": RecursiveDoubling, Ring, PipelinedRing, Bruck, Linear, NeighborExchange, GatherBroadcast, NcclRing),
         choice!("alltoall": Bruck, Linear, Pairwise, PairwiseXor, Throttled, Descending, NcclGroups),
         choice!("reduce_scatter": RecursiveHalving, Pairwise, Ring, Butterfly, RecursiveDoubling,
             ReduceThenScatter, NcclRing),

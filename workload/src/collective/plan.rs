@@ -3,6 +3,7 @@
 use super::data::{Cut, Data};
 use super::nodes::Nodes;
 use super::phase::{Butterfly, Content, Direct, Flow, Holding, Order, Phase, Survivors, Tree};
+use super::pieces::Pieces;
 use super::shape::Shape;
 use super::{Algorithm, Algorithms, CollectiveKind, Library};
 
@@ -27,6 +28,16 @@ pub(super) struct Step {
     pub(super) sparse: bool,
     /// The number that its first round has in the collective.
     pub(super) first_round: u32,
+    /// For a ring whose parts are pieces of the members' blocks.
+    pub(super) pieces: Option<Pieces>,
+}
+
+impl Step {
+    /// The rounds of a member, as the phase numbers it.
+    #[inline]
+    pub(super) fn rounds(&self, member: u32) -> u32 {
+        self.phase.rounds(if self.pieces.is_some() { self.data.parts } else { self.count }, member)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +101,10 @@ impl Planner<'_> {
                 self.nested(&task.on_vector(Broadcast));
             }
             (InOrderBinary, _) => self.in_order_reduce(task),
+            (PipelinedRing, _) => {
+                let (pieces, data) = Pieces::new(&task.shape.data, segment(task.shape.data.total));
+                self.push(Step { data, pieces: Some(pieces), ..task.step(Phase::RingGather) });
+            }
             _ => {
                 let phases = phases(kind, algorithm, &task.shape, task.root);
                 // A butterfly counts from the first member, wherever its result goes.
@@ -104,7 +119,7 @@ impl Planner<'_> {
     }
 
     fn push(&mut self, step: Step) {
-        let rounds = step.phase.rounds(step.count, 0);
+        let rounds = step.rounds(0);
         if rounds > 0 && step.count > 1 {
             self.steps.push(Step { first_round: self.rounds, ..step });
             self.rounds += rounds;
@@ -177,7 +192,8 @@ impl Planner<'_> {
 impl Task<'_> {
     fn step(&self, phase: Phase) -> Step {
         let Shape { kind, members: count, data, .. } = self.shape.clone();
-        Step { kind, phase, group: self.group, count, root: 0, data, sparse: false, first_round: 0 }
+        let (group, pieces) = (self.group, None);
+        Step { kind, phase, group, count, root: 0, data, sparse: false, first_round: 0, pieces }
     }
 
     /// Another collective on the same blocks.
@@ -198,6 +214,10 @@ impl Task<'_> {
     }
 }
 
+fn segment(total: u128) -> u128 {
+    SEGMENT.max(total.div_ceil(MOST_SEGMENTS))
+}
+
 /// How an algorithm cuts the data.
 fn data(algorithm: Algorithm, shape: &Shape, root: u32) -> Data {
     use Algorithm::*;
@@ -215,7 +235,7 @@ fn data(algorithm: Algorithm, shape: &Shape, root: u32) -> Data {
         ScatterRing | ScatterDoubling => rounded_up(members),
         SplitBinary => rounded_up(2),
         Pipeline | PipelinedBinary => {
-            let size = SEGMENT.max(total.div_ceil(MOST_SEGMENTS));
+            let size = segment(total);
             Data::vector(total, total.div_ceil(size).max(1) as u32, Cut::Fixed(size))
         }
         Linear | Chain | Binary | Knomial | ReverseBinomial if shape.is_on_vector() => {

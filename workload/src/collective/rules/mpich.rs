@@ -43,6 +43,10 @@ pub(super) const TABLES: &[Table] = &[
     table!(Gather => Binomial),
     table!(Scatter if Varying => LinearV),
     table!(Scatter => Binomial),
+    table! { Allgather if Uneven & PowerOfTwo, by Total;
+        ANY => [(512 * KIB, RecursiveDoubling), (ANY, PipelinedRing)];
+    },
+    table! { Allgather if Uneven, by Total; ANY => [(80 * KIB, Bruck), (ANY, PipelinedRing)]; },
     table! { Allgather if PowerOfTwo, by Total; ANY => [(512 * KIB, RecursiveDoubling), (ANY, Ring)]; },
     table! { Allgather, by Total; ANY => [(80 * KIB, Bruck), (ANY, Ring)]; },
     table!(Alltoall if Varying => Throttled),

@@ -83,8 +83,7 @@ impl<'a> Iterator for ComputedRounds<'a> {
                 return Some(round);
             }
             let step = self.steps.next()?;
-            self.present =
-                self.part_in(step).map(|part| (part, 0..step.phase.rounds(step.count, part.place)));
+            self.present = self.part_in(step).map(|part| (part, 0..step.rounds(part.place)));
         }
     }
 }
@@ -120,7 +119,10 @@ impl<'a> Part<'a> {
     #[inline]
     fn round(&self, round: u32) -> Option<Round<'a>> {
         let step = self.step;
-        let Traffic { sends, mut receives } = step.phase.traffic(step.count, self.place, round);
+        let Traffic { sends, mut receives } = match &step.pieces {
+            Some(pieces) => pieces.traffic(&step.data, self.place, round),
+            None => step.phase.traffic(step.count, self.place, round),
+        };
         let mut left = 0..sends;
         if step.sparse {
             receives = self.nonempty_receives(round, receives);
@@ -154,7 +156,10 @@ impl<'a> Part<'a> {
 
     #[inline]
     fn message(&self, round: u32, nth: u32) -> Message {
-        self.step.phase.message(self.step.count, self.place, round, nth)
+        match &self.step.pieces {
+            Some(pieces) => pieces.message(&self.step.data, self.place, round),
+            None => self.step.phase.message(self.step.count, self.place, round, nth),
+        }
     }
 
     #[inline]
