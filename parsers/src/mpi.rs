@@ -25,6 +25,9 @@ pub(crate) use lower::{Recording, creation};
 /// A loop that does nothing but poll gets round in less than this, the tracer's own time included.
 const SPIN: Time = Time::from_ns(1_000);
 
+/// That of the messages of neighbourhood collectives. It is above any tag that a program can use.
+pub(crate) const NEIGHBOUR_TAG: u32 = 1 << 31;
+
 /// Whether the time in a call, named without its `MPI_`, is the program's own work.
 pub(crate) fn is_work(call: &str) -> bool {
     call.starts_with("File_")
@@ -295,9 +298,22 @@ impl Log {
         self.persistent.get(&request).cloned().map(|all| self.post_all(request, all)).is_some()
     }
 
+    /// What a persistent request does, if that is one operation.
+    pub(crate) fn prepared(&self, request: Handle) -> Option<&Action> {
+        self.persistent.get(&request).filter(|actions| actions.len() == 1)?.first()
+    }
+
     /// Says what an [`Action::Undescribed`] request was. Returns whether there is one.
     pub(crate) fn describe(&mut self, request: Handle, action: Action) -> bool {
         self.oldest(request).map(|entry| entry.action = action).is_some()
+    }
+
+    /// The same for a request that has left room for several operations.
+    pub(crate) fn describe_all(&mut self, request: Handle, actions: Vec<Action>) {
+        let entries = self.pending.get(&request).and_then(VecDeque::front).cloned();
+        for (at, action) in entries.into_iter().flatten().zip(actions) {
+            self.entries[at].action = action;
+        }
     }
 
     /// Asks to cancel a request, which is taken to succeed unless its status denies it.

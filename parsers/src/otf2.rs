@@ -33,7 +33,7 @@ struct Archive<'a> {
     global: Global,
     tracer: Tracer,
     has_local_definitions: bool,
-    /// Whether all ranks make the same collective calls, which is asked only of TAU.
+    /// Whether its collectives may be taken for those of all ranks, which is asked only of TAU.
     collectives_agree: bool,
 }
 
@@ -69,8 +69,16 @@ pub(crate) fn read(
     options: &LoadOptions,
 ) -> Result<Workload, LoadError> {
     let read = |pass| {
-        let (archive, recording) = Archive::open(file, new_job(), options)?;
-        archive.read(recording, pass)
+        let (mut archive, recording) = Archive::open(file, new_job(), options)?;
+        let workload = archive.read(recording, pass)?;
+        // Calls of one name may have been in different communicators, and barriers of all ranks then make a cycle.
+        if archive.collectives_agree && workload.as_ref().is_some_and(|it| it.check().is_err()) {
+            let recording;
+            (archive, recording) = Archive::open(file, new_job(), options)?;
+            archive.collectives_agree = false;
+            return archive.read(recording, pass);
+        }
+        Ok(workload)
     };
     if let Some(workload) = read(Pass::Streaming)? {
         return Ok(workload);
@@ -165,6 +173,9 @@ impl<'a> Archive<'a> {
             return Err(LoadError::from(cause)
                 .hint("Record with Score-P; `trace.lenient=true` drops these messages."));
         }
+        if self.tracer == Tracer::Converter {
+            recording.drop_surplus_wildcards();
+        }
         recording.finish().map(Some)
     }
 
@@ -203,9 +214,10 @@ impl<'a> Archive<'a> {
 
     fn hash_collectives(&self, id: u64) -> Result<u64, LoadError> {
         let (location, mut hasher) = (self.location(id, true)?, DefaultHasher::new());
-        let read = self.events(&location, |kind, mut fields| {
-            if kind == ENTER
-                && let Region::Call(name) = self.region(&location.local, fields.packed()?)
+        let read = self.events(&location, |kind, fields| {
+            if let ENTER | CONTEXT_ENTER = kind
+                && let Region::Call(name) =
+                    self.region(self.entered(&location.local, kind, fields)?)
                 && name.strip_prefix("MPI_").is_some_and(is_collective)
             {
                 name.hash(&mut hasher);
@@ -223,8 +235,18 @@ impl<'a> Archive<'a> {
         records(&location.bytes, self.anchor.event_chunk, true, visit)
     }
 
-    fn region(&self, local: &Local, id: u64) -> &Region {
-        self.global.regions.get(&local.global(Mapped::Region, id)).unwrap_or(&Region::Other)
+    /// The global id of the region that an event enters.
+    fn entered(&self, local: &Local, kind: u8, mut fields: Fields) -> Parsed<u64> {
+        if kind == ENTER {
+            return Ok(local.global(Mapped::Region, fields.packed()?));
+        }
+        let context = local.global(Mapped::CallingContext, fields.packed()?);
+        let undefined = || format!("the archive does not define calling context {context}");
+        self.global.calling_contexts.get(&context).copied().ok_or_else(undefined)
+    }
+
+    fn region(&self, id: u64) -> &Region {
+        self.global.regions.get(&id).unwrap_or(&Region::Other)
     }
 
     /// Whether a one-sided event is on a window that joins a rank with its devices or threads.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use tracewind_workload::{Access, Builder, Call, SendMode};
 
 use super::layouts::LAYOUTS;
@@ -27,6 +27,9 @@ pub(super) struct Rank {
     epochs: AHashMap<(Handle, bool), Handle>,
     /// The scope, source and tag of each message that a probe has found, and no receive has asked for yet.
     probed: Vec<(Scope, Option<u32>, Option<u32>)>,
+    /// The pending requests of file access, and whether the present call has waited for one.
+    file_requests: AHashSet<Handle>,
+    awaits_file: bool,
     is_waiting_for_phase: bool,
     /// By function id.
     ignored: Vec<u64>,
@@ -63,6 +66,8 @@ impl Rank {
             ranks,
             epochs: AHashMap::new(),
             probed: Vec::new(),
+            file_requests: AHashSet::new(),
+            awaits_file: false,
             is_waiting_for_phase: is_partial,
             ignored: vec![0; LAYOUTS.len()],
             untimed: false,
@@ -118,7 +123,7 @@ impl Rank {
             .call(name, record)
             .map_err(|cause| format!("record {position}: MPI_{name}: {cause}"))?;
         self.ignored[record.id] += u64::from(!is_modelled);
-        if !mpi::is_work(name) {
+        if !std::mem::take(&mut self.awaits_file) && !mpi::is_work(name) {
             self.log.leave(stop);
         }
         Ok(name != "Finalize")
@@ -218,11 +223,20 @@ impl Rank {
             }
             ("Start" | "Startall", numbers) => {
                 let requests = record.lists.first().map_or(numbers, |list| list);
-                if let Some(request) =
-                    requests.iter().find(|&&request| !self.log.activate(request as Handle))
-                {
-                    return Err(format!("no recorded call made the persistent request {request}"));
+                for &request in requests {
+                    let unknown =
+                        || format!("no recorded call made the persistent request {request}");
+                    let action =
+                        self.log.prepared(request as Handle).cloned().ok_or_else(unknown)?;
+                    let action = self.unless_probed(action);
+                    self.log.post(request as Handle, action);
                 }
+            }
+            ("Buffer_detach", _) => self.log.detach(None),
+            (_, &[.., request]) if name.starts_with("File_i") => {
+                self.log.post(request as Handle, Action::Nothing);
+                self.file_requests.insert(request as Handle);
+                return Ok(false);
             }
             ("Finalize", _) => {}
             _ => return Ok(false),
@@ -247,7 +261,7 @@ impl Rank {
                     indices.filter_map(|&index| at(index)).collect(),
                 )
             }
-            ("Request_get_status", &[.., flag]) => (Some(flag != 0), Vec::new()),
+            ("Request_get_status", &[request, flag]) => (Some(flag != 0), vec![request]),
             ("Cancel", &[request]) => {
                 self.log.cancel(request as Handle);
                 return true;
@@ -259,10 +273,18 @@ impl Rank {
             _ => return false,
         };
         success.into_iter().for_each(|success| self.log.poll(success));
-        for (at, request) in requests.into_iter().enumerate().filter(|_| success != Some(false)) {
+        let ended = if success == Some(false) { &[] } else { &requests[..] };
+        let of_files =
+            ended.iter().filter(|&&it| self.file_requests.remove(&(it as Handle))).count();
+        self.awaits_file = of_files > 0 && of_files == ended.len();
+        for (at, &request) in ended.iter().enumerate() {
             self.unknown_requests +=
                 u64::from(request > REQUEST_NULL && !self.log.knows(request as Handle));
             self.log.complete(request as Handle, record.statuses.get(at).copied());
+            // That call leaves the request for a wait to free.
+            if name == "Request_get_status" && request > REQUEST_NULL {
+                self.log.post(request as Handle, Action::Nothing);
+            }
         }
         true
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
 use tracewind_workload::{
-    Access, Builder, Bytes, Call, CollectiveKind, CommId, Message, Rank, Request, Selector, Time,
-    Workload,
+    Access, Builder, Bytes, Call, CollectiveKind, CommId, Losses, Message, Rank, Request, Selector,
+    Time, Workload,
 };
 
 use super::groups::Groups;
@@ -138,15 +138,18 @@ impl Recording {
     }
 
     /// Takes the receives from any source for ones from the null process, if without them there
-    /// are exactly as many receives as sends.
+    /// are exactly as many receives as sends. Otherwise matching drops those that no send is left for.
     pub(crate) fn drop_surplus_wildcards(&mut self) {
         let entries = self.processes.iter_mut().flat_map(|process| &mut process.log.entries);
         let is_wild = |entry: &&mut Entry| {
             !entry.cancelled && matches!(entry.action, Action::Recv { from: None, .. })
         };
         let wildcards: Vec<_> = entries.filter(is_wild).collect();
-        if self.excess + wildcards.len() as i64 == 0 {
-            let what = "receives from -1 that no send is left for are from the null process";
+        let are_all_null = self.excess + wildcards.len() as i64 == 0;
+        let null_sources = !are_all_null && self.excess < 0;
+        self.job.repair(Losses { null_sources, pending_receives: true, ..Losses::default() });
+        if are_all_null {
+            let what = "receives from -1 that no send is left for are from the null process, or posted in vain";
             self.job.assume(what, wildcards.len() as u64);
             wildcards.into_iter().for_each(|entry| entry.action = Action::Nothing);
         }

@@ -51,6 +51,11 @@ pub(super) fn kind_of(operation: u8) -> Option<CollectiveKind> {
     OPERATIONS.get(usize::from(operation)).map(|&(kind, _)| kind)
 }
 
+/// Whether it is an alltoallv or an alltoallw.
+pub(super) fn has_size_for_each_peer(operation: u8) -> bool {
+    OPERATIONS.get(usize::from(operation)) == Some(&(CollectiveKind::Alltoall, true))
+}
+
 impl Part {
     /// The total that holds a block for each member, if the collective has one.
     fn total(&self) -> Option<u64> {
@@ -87,10 +92,27 @@ impl Part {
         };
         let share = match (kind, self.total()) {
             (Barrier, _) => Share::Unknown,
+            // EZTrace has the sum of all blocks on the other side, at every member.
+            (Gather, _) if tracer == Tracer::EzTrace => {
+                self.leaf().map_or(Share::Unknown, |_| own(sent))
+            }
+            (Scatter, _) if tracer == Tracer::EzTrace => {
+                self.leaf().map_or(Share::Unknown, |_| own(received))
+            }
+            (ReduceScatter, Some(total)) if tracer == Tracer::EzTrace && varying => {
+                job.assume(
+                    "EZTrace records only the whole of a reduce-scatter, which is cut evenly",
+                    1,
+                );
+                own(total / members)
+            }
             (Gather | Scatter, _) => self.leaf().map_or(Share::Unknown, own),
             (Alltoall, None) => {
-                job.assume("an alltoallv's total is spread evenly over the peers", 1);
-                own(sent.div_ceil(members))
+                job.assume(
+                    "an alltoallv's total is spread over the peers, by what each receives",
+                    1,
+                );
+                Share::Totals { sent: Bytes(sent), received: Bytes(received) }
             }
             (_, Some(total)) if varying => own(block(total, job)),
             _ if member != speaker => Share::Unknown,

@@ -103,6 +103,13 @@ pub(super) struct Context {
     pub(super) has_global_peers: bool,
 }
 
+/// One dimension of a Cartesian communicator.
+#[derive(Clone, Copy)]
+pub(super) struct Dimension {
+    pub(super) size: u32,
+    pub(super) is_periodic: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Global {
     /// The location of each rank.
@@ -113,6 +120,11 @@ pub(super) struct Global {
     pub(super) strays: Vec<u64>,
     pub(super) regions: AHashMap<u64, Region>,
     pub(super) region_names: AHashMap<u64, std::sync::Arc<str>>,
+    /// The region of each.
+    pub(super) calling_contexts: AHashMap<u64, u64>,
+    /// By communicator, its dimensions.
+    pub(super) grids: AHashMap<u64, Vec<Dimension>>,
+    dimensions: AHashMap<u64, Dimension>,
     /// The communicators and windows that join a rank with its threads or devices.
     pub(super) internal: AHashSet<Scope>,
     pub(super) contexts: AHashMap<Scope, Context>,
@@ -164,6 +176,18 @@ impl Global {
                     let [id, _name, parent] = fields.several()?;
                     if kind == 22 { &mut global.comms } else { &mut global.windows }
                         .push((id, parent));
+                }
+                30 => {
+                    let [id, _name, size] = fields.several()?;
+                    let size = u32::try_from(size).unwrap_or(u32::MAX).max(1);
+                    global
+                        .dimensions
+                        .insert(id, Dimension { size, is_periodic: fields.byte()? != 0 });
+                }
+                31 => global.grid(fields)?,
+                34 => {
+                    let [id, region] = fields.several()?;
+                    global.calling_contexts.insert(id, region);
                 }
                 43 => {
                     let [id, _name, first, second] = fields.several()?;
@@ -243,6 +267,14 @@ impl Global {
         Ok(())
     }
 
+    fn grid(&mut self, mut fields: Fields) -> Parsed<()> {
+        let ([_id, _name, comm], count) = (fields.several()?, fields.byte()?);
+        let ids = (0..count).map(|_| fields.packed()).collect::<Parsed<Vec<_>>>()?;
+        let dimensions: Option<_> = ids.iter().map(|id| self.dimensions.get(id).copied()).collect();
+        self.grids.extend(dimensions.map(|dimensions| (comm, dimensions)));
+        Ok(())
+    }
+
     pub(super) fn is_silent(&self, location: u64) -> bool {
         self.silent.contains(&location)
     }
@@ -317,6 +349,7 @@ pub(super) enum Mapped {
     Group = 4,
     Comm = 6,
     Window = 8,
+    CallingContext = 10,
 }
 
 #[derive(Default)]

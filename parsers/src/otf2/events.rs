@@ -1,12 +1,13 @@
 //! One rank's events. The library call that an event belongs to is the region around it.
 
 mod messages;
+mod neighbours;
 mod one_sided;
 mod threads;
 
 use std::cell::OnceCell;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use tracewind_workload::{Call, ContextId, Rank, Time};
 
 use super::collectives::Evidence;
@@ -52,6 +53,8 @@ pub(super) struct Process<'a> {
     locks: Locks,
     /// How many one-sided operations are pending under each handle.
     accesses: AHashMap<Handle, u64>,
+    /// The pending requests of neighbourhood collectives.
+    neighbourhoods: AHashSet<Handle>,
 }
 
 /// The log of a rank, from its main thread and those `others` that communicate.
@@ -82,6 +85,7 @@ pub(super) fn read(
         evidence: &evidence,
         locks: Locks::default(),
         accesses: AHashMap::new(),
+        neighbourhoods: AHashSet::new(),
     };
     if !others.is_empty() {
         return threads::read(process, others);
@@ -139,8 +143,8 @@ impl Process<'_> {
         let job = &mut self.job.recording.job;
         match kind {
             _ if self.finalised => {}
-            ENTER => self.enter(fields.packed()?),
-            LEAVE => self.leave(),
+            ENTER | CONTEXT_ENTER => self.enter(self.archive.entered(self.local, kind, fields)?),
+            LEAVE | CONTEXT_LEAVE => self.leave(),
             BUFFER_FLUSH => {
                 job.ignore("pauses in which the tracer wrote out its buffer", 1);
                 self.interrupt();
@@ -179,8 +183,7 @@ impl Process<'_> {
             let names = &self.archive.global.region_names;
             job.context(tracewind_workload::Context {
                 operation: call.map(|_| tracewind_workload::Context::operation_of(self.call)),
-                site: around
-                    .and_then(|id| names.get(&self.local.global(Mapped::Region, id)).cloned()),
+                site: around.and_then(|id| names.get(&id).cloned()),
                 phase: None,
             })
         });
@@ -200,7 +203,7 @@ impl Process<'_> {
     fn enter(&mut self, region: u64) {
         if self.depth > 0 {
             self.depth += 1;
-        } else if let Region::Call(name) = self.archive.region(self.local, region) {
+        } else if let Region::Call(name) = self.archive.region(region) {
             self.call = name;
             self.depth = 1;
             self.has_events = false;
@@ -229,6 +232,8 @@ impl Process<'_> {
             self.log.start(Some(self.now()));
         } else if matches!(self.call, "shmem_quiet" | "shmem_ctx_quiet") {
             self.log.flush(None, None);
+        } else if self.call == "MPI_Buffer_detach" && self.archive.tracer != Tracer::Tau {
+            self.log.detach(None);
         } else if self.has_events {
         } else if self.is_poll() {
             self.log.poll(false);

@@ -27,6 +27,9 @@ pub(super) const RMA_COMPLETE_NONBLOCKING: u8 = 50;
 pub(super) const RMA_COMPLETE_REMOTE: u8 = 52;
 pub(super) const TEAM_BEGIN: u8 = 55;
 pub(super) const TEAM_END: u8 = 56;
+/// These take the place of `ENTER` and `LEAVE` where Score-P unwinds the stack.
+pub(super) const CONTEXT_ENTER: u8 = 66;
+pub(super) const CONTEXT_LEAVE: u8 = 67;
 pub(super) const COLLECTIVE_REQUEST: u8 = 85;
 pub(super) const COLLECTIVE_COMPLETE: u8 = 86;
 pub(super) const PROBE: u8 = 89;

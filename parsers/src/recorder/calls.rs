@@ -8,7 +8,7 @@ use super::communicators::View;
 use super::process::Process;
 use super::record::{self, Kind, MISSHAPEN, choose, natural, size, time};
 use crate::error::Parsed;
-use crate::mpi::{Action, Handle, Scope, Status, creation};
+use crate::mpi::{Action, Handle, NEIGHBOUR_TAG, Scope, Status, creation};
 
 const ANY: i64 = -1;
 /// What the root of a collective on an inter-communicator gives for its root.
@@ -17,8 +17,6 @@ const IS_ROOT: i64 = -1;
 const BLOCKING: i64 = 0;
 const POSTED: i64 = 1;
 const PERSISTENT: i64 = 2;
-/// Above any tag that a program can use.
-pub(super) const NEIGHBOUR_TAG: u32 = 1 << 31;
 
 /// The CPU time that an operation's derived types take.
 #[derive(Clone, Copy, Default)]

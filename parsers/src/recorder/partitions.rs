@@ -6,11 +6,10 @@ use ahash::AHashMap;
 use tracewind_workload::{Bytes, Rank, SendMode};
 
 use super::Job;
-use super::calls::NEIGHBOUR_TAG;
 use super::process::Process;
 use super::record::{Kind, MISSHAPEN, natural, size};
 use crate::error::Parsed;
-use crate::mpi::{Action, Handle, Log, Scope};
+use crate::mpi::{Action, Handle, Log, NEIGHBOUR_TAG, Scope};
 use crate::waits::{Event, Link};
 
 /// A communicator, a sender, a receiver and a tag.

@@ -364,3 +364,71 @@ fn any_number_of_threads_gives_the_same_workload_and_the_first_error() {
     let error = on_any_threads(&files).map(drop).unwrap_err();
     assert!(error.contains("0001.bin"), "{error}");
 }
+
+const IGNORED: Field = Statuses(&[]);
+
+/// A receive of one double with tag 0, as request 2. Call 12 posts it, and 30 makes it persistent.
+fn request(mpi: &mut Recorder, call: u16, from: i32) {
+    mpi.call(call, &[Int(1), DOUBLE, Int(from), Int(0), WORLD, Int(2)]);
+}
+
+/// What rank 0 does with the program, while rank 1 sends it a double.
+fn receiver(program: impl Fn(&mut Recorder)) -> Workload {
+    let both = |rank, mpi: &mut Recorder| match rank {
+        0 => program(mpi),
+        _ => mpi.send(1, DOUBLE, 0, WORLD),
+    };
+    record(2, both).unwrap()
+}
+
+#[test]
+fn the_null_process_and_a_true_wildcard_may_be_in_one_program() {
+    let workload = receiver(|mpi| {
+        let from_null = [Int(1), DOUBLE, Int(-1), Int(7)];
+        mpi.call(33, &[&from_null[..], &from_null, &[WORLD, IGNORED]].concat());
+        mpi.recv(-1, WORLD);
+    });
+    assert_eq!(outline(&workload, 0), "r1");
+}
+
+#[test]
+fn a_persistent_receive_takes_a_probed_message_and_one_that_is_left_over_takes_none() {
+    let probed = receiver(|mpi| {
+        mpi.call(23, &[Int(1), Int(0), WORLD, Statuses(&[(1, 0, false)])]);
+        request(mpi, 30, 1);
+        mpi.call(31, &[Int(2)]);
+        mpi.call(13, &[Int(2), IGNORED]);
+    });
+    let left_over = receiver(|mpi| {
+        mpi.recv(1, WORLD);
+        request(mpi, 12, 1);
+    });
+    assert_eq!([probed, left_over].map(|workload| outline(&workload, 0)), ["r1", "r1"]);
+}
+
+#[test]
+fn a_status_that_has_come_is_a_wait_and_one_for_a_file_is_work() {
+    let workload = receiver(|mpi| {
+        request(mpi, 12, 1);
+        mpi.call(216, &[Int(2), Int(1), IGNORED]);
+        mpi.nanoseconds += 700;
+        mpi.call(13, &[Int(2), IGNORED]);
+        mpi.call(247, &[Id(2), Int(0), Int(0), Int(100), DOUBLE, Int(3)]);
+        mpi.call(13, &[Int(3), IGNORED]);
+    });
+    assert_eq!(outline(&workload, 0), "ir1 w0 c10700");
+    assert!(!assumes(&workload, "messages are missing"));
+}
+
+#[test]
+fn detaching_a_buffer_waits_for_its_sends() {
+    let workload = record(2, |rank, mpi| {
+        if rank == 1 {
+            return mpi.recv(0, WORLD);
+        }
+        mpi.call(3, &[Int(1), DOUBLE, Int(1), Int(0), WORLD]);
+        mpi.nanoseconds += 700;
+        mpi.call(7, &[Int(0)]);
+    });
+    assert_eq!(outline(&workload.unwrap(), 0), "is1:8 c700 w0");
+}

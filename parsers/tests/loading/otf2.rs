@@ -134,3 +134,53 @@ fn an_epoch_of_a_window_orders_origin_and_target() {
     assert_eq!(outline(&workload, 0), "watch1 iPut1:32 w1 ActiveMessage1:0");
     assert_eq!(outline(&workload, 1), "ActiveMessage0:0 watch0");
 }
+
+#[test]
+fn calling_contexts_are_calls_too() {
+    assert_eq!(outline(&case("unwound"), 0), "c1000000 is1:64 r1 w1");
+}
+
+#[test]
+fn a_neighbourhood_collective_is_a_halo_if_the_archive_has_its_grid() {
+    let workload = case("neighbours");
+    assert_eq!(
+        outline(&workload, 0),
+        "ir4 ir3 ir1 is4:100 is3:100 is1:100 w0-5 ir4 ir3 ir1 is4:200 is3:200 is1:200 c1000000 w7-12"
+    );
+    // Twelve links round the rows and eight between them, both ways.
+    assert_eq!(workload.summary().p2p_bytes, 2 * (12 + 8) * (100 + 200));
+    assert!(workload.collectives().is_empty());
+    let on_a_graph = fixture("otf2/graph-neighbours.tar.zst");
+    refused(open(&on_a_graph), &["record 4", "neighbourhood collective"]);
+    assert!(case_with("graph-neighbours", &[("trace.lenient", "true")]).collectives().is_empty());
+}
+
+#[test]
+fn an_alltoallv_keeps_an_incast() {
+    let workload = case("incast");
+    let [even, uneven] = workload.collectives() else { panic!("there are two calls") };
+    assert_eq!(even.sizes, Sizes::PerMember([Bytes(150); 4].into()));
+    assert_eq!(uneven.sizes, Sizes::PerPair([400, 200, 0, 0].map(Bytes).repeat(4).into()));
+}
+
+#[test]
+fn eztraces_sums_of_all_blocks_are_no_blocks() {
+    let bytes = case("eztrace-v-forms").summary().collective_bytes_by_kind;
+    let of_others = 800 + 2400 + 3200;
+    assert_eq!(
+        [bytes["gather"], bytes["scatter"], bytes["reduce_scatter"]],
+        [of_others, of_others, 3 * 8000]
+    );
+}
+
+#[test]
+fn a_converted_wildcard_receives() {
+    assert_eq!(outline(&case("converted-wildcard"), 0), "r1");
+}
+
+#[test]
+fn taus_collectives_take_their_time_where_barriers_of_all_would_deadlock() {
+    let workload = case("tau-rows");
+    assert!(workload.check().is_ok() && assumes(&workload, "recorded time"));
+    assert_eq!(computed(&workload, 3), Time::from_ns(1_000_000));
+}

@@ -61,6 +61,14 @@ pub enum Share {
     Own(Bytes),
     /// The block of each member; in an all-to-all, what this member sends to each.
     Each(Vec<Bytes>),
+    /// All that this member sends in an all-to-all, and all that it receives. Each peer gets as much of the first,
+    /// unless some receive far more than others. Then each gets its share of what all receive.
+    Totals {
+        /// To all members together.
+        sent: Bytes,
+        /// From all of them.
+        received: Bytes,
+    },
     /// Nothing.
     Unknown,
 }
@@ -100,6 +108,8 @@ struct Joint {
     others: Vec<(u32, Bytes)>,
     /// The lists given: every member's in an all-to-all, and otherwise the first.
     lists: Vec<(u32, Vec<Bytes>)>,
+    /// The members that give totals, with what they send and receive.
+    totals: Vec<(u32, [Bytes; 2])>,
 }
 
 impl Calls {
@@ -162,6 +172,7 @@ impl Calls {
                 common: None,
                 others: Vec::new(),
                 lists: Vec::new(),
+                totals: Vec::new(),
             });
         }
         let id = sequence[*entered as usize];
@@ -241,6 +252,7 @@ impl Joint {
                 }
                 _ => self.lists.push((member, mine)),
             },
+            Share::Totals { sent, received } => self.totals.push((member, [sent, received])),
             Share::Unknown => {}
         }
         self.entered += 1;
@@ -250,6 +262,12 @@ impl Joint {
     fn sizes(mut self, members: usize) -> Result<Sizes, String> {
         if let Some((_, list)) = self.lists.iter().find(|(_, list)| list.len() != members) {
             return Err(format!("{} has {} sizes for {members} members", self.kind, list.len()));
+        }
+        if self.kind == CollectiveKind::Alltoall && self.totals.len() == members {
+            self.totals.sort_unstable();
+            return Ok(spread(&self.totals));
+        } else if !self.totals.is_empty() {
+            return Err("totals are for an all-to-all in which every member gives them".into());
         }
         let common = self.common.unwrap_or_default();
         if self.kind == CollectiveKind::Alltoall && !self.lists.is_empty() {
@@ -272,4 +290,19 @@ impl Joint {
         };
         Ok(Sizes::PerMember(blocks.into()))
     }
+}
+
+/// The blocks of an all-to-all, from what each member sends and receives in all.
+fn spread(totals: &[(u32, [Bytes; 2])]) -> Sizes {
+    let side = |side: usize| totals.iter().map(move |(_, both)| u128::from(both[side].0));
+    let (members, all, most) = (totals.len() as u128, side(1).sum::<u128>(), side(1).max());
+    // A size for each pair takes much memory, and tells little while no member gets half as much again as the mean.
+    if 2 * most.unwrap_or(0) * members <= 3 * all {
+        return Sizes::PerMember(
+            side(0).map(|sent| Bytes(sent.div_ceil(members) as u64)).collect(),
+        );
+    }
+    let row =
+        |sent| side(1).map(move |received| Bytes(u128::div_ceil(sent * received, all) as u64));
+    Sizes::PerPair(side(0).flat_map(row).collect())
 }

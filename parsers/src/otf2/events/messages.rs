@@ -37,6 +37,9 @@ impl Process<'_> {
                     _ => self.log.call(action),
                 }
             }
+            COLLECTIVE_REQUEST if self.is_in_neighbourhood_call() => {
+                self.post_to_neighbours(fields.packed()?)
+            }
             IRECV_REQUEST | COLLECTIVE_REQUEST => {
                 self.log.post(fields.packed()?, Action::Undescribed)
             }
@@ -63,10 +66,25 @@ impl Process<'_> {
             IMRECV_REQUEST => self.log.rename(message_handle(fields.packed()?), fields.packed()?),
             _ => {
                 let (operation, comm) = (fields.byte()?, fields.packed()?);
-                let action = self.collective(operation, self.comm(comm), fields.several()?)?;
-                match kind {
-                    COLLECTIVE_END => self.log.call(action),
-                    _ => self.complete(fields.packed()?, action),
+                let numbers @ [_, sent, _] = fields.several()?;
+                match (kind != COLLECTIVE_END).then(|| fields.packed()).transpose()? {
+                    None if self.is_in_neighbourhood_call() => {
+                        let messages = self.to_neighbours(operation, self.comm(comm)?, sent)?;
+                        let entries = self.log.begin(messages);
+                        self.log.end(entries);
+                    }
+                    Some(request) if self.neighbourhoods.remove(&request) => {
+                        let messages = self.to_neighbours(operation, self.comm(comm)?, sent)?;
+                        self.log.describe_all(request, messages);
+                        self.log.complete(request, None);
+                    }
+                    request => {
+                        let action = self.collective(operation, self.comm(comm), numbers)?;
+                        match request {
+                            Some(request) => self.complete(request, action),
+                            None => self.log.call(action),
+                        }
+                    }
                 }
             }
         }
@@ -95,12 +113,16 @@ impl Process<'_> {
         bytes: Bytes,
     ) -> Parsed<Action> {
         let context = self.comm(comm)?;
-        let (scope, Some(peer)) = (context.scope, self.peer(context, peer)?) else {
-            return Ok(Action::Nothing);
+        let (scope, is_receive) = (context.scope, matches!(kind, RECV | IRECV));
+        // The converter leaves a wildcard as the program gave it, which is -1.
+        let is_wild = |number: u32| self.archive.tracer == Tracer::Converter && number == u32::MAX;
+        let peer = match self.peer(context, peer)? {
+            from if is_receive && (from.is_some() || is_wild(peer as u32)) => {
+                return Ok(Action::Recv { scope, from, tag: Some(tag).filter(|&it| !is_wild(it)) });
+            }
+            Some(peer) => peer,
+            None => return Ok(Action::Nothing),
         };
-        if let RECV | IRECV = kind {
-            return Ok(Action::Recv { scope, from: Some(peer), tag: Some(tag) });
-        }
         let mode = match self.call {
             _ if self.archive.tracer == Tracer::Tau => {
                 let what =

@@ -48,16 +48,18 @@ impl<'a> Calls<'a> {
                     first = first.or(Some(next));
                     now = next;
                 }
-                ENTER if was_in_call => depth += 1,
-                ENTER => match archive.region(&location.local, { fields }.packed()?) {
-                    Region::Call(name) => {
-                        depth = 1;
-                        is_working_call = is_work(name);
+                ENTER | CONTEXT_ENTER if was_in_call => depth += 1,
+                ENTER | CONTEXT_ENTER => {
+                    match archive.region(archive.entered(&location.local, kind, fields)?) {
+                        Region::Call(name) => {
+                            depth = 1;
+                            is_working_call = is_work(name);
+                        }
+                        region => regions.push(matches!(region, Region::Idle)),
                     }
-                    region => regions.push(matches!(region, Region::Idle)),
-                },
-                LEAVE if was_in_call => depth -= 1,
-                LEAVE => drop(regions.pop()),
+                }
+                LEAVE | CONTEXT_LEAVE if was_in_call => depth -= 1,
+                LEAVE | CONTEXT_LEAVE => drop(regions.pop()),
                 // Between its teams a worker sleeps, with no region open. The thread that forks them goes on.
                 TEAM_BEGIN => has_team = true,
                 TEAM_END => has_team = location.is_main,
@@ -131,12 +133,13 @@ pub(super) fn read<'a>(mut process: Process<'a>, others: &'a [Location]) -> Resu
 
     // The program ends where the main thread enters MPI_Finalize.
     let is_last = |call: &&Call| {
-        match calls.records.get(call.records.start) {
-        Some(&(ENTER, mut fields)) => fields.packed().is_ok_and(|region| {
-            matches!(process.archive.region(&call.location.local, region), Region::Call(name) if name.ends_with("inalize"))
-        }),
-        _ => false,
-    }
+        let Some(&(kind @ (ENTER | CONTEXT_ENTER), fields)) = calls.records.get(call.records.start)
+        else {
+            return false;
+        };
+        let region = process.archive.entered(&call.location.local, kind, fields);
+        let region = region.map(|id| process.archive.region(id));
+        matches!(region, Ok(Region::Call(name)) if name.ends_with("inalize"))
     };
     let end = calls.calls.iter().find(is_last).map_or(u64::MAX, |call| call.ticks.0);
     process.ticks = Some((origin, origin));
