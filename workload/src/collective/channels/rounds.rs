@@ -65,17 +65,17 @@ impl<'a> Iterator for ChannelRounds<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let part = self.part;
-        self.numbers.find_map(|number| {
+        while let Some(number) = self.numbers.next() {
             let mut left = 0..part.most_sends();
             left.start =
                 left.clone().find(|&nth| part.transfer(number, nth).is_some()).unwrap_or(left.end);
             let receives = part.receives(number);
-            (receives > 0 || !left.is_empty()).then_some((
-                number,
-                receives,
-                ChannelSends { part, number, left },
-            ))
-        })
+            if receives > 0 || !left.is_empty() {
+                return Some((number, receives, ChannelSends { part, number, left }));
+            }
+            self.numbers.start = part.after_idle(number);
+        }
+        None
     }
 }
 
@@ -105,6 +105,22 @@ impl Part<'_> {
             Pattern::Tree { .. } => 4,
             Pattern::Groups { size, .. } => size,
         }
+    }
+
+    /// The next round that can have work after one that has none. In a deep tree, most rounds of a member have none.
+    fn after_idle(&self, number: u32) -> u32 {
+        let Channels { layout, pattern: Pattern::Tree { slices }, stride, .. } = self.channels
+        else {
+            return number + 1;
+        };
+        let (channel, round) = (number / stride, number % stride);
+        let down = first_from_above(layout.family(channel, layout.place(self.member)).depth);
+        let next = match round {
+            _ if round < *slices => round + 1,
+            _ if round < down + slices => down.max(round + 1),
+            _ => *stride,
+        };
+        channel * stride + next
     }
 
     /// Whether the member is the first of its chain, and whether the last.
