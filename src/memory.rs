@@ -1,4 +1,4 @@
-//! How much more memory this process can take.
+//! How much more memory this process can take, and giving back what it has freed.
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tracewind_workload::Bytes;
@@ -17,6 +17,15 @@ pub(crate) fn available_memory() -> Bytes {
     let groups = groups.into_iter().flatten().map(|it| it.total_memory.saturating_sub(it.rss));
     let addresses = address_limit().saturating_sub(process.map_or(0, |it| it.virtual_memory()));
     Bytes(groups.fold(system.available_memory().min(addresses), u64::min))
+}
+
+/// Before 2.38, glibc reuses few of the aligned arrays that a run frees: 300 runs of 60 MB would take 1.6 GB.
+pub(crate) fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions, takes the allocator's locks and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 #[cfg(unix)]

@@ -9,12 +9,15 @@ use tracewind_workload::{Bytes, OutOfMemory, Time};
 use super::store::{Ending, Frames, Slot, Store};
 use super::{Execution, Replay};
 use crate::error::{Error, Result};
-use crate::memory::available_memory;
+use crate::memory::{available_memory, release_freed_memory};
 use crate::results::{Details, messages_table};
 use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 
 /// Runs that fit in this are not worth asking the system for its memory, which takes as long as one of them.
 const SURELY_FREE: Bytes = Bytes(16 << 20);
+
+/// Freed memory is released whenever the runs have used this much more. The next run has to fetch its pages again.
+const RELEASE_EVERY: Bytes = Bytes(1 << 30);
 
 /// What is kept of a run.
 #[derive(Clone, Copy)]
@@ -61,8 +64,10 @@ pub(super) fn run_here(
         interrupt: &execution.interrupt,
     };
 
+    let used = AtomicU64::new(0);
     in_parallel(replays, threads(execution.threads), |&(replay, slot), threads| {
-        let _share = memory.take(replay.memory(has_details).0);
+        let need = replay.memory(has_details).0;
+        let _share = memory.take(need);
         execution.interrupt.check()?;
         let messages = store.filter(|store| store.messages).map(Store::begin).transpose()?;
         let mut watch = Watch {
@@ -94,6 +99,9 @@ pub(super) fn run_here(
         // With a full disk the other runs' work would be lost too.
         tally.stopped.fetch_or(saved.is_err(), Relaxed);
         tally.finished.fetch_add(1, Relaxed);
+        if used.fetch_add(need, Relaxed) % RELEASE_EVERY.0 + need >= RELEASE_EVERY.0 {
+            release_freed_memory();
+        }
         watch.report(1.0, None);
         saved.map(|()| (ending, details.filter(|_| store.is_none())))
     })

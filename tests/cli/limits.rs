@@ -160,6 +160,14 @@ fn the_tables_of_brucks_all_to_all_cost_what_its_messages_do() {
 }
 
 #[test]
+fn memory_does_not_grow_with_the_number_of_runs() {
+    let scratch = Scratch::new();
+    let line = "compare gen:allreduce,ranks=64,bytes=8 --machine frontier-like --threads 1 --seeds";
+    let [few, many] = [8, 300].map(|seeds| peak(&scratch, &format!("{line} {seeds}")));
+    assert!(many < 4.0 * few, "{many} against {few}");
+}
+
+#[test]
 fn a_study_holds_a_workload_only_while_its_runs_need_it() {
     let scratch = Scratch::new();
     let peak_of = |workloads: u32| {
