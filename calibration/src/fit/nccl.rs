@@ -174,7 +174,8 @@ impl Fitter<'_> {
                 "nccl.overhead is not fitted: that takes a collective between nodes, with a size of up to {SHORT}"
             ));
         }
-        let (start, mut candidates) = (self.settings.clone(), Vec::new());
+        let (start, mut tried) = (self.settings.clone(), Vec::new());
+        let (mut best, mut least) = (start.clone(), f64::INFINITY);
         for has_ll128 in [self.get("nccl.ll128").unwrap_or(true), false] {
             for share in PROXY_SHARES {
                 self.settings = start.clone();
@@ -185,18 +186,34 @@ impl Fitter<'_> {
                 let delay = self.time_of("nccl.delay")
                     + self.missing_in("nccl.delay", experiment, series)?;
                 self.set("nccl.delay", nanoseconds(delay))?;
-                if candidates.iter().all(|(_, tried)| *tried != self.settings) {
-                    let middle = series.points().filter(|&(size, _)| size > SHORT && size < LONG);
-                    let errors = Self::ratios(&self.settings, experiment, middle)
-                        .map(|ratio| Ok(ratio?.ln().abs()));
-                    candidates
-                        .push((errors.sum::<Result<f64, FitError>>()?, self.settings.clone()));
+                if !tried.contains(&self.settings) {
+                    tried.push(self.settings.clone());
+                    if let Some(error) = self.middle_error(least, experiment, series)? {
+                        (best, least) = (self.settings.clone(), error);
+                    }
                 }
             }
         }
-        self.settings =
-            candidates.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(start, |best| best.1);
+        self.settings = best;
         Ok(())
+    }
+
+    /// The sum of the middle sizes' errors, if it is `below` this. Stopping early spares the longest replays.
+    fn middle_error(
+        &self,
+        below: f64,
+        experiment: &Experiment,
+        series: &Series,
+    ) -> Result<Option<f64>, FitError> {
+        let middle = series.points().filter(|&(size, _)| size > SHORT && size < LONG);
+        let mut sum = 0.0;
+        for ratio in Self::ratios(&self.settings, experiment, middle) {
+            sum += ratio?.ln().abs();
+            if sum >= below {
+                return Ok(None);
+            }
+        }
+        Ok(Some(sum))
     }
 
     /// What would have to be added to a setting for the short sizes to take their measured time.
