@@ -69,12 +69,14 @@ impl Process<'_> {
                 let numbers @ [_, sent, _] = fields.several()?;
                 match (kind != COLLECTIVE_END).then(|| fields.packed()).transpose()? {
                     None if self.is_in_neighbourhood_call() => {
-                        let messages = self.to_neighbours(operation, self.comm(comm)?, sent)?;
+                        let messages =
+                            self.neighbours_messages(operation, self.comm(comm)?, sent)?;
                         let entries = self.log.begin(messages);
                         self.log.end(entries);
                     }
                     Some(request) if self.neighbourhoods.remove(&request) => {
-                        let messages = self.to_neighbours(operation, self.comm(comm)?, sent)?;
+                        let messages =
+                            self.neighbours_messages(operation, self.comm(comm)?, sent)?;
                         self.log.describe_all(request, messages);
                         self.log.complete(request, None);
                     }

@@ -21,7 +21,7 @@ impl Process<'_> {
     }
 
     /// The receives and the sends of one in which the rank has `sent` so many bytes.
-    pub(super) fn to_neighbours(
+    pub(super) fn neighbours_messages(
         &mut self,
         operation: u8,
         context: Context,
