@@ -246,6 +246,11 @@ impl Paths {
         Ok(paths)
     }
 
+    /// Whether the best paths are those with the fewest links.
+    pub(crate) fn are_shortest(&self) -> bool {
+        self.sets_per_pair == 1 && self.edges.iter().all(|edge| edge.cost <= 1)
+    }
+
     fn fill(&mut self, may_be_tree: bool) -> Result<(), SetupError> {
         let (count, per_pair) = (self.destinations.len(), self.sets_per_pair);
         let own_edges = |row: &Row| &self.edges[row.first_edge as usize..][..row.links as usize];

@@ -51,23 +51,36 @@ pub(super) struct IdealRoutes<'a> {
     config: &'a NetworkConfig,
     /// Per NIC, the router that it last sent to, and how far that is.
     latest: Vec<(Option<RouterId>, Distance)>,
-    /// Where the routes have no formula, the links, and for each router that was sent to how far every leaf is.
-    links: UnGraph<(), Distance>,
+    /// Where the routing may not know the quickest routes, the links, and for each router that was sent to how far every leaf is.
+    links: Option<UnGraph<(), Distance>>,
     searched: AHashMap<RouterId, Vec<Distance>>,
 }
 
 impl<'a> IdealRoutes<'a> {
     pub(super) fn new(config: &'a NetworkConfig) -> Self {
         let latest = vec![Default::default(); config.machine.nodes.nic_count() as usize];
-        let (machine, mut links) = (&config.machine, UnGraph::default());
-        if !matches!(machine.routes(), Routes::Formula(_)) {
-            machine.routers().for_each(|_| _ = links.add_node(()));
-            links.extend_with_edges(machine.graph.cables().filter_map(|[near, far]| {
+        let machine = &config.machine;
+        let cables = || {
+            machine.graph.cables().filter_map(|[near, far]| {
                 let latency = machine.graph.link(near.router, near.port)?.kind.latency;
                 let delay = machine.settings.switch_latency + latency;
                 Some((near.router.0, far.router.0, Distance { delay, hops: 1 }))
-            }));
-        }
+            })
+        };
+        let knows_quickest = match machine.routes() {
+            Routes::Formula(_) => true,
+            Routes::Paths(paths) => {
+                let local = config.hop_delay(LinkClass::Local);
+                paths.are_shortest() && cables().all(|(.., cable)| cable.delay == local)
+            }
+            Routes::Forwarding(..) => false,
+        };
+        let links = (!knows_quickest).then(|| {
+            let mut links = UnGraph::default();
+            machine.routers().for_each(|_| _ = links.add_node(()));
+            links.extend_with_edges(cables());
+            links
+        });
         Self { config, latest, links, searched: AHashMap::new() }
     }
 
@@ -89,19 +102,19 @@ impl<'a> IdealRoutes<'a> {
 
     fn distance(&mut self, from: RouterId, to: Address) -> Distance {
         let machine = &self.config.machine;
-        if !matches!(machine.routes(), Routes::Formula(_)) {
+        if let Some(links) = &self.links {
             let leaves = self.searched.entry(to.router()).or_insert_with(|| {
-                let found = dijkstra(&self.links, to.router().0.into(), None, |it| *it.weight());
+                let found = dijkstra(links, to.router().0.into(), None, |it| *it.weight());
                 let distance = |leaf: u32| found.get(&NodeIndex::from(leaf)).copied();
                 (0..machine.wiring().leaves()).map(|it| distance(it).unwrap_or_default()).collect()
             });
             return leaves[from.index()];
         }
-        match &machine.topology {
-            Topology::Dragonfly(wiring) if from != to.router() => {
+        match (&machine.topology, machine.routes()) {
+            (Topology::Dragonfly(wiring), Routes::Formula(_)) if from != to.router() => {
                 self.across_dragonfly(wiring, from, to.router())
             }
-            // The links of the other families are all alike, so no route beats a shortest one.
+            // Elsewhere the links are all alike, so no route beats a shortest one.
             _ => self.of(machine.direct_route(from, to).count() as u8, 0),
         }
     }

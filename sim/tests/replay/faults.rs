@@ -50,10 +50,10 @@ fn a_packet_goes_the_long_way_round_a_ring_that_is_cut() {
         let words = format!("topology.kind=torus topology.widths=8 {faults}");
         run_jobs(&words, &[on(&workload, &[0, 2])]).packet_hops
     };
-    assert_eq!(
-        ["", "link.failed.between=1-2", "switch.failed.list=1"].map(routers_passed),
-        [3, 7, 7]
-    );
+    for model in ["packet", "ideal"] {
+        let faults = ["", "link.failed.between=1-2", "switch.failed.list=1"];
+        assert_eq!(faults.map(|it| routers_passed(&format!("model={model} {it}"))), [3, 7, 7]);
+    }
 }
 
 #[test]
