@@ -19,7 +19,7 @@ pub(crate) fn available_memory() -> Bytes {
     Bytes(groups.fold(system.available_memory().min(addresses), u64::min))
 }
 
-/// Before 2.38, glibc reuses few of the aligned arrays that a run frees: 300 runs of 60 MB would take 1.6 GB.
+/// glibc reuses few of the aligned arrays that a run frees (its bug 14581): 1,000 runs of 60 MB would take gigabytes.
 pub(crate) fn release_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it has no preconditions, takes the allocator's locks and touches only free memory.

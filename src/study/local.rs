@@ -17,7 +17,7 @@ use crate::work::{Event, Interrupt, Listener, in_parallel, threads};
 const SURELY_FREE: Bytes = Bytes(16 << 20);
 
 /// Freed memory is released whenever the runs have used this much more. The next run has to fetch its pages again.
-const RELEASE_EVERY: Bytes = Bytes(1 << 30);
+const RELEASE_EVERY: Bytes = Bytes(1 << 29);
 
 /// What is kept of a run.
 #[derive(Clone, Copy)]
