@@ -65,6 +65,9 @@ enum Awaited {
     ImplicitPuts,
     ImplicitGets,
     AllImplicit,
+    /// GASNet-1's collectives have handles of their own kind.
+    OneCollective,
+    AllCollectives,
     Barrier,
 }
 

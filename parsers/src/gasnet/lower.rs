@@ -94,6 +94,8 @@ struct Thread {
     puts: Vec<Request>,
     gets: Vec<Request>,
     barrier: Option<Request>,
+    /// GASNet-1's non-blocking ones.
+    collectives: VecDeque<Request>,
     /// A blocking collective, during which it may run handlers.
     entered: Option<Request>,
 }
@@ -102,6 +104,7 @@ struct Thread {
 #[derive(Clone, Copy)]
 struct Traits {
     number: u32,
+    is_ex: bool,
     logs_waits: bool,
     logs_polls: bool,
     hides_broadcasts: bool,
@@ -174,6 +177,7 @@ impl Lowering {
         let mut calls = if node.has_messages { enclosing_calls(&node) } else { Vec::new() };
         let traits = Traits {
             number,
+            is_ex: node.is_ex,
             logs_waits: node.mask.has(b'S'),
             logs_polls: node.mask.has(b'X'),
             hides_broadcasts: node.hides_broadcasts,
@@ -350,7 +354,7 @@ impl Lowering {
 
     /// One thread logs a barrier or a collective for all threads of its process.
     fn gather(&mut self, traits: Traits, threads: &mut [Thread], event: &Event) -> Parsed<()> {
-        let Traits { logs_waits, runs_handlers, .. } = traits;
+        let Traits { is_ex, logs_waits, runs_handlers, .. } = traits;
         let call = match event.kind {
             Kind::Collective { kind, root, bytes, .. } => self.call(kind, root, bytes)?,
             _ => Call::barrier(),
@@ -372,6 +376,9 @@ impl Lowering {
                 Kind::Notify => {
                     program.wait_all(thread.barrier.take());
                     thread.barrier = Some(program.icollective(call.clone()));
+                }
+                Kind::Collective { blocking: false, .. } if !is_ex && !is_silent => {
+                    thread.collectives.push_back(program.icollective(call.clone()));
                 }
                 Kind::Collective { blocking: false, .. } if logs_waits && !is_silent => {
                     thread.handles.push_back((program.icollective(call.clone()), true));
@@ -415,6 +422,11 @@ impl Lowering {
             Awaited::AllImplicit => {
                 program.wait_all(thread.puts.drain(..).chain(thread.gets.drain(..)))
             }
+            Awaited::OneCollective => {
+                program.wait_all(thread.collectives.pop_front());
+                self.guess(Guess::Handle, !thread.collectives.is_empty());
+            }
+            Awaited::AllCollectives => program.wait_all(thread.collectives.drain(..)),
             Awaited::Barrier => program.wait_all(thread.barrier.take()),
         }
     }

@@ -94,7 +94,7 @@ impl Dump {
     ) -> Parsed<()> {
         match letter {
             b'L' | b'C' => return Ok(()),
-            b'X' => {
+            b'X' if !text.starts_with(b"COLL_") => {
                 self.state(node, event).poll(event.time);
                 return Ok(());
             }
@@ -106,6 +106,7 @@ impl Dump {
         let kind = match letter {
             b'G' | b'P' => self.transfer(message)?,
             b'S' => self.sync(message)?,
+            b'X' => collective_sync(name, rest)?,
             b'B' => self.barrier(name, rest)?,
             b'W' | b'O' => self.collective(message)?,
             b'R' => Some(self.atomic(name, rest)?),
@@ -265,8 +266,9 @@ impl Dump {
             b"SCAN" => CollectiveKind::Scan,
             _ => return Ok(self.unmodelled(name)),
         };
-        // GASNet-1 logs the wait for a collective only under the mask letter of polls, which is not read for it.
-        let blocking = plain == name || !self.nodes[node as usize].is_ex;
+        // GASNet-1 logs the wait for a collective under the mask letter of polls.
+        let process = &self.nodes[node as usize];
+        let blocking = plain == name || !process.is_ex && !process.mask.has(b'X');
         let team = self.state(node, event).splitting.unwrap_or_default();
         let root = Peer { team, member: Peer::UNKNOWN };
         let mut bytes = size(assigned(rest))?;
@@ -428,6 +430,17 @@ fn size(text: &[u8]) -> Parsed<Bytes> {
             Err(format!("{} bytes pass the limit of {}", bytes.0, Bytes::LIMIT))
         }
         bytes => Ok(bytes),
+    }
+}
+
+/// A wait or a poll for GASNet-1's collectives.
+fn collective_sync(name: &[u8], rest: &[u8]) -> Parsed<Option<Kind>> {
+    let awaited =
+        if name.ends_with(b"_ALL") { Awaited::AllCollectives } else { Awaited::OneCollective };
+    match name {
+        _ if name.starts_with(b"COLL_WAIT_SYNC") => wait(awaited, rest).map(Some),
+        _ if name.starts_with(b"COLL_TRY_SYNC") => poll(awaited, rest).map(Some),
+        _ => Ok(None),
     }
 }
 

@@ -72,6 +72,15 @@ impl Part {
         self.root.filter(|&root| root != self.member).map(|_| self.sent.max(self.received))
     }
 
+    /// Whether Score-P's totals show a count of 0, which every member then sees.
+    pub(super) fn is_empty(&self) -> bool {
+        use CollectiveKind::*;
+        let operation = OPERATIONS.get(usize::from(self.operation));
+        (self.sent, self.received) == (0, 0)
+            && self.members > 1
+            && matches!(operation, Some((kind, false)) if !matches!(kind, Barrier | Gather | Scatter))
+    }
+
     /// `None` for the freeing of a handle, and for operations that are unknown. `block` gives the block in a total.
     pub(super) fn call(
         &self,

@@ -14,7 +14,7 @@ use crate::waits::Instant;
 pub(super) struct Anchor {
     pub(super) event_chunk: usize,
     definition_chunk: usize,
-    creator: String,
+    pub(super) creator: String,
 }
 
 /// The tool that wrote an archive. Each has its own way with calls and sizes.

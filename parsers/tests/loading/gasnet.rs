@@ -138,6 +138,21 @@ fn the_wait_for_a_collectives_last_member_is_not_computation() {
 }
 
 #[test]
+fn a_non_blocking_collective_of_gasnet_1_overlaps_the_work_until_its_wait() {
+    let node = [
+        (1000, "(W) COLL_BROADCAST_NB: sz = 8"),
+        (2000, "(W) COLL_EXCHANGE_NB: sz = 8"),
+        (5000, "(X) COLL_WAIT_SYNC: waittime = 2000.000us"),
+        (6000, "(X) COLL_TRY_SYNC: success = 0"),
+        (7000, "(X) COLL_TRY_SYNC_ALL: success = 1"),
+    ];
+    assert_eq!(
+        outline(&parse(dump(G1, &[&node, &node])).unwrap(), 1),
+        "c1000000 ibroadcast c1000000 ialltoall c1000000 w1 c2000000 w3"
+    );
+}
+
+#[test]
 fn an_incomplete_recording_says_how_to_record_again() {
     let files = files_of("gasnet/g1-allops-4.tar.zst");
     refused(open(folder(&files[..3]).path()), &["1 of 4 ranks", "rank 3", "GASNET_TRACEFILE"]);

@@ -164,6 +164,13 @@ fn an_alltoallv_keeps_an_incast() {
 }
 
 #[test]
+fn a_collective_with_a_count_of_zero_holds_nobody_up() {
+    let workload = case("count-of-zero");
+    assert_eq!(outline(&workload, 1), "barrier broadcast");
+    assert_eq!(workload.ignored().values().sum::<u64>(), 4);
+}
+
+#[test]
 fn eztraces_sums_of_all_blocks_are_no_blocks() {
     let bytes = case("eztrace-v-forms").summary().collective_bytes_by_kind;
     let of_others = 800 + 2400 + 3200;

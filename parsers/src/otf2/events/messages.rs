@@ -4,7 +4,7 @@ use tracewind_workload::{Bytes, CollectiveKind, SendMode};
 
 use super::{EXCHANGE, Process};
 use crate::error::Parsed;
-use crate::mpi::{Action, Handle};
+use crate::mpi::{Action, Handle, Scope};
 use crate::options::InPlace;
 use crate::otf2::collectives::{Evidence, Part, kind_of};
 use crate::otf2::definitions::{Context, Mapped, Tracer};
@@ -175,7 +175,7 @@ impl Process<'_> {
             if let COLLECTIVE_END | COLLECTIVE_COMPLETE = kind {
                 let (operation, comm) =
                     (fields.byte()?, self.main.local.global(Mapped::Comm, fields.packed()?));
-                let context = self.context(crate::mpi::Scope::Comm(comm));
+                let context = self.context(Scope::Comm(comm));
                 let part = context.and_then(|it| self.part(operation, it, fields.several()?));
                 part.iter().for_each(|part| evidence.add(part));
             }
@@ -199,6 +199,12 @@ impl Process<'_> {
             let action =
                 kind_of(operation).map(|_| Action::Across(context.scope, part.across().into()));
             return Ok(action.unwrap_or(Action::Nothing));
+        }
+        // Other tools, and windows, may have no totals at all.
+        let has_totals = self.archive.anchor.creator.starts_with("Score-P")
+            && matches!(context.scope, Scope::Comm(_));
+        if has_totals && part.is_empty() {
+            return Ok(Action::EmptyCollective);
         }
         let (tracer, in_place) = (self.archive.tracer, self.archive.options.otf2_in_place);
         let evidence =
