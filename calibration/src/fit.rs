@@ -66,18 +66,9 @@ impl Comparison {
         median(self.rows.iter().filter_map(Row::error).map(f64::abs))
     }
 
-    /// Says so if it is far off, as a whole or at some sizes, on a machine with this `overhead`.
-    fn miss(&self, overhead: Time) -> Option<String> {
-        let (experiment, first) = (self.experiment, self.rows.first()?);
-        if experiment.distance == Distance::Node
-            && first.measured < overhead * 2
-            && first.error() > Some(FAR_OFF)
-        {
-            return Some(format!(
-                "the {experiment} comes out too slow, since every message costs both ends the `node.overhead` of \
-                 {overhead:.0}. For a job on one node, calibrate to the tables from within a node alone"
-            ));
-        }
+    /// Says so if it is far off, as a whole or at some sizes.
+    fn miss(&self) -> Option<String> {
+        let experiment = self.experiment;
         if self.median_error()? > FAR_OFF {
             return Some(format!(
                 "the {experiment} is not reproduced: check that it ran there, on idle cores, and that the machine \
@@ -157,8 +148,7 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
         .zip(std::iter::repeat(false))
         .chain(of_nccl.iter().zip(std::iter::repeat(true)));
     let comparisons: Vec<_> = all.map(compare).collect::<Result<_, FitError>>()?;
-    let overhead = fitter.get("node.overhead").unwrap_or_default();
-    fitter.remarks.extend(comparisons.iter().filter_map(|it| it.miss(overhead)));
+    fitter.remarks.extend(comparisons.iter().filter_map(Comparison::miss));
     Ok(Fit { settings: fitter.settings, comparisons, remarks: fitter.remarks })
 }
 
@@ -171,7 +161,7 @@ impl<'a> Fitter<'a> {
         if let Some(library) = self.measured.library {
             self.set("mpi.library", library)?;
         }
-        // A machine has one protocol and one overhead, and those of the network matter more.
+        // A machine has one protocol, and that of the network matters more.
         let network = Distance::ALL[1..].iter().filter_map(|&distance| self.path(distance));
         let network = network.min_by_key(|path| path.ping_pong.is_none());
         let memory = self.path(Distance::Node);
@@ -190,6 +180,9 @@ impl<'a> Fitter<'a> {
         }
         if let Some(path) = protocol {
             self.fit_protocol(path)?;
+        }
+        if let Some(path) = &memory {
+            self.fit_memory_overhead(path)?;
         }
         for path in network.iter().chain(&memory) {
             self.fit_delay(path)?;

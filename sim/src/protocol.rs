@@ -13,6 +13,7 @@ mod issue;
 mod ledger;
 mod message;
 mod ordering;
+mod overheads;
 mod overload;
 mod rates;
 mod runtime;
@@ -35,6 +36,7 @@ use ledger::Ledger;
 pub(crate) use ledger::{End, Log};
 pub(crate) use message::Message;
 use ordering::WriteOrder;
+use overheads::Overheads;
 use overload::Overload;
 use rates::Rates;
 pub(crate) use runtime::RankRuntime;
@@ -236,6 +238,7 @@ pub(crate) struct Protocol<'a, F> {
     stripes: Stripes,
     gpus: Option<Box<Gpus>>,
     rates: Rates,
+    overheads: Overheads,
     /// How many more messages may be dated ahead, and how many after each notice.
     budget: u32,
     most_ahead: u32,
@@ -319,6 +322,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             stripes: Stripes::default(),
             gpus,
             rates: Rates::new(settings, F::SHARES),
+            overheads: Overheads::new(settings),
             budget: 0,
             most_ahead: if locations.len() < MANY_RANKS {
                 MOST_AHEAD

@@ -46,12 +46,22 @@ pub enum Awaited {
     Send,
     /// A message, which the CPU then has to take in.
     Receive,
+    /// The same, from a rank of the same node.
+    ReceiveWithinNode,
     /// The end of a collective.
     Collective,
     /// The answer to a one-sided operation, or a remote write.
     OneSided,
     /// Leave to send a message that was held.
     Admission,
+}
+
+impl Awaited {
+    /// Whether it is a message that the CPU has to take in.
+    #[inline(always)]
+    pub fn is_receive(self) -> bool {
+        matches!(self, Self::Receive | Self::ReceiveWithinNode)
+    }
 }
 
 /// How an operation stands just after its start.
@@ -97,7 +107,7 @@ pub trait Runtime {
     }
 
     /// Moves the clock on by the CPU's time to take in a message.
-    fn take_in(&mut self, clock: &mut Self::Instant);
+    fn take_in(&mut self, awaited: Awaited, clock: &mut Self::Instant);
 
     /// Notes that the rank has had nothing to do from `since` to `until`.
     fn waited(&mut self, awaited: Awaited, since: &Self::Instant, until: &Self::Instant);

@@ -56,6 +56,17 @@ impl Path<'_> {
         times.points().map(|(size, time)| (size, gap(size, time))).collect()
     }
 
+    /// The least of those of short messages.
+    fn shortest_gap(&self) -> Option<f64> {
+        let short = self.gaps().into_iter().filter(|(size, _)| *size <= Bytes(256));
+        short.map(|(_, gap)| gap).reduce(f64::min)
+    }
+
+    /// The least time of its ping-pong.
+    fn quickest(&self) -> Option<f64> {
+        self.ping_pong?.times.values().copied().reduce(f64::min)
+    }
+
     /// That of the quickest stream of long messages, less a handshake and the first and the last crossing.
     fn stream_pace(&self) -> Option<f64> {
         let Stream { window, times, one_way } = self.stream?;
@@ -199,9 +210,7 @@ impl<'a> Fitter<'a> {
     }
 
     fn fit_overhead(&mut self, path: &Path) -> Result<(), FitError> {
-        let quickest = path.ping_pong.and_then(|it| it.times.values().copied().reduce(f64::min));
-        let short = path.gaps().into_iter().filter(|(size, _)| *size <= Bytes(256));
-        let overhead = match (short.map(|(_, gap)| gap).reduce(f64::min), quickest) {
+        let overhead = match (path.shortest_gap(), path.quickest()) {
             (Some(gap), _) => gap,
             (None, Some(quickest)) if self.is_default("node.overhead") => {
                 self.remarks.push(
@@ -213,16 +222,33 @@ impl<'a> Fitter<'a> {
             }
             _ => self.time_of("node.overhead"),
         };
-        let Some(one_way) = path.ping_pong else {
-            return Ok(self.set("node.overhead", nanoseconds(overhead))?);
-        };
-        // The two overheads have to fit into a ping-pong, beside its time on the way.
-        self.set("node.overhead", "0 ns")?;
+        if path.distance == Distance::Node {
+            self.set("node.memory.overhead", "auto")?;
+        }
         self.set("mpi.eager_cost", "[]")?;
+        self.set_overhead("node.overhead", overhead, path)
+    }
+
+    /// Gives messages within a node an overhead of their own, if a stream tells it or the machine's is too long.
+    pub(super) fn fit_memory_overhead(&mut self, path: &Path) -> Result<(), FitError> {
+        let (key, shared) = ("node.memory.overhead", self.time_of("node.overhead"));
+        let present = if self.is_default(key) { shared } else { self.time_of(key) };
+        self.set_overhead(key, path.shortest_gap().unwrap_or(present), path)?;
+        if self.time_of(key) == shared {
+            self.set(key, "auto")?;
+        }
+        Ok(())
+    }
+
+    /// The two overheads have to fit into a ping-pong, beside its time on the way.
+    fn set_overhead(&mut self, key: &str, overhead: f64, path: &Path) -> Result<(), FitError> {
+        let Some(quickest) = path.quickest() else {
+            return Ok(self.set(key, nanoseconds(overhead))?);
+        };
+        self.set(key, "0 ns")?;
         let ping = Experiment::pair(Benchmark::PingPong, path.distance);
         let on_the_way = self.replay(&ping, Bytes(0))?.unwrap_or_default();
-        let room = quickest.unwrap_or(one_way.smallest().1) - on_the_way;
-        Ok(self.set("node.overhead", nanoseconds(overhead.min(room / 2.0)))?)
+        Ok(self.set(key, nanoseconds(overhead.min((quickest - on_the_way) / 2.0)))?)
     }
 
     fn fit_eager_limit(&mut self, path: &Path) -> Result<(), FitError> {

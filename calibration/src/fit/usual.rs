@@ -5,8 +5,8 @@
 use tracewind_sim::Settings;
 use tracewind_workload::Bytes;
 
-use super::Fitter;
 use super::path::Path;
+use super::{Fitter, nanoseconds};
 use crate::replay::Replayer;
 use crate::survey::{SHORT, Series, Survey};
 use crate::{Benchmark, Distance, Experiment, FitError};
@@ -22,6 +22,8 @@ const PING_PONG: [(u64, f64); 7] = [
     (LONGEST.0, 4400.0),
 ];
 const LONGEST: Bytes = Bytes(64 << 10);
+/// The picoseconds of a short message on the slowest of those nodes.
+const SLOWEST: f64 = 770e3;
 /// Up to that size, two ranks that swap messages take so many times a ping-pong.
 const SWAP: f64 = 2.0;
 /// A ping-pong that begins with a longer message does not tell the latency.
@@ -98,6 +100,12 @@ impl Fitter<'_> {
             self.remarks.push(
                 "no ping-pong ran within a node, so messages there take at least what they do on a usual one".to_owned(),
             );
+            let most = (SLOWEST - self.time_of("node.memory.latency")) / 2.0;
+            if self.is_default("node.memory.overhead")
+                && self.time_of("node.overhead") > SLOWEST / 2.0
+            {
+                self.set("node.memory.overhead", nanoseconds(most))?;
+            }
             one_way = Some(&usual);
             self.fit_delay(&Path { distance: Distance::Node, ping_pong: one_way, stream: None })?;
         }

@@ -375,10 +375,30 @@ fn a_nic_that_is_quicker_than_the_links_on_its_way_stays_so() {
 }
 
 #[test]
-fn a_ping_pong_within_a_node_that_beats_the_networks_overhead_is_told_why_it_is_missed() {
-    let shared = LogGp { latency: 0.1, overhead: 0.03, rate: 20_000.0, ..USUAL }.osu_latency();
-    let fit = fitted(&(shared + &USUAL.osu_latency() + &USUAL.osu_bw()));
-    assert!(fit.remarks.iter().any(|it| it.contains("`node.overhead` of 2")), "{:?}", fit.remarks);
+fn a_ping_pong_within_a_node_may_beat_the_networks_overhead() {
+    let shared = LogGp { latency: 0.1, overhead: 0.03, rate: 20_000.0, ..USUAL };
+    let both = shared.osu_latency() + &USUAL.osu_latency() + &USUAL.osu_bw();
+    assert_fits(&fitted(&both), 0.05);
+    let streamed = fitted(&(both + &shared.osu_bw()));
+    assert_near(value::<Time>(&streamed, "node.memory.overhead").0 as f64, 30e3, 0.05);
+    assert_near(value::<Time>(&streamed, "node.overhead").0 as f64, 200e3, 0.02);
+}
+
+#[test]
+fn a_slow_network_does_not_slow_down_a_node_that_was_not_measured() {
+    let tcp = LogGp { latency: 20.0, overhead: 3.0, rate: 1000.0, ..USUAL };
+    let settings =
+        fitted(&(tcp.osu_latency() + &tcp.osu_bw())).settings.with("node.ranks", 2).unwrap();
+    let ping = Experiment {
+        distance: Distance::Node,
+        benchmark: Benchmark::PingPong,
+        ranks: 2,
+        node_ranks: 2,
+    };
+    let workload = ping.workload(Bytes(0)).unwrap();
+    let outcome =
+        Simulation::new(&settings, &[Job::new(&workload)]).unwrap().run(1, &mut ()).unwrap();
+    assert_eq!(outcome.completion_time, Time::from_ns(770));
 }
 
 #[test]

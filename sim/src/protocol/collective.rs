@@ -10,7 +10,7 @@ use tracewind_workload::{
 
 use super::early::{Early, RoundOf};
 use super::message::{Message, Purpose};
-use super::runtime::send_cost;
+use super::overheads::{Overheads, eager_cost};
 use super::{Chain, LocalRank, MemberId, ParkedId, Protocol, Timer, Wakeup};
 use crate::fabric::Fabric;
 use crate::slab::{Maybe, Slab};
@@ -40,7 +40,7 @@ pub(super) struct Collectives<'a> {
     overlapping: AHashMap<(LocalRank, CollectiveId, u32), MemberId>,
     /// The channels that have not ended, and the latest end of the others.
     open_channels: AHashMap<(LocalRank, CollectiveId), (u32, Chain)>,
-    early_messages: Early<(Bytes, Chain)>,
+    early_messages: Early<(Awaited, Bytes, Chain)>,
     early_requests: Early<ParkedId>,
     instants: Instants<Chain>,
 }
@@ -50,16 +50,16 @@ impl Member<'_> {
     #[inline(always)]
     fn taker(
         &self,
-        overhead: Time,
+        overheads: Overheads,
         turning_until: Time,
     ) -> impl Fn(Awaited, Option<&Chain>, &mut Chain) + Copy + use<> {
-        let overhead = if self.channel.is_some() { Time::ZERO } else { overhead };
+        let overheads = if self.channel.is_some() { Overheads::default() } else { overheads };
         move |awaited, end, clock| {
             if let Some(end) = end {
                 *clock = *end;
             }
-            if awaited == Awaited::Receive {
-                clock.pay(overhead + (turning_until - clock.time));
+            if awaited.is_receive() {
+                clock.pay(overheads.of_receiving(awaited) + (turning_until - clock.time));
             }
         }
     }
@@ -189,7 +189,11 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 let clock = member.clock;
                 self.send_in_channel(rank, transfer, costs, purpose, &clock)
             } else {
-                member.clock.pay(send_cost(self.settings, transfer.bytes, SendMode::Standard));
+                let overhead = self.overhead_of_sending(rank, || transfer.to);
+                let member = &mut self.collectives.members[id];
+                member
+                    .clock
+                    .pay(overhead + eager_cost(self.settings, transfer.bytes, SendMode::Standard));
                 let clock = member.clock.copied();
                 self.send(rank, transfer.to, transfer.bytes, SendMode::Standard, purpose, &clock)
             };
@@ -206,13 +210,13 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         let Collectives { members, early_messages, instants, .. } = &mut self.collectives;
         let member = &mut members[id];
         let state = &mut self.ranks[member.at.rank.index()];
-        let take = member.taker(self.settings.overhead, state.turning_until);
+        let take = member.taker(self.overheads, state.turning_until);
         if state.early_messages > 0 {
             let mut list = early_messages.take(member.at);
-            while let Some((bytes, end)) = early_messages.read(&mut list) {
+            while let Some((awaited, bytes, end)) = early_messages.read(&mut list) {
                 member.received.0 = member.received.0.saturating_add(bytes.0);
                 state.early_messages -= 1;
-                member.wait.end(Awaited::Receive, &end, &mut member.clock, instants, take);
+                member.wait.end(awaited, &end, &mut member.clock, instants, take);
             }
         }
         member.wait.end(Awaited::Send, &member.entered, &mut member.clock, instants, take)
@@ -277,19 +281,20 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
         rank: LocalRank,
         collective: CollectiveId,
         round: u32,
-        bytes: Bytes,
+        message: &Message,
         end: &Chain,
     ) {
         let at = RoundOf { rank, collective, round };
+        let (awaited, bytes) = (message.as_received(), message.bytes);
         match self.member_in(at).filter(|&id| self.collectives.members[id].sends.is_none()) {
             Some(id) => {
                 let received = &mut self.collectives.members[id].received;
                 received.0 = received.0.saturating_add(bytes.0);
-                self.end_in_round(id, Awaited::Receive, end);
+                self.end_in_round(id, awaited, end);
             }
             None => {
                 self.ranks[rank.index()].early_messages += 1;
-                self.collectives.early_messages.push(at, (bytes, *end));
+                self.collectives.early_messages.push(at, (awaited, bytes, *end));
             }
         }
     }
@@ -312,8 +317,7 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     #[inline(always)]
     pub(super) fn end_in_round(&mut self, id: MemberId, awaited: Awaited, end: &Chain) {
         let member = &mut self.collectives.members[id];
-        let take =
-            member.taker(self.settings.overhead, self.ranks[member.at.rank.index()].turning_until);
+        let take = member.taker(self.overheads, self.ranks[member.at.rank.index()].turning_until);
         let instants = &mut self.collectives.instants;
         if member.wait.end(awaited, end, &mut member.clock, instants, take) {
             self.advance_collective(id);

@@ -58,12 +58,12 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
             (MessageKind::Send, Purpose::Operation { target, .. }) if !is_answered => {
                 self.note_delivery(rank, &message, sent, &end);
                 if let Some(op) = target.get() {
-                    programs.complete(self, rank, (op, Awaited::Receive), &end);
+                    programs.complete(self, rank, (op, message.as_received()), &end);
                 }
             }
             (MessageKind::Collective, Purpose::Round { collective, round, .. }) if !is_answered => {
                 self.note_delivery(rank, &message, sent, &end);
-                self.receive_in_round(rank, collective, round, message.bytes, &end);
+                self.receive_in_round(rank, collective, round, &message, &end);
             }
             // The copies let the others stay in registers.
             _ => self.receive(rank, &{ message }, sent, &{ end }),
@@ -150,9 +150,9 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 return self.end_send(&Message { from: message.to, ..*message }, end);
             }
             (_, Purpose::Round { collective, round, .. }) => {
-                return self.receive_in_round(rank, collective, round, message.bytes, end);
+                return self.receive_in_round(rank, collective, round, message, end);
             }
-            (Send, _) => Awaited::Receive,
+            (Send, _) => message.as_received(),
             _ => Awaited::OneSided,
         };
         if let Some(op) = message.awaited() {

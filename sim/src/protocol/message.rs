@@ -1,6 +1,6 @@
 //! A message, as sender and receiver know it.
 
-use tracewind_workload::{Bytes, CollectiveId, OpId};
+use tracewind_workload::{Awaited, Bytes, CollectiveId, OpId};
 
 use super::{Chain, GlobalRank, MemberId};
 use crate::slab::Maybe;
@@ -94,6 +94,16 @@ impl Message {
             }
             (Purpose::Operation { target, .. }, _) => target.get(),
             (Purpose::Round { .. }, _) => None,
+        }
+    }
+
+    /// What it is to a rank that receives it.
+    #[inline(always)]
+    pub(super) fn as_received(&self) -> Awaited {
+        if self.flags.has(Flags::WITHIN_NODE) {
+            Awaited::ReceiveWithinNode
+        } else {
+            Awaited::Receive
         }
     }
 

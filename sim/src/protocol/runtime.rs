@@ -5,10 +5,11 @@ use tracewind_workload::{
 };
 
 use super::message::{Flags, Message, Purpose};
+use super::overheads::{Overheads, eager_cost};
 use super::{Account, Chain, GlobalRank, LocalRank, Protocol, Timer};
 use crate::fabric::Fabric;
 use crate::slab::Maybe;
-use crate::{Activity, MessageKind, Settings};
+use crate::{Activity, MessageKind};
 
 /// The protocol as one rank sees it.
 pub(crate) struct RankRuntime<'p, 'a, F> {
@@ -36,7 +37,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     }
 
     #[inline(always)]
-    fn work(&mut self, _: OpId, op: &Op, clock: &mut Chain) {
+    fn work(&mut self, id: OpId, op: &Op, clock: &mut Chain) {
         let (protocol, settings) = (&*self.protocol, self.protocol.settings);
         let (activity, time) = match *op {
             Op::Compute(time) => (Activity::Compute, time.scaled(settings.compute_scale)),
@@ -47,8 +48,15 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
                 let until = self.account.origin + time.scaled(settings.compute_scale);
                 (Activity::Idle, until - clock.time)
             }
-            Op::Send { bytes, mode, .. } => (Activity::Overhead, send_cost(settings, bytes, mode)),
-            Op::Remote { .. } => (Activity::Overhead, settings.overhead),
+            Op::Send { to, bytes, mode, .. } => {
+                let to = || protocol.far_end(self.rank, id, (to, Partner::NONE)).0;
+                let overhead = protocol.overhead_of_sending(self.rank, to);
+                (Activity::Overhead, overhead + eager_cost(settings, bytes, mode))
+            }
+            Op::Remote { target, .. } => {
+                let to = || protocol.far_end(self.rank, id, (target, Partner::NONE)).0;
+                (Activity::Overhead, protocol.overhead_of_sending(self.rank, to))
+            }
             Op::Collective { .. } => (Activity::Overhead, settings.collective_cost),
             Op::Recv { .. } | Op::Watch { .. } | Op::Wait { .. } => return,
         };
@@ -105,8 +113,9 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     }
 
     #[inline(always)]
-    fn take_in(&mut self, clock: &mut Chain) {
-        clock.pay(self.protocol.receive_cost(self.rank, clock.time));
+    fn take_in(&mut self, awaited: Awaited, clock: &mut Chain) {
+        let turning_until = self.protocol.ranks[self.rank.index()].turning_until;
+        clock.pay(self.protocol.overheads.of_receiving(awaited) + (turning_until - clock.time));
         self.note_taking_in(clock.time);
     }
 
@@ -114,7 +123,7 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     fn waited(&mut self, awaited: Awaited, since: &Chain, until: &Chain) {
         let activity = match awaited {
             Awaited::Send => Activity::Send,
-            Awaited::Receive => Activity::Receive,
+            Awaited::Receive | Awaited::ReceiveWithinNode => Activity::Receive,
             Awaited::Collective => Activity::Collective,
             Awaited::OneSided => Activity::OneSided,
             Awaited::Admission => Activity::Throttled,
@@ -161,10 +170,16 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         self.jobs[state.job.index()].workload.op(state.rank(), id)
     }
 
-    /// The CPU time to take in a message from `clock` on.
+    /// The receiver is looked up only where that matters, since it is seldom in the cache.
     #[inline(always)]
-    pub(super) fn receive_cost(&self, rank: LocalRank, clock: Time) -> Time {
-        self.settings.overhead + (self.ranks[rank.index()].turning_until - clock)
+    pub(super) fn overhead_of_sending(&self, rank: LocalRank, to: impl FnOnce() -> Rank) -> Time {
+        let Overheads { between_nodes, within_node } = self.overheads;
+        let shares_node = || {
+            let state = &self.ranks[rank.index()];
+            let far = self.locations[state.first_rank.index() + to().index()].site.node;
+            self.settings.domain(state.site.node) == self.settings.domain(far)
+        };
+        if within_node != between_nodes && shares_node() { within_node } else { between_nodes }
     }
 
     /// A message of a rank to another of its job.
@@ -244,15 +259,6 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let purpose = Purpose::Operation { origin, target: watcher, position };
         let message = self.message(rank, to, kind, bytes, purpose, issued);
         Started { ended: access == Access::ActiveMessage, held: self.issue(rank, message, true) }
-    }
-}
-
-/// The CPU time of a send.
-#[inline(always)]
-pub(super) fn send_cost(settings: &Settings, bytes: Bytes, mode: SendMode) -> Time {
-    match settings.eager_cost.of(bytes) {
-        copy if copy > Time::ZERO && settings.is_eager(bytes, mode) => settings.overhead + copy,
-        _ => settings.overhead,
     }
 }
 

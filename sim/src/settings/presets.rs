@@ -131,6 +131,7 @@ impl Preset {
                  packet.payload = 64 B
                  packet.header = 20 B
                  node.overhead = 550 ns
+                 node.memory.overhead = 140 ns
                  node.memory.bandwidth = 45 GB/s
                  node.memory.rank_bandwidth = 10 GB/s
                  mpi.eager_limit = 4 KiB
@@ -152,6 +153,7 @@ impl Preset {
                  packet.payload = 2 KiB
                  packet.header = 60 B
                  node.overhead = 750 ns
+                 node.memory.overhead = 140 ns
                  node.memory.bandwidth = 68 GB/s
                  node.memory.rank_bandwidth = 25 GB/s
                  mpi.eager_limit = 16 KiB

@@ -187,6 +187,19 @@ fn copying_costs_each_rank_its_own_time() {
 }
 
 #[test]
+fn a_message_within_a_node_has_its_own_overhead() {
+    let words = format!("node.ranks=2 {FREE_COPIES} node.memory.overhead=30ns");
+    assert_eq!(run(&words, &streams(&[(0, 1)], 1, 8)).completion_time, ns(30 + 100 + 30));
+    let allreduce = |words: &str, ranks: u32| {
+        run_generated(words, &format!("allreduce,ranks={ranks},bytes=8")).completion_time
+    };
+    assert_eq!(allreduce(&words, 2), ns(30 + 100 + 30));
+    // Four ranks reduce and broadcast within their nodes, and the leaders' exchange costs what it did.
+    let shared = format!("node.ranks=2 {FREE_COPIES}");
+    assert_eq!(allreduce(&shared, 4) - allreduce(&words, 4), ns(4 * (400 - 30)));
+}
+
+#[test]
 fn only_a_rank_that_has_just_sent_has_to_turn_around() {
     let words = format!("node.ranks=2 {FREE_COPIES} node.memory.turnaround=8B:3us");
     let time = |pairs| run(&words, &streams(pairs, 1, 8)).completion_time;

@@ -202,7 +202,7 @@ impl Runtime for FreeRuntime<'_> {
         Started::PENDING
     }
 
-    fn take_in(&mut self, _: &mut Time) {}
+    fn take_in(&mut self, _: Awaited, _: &mut Time) {}
 
     fn waited(&mut self, _: Awaited, _: &Time, _: &Time) {}
 

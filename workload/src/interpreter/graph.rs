@@ -177,7 +177,7 @@ impl<I: Instant> GraphRun<I> {
         instants.leave(ready.at);
         if stage == Stage::TakeIn {
             runtime.enter(id);
-            runtime.take_in(&mut at);
+            runtime.take_in(after.0, &mut at);
             runtime.leave(&mut at);
             self.book(cpu, &at);
             let edges = self.end(graph, id, &at, after, instants);
@@ -260,7 +260,7 @@ impl<I: Instant> GraphRun<I> {
     ) {
         let graph = graph_of(program);
         self.pending -= 1;
-        if awaited != Awaited::Receive {
+        if !awaited.is_receive() {
             self.end(graph, op, &{ *end }, (awaited, op), instants);
             return;
         }

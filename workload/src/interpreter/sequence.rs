@@ -27,8 +27,8 @@ fn taker<I: Instant>(
             runtime.waited(awaited, clock, end);
             *clock = *end;
         }
-        if awaited == Awaited::Receive {
-            runtime.take_in(clock);
+        if awaited.is_receive() {
+            runtime.take_in(awaited, clock);
         }
     }
 }
