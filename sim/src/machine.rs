@@ -27,7 +27,7 @@ pub(crate) use routes::Routes;
 
 use crate::ids::Address;
 use crate::topology::{Topology, Wiring};
-use crate::{LinkClass, NodeId, RouterId, Settings, SetupError, Shape};
+use crate::{Family, LinkClass, NodeId, RouterId, Settings, SetupError, Shape};
 
 /// A machine with every size decided.
 #[derive(Clone)]
@@ -204,6 +204,23 @@ impl Machine {
     /// The classes of which the machine has links.
     pub(crate) fn classes(&self) -> impl Iterator<Item = LinkClass> {
         LinkClass::ALL.iter().copied().filter(|&class| self.graph.extremes(class).is_some())
+    }
+
+    /// Whether links between routers differ in rate within a class.
+    pub(crate) fn has_mixed_rates(&self) -> bool {
+        let classes = self.classes().filter(|&class| class != LinkClass::Node);
+        classes.map(|class| self.extremes(class)).any(|links| links.slowest < links.fastest)
+    }
+
+    /// Whether it is a family's whole graph, with no links that are slower or scarcer than the others of their class.
+    pub(crate) fn is_even(&self) -> bool {
+        let is_narrow = |(links, _): (u64, _)| links < u64::from(self.nodes.nic_count()) / 2;
+        let is_tapered = self.settings.family() == Family::FatTree
+            && self.wiring().bisection().is_some_and(is_narrow);
+        self.settings.family() != Family::Graph
+            && self.failures.is_empty()
+            && !self.has_mixed_rates()
+            && !is_tapered
     }
 
     /// The links between routers on one fixed route without a detour.

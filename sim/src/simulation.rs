@@ -103,6 +103,8 @@ pub struct Simulation<'a> {
     config: NetworkConfig,
     jobs: Vec<Placed<'a>>,
     order: Order,
+    /// Whether its times will be set beside those of several jobs together, and so need the same methods.
+    is_reference: bool,
     warnings: Vec<String>,
     estimate: OnceLock<Estimate>,
 }
@@ -182,7 +184,7 @@ impl<'a> Simulation<'a> {
             config.grid = Grid::new(Time(1));
         }
         let order = if is_queued { Order::Queued } else { Order::Together };
-        Ok(Self { config, jobs, order, warnings, estimate: OnceLock::new() })
+        Ok(Self { config, jobs, order, is_reference: false, warnings, estimate: OnceLock::new() })
     }
 
     /// The settings, with the machine's sizes and the routing filled in.
@@ -246,6 +248,7 @@ impl<'a> Simulation<'a> {
             config: self.config.clone(),
             jobs: jobs.iter().map(|job| Placed { background: false, ..job.clone() }).collect(),
             order,
+            is_reference: self.jobs.len() > 1,
             warnings: self.warnings.clone(),
             estimate: OnceLock::new(),
         }

@@ -32,7 +32,7 @@ use crate::RoutingSwitch;
 use crate::engine::Partition;
 use crate::events::WindowId;
 use crate::ids::{Address, Label, NicId, ShardId, TimerId};
-use crate::network::{Counts, Layout, NetworkConfig, Outputs, WrongMove};
+use crate::network::{Counts, Layout, NetworkConfig, Outputs, Spread, WrongMove};
 use crate::slab::Slab;
 
 /// A message of fewer packets is over before its rate is known.
@@ -124,6 +124,8 @@ pub(crate) struct FastFabric<'a, M> {
     /// The arrival that follows the latest notice.
     arrival: Option<(Label, Arrival)>,
     sample: Sample,
+    /// Whether the routing spreads a message over paths that may differ in what they carry.
+    has_uneven_paths: bool,
     senders: Senders,
     /// Of several jobs, each could have all its time in long messages.
     share: Option<TimeShare>,
@@ -141,7 +143,7 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
     pub(crate) fn new(
         config: &'a NetworkConfig,
         layout: &'a Layout,
-        jobs: usize,
+        is_only_job: bool,
         has_background: bool,
         ranks: usize,
     ) -> Self {
@@ -166,8 +168,9 @@ impl<'a, M: Copy + Send> FastFabric<'a, M> {
             timer_data: Vec::new(),
             arrival: None,
             sample: Sample::default(),
+            has_uneven_paths: config.spread != Spread::OnePath && !config.machine.is_even(),
             senders: Senders::default(),
-            share: (jobs == 1).then(TimeShare::default),
+            share: is_only_job.then(TimeShare::default),
             skipped: Skipped::default(),
             trains: (config.train_length() > 1).then(Default::default),
             routing_switches: Vec::new(),

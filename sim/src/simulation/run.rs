@@ -92,8 +92,9 @@ impl Simulation<'_> {
                 let has_background = self.jobs.iter().any(|job| job.background);
                 let trains = in_trains(config).filter(|_| self.estimate().gains_by_trains());
                 let config = trains.as_ref().unwrap_or(config);
+                let is_only_job = self.jobs.len() == 1 && !self.is_reference;
                 let fabric =
-                    |_| FastFabric::new(config, layout, self.jobs.len(), has_background, ranks);
+                    |_| FastFabric::new(config, layout, is_only_job, has_background, ranks);
                 Run::new(self, directory, layout, schedules, fabric, observer).complete(observer)
             }
             None => {

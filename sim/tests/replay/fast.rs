@@ -395,6 +395,27 @@ fn a_slow_link_holds_back_messages_that_are_spread_over_it() {
 }
 
 #[test]
+fn nothing_is_skipped_while_a_routing_has_yet_to_find_the_slow_links() {
+    let workload = generate("shift,ranks=64,by=32,bytes=32MiB").unwrap();
+    let machine = "topology.kind=fat-tree placement=random link.slow.share=0.1 link.slow.rate=0.5";
+    for policy in ["routing=adaptive", "routing=random seed=3"] {
+        let words = format!("{machine} {policy}");
+        assert_within(fast_to_packet(&words, &[Job::new(&workload)]), 0.9..=1.1, policy);
+    }
+}
+
+#[test]
+fn a_job_takes_as_long_alone_as_beside_one_that_sends_next_to_nothing() {
+    let workloads = ["shift,ranks=20,by=8,bytes=64MiB,compute=50ms", "shift,ranks=2,bytes=8"]
+        .map(|spec| generate(spec).unwrap());
+    let jobs = workloads.each_ref().map(Job::new);
+    let both = Simulation::new(&settings("routing=ugal model=fast"), &jobs).unwrap();
+    let [together, alone] = [&both, &both.alone(tracewind_sim::JobId(0))]
+        .map(|it| it.run(1, &mut ()).unwrap().completion_time);
+    assert_within(ratio(together, alone), 0.99..=1.01, "slowdown");
+}
+
+#[test]
 fn each_long_message_costs_its_nic_the_time_for_a_message() {
     let (count, bytes) = (100, 128 << 10);
     let words = "nic.message_cost=10us mpi.eager_limit=1MiB model=fast";

@@ -84,12 +84,10 @@ impl<'a> Fluid<'a> {
     pub(super) fn new(config: &'a NetworkConfig, layout: &'a Layout) -> Option<Self> {
         let (machine, settings) = (&config.machine, &config.machine.settings);
         let fastest = Pace::new(machine.extremes(LinkClass::Node).fastest);
-        let is_uneven = |class| {
-            let links = machine.extremes(class);
-            class != LinkClass::Node && links.slowest < links.fastest
-        };
         // A few drawn paths do not tell how much of a message crosses one slow link.
-        let paths_tell = config.spread == Spread::OnePath || !machine.classes().any(is_uneven);
+        let paths_tell = config.spread == Spread::OnePath || !machine.has_mixed_rates();
+        // A fluid is a pause to the switches, after which a flowlet may move.
+        let has_flowlets = settings.routing.as_deref() == Some("flowlet");
         let answers_are_small = config.packets_per_answer().is_none_or(|packets| {
             packets.saturating_mul(config.full_packet.into()) >= settings.header.0 * DATA_PER_ANSWER
         });
@@ -101,6 +99,7 @@ impl<'a> Fluid<'a> {
         let is_plain = config.keeps_links_busy()
             && nics_are_plain
             && paths_tell
+            && !has_flowlets
             && answers_are_small
             && settings.overload_messages.or(settings.overload_ranks).is_none()
             && installed().routing_called(settings.routing.as_deref()).is_none()

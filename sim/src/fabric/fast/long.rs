@@ -9,6 +9,8 @@ use crate::ids::Label;
 const MEMORY: f64 = 0.875;
 /// A message fills buffers as long as fewer of its packets arrive than this share of those that it sends.
 const FILLED: f64 = 0.9;
+/// Over a long span, it does so if its most packets in the network rise by this share of those that it sends, and this number.
+const GROWTH: (f64, f64) = (0.08, 2.0);
 /// Rates that differ by less than this share are the same.
 const TOLERANCE: f64 = 0.01;
 /// The share of its packets by which skips may overshoot the end of a message.
@@ -57,6 +59,10 @@ pub(super) struct LongMessage {
     latest: f64,
     latest_sent: f64,
     recent: Tally,
+    /// The most packets that it has had in the network.
+    most_in_flight: u64,
+    /// The same, and the packets that it had sent, at the end of the trend's latest span.
+    at_span_end: (u64, u64),
 }
 
 impl LongMessage {
@@ -87,6 +93,8 @@ impl LongMessage {
             latest: 0.0,
             latest_sent: 0.0,
             recent: Tally::default(),
+            most_in_flight: 0,
+            at_span_end: (0, 0),
         }
     }
 
@@ -156,7 +164,15 @@ impl LongMessage {
             picoseconds: MEMORY * self.recent.picoseconds + length.0 as f64,
         };
         self.progress = Progress { sent, arrived, ..progress };
+        self.most_in_flight = self.most_in_flight.max(sent - arrived);
         self.has_filled |= arrived > 0 && self.recent.arrived >= FILLED * self.recent.sent;
+    }
+
+    /// Returns whether it has been filling buffers in that span.
+    pub(super) fn end_span(&mut self) -> bool {
+        let now = (self.most_in_flight, self.progress.sent);
+        let (most, sent) = std::mem::replace(&mut self.at_span_end, now);
+        (now.0 - most) as f64 > GROWTH.0 * (now.1 - sent) as f64 + GROWTH.1
     }
 
     pub(super) fn checkpoint(&mut self) {

@@ -8,7 +8,7 @@ use tracewind_workload::{Bytes, Time};
 use super::FastFabric;
 use super::ended::Ended;
 use super::long::LongMessage;
-use super::trend::{Span, Trend};
+use super::trend::{Span, Spreading, Trend};
 use crate::congestion::Kind;
 use crate::events::WindowId;
 use crate::fabric::{Fabric, PacketFabric};
@@ -175,12 +175,13 @@ impl<M: Copy + Send> FastFabric<'_, M> {
             length: arrived / count,
         };
         self.sample.ended.advance(span.length);
-        let is_blind = self.has_blind_detours();
+        let spreading =
+            Spreading { is_blind: self.has_blind_detours(), is_uneven: self.has_uneven_paths };
         let (before, after, trend) =
             (self.sample.start.counts, self.packets.counts(), &mut self.sample.trend);
         let detours = |counts: Counts| counts.nonminimal + counts.retransmissions;
         trend.count(after.packets - before.packets, detours(after) - detours(before));
-        trend.add(span, self.long.len(), is_blind);
+        trend.add(span, &mut self.long, spreading);
         trend.settled_after(effort)
     }
 
@@ -264,7 +265,9 @@ impl<M: Copy + Send> FastFabric<'_, M> {
         if begun().map(LongMessage::arrived).sum::<f64>() / count < warm_up {
             return;
         }
-        let least = least * (in_flight / IN_FLIGHT).max(1.0);
+        // On uneven paths the slowest messages have far more than the mean, and they decide the end.
+        let deepest = begun().map(LongMessage::in_flight).filter(|_| self.has_uneven_paths);
+        let least = least * (deepest.fold(in_flight, f64::max) / IN_FLIGHT).max(1.0);
         let least = if self.has_blind_detours() { BLIND_DETOURS * least } else { least };
         let least = least.max(AFTER_SETTLING * settling);
         let short = self.smallest_short().map(|data| self.packets_in(data) / (UNSETTLED * least));

@@ -1,8 +1,11 @@
-//! Whether a network in which packets take detours has settled.
+//! Whether a network in which packets take detours, or are spread over unequal paths, has settled.
 //!
 //! Its queues can grow for thousands of packets while every rate stays the same. Once they are full, detours
 //! take more of the links, and the rates fall. So nothing is skipped until neither queues nor rates change.
 //! A packet that is sent again counts as a detour, since losses too may last only until senders have found their rates.
+//! On unequal paths a routing finds the narrow ones only when their queues are full, which a few messages' packets may take as long to do.
+
+use super::long::LongMessage;
 
 /// With a smaller share of detours, the network counts as settled from the start.
 const FEW_DETOURS: f64 = 0.01;
@@ -17,6 +20,15 @@ const SHORTEST_IF_BLIND: f64 = 3_000.0;
 const GROWTH: (f64, f64) = (0.01, 0.5);
 /// The share by which its rate may change.
 const DRIFT: f64 = 0.03;
+
+/// How the routing spreads a message's packets.
+#[derive(Clone, Copy)]
+pub(super) struct Spreading {
+    /// It draws detours without a look at the load.
+    pub(super) is_blind: bool,
+    /// It uses paths that differ in what they carry.
+    pub(super) is_uneven: bool,
+}
 
 /// What the long messages did in some stretch of simulation.
 #[derive(Clone, Copy, Default)]
@@ -46,7 +58,9 @@ pub(super) struct Trend {
     present: Span,
     /// The length of the spans before the present one.
     before: f64,
-    has_settled: bool,
+    /// The same when the network as a whole had settled, and when no message was filling buffers any more.
+    settled: Option<f64>,
+    filled: Option<f64>,
     /// The messages that have begun or ended since the first span began.
     changes: usize,
     /// The recent detours, less [`FEW_DETOURS`] of the recent packets.
@@ -64,12 +78,15 @@ impl Trend {
             MEMORY * self.excess_detours + detours as f64 - FEW_DETOURS * packets as f64;
     }
 
-    /// Takes in a sample, at whose end there are so many long messages.
-    pub(super) fn add(&mut self, sample: Span, messages: usize, is_blind: bool) {
-        if self.changes > messages {
+    /// Takes in a sample, at whose end there are these messages.
+    pub(super) fn add(&mut self, sample: Span, messages: &mut [LongMessage], spreading: Spreading) {
+        if self.changes > messages.len() {
             *self = Self { excess_detours: self.excess_detours, ..Self::default() };
         }
-        if self.has_settled {
+        if !spreading.is_uneven {
+            self.filled = Some(0.0);
+        }
+        if self.settled.and(self.filled).is_some() {
             return;
         }
         let present = &mut self.present;
@@ -79,8 +96,15 @@ impl Trend {
         present.length += sample.length;
         if present.length >= self.before.max(FIRST_SPAN) {
             self.before += present.length;
-            let is_early = is_blind && self.before < SHORTEST_IF_BLIND;
-            self.has_settled = !is_early && present.is_like(&self.previous);
+            let is_early = spreading.is_blind && self.before < SHORTEST_IF_BLIND;
+            if !is_early && present.is_like(&self.previous) {
+                self.settled.get_or_insert(self.before);
+            }
+            if messages.iter_mut().map(LongMessage::end_span).filter(|&has_grown| has_grown).count()
+                == 0
+            {
+                self.filled.get_or_insert(self.before);
+            }
             self.previous = std::mem::take(present);
         }
     }
@@ -89,10 +113,10 @@ impl Trend {
     /// samples after it, so it shrinks with the square of the `effort`.
     pub(super) fn settled_after(&self, effort: f64) -> Option<f64> {
         let (waited, longest) = (self.before + self.present.length, LONGEST * effort * effort);
-        match () {
-            _ if self.excess_detours <= 0.0 => Some(0.0),
-            _ if waited > longest => Some(longest),
-            _ => self.has_settled.then_some(waited),
+        let settled = if self.excess_detours <= 0.0 { Some(0.0) } else { self.settled };
+        match settled.zip(self.filled) {
+            Some((settled, filled)) => Some(settled.max(filled).min(longest)),
+            None => (waited > longest).then_some(longest),
         }
     }
 }
