@@ -40,13 +40,14 @@ pub(super) fn dragonfly_plus(settings: &mut Settings, nodes: u32) -> Result<List
     let mut joints: Vec<_> = global_cables(spines, global_links, groups, settings.arrangement)
         .map(|[a, b]| Joint::new(first_spine + a, first_spine + b, LinkClass::Global))
         .collect();
-    let bisection = match groups {
-        1 => (product([leaves / 2, spines, parallel]), LinkClass::Local),
-        _ => {
-            let between_two = spines * global_links / (groups - 1);
-            (across_halves(groups) * u64::from(between_two), LinkClass::Global)
-        }
-    };
+    let below_spines = (product([first_spine / 2, spines, parallel]), LinkClass::Local);
+    let between_groups = (spines * global_links)
+        .checked_div(groups - 1)
+        .map(|between_two| (across_halves(groups) * u64::from(between_two), LinkClass::Global));
+    let rate =
+        |(links, class): (u64, _)| links as f64 * settings.bandwidth(class).bytes_per_second();
+    let bisection =
+        between_groups.filter(|&cut| rate(cut) <= rate(below_spines)).unwrap_or(below_spines);
     for leaf in 0..first_spine {
         let own_spines = (0..spines).map(|spine| first_spine + leaf / leaves * spines + spine);
         for spine in own_spines {

@@ -216,10 +216,8 @@ impl Wiring for FatTree {
 
     fn bisection(&self) -> Option<(u64, LinkClass)> {
         let below_top = self.levels.iter().take_while(|level| level.span < self.leaves());
-        Some((
-            below_top.map(|level| product([level.routers, level.up]) / 2).min().unwrap_or(0),
-            LinkClass::Local,
-        ))
+        let cut = |level: &Level| product([self.leaves() / level.span / 2, level.peers, level.up]);
+        Some((below_top.map(cut).min().unwrap_or(0), LinkClass::Local))
     }
 
     fn block(&self, router: RouterId) -> u32 {

@@ -15,6 +15,13 @@ fn machines_have_the_figures_of_their_formulas() {
             1,
             [160, 40, 15, 5 * 28 + 10 * 8, 2, 6 * 8],
         ),
+        ("topology.kind=fat-tree topology.down=4x3", 1, [12, 7, 8, 12, 2, 4]),
+        (
+            "topology.kind=dragonfly-plus topology.groups=2 topology.leaves_per_group=4 topology.spines_per_group=2 \
+             topology.nodes_per_router=4 topology.global_links_per_router=16",
+            1,
+            [32, 12, 20, 16 + 32, 3, 8],
+        ),
         ("topology.kind=fat-tree", 1000, [1024, 320, 16, 2048, 4, 512]),
         ("topology.kind=fat-tree topology.down=8x4 topology.up=1x2", 1, [32, 6, 10, 8, 2, 4]),
         (
