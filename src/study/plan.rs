@@ -19,6 +19,8 @@ use crate::work::{Event, Listener};
 /// About what one core simulates on a machine whose links fit in its cache, and on a larger one.
 const PACKETS_IN_A_MINUTE: [u64; 2] = [150_000_000, 50_000_000];
 const CACHED_LINKS: u64 = 20_000;
+/// If faults cut a job in two with so many further seeds, the study is refused.
+const SEEDS_TRIED: u64 = 16;
 
 /// A study with its workloads loaded and its runs listed.
 #[derive(Debug)]
@@ -55,6 +57,14 @@ impl Study {
         if seed_axis.is_some() && seeds > 1 {
             refuse!("give either a list for `seed` or a number of `seeds`, not both");
         }
+        let other_seeds = if seed_axis.is_some() || seeds > 1 { SEEDS_TRIED } else { 0 };
+        if self.grid.varied().any(|(_, axis)| axis.key == "placement")
+            && self.mixes.iter().flat_map(|mix| &mix.jobs).all(|job| job.placement.is_some())
+        {
+            refuse!(
+                "every job has a placement of its own, so a list of placements changes nothing; remove one of the two"
+            );
+        }
         let baseline = self
             .baseline
             .iter()
@@ -68,7 +78,10 @@ impl Study {
         }
         for (index, mix) in self.mixes.iter().enumerate() {
             let ready = self.grid.expand(&mut notes, |point| {
-                Ok((point.picks, Replay::new(&mix.jobs, point.config, &mut loader)?))
+                Ok((
+                    point.picks,
+                    Replay::of_any_seed(&mix.jobs, point.config, other_seeds, &mut loader)?,
+                ))
             });
             let ready = ready.map_err(|error| match error {
                 Error::At(..) => error,

@@ -53,6 +53,29 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
+    /// The same as [`new`](Self::new), but a failure is left for the run if one of so many `others` has none.
+    pub(super) fn of_any_seed(
+        jobs: &[JobSpec],
+        config: Config,
+        others: u64,
+        loader: &mut Loader,
+    ) -> Result<Self> {
+        let seed = config.seed();
+        let error = match Self::new(jobs, config.clone(), loader) {
+            Err(error @ Error::Setup(SetupError::Traffic(_))) => error,
+            other => return other,
+        };
+        for step in 1..=others {
+            let mut config = config.clone();
+            config.set("seed", &seed.wrapping_add(step).to_string())?;
+            if let Ok(mut replay) = Self::new(jobs, config, loader) {
+                replay.config.set("seed", &seed.to_string())?;
+                return Ok(replay);
+            }
+        }
+        Err(error)
+    }
+
     pub(crate) fn new(jobs: &[JobSpec], mut config: Config, loader: &mut Loader) -> Result<Self> {
         let mut jobs = JobSpec::expand(jobs);
         let after = JobSpec::predecessors(&jobs)?;

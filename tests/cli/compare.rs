@@ -98,6 +98,25 @@ fn any_setting_takes_a_list_and_gets_a_column() {
 }
 
 #[test]
+fn a_first_seed_whose_faults_cut_the_job_fails_only_its_own_run() {
+    let scratch = Scratch::new();
+    let case = "gen:shift,ranks=128 --machine tapered-fat-tree --set link.failed.share=0.05";
+    scratch.refuses(&format!("run {case} --seed 2"), 2, &["in two"]);
+    for seeds in ["--seed 2 --seeds 3", "--set seed=2,3,4"] {
+        assert_mentions(
+            &scratch.run(&format!("compare {case} {seeds}")).err,
+            &["1 of 3 runs failed"],
+        );
+    }
+}
+
+#[test]
+fn placements_that_no_job_would_take_are_refused() {
+    let line = format!("compare {SHIFT}@placement=random --placement linear,random");
+    Scratch::new().refuses(&line, 2, &["placement of its own"]);
+}
+
+#[test]
 fn seeds_pair_up_and_differences_within_noise_are_marked() {
     let scratch = Scratch::new();
     // With minimal routing and fixed placement nothing is drawn, so every seed has the baseline's time.

@@ -135,6 +135,15 @@ fn an_edge_list_is_read_in_its_usual_shapes() {
 }
 
 #[test]
+fn a_csv_files_further_fields_count_and_a_comment_makes_no_switch() {
+    let scratch = Scratch::new();
+    scratch.write("e.csv", "from,to\nn1,a,400Gb/s\nn2,a,400Gb/s\n");
+    assert_mentions(&scratch.ok("machine e.csv"), &["2 of 400 Gb/s"]);
+    scratch.write("e.csv", "n1,a\nn2,b\na,b\na,b #second cable\n");
+    scratch.refuses("machine e.csv", 2, &["e.csv:4", "comment"]);
+}
+
+#[test]
 fn a_spreadsheets_fields_stay_whole() {
     let rows = [
         ["note", "rate", "from", "to", "class"],

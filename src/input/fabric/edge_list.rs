@@ -198,6 +198,21 @@ fn drop_mirrors(list: List, edges: &mut Vec<Edge>) -> Result<Option<String>> {
     Ok(Some("every link is listed from both its ends, and counts once".to_owned()))
 }
 
+/// A name such as `leaf #1` is one of its own, but beside a `leaf` it is more likely that with a comment.
+fn refuse_comments_in_names(text: Text, edges: &[Edge]) -> Result<()> {
+    let names: HashSet<_> = edges.iter().flat_map(|edge| edge.ends).collect();
+    for &Edge { ends: [_, name], line, .. } in edges {
+        if name.split_once(" #").is_some_and(|(before, _)| names.contains(before.trim_end())) {
+            let cause = format!(
+                "`{}` could be a name, or a name and a comment; put a space after the `#` of a comment",
+                excerpt(name)
+            );
+            return Err(text.refuse(line, cause));
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn read(text: Text) -> Result<Graph> {
     let (mut edges, mut declared) = (Vec::new(), None::<Vec<(String, usize)>>);
     let (mut graph, mut heading) = (Graph::default(), None::<Heading>);
@@ -231,11 +246,8 @@ pub(super) fn read(text: Text) -> Result<Graph> {
         let mut units = &[][..];
         if let Some(heading) = heading.as_ref().filter(|_| separator.is_some()) {
             units = &heading.units;
-            fields = heading
-                .columns
-                .iter()
-                .map(|&it| fields.get(it).copied().unwrap_or_default())
-                .collect();
+            let columns = heading.columns.iter().copied().chain(heading.count..fields.len());
+            fields = columns.map(|it| fields.get(it).copied().unwrap_or_default()).collect();
         }
         if fields.iter().any(|field| !field.is_empty()) {
             let within = format!("`{}`, read as part of an edge list", excerpt(line));
@@ -245,6 +257,7 @@ pub(super) fn read(text: Text) -> Result<Graph> {
     if edges.is_empty() {
         return Err(text.refuse(1, "the edge list has no link"));
     }
+    refuse_comments_in_names(text, &edges)?;
     graph.notes.extend(drop_counts(&mut edges));
     connect(List::Text(text), graph, edges, declared)
 }
