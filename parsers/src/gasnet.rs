@@ -65,6 +65,8 @@ enum Awaited {
     ImplicitPuts,
     ImplicitGets,
     AllImplicit,
+    /// The return of a non-blocking call, in which the library has handed its data to the network.
+    Injection,
     /// GASNet-1's collectives have handles of their own kind.
     OneCollective,
     AllCollectives,

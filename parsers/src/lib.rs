@@ -78,7 +78,7 @@ fn read(path: &Path, options: &LoadOptions, monitor: &Arc<Monitor>) -> Result<Wo
         Format::Vef => vef::read(&files[0], job),
         Format::Simgrid => simgrid::read(&files, &new_job, options),
         Format::Goal => goal::read(&files[0], job),
-        Format::Native => native::read(&files[0], options.memory),
+        Format::Native => native::read(&files[0], options),
         Format::Gasnet => gasnet::read(&files, job, options),
         Format::Dumpi => dumpi::read(&files, job),
         Format::Otf2 => otf2::read(&files[0], &new_job, options),

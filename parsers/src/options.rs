@@ -164,6 +164,13 @@ impl LoadOptions {
         Ok(())
     }
 
+    /// The keys that are set, of those that only tell how to read one of the formats other than the native one.
+    pub(crate) fn set_for_other_formats(&self) -> impl Iterator<Item = &str> {
+        let keys = Self::KEYS.iter().map(|&(key, _)| key);
+        let general = ["trace.format", "trace.lenient", "trace.window", "trace.phase"];
+        keys.filter(move |key| !general.contains(key) && self.get(key) != Self::default().get(key))
+    }
+
     /// The value of a key as [`set`](Self::set) reads it; empty for an unknown key.
     pub fn get(&self, key: &str) -> String {
         match key {

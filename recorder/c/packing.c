@@ -3,6 +3,7 @@
 #if __has_include(<mpi.h>)
 #define _GNU_SOURCE
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -10,11 +11,13 @@
 
 /* A trial has as many elements as the call, unless they would cover more memory than this. */
 static const MPI_Count LARGEST_TRIAL = 64 << 20;
+/* No predefined type is larger. */
+enum { LARGEST_NAMED = 32 };
 /* After its first rounds, it ends once it has taken this many nanoseconds. */
 static const int64_t TRIAL_TIME = 20000000;
 
 /* Nanoseconds for each element at either end, in a trial of `count`. It is kept as an attribute of the type. */
-struct cost { MPI_Count count; double each; };
+struct cost { MPI_Count count; double each; int is_permuted; };
 static int key = MPI_KEYVAL_INVALID;
 int unpacks;
 
@@ -53,6 +56,19 @@ static int try(struct cost *cost, MPI_Datatype type, MPI_Count start, MPI_Count 
     return 1;
 }
 
+/* Whether a type without gaps sends its bytes in another order than they lie in, as a transposed matrix does. */
+static int permutes(MPI_Datatype type, MPI_Count start, MPI_Count size) {
+    if (own_comm == MPI_COMM_NULL || size > 4 * LARGEST_TRIAL) return 0;
+    unsigned char *memory = malloc(2 * size);
+    int position = 0;
+    if (!memory) return 0;
+    for (MPI_Count at = 0; at < size; at++) memory[at] = (uint64_t)at * at * UINT64_C(0x9e3779b97f4a7c15) >> 56;
+    int differs = !PMPI_Pack(memory - start, 1, type, memory + size, size, &position, own_comm) &&
+                  memcmp(memory, memory + size, size);
+    free(memory);
+    return differs;
+}
+
 int64_t packing(MPI_Count count, MPI_Datatype type) {
     MPI_Count size, start, extent, lower, step;
     struct cost *cost;
@@ -61,14 +77,19 @@ int64_t packing(MPI_Count count, MPI_Datatype type) {
     PMPI_Type_size_x(type, &size);
     PMPI_Type_get_true_extent_x(type, &start, &extent);
     PMPI_Type_get_extent_x(type, &lower, &step);
-    if (!size || (extent == size && (count == 1 || step == size))) return 0;
+    int is_dense = extent == size && (count == 1 || step == size);
+    if (!size || (is_dense && size <= LARGEST_NAMED)) return 0;
     /* The pairs of MPI_MINLOC have padding, which nobody packs. */
     if (size <= 20 && !PMPI_Type_get_envelope(type, &unused, &unused, &unused, &combiner) && combiner == MPI_COMBINER_NAMED)
         return 0;
     MPI_Count most = LARGEST_TRIAL / (llabs(step) > size ? llabs(step) : size) + 1, tried = count < most ? count : most;
     if (key == MPI_KEYVAL_INVALID) PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key, NULL);
     PMPI_Type_get_attr(type, key, &cost, &found);
-    if (!found) PMPI_Type_set_attr(type, key, cost = calloc(1, sizeof *cost));
+    if (!found) {
+        PMPI_Type_set_attr(type, key, cost = calloc(1, sizeof *cost));
+        cost->is_permuted = extent == size && permutes(type, start, size);
+    }
+    if (is_dense && !cost->is_permuted) return 0;
     if (tried > 4 * cost->count) {
         MPI_Count reach = (tried - 1) * step;
         cost->count = tried;

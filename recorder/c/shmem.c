@@ -123,6 +123,9 @@ static void team_joined(void *team, enum collective kind, int root, enum share s
 
 /* Puts, gets and atomics. What a write leaves behind, and what a read finds, tell who waits for whom. */
 
+/* A call may wait for nothing, for its end (1), or until its source can be used again. */
+enum { FOR_SOURCE = 2 };
+
 struct operation {
     enum access access;
     int waits, pe;
@@ -159,22 +162,23 @@ static void accessed(struct operation it) {
     WRAP_VALUE(type, shmem_ctx_##name, (void *context, LIST parameters, int pe), (context, LIST arguments, pe), ISSUED, \
                returned(); int target = target_of(context, pe); __VA_ARGS__)
 
-#define WRITTEN(size) ACCESSED(PUT, n * size, .effect = SETS, .operand = bits(near, n * size))
-#define PUT_BLOCK(name, size) TWICE(name, (void *far, const void *near, size_t n), (far, near, n), WRITTEN(size))
+#define WRITTEN(size, how) ACCESSED(PUT, n * size, .waits = how, .effect = SETS, .operand = bits(near, n * size))
+#define PUT_BLOCK(name, size, how) TWICE(name, (void *far, const void *near, size_t n), (far, near, n), WRITTEN(size, how))
 /* The signal is a second write, which follows the data. */
-#define PUT_SIGNAL(name, size) \
+#define PUT_SIGNAL(name, size, how) \
     TWICE(name, (void *far, const void *near, size_t n, uint64_t *flag, uint64_t value, int operation), \
           (far, near, n, flag, value, operation), \
-          WRITTEN(size); far = flag; ACCESSED(PUT, 8, .effect = signal_adds(operation) ? ADDS : SETS, .operand = value))
+          WRITTEN(size, how); far = flag; ACCESSED(PUT, 8, .effect = signal_adds(operation) ? ADDS : SETS, .operand = value))
 #define GET_BLOCK(name, size, blocks) \
     TWICE(name, (void *near, const void *far, size_t n), (near, far, n), \
           ACCESSED(GET, n * size, .waits = blocks, .result = blocks ? near : NULL))
 #define BLOCKS(put, get, size) \
-    PUT_BLOCK(put, size) PUT_BLOCK(put##_nbi, size) PUT_SIGNAL(put##_signal, size) PUT_SIGNAL(put##_signal_nbi, size) \
+    PUT_BLOCK(put, size, FOR_SOURCE) PUT_BLOCK(put##_nbi, size, 0) \
+    PUT_SIGNAL(put##_signal, size, FOR_SOURCE) PUT_SIGNAL(put##_signal_nbi, size, 0) \
     GET_BLOCK(get, size, 1) GET_BLOCK(get##_nbi, size, 0)
 #define STRIDED(put, get, size) \
     TWICE(put, (void *far, const void *near, ptrdiff_t far_step, ptrdiff_t step, size_t n), (far, near, far_step, step, n), \
-          ACCESSED(PUT, n * size, .effect = CHANGES, .span = n ? ((n - 1) * far_step + 1) * size : 0)) \
+          ACCESSED(PUT, n * size, .waits = FOR_SOURCE, .effect = CHANGES, .span = n ? ((n - 1) * far_step + 1) * size : 0)) \
     TWICE(get, (void *near, const void *far, ptrdiff_t step, ptrdiff_t far_step, size_t n), \
           (near, far, step, far_step, n), ACCESSED(GET, n * size, .waits = 1))
 #define SIZED(width) BLOCKS(put##width, get##width, width / 8) STRIDED(iput##width, iget##width, width / 8)

@@ -191,7 +191,7 @@ impl Numbering<'_> {
         crate::hints::populate(&ids);
         ids.resize(program.ops.len(), CallTable::START);
         // Going backwards, computation finds the context of the call that ends it.
-        let (mut context, mut next) = (find(u32::MAX).0, (0, CallTable::START));
+        let (mut context, mut next) = (find(u32::MAX).0, (0, CallTable::START, false));
         for (at, (op, id)) in program.ops.iter().zip(&mut ids).enumerate().rev() {
             let (mut operation, bytes, line) = describe(op, is_graph, || {
                 describe_collective(workload, workload.op(rank, OpId(at as u32)))
@@ -206,8 +206,14 @@ impl Numbering<'_> {
                 Sites::Unknown => {}
             }
             *id = self.call(context, operation);
-            // Several operations of one line may be one call.
-            let is_same = std::mem::replace(&mut next, (line, *id)) == (line, *id) && line > 0;
+            // The operations of one line are one call, with any packing between them. So are a barrier and the
+            // waits with which it begins.
+            let (next_line, next_id, is_barrier) = next;
+            let is_before_barrier = is_barrier && matches!(op, Op::Wait { .. });
+            let is_same = line > 0 && *id == next_id && (line == next_line || is_before_barrier);
+            if line > 0 {
+                next = (line, *id, matches!(op, Op::Collective { blocking: true, .. }));
+            }
             let call = &mut self.calls[id.index()];
             call.count += if is_same { 0 } else { copies };
             call.bytes = call.bytes.saturating_add(bytes.saturating_mul(copies));

@@ -427,6 +427,7 @@ impl Lowering {
                 self.guess(Guess::Handle, !thread.collectives.is_empty());
             }
             Awaited::AllCollectives => program.wait_all(thread.collectives.drain(..)),
+            Awaited::Injection => {}
             Awaited::Barrier => program.wait_all(thread.barrier.take()),
         }
     }

@@ -18,6 +18,9 @@ const FIRST_COLLECTIVE_HANDLER: u8 = 112;
 /// How soon after a strided transfer GASNet-EX logs the plain one that it became.
 const NESTED: Time = Time::from_ns(10_000);
 
+/// How soon after a non-blocking transfer the library opens a region for its pieces. It may log the data first.
+const OWN_REGION: Time = Time::from_ns(100_000);
+
 /// What one thread's earlier lines mean for the next.
 #[derive(Default)]
 pub(super) struct State {
@@ -25,6 +28,8 @@ pub(super) struct State {
     incomplete: Option<usize>,
     /// Inside an access region: whether it holds an operation yet. The library opens empty ones.
     region: Option<bool>,
+    /// When its latest call began, if that is a non-blocking transfer.
+    injecting: Option<Time>,
     /// Where a prepared active message will go.
     prepared: Option<Peer>,
     /// The team that is being split, and so that of the library's next collective.
@@ -127,6 +132,8 @@ impl Dump {
             matches!(kind, Kind::Collective { .. } | Kind::Remote { peer: None, .. });
         if !kind.is_nested() {
             state.incomplete = is_incomplete.then_some(node.events.len());
+            let injects = matches!(kind, Kind::Remote { completion: Completion::Handle, .. });
+            state.injecting = injects.then_some(event.time);
         }
         state.follow(kind);
         node.events.push(Event { kind, ..event });
@@ -191,11 +198,20 @@ impl Dump {
 
     fn sync(&mut self, message: Message) -> Parsed<Option<Kind>> {
         let Message { node, event, name, rest } = message;
-        let region = &mut self.state(node, event).region;
+        let State { region, injecting, .. } = self.state(node, event);
         match name {
-            b"BEGIN_NBI_ACCESSREGION" => drop(region.get_or_insert(false)),
+            b"BEGIN_NBI_ACCESSREGION" => {
+                region.get_or_insert(false);
+                injecting.take_if(|since| event.time - *since > OWN_REGION);
+            }
+            b"END_NBI_ACCESSREGION" if region.take() == Some(true) => {
+                return Ok(Some(Kind::EndRegion));
+            }
             b"END_NBI_ACCESSREGION" => {
-                return Ok((region.take() == Some(true)).then_some(Kind::EndRegion));
+                let awaited = Awaited::Injection;
+                return Ok(
+                    injecting.map(|since| Kind::Wait { awaited, length: event.time - since })
+                );
             }
             _ => {}
         }

@@ -62,6 +62,8 @@ impl Log {
     }
 
     /// Puts each action after the entry that it names. Those for one entry keep their order.
+    ///
+    /// Word of a send goes before it, as its envelope does, and so does not wait behind its data.
     fn insert(&mut self, mut actions: Vec<(usize, Action, bool)>) {
         if actions.is_empty() {
             return;
@@ -77,21 +79,24 @@ impl Log {
             if let Action::Wait(earlier) = &mut entry.action {
                 *earlier = moved[*earlier];
             }
-            // What follows a send is to leave with it, and not once it has ended.
-            let is_split = matches!(entry.action, Action::Send { .. })
-                && actions.peek().is_some_and(|&(after, ..)| after == at)
-                && std::mem::take(&mut entry.blocking);
             self.position = entry.position;
-            moved.push(self.entries.len());
-            self.entries.push(entry);
+            let send = if let Action::Send { .. } = entry.action {
+                self.compute = entry.compute;
+                Some(entry)
+            } else {
+                moved.push(self.entries.len());
+                self.entries.push(entry);
+                None
+            };
             while let Some((_, action, blocking)) = actions.next_if(|&(after, ..)| after == at) {
                 let entries = self.begin([action]);
                 if blocking {
                     self.end(entries);
                 }
             }
-            if is_split {
-                self.call(Action::Wait(moved[at]));
+            if let Some(send) = send {
+                moved.push(self.entries.len());
+                self.entries.push(Entry { compute: std::mem::take(&mut self.compute), ..send });
             }
         }
     }

@@ -14,13 +14,14 @@ use super::{ACCESSES, KINDS, MAGIC, MODES, PLAIN_VERSION, VERSION, code, form};
 use crate::error::{Cause, LoadError};
 use crate::format::Format;
 use crate::input::File;
+use crate::options::LoadOptions;
 
 const DAMAGED: &str = "the file is cut off or damaged: its checksum does not match";
 
 /// With its tag, and its share of what checking the workload takes.
 const BYTES_PER_OPERATION: u64 = 32;
 
-pub(crate) fn read(file: &File, memory: Option<Bytes>) -> Result<Workload, LoadError> {
+pub(crate) fn read(file: &File, options: &LoadOptions) -> Result<Workload, LoadError> {
     let mut stream = Stream {
         reader: BufReader::new(file.open()?),
         checksum: Xxh3::new(),
@@ -38,7 +39,7 @@ pub(crate) fn read(file: &File, memory: Option<Bytes>) -> Result<Workload, LoadE
         _ => Err(DAMAGED)?,
     }
     // Damage may show as any fault before the checksum is reached, and is then the true cause.
-    let error = match stream.workload(has_contexts, memory.unwrap_or(Bytes(u64::MAX))) {
+    let error = match stream.workload(has_contexts, options) {
         Err(error) if !matches!(error.cause(), Cause::Memory(_)) => error,
         other => return other,
     };
@@ -57,8 +58,18 @@ struct Stream {
 }
 
 impl Stream {
-    fn workload(&mut self, has_contexts: bool, available: Bytes) -> Result<Workload, LoadError> {
-        let preamble = self.section(|d| d.preamble())?;
+    fn workload(
+        &mut self,
+        has_contexts: bool,
+        options: &LoadOptions,
+    ) -> Result<Workload, LoadError> {
+        let mut preamble = self.section(|d| d.preamble())?;
+        for key in options.set_for_other_formats() {
+            let what =
+                format!("the setting {key}, which a native trace has to get when it is converted");
+            preamble.ignored.insert(what, 1);
+        }
+        let available = options.memory.unwrap_or(Bytes(u64::MAX));
         let (ranks, mut held) = (preamble.communicators.first().map_or(0, Vec::len) as u64, 0);
         let mut restorer = Restorer::new(preamble)?;
         let mut file: Option<Arc<str>> = None;

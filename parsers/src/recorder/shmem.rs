@@ -5,6 +5,7 @@ use tracewind_workload::{Access, Bytes, Rank};
 use super::Job;
 use super::process::Process;
 use super::record::{self, Kind, MISSHAPEN, natural, size};
+use super::windows::COPIED;
 use crate::error::Parsed;
 use crate::mpi::{Action, Scope};
 use crate::waits::{Mode, Region, Space, Test, Wait, Word};
@@ -12,6 +13,8 @@ use crate::waits::{Mode, Region, Space, Test, Wait, Word};
 /// All PEs expose their memory to all.
 const PES: Scope = Scope::World;
 const SYMMETRIC: Space = Space(0);
+/// How a put waits that returns once its source can be used again.
+const FOR_SOURCE: i64 = 2;
 
 impl Process {
     pub(super) fn shmem(&mut self, kind: Kind, numbers: &[i64], job: &mut Job) -> Parsed<()> {
@@ -25,7 +28,8 @@ impl Process {
                 if target >= job.recording.job.ranks() {
                     return Err(format!("the job has no PE {target}"));
                 }
-                self.remote(access, target, size(bytes)?, waits != 0);
+                let waits = if waits == FOR_SOURCE { size(bytes)? > COPIED } else { waits != 0 };
+                self.remote(access, target, size(bytes)?, waits);
                 self.accessed(
                     entry,
                     access,

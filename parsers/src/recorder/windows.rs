@@ -14,7 +14,7 @@ use crate::waits::{Mode, Region, Space};
 /// The group of all ranks.
 const EVERYBODY: Handle = 0;
 /// Libraries copy a put of up to about this size, so that its buffer is free at once.
-const COPIED: Bytes = Bytes(8 << 10);
+pub(super) const COPIED: Bytes = Bytes(8 << 10);
 
 #[derive(Clone, Copy)]
 struct Window {
@@ -74,7 +74,8 @@ impl Process {
                 let (entry, request) = (self.log.next_entry(), (how != 0).then_some(request));
                 self.memory.requests.extend(request);
                 let action = Action::Remote { scope, access, target, bytes: size(bytes)? };
-                self.log.access(request.map(|request| request as Handle), action);
+                // The request of a put only says that its buffer is free.
+                self.log.access(request.filter(|_| !is_copied).map(|it| it as Handle), action);
                 self.accessed(entry, access, region, rest, job)?;
             }
             (Kind::Flush, &[window, target, local, ref returned @ ..]) => {

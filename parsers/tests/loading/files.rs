@@ -107,7 +107,7 @@ fn a_trace_means_the_same_however_it_was_packed() {
             parse(tar(&compressed, "")),
             parse(gzip(&tar(&files, "./top/"))),
             parse(zstd::encode_all(&tar(&files, "")[..], 1).unwrap()),
-            parse(gzip(&clean)),
+            parse_with(gzip(&clean), &[]),
             parse(xz(&tar(&files, ""))),
             parse(zip(&files)),
             parse(long_zstd(&tar(&files, ""))),
@@ -116,6 +116,16 @@ fn a_trace_means_the_same_however_it_was_packed() {
             assert!(native(&outcome.unwrap()) == clean, "{name}, way {number}");
         }
     }
+}
+
+#[test]
+fn a_setting_that_comes_too_late_for_a_native_trace_is_listed() {
+    let folder = folder(&[("t", native(&open(&fixture("dumpi/calls-4")).unwrap()))]);
+    let lists = |key, value| {
+        let workload = open_with(&folder.path().join("t"), &[(key, value)]).unwrap();
+        workload.ignored().keys().any(|what| what.contains(key))
+    };
+    assert!(lists("trace.gasnet_gap", "keep") && !lists("trace.lenient", "true"));
 }
 
 #[test]

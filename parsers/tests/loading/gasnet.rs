@@ -153,6 +153,21 @@ fn a_non_blocking_collective_of_gasnet_1_overlaps_the_work_until_its_wait() {
 }
 
 #[test]
+fn the_time_in_which_the_library_sends_a_puts_pieces_is_not_computation() {
+    let computation = |opened: u32| {
+        let node = [
+            (0, "(P) PUT_NB: sz = 131072,  peer = TM0:0"),
+            (opened, "(S) BEGIN_NBI_ACCESSREGION"),
+            (900, "(S) END_NBI_ACCESSREGION: numops = 5"),
+            (1000, "(S) WAIT_SYNCNB: waittime = 0.000us"),
+        ];
+        computed(&parse(dump(EX, &[&node])).unwrap(), 0)
+    };
+    // A region that opens long after the put is the program's own.
+    assert_eq!([20, 800].map(computation), [100_000, 1_000_000].map(Time::from_ns));
+}
+
+#[test]
 fn an_incomplete_recording_says_how_to_record_again() {
     let files = files_of("gasnet/g1-allops-4.tar.zst");
     refused(open(folder(&files[..3]).path()), &["1 of 4 ranks", "rank 3", "GASNET_TRACEFILE"]);

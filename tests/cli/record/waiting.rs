@@ -65,6 +65,8 @@ fn calls_wait_only_as_long_as_they_do_in_the_library() {
         bench.record(&format!("--clock cpu {}", mpi.job(2, "local_flush")));
         let slow = "--set node.ranks=1 --set link.bandwidth=100MB/s";
         assert_takes(&bench, 50.0 + 41.9, slow, "local_flush");
+        bench.record(&format!("--clock cpu {}", mpi.job(2, "short_requests")));
+        assert_takes(&bench, 50.0, "--set node.ranks=1 --set link.latency=50us", "short_requests");
     }
 }
 
@@ -125,12 +127,21 @@ fn threads_neither_erase_work_nor_block_one_another() {
 fn packing_is_computation() {
     for mpi in FAMILIES {
         let bench = mpi.compile("waiting.c");
-        let mut ratios = [(); 5].map(|()| {
-            let (_, ended) = bench.record(&format!("--clock cpu {}", mpi.job(1, "packing")));
-            milliseconds(&bench, "") / ended.out.lines().next().unwrap().parse::<f64>().unwrap()
-        });
-        ratios.sort_by(f64::total_cmp);
-        assert!((0.6..1.7).contains(&ratios[2]), "{mpi:?}: {ratios:?}");
+        for (name, share) in
+            [("packing", 0.6..1.7), ("transposing", 0.5..2.0), ("in_order", 0.0..0.5)]
+        {
+            let mut ratios = [(); 5].map(|()| {
+                let (workload, ended) = bench.record(&format!("--clock cpu {}", mpi.job(1, name)));
+                let taken: f64 = ended.out.lines().next().unwrap().parse().unwrap();
+                let after_setup =
+                    workload.programs()[0].ops.iter().skip_while(|op| matches!(op, Op::Compute(_)));
+                let computed = after_setup
+                    .map(|op| if let Op::Compute(time) = op { time.as_ns() } else { 0.0 });
+                computed.sum::<f64>() / 1e6 / taken
+            });
+            ratios.sort_by(f64::total_cmp);
+            assert!(share.contains(&ratios[2]), "{name} under {mpi:?}: {ratios:?}");
+        }
     }
 }
 
@@ -157,6 +168,29 @@ fn saved_logs_take_as_long_as_their_programs_say() {
         assert!((200e6..205e6).contains(&number(&run["completion_time_ns"])), "{name}: {run}");
     }
     assert_eq!(received(&saved_logs("two_threads-2"), 0), [(1, 1 << 20); 10]);
+}
+
+#[test]
+fn word_of_a_probed_message_goes_before_its_data() {
+    let workload = saved_logs("long_probe-2");
+    let first = ops(&workload).find(|(_, op)| matches!(op, Op::Send { .. } | Op::Remote { .. }));
+    assert!(
+        matches!(first, Some((_, Op::Remote { access: Access::ActiveMessage, .. }))),
+        "{first:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn a_long_blocking_put_of_openshmem_does_not_overlap_the_work_after_it() {
+    let bench = Bench::new();
+    fs::rename(bench.compile("oshcc", "puts.c").0.path("my app"), bench.0.path("app")).unwrap();
+    let (workload, _) = bench.record("--clock cpu -- oshrun --mca memory ^patcher -np 2 ./app");
+    assert_takes(&bench, 41.9 + 50.0, "--set node.ranks=1 --set link.bandwidth=100MB/s", "puts");
+    // PE 0's ends a put too.
+    let table = tracewind::workload::CallTable::new(&workload);
+    let barriers = table.calls().iter().filter(|call| &*call.name.operation == "shmem_barrier_all");
+    assert_eq!(barriers.map(|call| call.count).sum::<u64>(), 2);
 }
 
 #[test]
