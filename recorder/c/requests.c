@@ -9,6 +9,8 @@
 static __thread MPI_Request *saved;
 static __thread MPI_Status *spare;
 static __thread int room;
+/* The latest request that a test has ended. */
+static __thread const MPI_Request *tested;
 /* Until a program cancels, no status needs to be asked about it. */
 static int cancels;
 
@@ -31,6 +33,7 @@ static void completed(int count, const int *indices, const MPI_Status *statuses)
             RECORD(RECEIVED, ID(saved[indices ? indices[i] : i]), size);
     }
     begin(COMPLETE);
+    if (indices) tested = NULL;
     for (int i = 0; i < count; i++) {
         MPI_Request request = saved[indices ? indices[i] : i];
         int cancelled = 0;
@@ -41,16 +44,30 @@ static void completed(int count, const int *indices, const MPI_Status *statuses)
     for (int i = 0; i < count; i++) request_ended(saved[indices ? indices[i] : i], 1);
 }
 
+/* A program that tests only to keep the library going waits afterwards, whatever the test has found. */
+static void tested_all(int count, const MPI_Request *requests, int flag) {
+    polled(flag);
+    for (int i = 0; flag && i < count; i++)
+        if (saved[i] != MPI_REQUEST_NULL) tested = requests + i;
+}
+
+static void waited_for_all(int count, const MPI_Request *requests) {
+    returned();
+    if ((uintptr_t)tested - (uintptr_t)requests < count * sizeof *requests && saved[tested - requests] == MPI_REQUEST_NULL)
+        begin(TESTED_BEFORE);
+    tested = NULL;
+}
+
 #define COMPLETION(name, parameters, arguments, count, ignore, finished, ended, indices) \
     WRAP_AROUND(name, (LIST parameters, MPI_Status *statuses), (LIST arguments, statuses), \
                 statuses = save(count, requests, statuses, ignore), finished, completed(ended, indices, statuses))
 #define ONE MPI_STATUS_IGNORE
 #define MANY MPI_STATUSES_IGNORE
-COMPLETION(Wait, (MPI_Request *requests), (requests), 1, ONE, returned(), 1, NULL)
-COMPLETION(Test, (MPI_Request *requests, int *flag), (requests, flag), 1, ONE, polled(*flag), !!*flag, NULL)
-COMPLETION(Waitall, (int n, MPI_Request *requests), (n, requests), n, MANY, returned(), n, NULL)
+COMPLETION(Wait, (MPI_Request *requests), (requests), 1, ONE, waited_for_all(1, requests), 1, NULL)
+COMPLETION(Test, (MPI_Request *requests, int *flag), (requests, flag), 1, ONE, tested_all(1, requests, *flag), !!*flag, NULL)
+COMPLETION(Waitall, (int n, MPI_Request *requests), (n, requests), n, MANY, waited_for_all(n, requests), n, NULL)
 COMPLETION(Testall, (int n, MPI_Request *requests, int *flag), (n, requests, flag),
-           n, MANY, polled(*flag), *flag ? n : 0, NULL)
+           n, MANY, tested_all(n, requests, *flag), *flag ? n : 0, NULL)
 COMPLETION(Waitany, (int n, MPI_Request *requests, int *index), (n, requests, index), n, ONE, returned(), 1, index)
 COMPLETION(Testany, (int n, MPI_Request *requests, int *index, int *flag), (n, requests, index, flag),
            n, ONE, polled(*index != MPI_UNDEFINED), !!*flag, index)

@@ -1,10 +1,10 @@
 //! Changes to a [`Log`] that rest on what happened later, or on other ranks.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use tracewind_workload::{Access, Bytes, SendMode, Time};
 
-use super::{Action, Entry, Handle, Log, Scope};
+use super::{Action, Entry, Handle, Log, SPIN, Scope};
 use crate::waits::{Event, Link};
 
 impl Log {
@@ -26,6 +26,16 @@ impl Log {
     /// Takes back an entry's operation, with any wait for it.
     pub(crate) fn erase(&mut self, entry: usize) {
         self.entries[entry].action = Action::Nothing;
+    }
+
+    /// Moves these waits behind the computation since them, unless any other entry follows them. Returns whether it has.
+    pub(crate) fn postpone(&mut self, waits: Range<usize>) -> bool {
+        let moves = !waits.is_empty() && waits.end == self.entries.len() && self.compute >= SPIN;
+        for entry in waits.filter(|_| moves) {
+            let wait = std::mem::replace(&mut self.entries[entry].action, Action::Nothing);
+            self.call(wait);
+        }
+        moves
     }
 
     /// Replaces the computation before these entries by `time` before the last.

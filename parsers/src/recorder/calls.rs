@@ -1,5 +1,7 @@
 //! What the records of MPI's messages, collectives, requests and communicators mean.
 
+use std::ops::Range;
+
 use ahash::AHashMap;
 use tracewind_workload::{Bytes, Call, CollectiveKind, SendMode, Share, Time};
 
@@ -35,19 +37,21 @@ pub(super) struct Calls {
     /// That of the next record.
     packing: Option<Packing>,
     packings: AHashMap<i64, Packing>,
+    /// The entries of the latest call that has ended requests.
+    latest_waits: Range<usize>,
 }
 
 impl Default for Calls {
     fn default() -> Self {
         let communicators = [(0, View::of(Scope::World)), (1, View::of(Scope::Own))].into();
-        let (inter_communicators, packing, packings) = Default::default();
-        Self { communicators, inter_communicators, packing, packings }
+        let (inter_communicators, packing, packings, latest_waits) = Default::default();
+        Self { communicators, inter_communicators, packing, packings, latest_waits }
     }
 }
 
 impl Process {
     pub(super) fn two_sided(&mut self, kind: Kind, numbers: &[i64], job: &mut Job) -> Parsed<()> {
-        if !matches!(kind, Kind::Complete | Kind::Received) {
+        if !matches!(kind, Kind::Complete | Kind::Received | Kind::TestedBefore) {
             self.memory.interrupt();
         }
         match (kind, numbers) {
@@ -55,7 +59,16 @@ impl Process {
                 requests.iter().try_for_each(|&request| self.start(request))?
             }
             (Kind::Complete, numbers) if numbers.len() % 4 == 0 => {
-                numbers.as_chunks().0.iter().for_each(|&ended| self.complete(ended))
+                let first = self.log.next_entry();
+                numbers.as_chunks().0.iter().for_each(|&ended| self.complete(ended));
+                if self.log.next_entry() > first {
+                    self.calls.latest_waits = first..self.log.next_entry();
+                }
+            }
+            (Kind::TestedBefore, []) => {
+                let what = "a request that a test ends amid computation is waited for only at its later wait";
+                let moved = self.log.postpone(std::mem::take(&mut self.calls.latest_waits));
+                job.recording.job.assume(what, moved.into());
             }
             (Kind::Free, &[request, 0]) => {
                 self.log.free(request as Handle);

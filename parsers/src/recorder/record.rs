@@ -26,7 +26,7 @@ kinds! {
     Slept Packing Received Probe Detach Forget
     Partitioned Ready Arrived
     Fetched Sync Lock Unlock TeamCollective
-    NewSite Site Phase
+    NewSite Site Phase TestedBefore
 }
 
 impl Kind {

@@ -153,6 +153,7 @@ fn is_ending(kind: Kind) -> bool {
     matches!(
         kind,
         Complete
+            | TestedBefore
             | Received
             | Probe
             | Detach

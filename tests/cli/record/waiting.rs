@@ -65,6 +65,8 @@ fn calls_wait_only_as_long_as_they_do_in_the_library() {
         bench.record(&format!("--clock cpu {}", mpi.job(2, "local_flush")));
         let slow = "--set node.ranks=1 --set link.bandwidth=100MB/s";
         assert_takes(&bench, 50.0 + 41.9, slow, "local_flush");
+        bench.record(&format!("--clock cpu {}", mpi.job(2, "tests_for_progress")));
+        assert_takes(&bench, 50.0, slow, "tests_for_progress");
         bench.record(&format!("--clock cpu {}", mpi.job(2, "short_requests")));
         assert_takes(&bench, 50.0, "--set node.ranks=1 --set link.latency=50us", "short_requests");
     }
