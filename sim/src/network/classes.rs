@@ -40,6 +40,10 @@ impl Classes {
         self.shares.len() as u32 - u32::from(self.has_control)
     }
 
+    pub(super) fn are_several(&self) -> bool {
+        self.shares.len() > 1
+    }
+
     /// The virtual channels of all.
     pub(crate) fn channels(&self) -> u32 {
         self.shares.len() as u32 * u32::from(self.channels)
@@ -97,7 +101,7 @@ impl Scheduler {
     ) -> Option<Self> {
         // A single class of jobs has no rival of its priority.
         let clocks = if classes.of_jobs() > 1 { ports * classes.shares.len() } else { 0 };
-        (classes.shares.len() > 1).then(|| Self {
+        classes.are_several().then(|| Self {
             classes: classes.clone(),
             queues: queues.clone(),
             clocks: vec![Clock::default(); clocks],

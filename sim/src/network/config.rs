@@ -102,8 +102,11 @@ impl NetworkConfig {
         let channels =
             if settings.flow_control.is_lossy() { Channels::local(1) } else { routing.channels() };
         let most = channels.local.max(channels.global).max(1);
+        let is_acknowledged = !has_credits || settings.congestion.kind() == Kind::Control;
+        // Switches with FIFOs know no classes.
+        let has_control = is_acknowledged && !fifo;
         if most as usize * (shares.len() + 1) > usize::from(u8::MAX)
-            && (shares.len() > 1 || !has_credits)
+            && (shares.len() > 1 || has_control)
         {
             return Err(SetupError::Mismatch(format!(
                 "{} traffic classes of {most} virtual channels each pass the limit of 255 channels",
@@ -111,9 +114,9 @@ impl NetworkConfig {
             )));
         }
         let mut config = Self {
-            classes: Classes::new(shares, !has_credits, most as u8),
+            classes: Classes::new(shares, has_control, most as u8),
             thresholds: Default::default(),
-            is_acknowledged: !has_credits || settings.congestion.kind() == Kind::Control,
+            is_acknowledged,
             ahead: fastest.unwrap_or_default().time_for(full_packet) * stage,
             counts_all: fifo
                 || queues.per_class().is_none()

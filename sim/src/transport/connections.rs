@@ -78,8 +78,8 @@ pub(super) struct Connections {
     pub(super) open: Slab<ConnectionId, Connection>,
     senders: AHashMap<Pair, Sender>,
     pub(super) receivers: AHashMap<Pair, Receiver>,
-    /// By NIC, the connections that are sending to it.
-    pub(super) active: Vec<u32>,
+    /// By traffic class and NIC, the connections that are sending to it.
+    pub(super) active: Vec<Vec<u32>>,
     /// By NIC, how often a new job has had it.
     renewals: Vec<u32>,
     /// Those that are about to be sent, or to be read.
@@ -112,7 +112,7 @@ impl Connections {
             open: Slab::default(),
             senders: AHashMap::new(),
             receivers: AHashMap::new(),
-            active: vec![0; nics],
+            active: vec![vec![0; nics]; config.classes.of_jobs() as usize],
             renewals: vec![0; nics],
             answers: Slab::default(),
             carried: Vec::new(),

@@ -24,7 +24,7 @@ impl Transport<'_> {
             }
         };
         let (receiver, rules) = (connections.receivers.entry(pair).or_default(), connections.rules);
-        let senders = &mut connections.active[pair.nic.index()];
+        let senders = &mut connections.active[usize::from(class.0)][pair.nic.index()];
         *senders -= u32::from(receiver.is_active);
         let verdict = match role {
             Role::Trimmed => receiver.take_trimmed(&segment),

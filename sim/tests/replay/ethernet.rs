@@ -249,6 +249,22 @@ fn congestion_control_or_a_higher_class_protects_a_victim_and_keeps_the_hot_link
 }
 
 #[test]
+fn a_nic_sends_at_its_full_rate_whatever_it_receives() {
+    let (out, incast) =
+        (streams(&[(0, 1)], 1, 8 << 20), puts(16, (1..16).map(|from| (from, 0)), 8 << 20));
+    let senders: Vec<u32> = [0].into_iter().chain((2..17).map(|nth| 3 * nth)).collect();
+    for class in [None, Some("high")] {
+        let jobs = [on(&out, &[0, 1]), Job { class, start: ns(20_000), ..on(&incast, &senders) }];
+        let time = run_jobs("congestion=pairwise node.ranks=2", &jobs).jobs[0].completion_time;
+        assert_within(
+            ratio(time.unwrap(), FULL_PACKET * 2048),
+            1.0..=1.05,
+            class.unwrap_or("one class"),
+        );
+    }
+}
+
+#[test]
 fn two_classes_share_a_link_by_their_weights_or_their_priority() {
     let (short, long) = (puts(2, [(0, 1)], 32 << 20), puts(2, [(0, 1)], 256 << 20));
     let shared =
@@ -256,6 +272,7 @@ fn two_classes_share_a_link_by_their_weights_or_their_priority() {
     for fabric in [
         "",
         "queueing=voq-net",
+        "congestion=pairwise",
         "switch.flow_control=pfc",
         UEC,
         "switch.flow_control=drop congestion=nscc",

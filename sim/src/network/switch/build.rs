@@ -70,7 +70,7 @@ impl Switches {
                 _ if config.fifo => DesignName::Fifo,
                 _ if pauses => DesignName::Pauses,
                 _ if settings.flow_control.is_lossy() => DesignName::Losses,
-                _ if settings.store_and_forward || config.classes.of_jobs() > 1 => {
+                _ if settings.store_and_forward || config.classes.are_several() => {
                     DesignName::GeneralCredits
                 }
                 None => DesignName::PerDestination,

@@ -44,8 +44,10 @@ impl Switches {
         let deadline = input_is_free.then_some(Time(now.0 + self.ahead.0));
         let class = D::GENERAL.then(|| self.classes.of(&self.queues, packet.lane));
         let first_channel = class.map_or(0, |class| self.classes.first_channel(class));
+        // Under credits, acknowledgements need the routing's channels as much as data does.
         let has_one_channel = D::FlowControl::QUEUES_AT_OUTPUT
-            || class.is_some_and(|class| self.classes.is_control(class));
+            || D::FlowControl::COUNTS_BY_INPUT
+                && class.is_some_and(|class| self.classes.is_control(class));
         let (port, lane) = if exits {
             routing.arrived(route, bytes, now);
             let lane = match () {
