@@ -105,6 +105,15 @@ fn copy(
         );
         return Err(LoadError::at(&graph.file, cause));
     }
+    let is_sizeless = |node: &&Node| {
+        matches!(node.work, Work::Collective { kind: CollectiveKind::Scatter, input: Bytes(0), .. })
+    };
+    if let Some(Node { record, .. }) = graph.nodes.iter().find(is_sizeless) {
+        let cause = format!("record {record} is a scatter, whose size only its root has");
+        return Err(
+            LoadError::at(&graph.file, cause).hint("Give the root's file to stand for all.")
+        );
+    }
     if u64::from(ranks) * (graph.nodes.len() + graph.edges.len() / 8) as u64 > MOST_COPIED {
         return Err(format!(
             "{ranks} copies of it would pass the limit of {MOST_COPIED} operations"

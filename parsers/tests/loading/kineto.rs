@@ -104,6 +104,16 @@ fn a_hidden_collective_shows_on_a_slower_network() {
 }
 
 #[test]
+fn a_rank_that_does_not_know_a_scatters_size_cannot_stand_for_all() {
+    let events = [
+        event("user_annotation", "nccl:scatter", 1, [21, 7], ""),
+        kernel("ncclDevKernel_SendRecv", 20, 25, [30, 40]),
+    ];
+    let options = LoadOptions { ranks: Some(8), ..LoadOptions::default() };
+    refused(load(folder(&[file(0, &events)]).path(), &options), &["scatter", "root"]);
+}
+
+#[test]
 fn only_a_wait_that_is_not_exact_is_inferred() {
     let length_with = |stream| {
         let events = [

@@ -42,9 +42,11 @@ impl Groups {
     pub(super) fn grow(workload: &mut Workload, grid: &Resized) -> Result<Self, ScaleError> {
         let (mut families, mut positions, mut communicators) =
             (Vec::new(), AHashMap::new(), Vec::new());
+        let mut is_in_order = Vec::new();
         let mut position_of = |comm: CommId, families: &mut Vec<Family>| {
             *positions.entry(comm).or_insert_with(|| {
                 families.push(copy_communicator(grid, workload.members(comm), &mut communicators));
+                is_in_order.push(workload.members(comm).is_sorted());
                 families.len() as u32 - 1
             })
         };
@@ -87,6 +89,20 @@ impl Groups {
         });
         let what = "scaled: a collective keeps the size of each member's block, so its data grows with its members";
         note(&mut workload.assumed, what, with_blocks.count() as u64);
+        let (mut reordered, mut repeated) = (0, 0);
+        for (call, &(_, position)) in workload.collectives.iter().zip(&calls) {
+            let axes = families[position as usize].axes;
+            let wraps =
+                axes.iter().zip(grid.recorded.periodic).any(|(&spans, periodic)| spans && periodic);
+            let is_uneven =
+                matches!(&call.sizes, Sizes::PerMember(all) if all.iter().any(|it| *it != all[0]));
+            repeated += u64::from(wraps && is_uneven);
+            reordered += u64::from(!is_in_order[position as usize]);
+        }
+        let what = "scaled: a collective's uneven blocks repeat along a periodic dimension, which is wrong if only certain ranks have them";
+        note(&mut workload.assumed, what, repeated);
+        let what = "scaled: a communicator's members come in the order of their ranks, though the recorded ones did not";
+        note(&mut workload.assumed, what, reordered);
         workload.communicators = communicators;
         workload.collectives = collectives;
         Ok(Self { families, calls })

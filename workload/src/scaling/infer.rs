@@ -74,8 +74,10 @@ pub(super) fn grid(workload: &Workload) -> Result<(Grid, Reached), ScaleError> {
                 };
                 let which = if is_complete { "each" } else { "a" };
                 let width = 2 * grid.reach + 1;
+                let further =
+                    if grid.reach == 1 { ", or 5 if neighbours are two away" } else { "" };
                 format!(
-                    "{doubt}its ranks form a {grid}; record it with at least {width} ranks along {which} dimension"
+                    "{doubt}its ranks form a {grid}; record it with at least {width} ranks along {which} dimension{further}"
                 )
             }
             Some(comm) => {

@@ -237,6 +237,30 @@ fn an_all_to_all_in_each_row_is_no_halo_of_more_dimensions() {
 }
 
 #[test]
+fn uneven_blocks_round_a_ring_and_members_out_of_order_are_doubted() {
+    let doubts = |members: [u32; 4], first_block| {
+        let mut job = Builder::new(4);
+        let comm = job.communicator(members.map(Rank).into());
+        for own in 0..4 {
+            let mut rank = job.rank(Rank(own));
+            for way in [1, 3] {
+                let send = rank.isend(Message::to(Rank((own + way) % 4), Bytes(8)));
+                rank.recv(Rank((own + 4 - way) % 4).into());
+                rank.wait(send);
+            }
+            let block = crate::Share::Own(Bytes(if own == 0 { first_block } else { 8 }));
+            rank.collective(Call::new(CollectiveKind::Allgather, block).comm(comm));
+        }
+        let scaled = job.finish().unwrap().scaled(12).unwrap();
+        ["uneven blocks", "order of their ranks"]
+            .map(|it| scaled.assumed().keys().any(|what| what.contains(it)))
+    };
+    assert_eq!(doubts([0, 1, 2, 3], 8), [false, false]);
+    assert_eq!(doubts([0, 1, 2, 3], 800), [true, false]);
+    assert_eq!(doubts([0, 2, 1, 3], 8), [false, true]);
+}
+
+#[test]
 fn roots_that_go_through_all_members_in_turn_are_refused() {
     let with_roots = |roots: &[u32]| {
         let mut job = Builder::new(4);
