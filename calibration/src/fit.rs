@@ -178,10 +178,15 @@ impl<'a> Fitter<'a> {
         if let Some(path) = &memory {
             self.fit_pace(path)?;
         }
+        if memory.is_none() {
+            self.keep_memory_overhead()?;
+        }
         if let Some(path) = protocol {
             self.fit_protocol(path)?;
         }
-        if let Some(path) = &memory {
+        if let Some(path) =
+            memory.as_ref().filter(|_| protocol.is_none_or(|it| it.distance > Distance::Node))
+        {
             self.fit_memory_overhead(path)?;
         }
         for path in network.iter().chain(&memory) {

@@ -13,6 +13,8 @@ use crate::{Benchmark, Distance, Experiment, FitError};
 const OVERHEAD_SHARE: f64 = 1.0 / 8.0;
 /// A stream that is slower than its path by this factor is bound by the CPU.
 pub(super) const CPU_BOUND: f64 = 1.05;
+/// A node gets its own CPU times if that takes so much off its ping-pong's worst error.
+const WORTH_PARTING: f64 = 0.05;
 /// Ranks that all copy at once at this share of their own rate have not reached the memory's.
 const UNHINDERED: f64 = 0.85;
 
@@ -229,15 +231,31 @@ impl<'a> Fitter<'a> {
         self.set_overhead("node.overhead", overhead, path)
     }
 
-    /// Gives messages within a node an overhead of their own, if a stream tells it or the machine's is too long.
+    /// Gives messages within a node a CPU time of their own, if a stream tells it or the network's are too long.
     pub(super) fn fit_memory_overhead(&mut self, path: &Path) -> Result<(), FitError> {
-        let (key, shared) = ("node.memory.overhead", self.time_of("node.overhead"));
-        let present = if self.is_default(key) { shared } else { self.time_of(key) };
+        let key = "node.memory.overhead";
+        let is_shared = self.is_default(key);
+        let present = self.time_of(if is_shared { "node.overhead" } else { key });
+        let before = self.most_too_slow(path)?;
         self.set_overhead(key, path.shortest_gap().unwrap_or(present), path)?;
-        if self.time_of(key) == shared {
+        if is_shared
+            && path.shortest_gap().is_none()
+            && before - self.most_too_slow(path)? < WORTH_PARTING
+        {
             self.set(key, "auto")?;
         }
         Ok(())
+    }
+
+    /// The largest share by which its ping-pong comes out too slow, which no delay can mend.
+    fn most_too_slow(&self, path: &Path) -> Result<f64, FitError> {
+        let Some(one_way) = path.ping_pong else { return Ok(0.0) };
+        let missing =
+            self.missing(&Experiment::pair(Benchmark::PingPong, path.distance), one_way)?;
+        Ok(missing
+            .iter()
+            .map(|&(size, missing)| -missing / one_way.up_to(size))
+            .fold(0.0, f64::max))
     }
 
     /// The two overheads have to fit into a ping-pong, beside its time on the way.

@@ -86,17 +86,26 @@ impl Fitter<'_> {
         self.fit_delay(&path).map(drop)
     }
 
+    /// Whether the machine says what a message within a node takes.
+    fn knows_node(&self) -> bool {
+        let keys = ["node.memory.latency", "node.memory.delay", "node.memory.turnaround"];
+        self.has_gpus() || !keys.iter().all(|key| self.is_default(key))
+    }
+
+    /// Keeps that from following the network's CPU times, which are about to be fitted.
+    pub(super) fn keep_memory_overhead(&mut self) -> Result<(), FitError> {
+        if self.knows_node() && self.is_default("node.memory.overhead") {
+            self.set("node.memory.overhead", self.settings.get("node.overhead")?)?;
+        }
+        Ok(())
+    }
+
     /// Fits swaps within a node, and fills in what was not measured there. A network's overhead is far less than
     /// a message within a node takes, so the defaults alone would be too quick.
     pub(super) fn complete_node(&mut self, has_network: bool) -> Result<(), FitError> {
         let usual = series(PING_PONG.into_iter().map(|(size, ns)| (Bytes(size), 1e3 * ns)));
         let mut one_way = self.of_pair(Benchmark::PingPong, Distance::Node);
-        let keys = ["node.memory.latency", "node.memory.delay", "node.memory.turnaround"];
-        if one_way.is_none()
-            && has_network
-            && !self.has_gpus()
-            && keys.iter().all(|key| self.is_default(key))
-        {
+        if one_way.is_none() && has_network && !self.knows_node() {
             self.remarks.push(
                 "no ping-pong ran within a node, so messages there take at least what they do on a usual one".to_owned(),
             );

@@ -387,8 +387,15 @@ fn a_ping_pong_within_a_node_may_beat_the_networks_overhead() {
 #[test]
 fn a_slow_network_does_not_slow_down_a_node_that_was_not_measured() {
     let tcp = LogGp { latency: 20.0, overhead: 3.0, rate: 1000.0, ..USUAL };
-    let settings =
-        fitted(&(tcp.osu_latency() + &tcp.osu_bw())).settings.with("node.ranks", 2).unwrap();
+    let tables = tcp.osu_latency() + &tcp.osu_bw();
+    assert_eq!(within_a_node(fitted(&tables)), Time::from_ns(770));
+    let shared = LogGp { latency: 0.1, overhead: 0.03, rate: 20_000.0, ..USUAL };
+    let node = fitted(&(shared.osu_latency() + &shared.osu_bw()));
+    assert_near(within_a_node(fit_on(&node.settings, &tables)).0 as f64, 160e3, 0.02);
+}
+
+fn within_a_node(fit: Fit) -> Time {
+    let settings = fit.settings.with("node.ranks", 2).unwrap();
     let ping = Experiment {
         distance: Distance::Node,
         benchmark: Benchmark::PingPong,
@@ -398,7 +405,7 @@ fn a_slow_network_does_not_slow_down_a_node_that_was_not_measured() {
     let workload = ping.workload(Bytes(0)).unwrap();
     let outcome =
         Simulation::new(&settings, &[Job::new(&workload)]).unwrap().run(1, &mut ()).unwrap();
-    assert_eq!(outcome.completion_time, Time::from_ns(770));
+    outcome.completion_time
 }
 
 #[test]

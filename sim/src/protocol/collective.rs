@@ -10,7 +10,7 @@ use tracewind_workload::{
 
 use super::early::{Early, RoundOf};
 use super::message::{Message, Purpose};
-use super::overheads::{Overheads, eager_cost};
+use super::overheads::Overheads;
 use super::{Chain, LocalRank, MemberId, ParkedId, Protocol, Timer, Wakeup};
 use crate::fabric::Fabric;
 use crate::slab::{Maybe, Slab};
@@ -189,11 +189,13 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
                 let clock = member.clock;
                 self.send_in_channel(rank, transfer, costs, purpose, &clock)
             } else {
-                let overhead = self.overhead_of_sending(rank, || transfer.to);
+                let cost = self.cost_of_sending(
+                    rank,
+                    || transfer.to,
+                    Some((transfer.bytes, SendMode::Standard)),
+                );
                 let member = &mut self.collectives.members[id];
-                member
-                    .clock
-                    .pay(overhead + eager_cost(self.settings, transfer.bytes, SendMode::Standard));
+                member.clock.pay(cost);
                 let clock = member.clock.copied();
                 self.send(rank, transfer.to, transfer.bytes, SendMode::Standard, purpose, &clock)
             };

@@ -208,9 +208,9 @@ impl<'a, F: Fabric<Message>> Protocol<'a, F> {
     pub(super) fn clear(&mut self, rank: LocalRank, id: ParkedId, posted: &Chain) {
         let request = &mut self.parked[id];
         request.issued = *request.issued.later(posted);
-        if self.settings.rendezvous_cost > Time::ZERO {
+        let matched = request.issued.time;
+        if self.settings.rendezvous_cost > Time::ZERO && self.has_mpi_costs(&self.parked[id]) {
             // A rank answers one request at a time, in the order of time.
-            let matched = request.issued.time;
             return self.set_timer(rank, matched, Timer::Match(id));
         }
         let request = *self.parked.remove(id);

@@ -88,7 +88,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// What a rank's own copying takes. An eager send has paid for some of it, or all.
     fn copy_time(&self, message: &Message) -> Time {
-        let paid = if message.flags.has(Flags::EAGER) {
+        let paid = if message.flags.has(Flags::EAGER) && self.has_mpi_costs(message) {
             self.settings.eager_cost.of(message.bytes)
         } else {
             Time::ZERO

@@ -1,14 +1,16 @@
 //! The CPU time that a message costs each of its ends.
 
-use tracewind_workload::{Awaited, Bytes, SendMode, Time};
+use tracewind_workload::{Awaited, Bytes, Rank, SendMode, Time};
 
+use super::message::{Flags, Message};
+use super::{LocalRank, Protocol};
 use crate::Settings;
 
-/// The part that does not depend on the size.
+/// Those of a receive, which do not depend on the size.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Overheads {
-    pub(super) between_nodes: Time,
-    pub(super) within_node: Time,
+    between_nodes: Time,
+    within_node: Time,
 }
 
 impl Overheads {
@@ -23,11 +25,34 @@ impl Overheads {
     }
 }
 
-/// What its size adds to a send.
-#[inline(always)]
-pub(super) fn eager_cost(settings: &Settings, bytes: Bytes, mode: SendMode) -> Time {
-    match settings.eager_cost.of(bytes) {
-        copy if copy > Time::ZERO && settings.is_eager(bytes, mode) => copy,
-        _ => Time::ZERO,
+impl<F> Protocol<'_, F> {
+    /// That of a send of this size and mode, or else of a one-sided operation. The receiver is looked up only where
+    /// that matters, since it is seldom in the cache.
+    #[inline(always)]
+    pub(super) fn cost_of_sending(
+        &self,
+        rank: LocalRank,
+        to: impl FnOnce() -> Rank,
+        send: Option<(Bytes, SendMode)>,
+    ) -> Time {
+        let settings = self.settings;
+        if let Some(overhead) = settings.memory_overhead {
+            let state = &self.ranks[rank.index()];
+            let far = self.locations[state.first_rank.index() + to().index()].site.node;
+            if settings.domain(state.site.node) == settings.domain(far) {
+                return overhead;
+            }
+        }
+        let Some((bytes, mode)) = send else { return settings.overhead };
+        match settings.eager_cost.of(bytes) {
+            copy if copy > Time::ZERO && settings.is_eager(bytes, mode) => settings.overhead + copy,
+            _ => settings.overhead,
+        }
+    }
+
+    /// Whether `mpi.eager_cost` and `mpi.rendezvous_cost` apply to it.
+    #[inline(always)]
+    pub(super) fn has_mpi_costs(&self, message: &Message) -> bool {
+        self.settings.memory_overhead.is_none() || !message.flags.has(Flags::WITHIN_NODE)
     }
 }

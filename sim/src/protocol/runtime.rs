@@ -5,7 +5,6 @@ use tracewind_workload::{
 };
 
 use super::message::{Flags, Message, Purpose};
-use super::overheads::{Overheads, eager_cost};
 use super::{Account, Chain, GlobalRank, LocalRank, Protocol, Timer};
 use crate::fabric::Fabric;
 use crate::slab::Maybe;
@@ -50,12 +49,11 @@ impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
             }
             Op::Send { to, bytes, mode, .. } => {
                 let to = || protocol.far_end(self.rank, id, (to, Partner::NONE)).0;
-                let overhead = protocol.overhead_of_sending(self.rank, to);
-                (Activity::Overhead, overhead + eager_cost(settings, bytes, mode))
+                (Activity::Overhead, protocol.cost_of_sending(self.rank, to, Some((bytes, mode))))
             }
             Op::Remote { target, .. } => {
                 let to = || protocol.far_end(self.rank, id, (target, Partner::NONE)).0;
-                (Activity::Overhead, protocol.overhead_of_sending(self.rank, to))
+                (Activity::Overhead, protocol.cost_of_sending(self.rank, to, None))
             }
             Op::Collective { .. } => (Activity::Overhead, settings.collective_cost),
             Op::Recv { .. } | Op::Watch { .. } | Op::Wait { .. } => return,
@@ -168,18 +166,6 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     fn own_op(&self, rank: LocalRank, id: OpId) -> Op {
         let state = &self.ranks[rank.index()];
         self.jobs[state.job.index()].workload.op(state.rank(), id)
-    }
-
-    /// The receiver is looked up only where that matters, since it is seldom in the cache.
-    #[inline(always)]
-    pub(super) fn overhead_of_sending(&self, rank: LocalRank, to: impl FnOnce() -> Rank) -> Time {
-        let Overheads { between_nodes, within_node } = self.overheads;
-        let shares_node = || {
-            let state = &self.ranks[rank.index()];
-            let far = self.locations[state.first_rank.index() + to().index()].site.node;
-            self.settings.domain(state.site.node) == self.settings.domain(far)
-        };
-        if within_node != between_nodes && shares_node() { within_node } else { between_nodes }
     }
 
     /// A message of a rank to another of its job.

@@ -203,7 +203,7 @@ settings! {
     "node.sum_bandwidth" sum_bandwidth: Option<Bandwidth> = "auto", SLOWEST => Bandwidth::INFINITE;
     /// The rate at which a rank copies a collective's data between its own buffers.
     "node.copy_bandwidth" copy_bandwidth: Bandwidth = "10 GB/s", SLOWEST => Bandwidth::INFINITE;
-    /// The CPU time of a message within a node, in place of `node.overhead`; `auto` is the same as that.
+    /// The CPU time of a message within a node, in place of `node.overhead` and the eager and rendezvous costs; `auto` keeps those.
     "node.memory.overhead" memory_overhead: Option<Time> = "auto", Time::ZERO => SECOND;
     /// The latency of a message within a node.
     "node.memory.latency" memory_latency: Time = "100 ns", Time::ZERO => SECOND;

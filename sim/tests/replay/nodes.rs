@@ -190,6 +190,11 @@ fn copying_costs_each_rank_its_own_time() {
 fn a_message_within_a_node_has_its_own_overhead() {
     let words = format!("node.ranks=2 {FREE_COPIES} node.memory.overhead=30ns");
     assert_eq!(run(&words, &streams(&[(0, 1)], 1, 8)).completion_time, ns(30 + 100 + 30));
+    let costly = format!("{words} mpi.eager_cost=0B:5us mpi.rendezvous_cost=5us");
+    for (bytes, crossings) in [(8, 1), (1 << 20, 3)] {
+        let time = run(&costly, &streams(&[(0, 1)], 1, bytes)).completion_time;
+        assert_eq!(time, ns(30 + 100 * crossings + 30), "{bytes}");
+    }
     let allreduce = |words: &str, ranks: u32| {
         run_generated(words, &format!("allreduce,ranks={ranks},bytes=8")).completion_time
     };
