@@ -25,7 +25,7 @@ const ONE_SWITCH: &str = "topology.kind=fat-tree topology.down=64";
 const OPEN_MPI: &str = "mpi.library=openmpi";
 const CSD3: &str = "mpi.library=openmpi-3 node.memory.bandwidth=94GB/s";
 const SLINGSHOT: &str = "mpi.library=cray link.bandwidth=200Gb/s link.latency=10ns link.global.latency=150ns \
-                         switch.latency=350ns packet.payload=2KiB packet.header=60B";
+                         switch.latency=350ns packet.payload=2KiB packet.header=60B congestion=pairwise";
 /// Its NIC takes up to 192 B with the command. A longer send ends on its acknowledgement.
 const SLINGSHOT_11: &str = "topology.nodes_per_router=4 topology.routers_per_group=32 \
                             topology.global_links_per_router=15 topology.groups=24 node.nics=4 \
