@@ -16,6 +16,8 @@ enum { LARGEST_NAMED = 32 };
 /* After its first rounds, it ends once it has taken this many nanoseconds. */
 static const int64_t TRIAL_TIME = 20000000;
 
+static const char NOT_TRIED[] = "the time to pack a derived type that could not be tried";
+
 /* Nanoseconds for each element at either end, in a trial of `count`. It is kept as an attribute of the type. */
 struct cost { MPI_Count count; double each; int is_permuted; };
 static int key = MPI_KEYVAL_INVALID;
@@ -56,12 +58,40 @@ static int try(struct cost *cost, MPI_Datatype type, MPI_Count start, MPI_Count 
     return 1;
 }
 
+/* The calls of MPI 3 abort on a type that was made with large counts. `inner` is that of a row or a copy. */
+static int combiner_of(MPI_Datatype type, MPI_Datatype *inner) {
+    int combiner, integer;
+    MPI_Aint address;
+#if MPI_VERSION >= 4
+    MPI_Count integers, addresses, counts, types, count;
+    PMPI_Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &combiner);
+    if (inner && (combiner == MPI_COMBINER_CONTIGUOUS || combiner == MPI_COMBINER_DUP))
+        PMPI_Type_get_contents_c(type, integers, 0, counts, 1, &integer, &address, &count, inner);
+#else
+    int integers, addresses, types;
+    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
+    if (inner && (combiner == MPI_COMBINER_CONTIGUOUS || combiner == MPI_COMBINER_DUP))
+        PMPI_Type_get_contents(type, integers, 0, 1, &integer, &address, inner);
+#endif
+    return combiner;
+}
+
+/* Whether it is a predefined type, or rows of one. Programs make those anew for each message. */
+static int is_plain(MPI_Datatype type) {
+    MPI_Datatype inner = MPI_DATATYPE_NULL;
+    if (combiner_of(type, &inner) == MPI_COMBINER_NAMED) return 1;
+    if (inner == MPI_DATATYPE_NULL) return 0;
+    int plain = is_plain(inner);
+    if (combiner_of(inner, NULL) != MPI_COMBINER_NAMED) PMPI_Type_free(&inner);
+    return plain;
+}
+
 /* Whether a type without gaps sends its bytes in another order than they lie in, as a transposed matrix does. */
 static int permutes(MPI_Datatype type, MPI_Count start, MPI_Count size) {
-    if (own_comm == MPI_COMM_NULL || size > 4 * LARGEST_TRIAL) return 0;
-    unsigned char *memory = malloc(2 * size);
+    if (is_plain(type)) return 0;
+    unsigned char *memory = own_comm == MPI_COMM_NULL || size > 4 * LARGEST_TRIAL ? NULL : malloc(2 * size);
     int position = 0;
-    if (!memory) return 0;
+    if (!memory) return note(IGNORED, NOT_TRIED), 0;
     for (MPI_Count at = 0; at < size; at++) memory[at] = (uint64_t)at * at * UINT64_C(0x9e3779b97f4a7c15) >> 56;
     int differs = !PMPI_Pack(memory - start, 1, type, memory + size, size, &position, own_comm) &&
                   memcmp(memory, memory + size, size);
@@ -72,7 +102,7 @@ static int permutes(MPI_Datatype type, MPI_Count start, MPI_Count size) {
 int64_t packing(MPI_Count count, MPI_Datatype type) {
     MPI_Count size, start, extent, lower, step;
     struct cost *cost;
-    int found, unused, combiner;
+    int found;
     if (count <= 0) return 0;
     PMPI_Type_size_x(type, &size);
     PMPI_Type_get_true_extent_x(type, &start, &extent);
@@ -80,8 +110,7 @@ int64_t packing(MPI_Count count, MPI_Datatype type) {
     int is_dense = extent == size && (count == 1 || step == size);
     if (!size || (is_dense && size <= LARGEST_NAMED)) return 0;
     /* The pairs of MPI_MINLOC have padding, which nobody packs. */
-    if (size <= 20 && !PMPI_Type_get_envelope(type, &unused, &unused, &unused, &combiner) && combiner == MPI_COMBINER_NAMED)
-        return 0;
+    if (size <= 20 && combiner_of(type, NULL) == MPI_COMBINER_NAMED) return 0;
     MPI_Count most = LARGEST_TRIAL / (llabs(step) > size ? llabs(step) : size) + 1, tried = count < most ? count : most;
     if (key == MPI_KEYVAL_INVALID) PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key, NULL);
     PMPI_Type_get_attr(type, key, &cost, &found);
@@ -94,7 +123,7 @@ int64_t packing(MPI_Count count, MPI_Datatype type) {
         MPI_Count reach = (tried - 1) * step;
         cost->count = tried;
         if (!try(cost, type, reach < 0 ? start + reach : start, extent + llabs(reach)))
-            note(IGNORED, "the time to pack a derived type that could not be tried");
+            note(IGNORED, NOT_TRIED);
     }
     return cost->each * count;
 }

@@ -9,8 +9,9 @@
 static __thread MPI_Request *saved;
 static __thread MPI_Status *spare;
 static __thread int room;
-/* The latest request that a test has ended. */
+/* The latest request that a test has ended, and whether the program has gone on testing it. */
 static __thread const MPI_Request *tested;
+static __thread int is_tested_again;
 /* Until a program cancels, no status needs to be asked about it. */
 static int cancels;
 
@@ -44,17 +45,21 @@ static void completed(int count, const int *indices, const MPI_Status *statuses)
     for (int i = 0; i < count; i++) request_ended(saved[indices ? indices[i] : i], 1);
 }
 
-/* A program that tests only to keep the library going waits afterwards, whatever the test has found. */
+static int has_tested_one(int count, const MPI_Request *requests) {
+    return (uintptr_t)tested - (uintptr_t)requests < count * sizeof *requests && saved[tested - requests] == MPI_REQUEST_NULL;
+}
+
+/* A program that tests only to keep the library going tests on and then waits, whatever a test has found. */
 static void tested_all(int count, const MPI_Request *requests, int flag) {
     polled(flag);
+    is_tested_again |= has_tested_one(count, requests);
     for (int i = 0; flag && i < count; i++)
-        if (saved[i] != MPI_REQUEST_NULL) tested = requests + i;
+        if (saved[i] != MPI_REQUEST_NULL) tested = requests + i, is_tested_again = 0;
 }
 
 static void waited_for_all(int count, const MPI_Request *requests) {
     returned();
-    if ((uintptr_t)tested - (uintptr_t)requests < count * sizeof *requests && saved[tested - requests] == MPI_REQUEST_NULL)
-        begin(TESTED_BEFORE);
+    if (is_tested_again && has_tested_one(count, requests)) begin(TESTED_BEFORE);
     tested = NULL;
 }
 

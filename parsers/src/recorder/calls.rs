@@ -61,12 +61,12 @@ impl Process {
             (Kind::Complete, numbers) if numbers.len() % 4 == 0 => {
                 let first = self.log.next_entry();
                 numbers.as_chunks().0.iter().for_each(|&ended| self.complete(ended));
-                if self.log.next_entry() > first {
+                if !numbers.is_empty() {
                     self.calls.latest_waits = first..self.log.next_entry();
                 }
             }
             (Kind::TestedBefore, []) => {
-                let what = "a request that a test ends amid computation is waited for only at its later wait";
+                let what = "a request that is tested on after a test has ended it is waited for only at its later wait";
                 let moved = self.log.postpone(std::mem::take(&mut self.calls.latest_waits));
                 job.recording.job.assume(what, moved.into());
             }

@@ -59,7 +59,10 @@ fn failed_polls_are_not_replayed_but_repeated_reads_are() {
 #[test]
 #[ignore = "needs Open MPI 4 and MPICH 5"]
 fn calls_wait_only_as_long_as_they_do_in_the_library() {
-    assert_times(&FAMILIES, &[("empty_collective", 2, 50.0), ("late_cancel", 2, 100.0)]);
+    assert_times(
+        &FAMILIES,
+        &[("empty_collective", 2, 50.0), ("late_cancel", 2, 100.0), ("spin_then_wait", 2, 100.0)],
+    );
     for mpi in FAMILIES {
         let bench = mpi.compile("waiting.c");
         bench.record(&format!("--clock cpu {}", mpi.job(2, "local_flush")));

@@ -143,13 +143,6 @@ impl<'a> RankBuilder<'a> {
             }
             _ => drop(self.push(Op::Wait { first: request.op, count: 1, line: self.line })),
         }
-        let line = self.line;
-        if let [.., Op::Wait { line: before, .. }, _] = self.ops()[..]
-            && before == line
-            && line > 0
-        {
-            join_waits(self.ops(), line);
-        }
     }
 
     /// A call that does nothing, but that the computation before it belongs to, as at the end of a phase.
@@ -263,28 +256,4 @@ impl<'a> RankBuilder<'a> {
         let error = self.job.workload.origin.invalid(self.rank, self.line, cause);
         self.job.fail(error);
     }
-}
-
-/// Joins the last wait with any of the same call that it adjoins, since a call may name its requests in any order.
-#[inline(never)]
-fn join_waits(ops: &mut Vec<Op>, line: u32) {
-    /// So many runs of requests may be interleaved.
-    const RUNS: usize = 8;
-    let requests = |op: &Op| match *op {
-        Op::Wait { first, count: count @ 1.., line: own } if own == line => {
-            Some(first.0..first.0 + count)
-        }
-        _ => None,
-    };
-    let Some(mut joined) = ops.last().and_then(requests) else { return };
-    let last = ops.len() - 1;
-    for at in (last.saturating_sub(RUNS)..last).rev() {
-        let Some(other) = requests(&ops[at]) else { break };
-        if other.end == joined.start || joined.end == other.start {
-            joined = other.start.min(joined.start)..other.end.max(joined.end);
-            ops.remove(at);
-        }
-    }
-    let wait = Op::Wait { first: OpId(joined.start), count: joined.len() as u32, line };
-    ops.last_mut().into_iter().for_each(|last| *last = wait);
 }

@@ -26,18 +26,6 @@ fn received(workload: &Workload, rank: u32) -> Vec<u64> {
     workload.programs[rank as usize].ops.iter().filter_map(size).collect()
 }
 
-#[test]
-fn one_call_is_one_wait_in_whatever_order_it_names_its_requests() {
-    for order in [[0, 1, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0], [0, 3, 1, 4, 2, 5], [4, 0, 2, 5, 1, 3]] {
-        let mut job = Builder::new(2);
-        let mut rank = job.rank(Rank(0)).at(7);
-        let requests = [(); 6].map(|()| rank.isend(to(1, 8)));
-        rank.wait_all(order.map(|nth| requests[nth]));
-        let waits = &job.finish().unwrap().programs[0].ops[6..];
-        assert_eq!(waits, [Op::Wait { first: OpId(0), count: 6, line: 7 }], "{order:?}");
-    }
-}
-
 fn refusal(job: Builder) -> String {
     job.finish().and_then(|workload| Ok(workload.check()?)).unwrap_err().to_string()
 }
