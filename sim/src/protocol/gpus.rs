@@ -113,7 +113,7 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         [message.from, message.to].map(|rank| self.locations[rank.index()].site)
     }
 
-    fn is_inner(&self, message: &Message) -> bool {
+    pub(super) fn is_inner(&self, message: &Message) -> bool {
         let [from, to] = self.sites(message).map(|site| self.settings.domain(site.node));
         self.settings.has_gpus() && from == to
     }
@@ -190,7 +190,12 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         }
         message.flags.set(Flags::WITHIN_NODE, true);
         let Some(gpus) = &mut self.gpus else { return };
-        let left = gpus.carry(from.gpu(), to.gpu(), now, message.payload());
+        let left = if from.gpu() == to.gpu() {
+            // A copy reads each byte, and writes it.
+            now + self.settings.gpu_memory_bandwidth.time_for(message.payload()) * 2
+        } else {
+            gpus.carry(from.gpu(), to.gpu(), now, message.payload())
+        };
         // A receiver on another node may have been simulated to the end of this window already.
         let (parked, receiver) = (self.parked.insert(message), self.local(message.to));
         self.set_timer(receiver, left + self.settings.gpu_latency, Timer::Arrive(parked, left));

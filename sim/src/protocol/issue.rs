@@ -35,10 +35,15 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     #[inline(never)]
     fn issue_otherwise(&mut self, rank: LocalRank, mut message: Message, may_wait: bool) -> bool {
         let (message, node) = (&mut message, self.ranks[rank.index()].site.node);
+        let stays = node == self.locations[message.to.index()].site.node;
+        if self.settings.memory_overhead.is_some() && (stays || self.is_inner(message)) {
+            // A job from the queue may start up to `node.overhead` in the past.
+            message.issued.pay(self.fabric.now() - message.issued.time);
+        }
         if self.gpus.is_some() && self.issue_from_gpu(rank, message) {
             return false;
         }
-        if node == self.locations[message.to.index()].site.node {
+        if stays {
             self.issue_within_node(rank, message);
             return false;
         }

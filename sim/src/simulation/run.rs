@@ -20,7 +20,7 @@ use crate::protocol::{
     Site,
 };
 use crate::replay::ReplayShard;
-use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError, Settings};
+use crate::{JobId, JobRecord, MessageRecord, Observer, Outcome, Progress, RunError};
 
 /// How far a job has come.
 #[derive(Clone, Copy, Default)]
@@ -279,8 +279,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
         {
             // The job became ready up to a window ago. It loses no time, unless its first message would have left by now.
             let (mut at, path_start) = self.latest;
-            let &Settings { overhead, memory_overhead, .. } = self.simulation.settings();
-            at.wait_until(self.now() - memory_overhead.unwrap_or(overhead).min(overhead));
+            at.wait_until(self.now() - self.simulation.settings().overhead);
             let passes = &mut self.passes[job.index()];
             passes.start = at.time();
             passes.wait = self.latest.0.time() - ready;

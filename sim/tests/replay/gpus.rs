@@ -151,11 +151,13 @@ fn an_mpi_program_shares_ports_or_links_of_the_inner_fabric() {
         ("switched", &fan_out, 3.0),
         ("switched", &fan_in, 3.0),
         ("switched", &[(0, 1), (1, 0), (2, 3)], 1.0),
+        ("switched", &[(0, 0)], 0.5),
+        ("switched", &[(0, 0), (0, 1)], 1.0),
         ("direct", &fan_out[..1], 3.0),
         ("direct", &fan_in, 3.0),
     ] {
-        let words =
-            format!("mpi.library=mpich node.ranks=4 gpu.bandwidth=100GB/s gpu.fabric={fabric}");
+        let rates = "gpu.bandwidth=100GB/s gpu.memory_bandwidth=400GB/s";
+        let words = format!("mpi.library=mpich node.ranks=4 {rates} gpu.fabric={fabric}");
         let outcome = on_dgx(&words, &sends(4, pairs));
         assert_within(outcome.completion_time.as_ns() / 1e6 / milliseconds, 1.0..=1.005, fabric);
         assert_eq!(outcome.packets, 0);
