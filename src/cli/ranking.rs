@@ -38,7 +38,7 @@ pub(super) fn print(results: &Results, machines: &[String], against_baseline: bo
                 ("communication", &|row| percent(&row["communication_share"])),
                 ("non-minimal", &|row| percent(&row["nonminimal_share"])),
                 ("", &|row| when(row["within_noise"] == true, "within noise".to_owned())),
-                ("failed", &|row| when(row["failed"] != 0, text(&row["failed"]))),
+                ("failed", &failed),
             ],
         ))?;
         if !remarks.is_empty() {
@@ -56,7 +56,8 @@ fn print_overall(rows: &[Row]) -> Result<()> {
     if workloads < 2 || rows.len() < 2 {
         return Ok(());
     }
-    let has_places = !rows[0]["place"].is_null();
+    let is_tie = rows.iter().all(|row| row["ratio_to_best"].as_f64().is_some_and(|it| it <= 1.005));
+    let has_places = !rows[0]["place"].is_null() && !is_tie;
     let worst = |row: &Row| match row["worst_ratio"].is_null() {
         true => "did not finish them all".to_owned(),
         false => format!("{} on {}", decimal(&row["worst_ratio"]), text(&row["worst_workload"])),
@@ -65,12 +66,13 @@ fn print_overall(rows: &[Row]) -> Result<()> {
         1 + usize::from(has_places),
         rows,
         &[
-            ("#", &|row| text(&row["place"])),
+            ("#", &|row| if has_places { text(&row["place"]) } else { String::new() }),
             ("", &|row| text(&row["label"])),
             ("time", &|row| time(&row["completion_time_ns"])),
             ("vs best", &|row| with_interval(row, ["ratio_to_best", "ratio_low", "ratio_high"])),
             ("cost", &cost),
             ("worst case", &worst),
+            ("failed runs", &failed),
         ],
     );
     print::out(format_args!("\nOver all {workloads} workloads (geometric means)\n\n{table}"))
@@ -108,6 +110,10 @@ fn print_parts(rows: &[Row]) -> Result<()> {
         ],
     );
     print::out(format_args!("\n{table}"))
+}
+
+fn failed(row: &Row) -> String {
+    if row["failed"] == 0 { String::new() } else { text(&row["failed"]) }
 }
 
 fn cost(row: &Row) -> String {

@@ -65,6 +65,7 @@ function showOverall(data) {
       ["geometric mean", (row) => withInterval(time, row.completion_time_ns, ...interval(row))],
       ["vs best", (row) => withInterval(decimal, row.ratio_to_best, row.ratio_low, row.ratio_high)],
       ["worst case", worst, true],
+      ...when(overall.some((row) => row.failed), [["failed runs", (row) => count(row.failed)]]),
     ]),
     ...when(hasMachines, Object.entries(parts).map(([column, heading]) => [heading, (row) => count(row[column])])),
   ]);

@@ -15,6 +15,7 @@ struct Contender<'a> {
     largest: &'a Run,
     /// By workload, and then by repetition.
     times: BTreeMap<usize, BTreeMap<usize, f64>>,
+    failed: u32,
 }
 
 impl Contender<'_> {
@@ -53,9 +54,12 @@ impl Plan<'_> {
         let nodes = |run: &Run| run.replay.setup.as_ref().map_or(0, |setup| setup.nodes);
         let mut contenders = BTreeMap::new();
         for (run, figures) in self.runs.iter().zip(figures) {
-            let own = contenders
-                .entry(&run.picks)
-                .or_insert_with(|| Contender { largest: run, times: BTreeMap::new() });
+            let own = contenders.entry(&run.picks).or_insert_with(|| Contender {
+                largest: run,
+                times: BTreeMap::new(),
+                failed: 0,
+            });
+            own.failed += u32::from(figures.is_none());
             if nodes(run) > nodes(own.largest) {
                 own.largest = run;
             }
@@ -112,6 +116,7 @@ impl Plan<'_> {
         );
         let figures = table!(&(place, at) in rows =>
             "workloads": contenders[at].times.len() as u32,
+            "failed": contenders[at].failed,
             "completion_time_ns": times[at][0],
             "completion_time_low_ns": times[at][1],
             "completion_time_high_ns": times[at][2],

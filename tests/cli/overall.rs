@@ -33,6 +33,28 @@ fn workloads_count_by_their_weights_in_a_geometric_mean() {
 }
 
 #[test]
+fn rows_that_tie_are_shown_without_places() {
+    let scratch = Scratch::new();
+    let tie = STUDY.replace("3.5 us", "1 us").replace("2 GB/s", "1 GB/s");
+    scratch.write("short.goal", ping(1000)).write("long.goal", ping(9000)).write("s.toml", tie);
+    let printed = scratch.ok("study s.toml");
+    assert!(!printed.split_once("Over all").unwrap().1.contains('#'), "{printed}");
+}
+
+#[test]
+fn the_ranking_counts_the_runs_that_failed() {
+    let scratch = Scratch::new();
+    let study = "workloads = ['gen:alltoall,ranks=16', 'gen:shift,ranks=16,by=8']\nmachines = ['fat-tree']\n\
+                 seeds = 8\n[vary]\nlink.failed.share = [0, 0.35]\n";
+    let output = scratch.write("s.toml", study).command("study s.toml --out out").output().unwrap();
+    assert_mentions(&String::from_utf8_lossy(&output.stdout), &["failed runs"]);
+    let failed = scratch.table("out/runs").iter().filter(|run| run["status"] == "failed").count();
+    let counted =
+        scratch.table("out/overall").iter().map(|row| row["failed"].as_u64().unwrap()).sum::<u64>();
+    assert!(failed > 0 && counted == failed as u64, "{counted} of {failed}");
+}
+
+#[test]
 fn a_machine_costs_what_its_parts_do() {
     let scratch = Scratch::new();
     let study = "workloads = 'gen:shift,ranks=72,by=8'\nmachines = ['dragonfly', 'fat-tree']\n\
