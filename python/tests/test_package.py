@@ -237,9 +237,10 @@ def test_a_graph_and_a_frame_are_an_edge_list(tmp_path: Path) -> None:
     assert times["completion_time_ns"].n_unique() == 1
 
 
-def test_frames_place_ranks_and_choose_routes() -> None:
+@pytest.mark.parametrize("us", ["{} us".format, timedelta(microseconds=1).__mul__])
+def test_frames_place_ranks_and_choose_routes(us: Any) -> None:
     edges = pl.DataFrame(
-        [("a", "b", "1 us"), ("a", "c", "3 us"), ("c", "b", "4 us")]
+        [("a", "b", us(1)), ("a", "c", us(3)), ("c", "b", us(4))]
         + [("h,1", "a", None), ("h2", "b", None), ("h3", "b", None)],
         schema=["source", "target", "latency"],
         orient="row",

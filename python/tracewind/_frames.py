@@ -34,13 +34,16 @@ def _plain(dtype: pl.DataType) -> pl.DataType:
     return pl.Float64() if dtype.is_numeric() else pl.String()
 
 
-def sent(table: Table, name: str) -> pl.DataFrame:
+def sent(table: Table, name: str, with_units: bool = False) -> pl.DataFrame:
     """The table with only the types of column that the native module is built for."""
     try:
         frame = (
             table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
         )
-        frame = frame.with_columns(pl.selectors.duration().dt.total_nanoseconds())
+        times = pl.selectors.duration().dt.total_nanoseconds()
+        frame = frame.with_columns(
+            times.cast(pl.String) + " ns" if with_units else times
+        )
         types = {column: _plain(dtype) for column, dtype in frame.schema.items()}
         return frame.cast(pl.Schema(types)).rechunk()
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:

@@ -154,7 +154,9 @@ def _machine(description: Mapping[str, Any], name: str) -> dict[str, object]:
         "hosts": None if hosts is None else [str(host) for host in _listed(hosts)],
         "settings": [(key, _value(value, key)) for key, value in _flattened(settings)],
     }
-    return machine if edges is None else machine | {"edges": sent(edges, name)}
+    if edges is not None:
+        machine["edges"] = sent(edges, name, with_units=True)
+    return machine
 
 
 def _edges(graph: Any, name: str) -> tuple[pl.DataFrame, list[object]]:

@@ -20,12 +20,15 @@ pub(crate) struct Choice {
     pub(super) changes: Vec<Change>,
     /// It came from `all`, so the user will not miss it where it makes no sense.
     pub(super) optional: bool,
+    /// Its name is all of its value, so another of that name is the same.
+    is_text: bool,
 }
 
 impl Choice {
     /// A choice that changes nothing yet.
     pub(crate) fn named(name: &str, place: Option<&Place>) -> Self {
-        Self { name: name.to_owned(), place: place.cloned(), changes: Vec::new(), optional: false }
+        let (name, place) = (name.to_owned(), place.cloned());
+        Self { name, place, changes: Vec::new(), optional: false, is_text: true }
     }
 
     /// Makes the choice set `key` too. A path in `value` is relative to `folder`.
@@ -62,7 +65,7 @@ impl Axis {
         let all = self.names().filter(|_| value.trim() == "all");
         let optional = all.is_some();
         for name in all.unwrap_or_else(|| vec![value.trim()]) {
-            if self.choices.iter().all(|choice| choice.name != name) {
+            if !self.has(name, true)? {
                 let mut choice = Choice { optional, ..Choice::named(name, place) };
                 choice.set(&self.key, name, folder).map_err(|error| error.at(place))?;
                 self.choices.push(choice);
@@ -81,12 +84,19 @@ impl Axis {
         if let Value::Text(text) = value {
             return self.add(text, Path::new(""), None);
         }
-        if self.choices.iter().any(|choice| choice.name == name) {
+        self.has(&name, false)?;
+        let changes = vec![value.change(&self.key)?];
+        self.choices.push(Choice { changes, is_text: false, ..Choice::named(name, None) });
+        Ok(())
+    }
+
+    /// Whether it has this value already. Another one of the same name is refused.
+    fn has(&self, name: &str, is_text: bool) -> Result<bool> {
+        let earlier = self.choices.iter().find(|choice| choice.name == name);
+        if earlier.is_some_and(|earlier| !earlier.is_text || !is_text) {
             refuse!("`{}` has two values that are called `{name}`", self.key);
         }
-        let changes = vec![value.change(&self.key)?];
-        self.choices.push(Choice { changes, ..Choice::named(name, None) });
-        Ok(())
+        Ok(earlier.is_some())
     }
 
     fn names(&self) -> Option<Vec<&'static str>> {

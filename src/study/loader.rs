@@ -40,10 +40,20 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     fn new(workload: Arc<Workload>, job: JobSpec, options: LoadOptions) -> Self {
+        let mut ignored = workload.ignored().clone();
+        if !matches!(job.source, Source::Trace(_)) {
+            let cuts = [("window", options.window.is_some()), ("phase", options.phase.is_some())];
+            for (key, _) in cuts.into_iter().filter(|&(_, is_set)| is_set) {
+                ignored.insert(
+                    format!("the setting trace.{key}, which applies when a trace is read"),
+                    1,
+                );
+            }
+        }
         Self {
             ranks: workload.ranks(),
             assumed: workload.assumed().clone(),
-            ignored: workload.ignored().clone(),
+            ignored,
             algorithms: OnceLock::new(),
             job,
             options,

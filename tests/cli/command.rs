@@ -69,3 +69,9 @@ fn the_example_comes_with_the_program() {
     assert_eq!(scratch.rows("study demo/study.toml --dry-run").len(), 3 * 2 * 3);
     scratch.refuses("example demo", 2, &["ft-A-64.tar.zst exists", "--force"]);
 }
+
+#[test]
+fn a_window_on_what_is_no_trace_is_listed_as_ignored() {
+    let ended = Scratch::new().run("run gen:shift,ranks=4 --set trace.window=..50%");
+    assert_mentions(&ended.err, &["ignored", "trace.window"]);
+}

@@ -226,7 +226,8 @@ impl Operations {
                     return Ok(());
                 }
                 (Action::Wait, _, None) => {
-                    own.unnamed.extend(own.named.drain().map(|(_, request)| request));
+                    // `drain` would keep the capacity, and walk all of it at every later wait.
+                    own.unnamed.extend(std::mem::take(&mut own.named).into_values());
                     own.unnamed.sort_unstable_by_key(|&(index, _)| index);
                     rank.wait_all(own.unnamed.drain(..).map(|(_, request)| request));
                     return Ok(());
