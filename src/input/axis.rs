@@ -84,7 +84,7 @@ impl Axis {
         if let Value::Text(text) = value {
             return self.add(text, Path::new(""), None);
         }
-        self.has(&name, false)?;
+        self.has(name, false)?;
         let changes = vec![value.change(&self.key)?];
         self.choices.push(Choice { changes, is_text: false, ..Choice::named(name, None) });
         Ok(())
