@@ -115,9 +115,9 @@ def _value(value: object, name: str) -> object:
         return _machine({"edges": value}, name)
     if isinstance(value, Mapping):
         return _machine(value, name)
-    return (
-        {"name": name, "frame": sent(value, name)} if is_table(value) else _text(value)
-    )
+    if is_table(value):
+        return {"name": name, "frame": sent(value, name, with_units=True)}
+    return _text(value)
 
 
 def _text(value: object) -> str:
