@@ -12,7 +12,7 @@ mod usual;
 use tracewind_sim::{Family, SettingError, Settings};
 use tracewind_workload::{Bandwidth, Bytes, Time};
 
-use crate::replay::{Replayer, nccl_time};
+use crate::replay::Replayer;
 use crate::survey::{Series, Survey, survey, survey_nccl};
 use crate::{Benchmark, Distance, Experiment, FitError, Measurements, median};
 
@@ -67,19 +67,28 @@ impl Comparison {
     }
 
     /// Says so if it is far off, as a whole or at some sizes.
-    fn miss(&self) -> Option<String> {
+    fn miss(&self, is_nccl: bool) -> Option<String> {
         let experiment = self.experiment;
-        if self.median_error()? > FAR_OFF {
-            return Some(format!(
-                "the {experiment} is not reproduced: check that it ran there, on idle cores, and that the machine \
-                 has the right topology and `mpi.library`"
-            ));
-        }
         let errors = self.rows.iter().filter_map(|row| Some((row.error()?, row.bytes)));
         let missed = errors.filter(|(error, _)| error.abs() > FAR_OFF);
         let (worst, size) = missed.clone().max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
+        let Experiment { benchmark, distance, ranks, .. } = experiment;
+        let cause = match (benchmark, distance, ranks) {
+            _ if is_nccl => "",
+            (Benchmark::Ring, Distance::Node, 3..) if worst > 0.0 => {
+                ". The benchmark sends the same buffers again and again from the caches, whereas a replay's \
+                 messages share the node's memory, as a program's new data does"
+            }
+            _ if self.median_error()? > FAR_OFF => {
+                return Some(format!(
+                    "the {experiment} is not reproduced: check that it ran there, on idle cores, and that the machine \
+                     has the right topology and `mpi.library`"
+                ));
+            }
+            _ => "",
+        };
         Some(format!(
-            "the {experiment} is missed by over {:.0}% at {} of its {} sizes, most at {size}: {:+.0}% in time",
+            "the {experiment} is missed by over {:.0}% at {} of its {} sizes, most at {size}: {:+.0}% in time{cause}",
             100.0 * FAR_OFF,
             missed.count(),
             self.rows.len(),
@@ -91,6 +100,8 @@ impl Comparison {
 struct Fitter<'a> {
     measured: &'a Measurements,
     survey: &'a Survey,
+    /// The machine before the fit.
+    base: &'a Settings,
     settings: Settings,
     kept: &'a [&'a str],
     replayer: Replayer,
@@ -121,6 +132,7 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
     let mut fitter = Fitter {
         measured,
         survey: &completed,
+        base,
         settings,
         kept,
         replayer,
@@ -135,7 +147,7 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
     let compare = |((&experiment, series), is_nccl): ((&Experiment, &Series), bool)| {
         let row = |(bytes, measured): (Bytes, f64)| {
             let fitted = match is_nccl {
-                true => nccl_time(&fitter.settings, &experiment, bytes, nccl::MOST_PACKETS)?,
+                true => nccl::replay(&fitter.settings, &experiment, series, bytes)?,
                 false => fitter.replay(&experiment, bytes)?,
             };
             Ok(Row { bytes, measured: time(measured), fitted: fitted.map(time) })
@@ -148,7 +160,8 @@ pub fn fit(measured: &Measurements, base: &Settings, kept: &[&str]) -> Result<Fi
         .zip(std::iter::repeat(false))
         .chain(of_nccl.iter().zip(std::iter::repeat(true)));
     let comparisons: Vec<_> = all.map(compare).collect::<Result<_, FitError>>()?;
-    fitter.remarks.extend(comparisons.iter().filter_map(Comparison::miss));
+    let misses = comparisons.iter().enumerate().filter_map(|(at, it)| it.miss(at >= survey.len()));
+    fitter.remarks.extend(misses);
     Ok(Fit { settings: fitter.settings, comparisons, remarks: fitter.remarks })
 }
 
@@ -252,6 +265,17 @@ impl<'a> Fitter<'a> {
         set(&mut self.settings, self.kept, key, value)
     }
 
+    /// The points of a list of costs in the machine before the fit, unless they are for another eager limit.
+    fn earlier_costs(&self, key: &str) -> Vec<(Bytes, f64)> {
+        let is_valid = self.base.get("mpi.eager_limit") == self.settings.get("mpi.eager_limit");
+        let list = self.base.get(key).ok().filter(|_| is_valid).unwrap_or_default();
+        let point = |text: &str| {
+            let (size, time) = text.split_once(": ")?;
+            Some((size.parse().ok()?, time.parse::<Time>().ok()?.0 as f64))
+        };
+        list.split('"').filter_map(point).collect()
+    }
+
     /// Adds a remark, unless an earlier pass has.
     fn remark(&mut self, remark: String) {
         if !self.remarks.contains(&remark) {
@@ -316,6 +340,26 @@ fn with_step(points: &[(Bytes, f64)], limit: Bytes) -> Vec<(Bytes, f64)> {
     let mut points = [below, &[(limit, last.1), (Bytes(limit.0 + 1), next.1)], above].concat();
     points.dedup_by_key(|(size, _)| *size);
     points
+}
+
+/// The value at `size` on straight lines between the points, which are level beyond their ends.
+fn interpolate(points: &[(Bytes, f64)], size: Bytes) -> f64 {
+    let (below, above) = points.split_at(points.partition_point(|point| point.0 <= size));
+    match (below.last(), above.first()) {
+        (Some(&(low, first)), Some(&(high, second))) => {
+            first + (second - first) * (size.0 - low.0) as f64 / (high.0 - low.0) as f64
+        }
+        (low, high) => low.or(high).map_or(0.0, |point| point.1),
+    }
+}
+
+/// The points, and beyond their last size the `earlier` ones, moved up or down to join them.
+fn continued(points: &[(Bytes, f64)], earlier: &[(Bytes, f64)]) -> Vec<(Bytes, f64)> {
+    let Some(&(last, time)) = points.last() else { return earlier.to_vec() };
+    let shift = time.max(0.0) - interpolate(earlier, last);
+    let beyond =
+        earlier.iter().filter(|point| point.0 > last).map(|&(size, it)| (size, it + shift));
+    points.iter().copied().chain(beyond).collect()
 }
 
 /// A list of sizes and times as a setting's value, without the points within a level stretch.

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tracewind_sim::{Job, Machine, NodeId, Outcome, Placement, Settings, Simulation};
+use tracewind_sim::{
+    Job, Machine, NodeId, Observer, Outcome, Placement, Progress, RunError, Settings, Simulation,
+};
 use tracewind_workload::{Bytes, CollectiveKind};
 
 use crate::{Benchmark, Distance, Experiment, FitError};
@@ -12,6 +14,8 @@ const MOST_PACKETS: u64 = 1 << 21;
 /// The same for messages, which take memory too.
 const MOST_MESSAGES: u64 = 1 << 19;
 const MOST_RANKS: u64 = 1 << 14;
+/// A run reports its progress so often in about that time.
+const MOST_REPORTS: u32 = 100;
 /// A machine that sizes itself is given so many nodes, so that it has every distance.
 const NODES: u32 = 128;
 
@@ -144,6 +148,44 @@ pub fn nccl_time(
     size: Bytes,
     most_packets: u64,
 ) -> Result<Option<f64>, FitError> {
+    replay_nccl(settings, experiment, size, most_packets, None)
+}
+
+/// The same, but a replay that may take more packets is tried for a while. A ring's seldom does.
+pub(crate) fn try_nccl_time(
+    settings: &Settings,
+    experiment: &Experiment,
+    size: Bytes,
+    most_packets: u64,
+) -> Result<Option<f64>, FitError> {
+    replay_nccl(
+        settings,
+        experiment,
+        size,
+        most_packets,
+        Some(Trial { reports_left: MOST_REPORTS }),
+    )
+}
+
+/// Ends a run after a fixed amount of work.
+struct Trial {
+    reports_left: u32,
+}
+
+impl Observer for Trial {
+    fn progress(&mut self, _: Progress) -> bool {
+        self.reports_left = self.reports_left.saturating_sub(1);
+        self.reports_left > 0
+    }
+}
+
+fn replay_nccl(
+    settings: &Settings,
+    experiment: &Experiment,
+    size: Bytes,
+    most_packets: u64,
+    trial: Option<Trial>,
+) -> Result<Option<f64>, FitError> {
     use CollectiveKind::*;
     if u64::from(experiment.ranks).pow(2) > most_packets {
         return Ok(None);
@@ -161,10 +203,17 @@ pub fn nccl_time(
     let job = Job { placement: Some(Placement::Nodes(nodes.collect())), ..Job::new(&workload) };
     let simulation = Simulation::new(&settings, &[job])?;
     let estimate = simulation.estimate();
-    if estimate.packets.saturating_sub(estimate.surely_skippable) > most_packets {
-        return Ok(None);
+    let outcome = match trial {
+        _ if estimate.packets.saturating_sub(estimate.surely_skippable) <= most_packets => {
+            simulation.run(1, &mut ())
+        }
+        Some(mut trial) => simulation.run(1, &mut trial),
+        None => return Ok(None),
+    };
+    match outcome {
+        Err(RunError::Cancelled) => Ok(None),
+        outcome => Ok(Some(outcome?.completion_time.0 as f64)),
     }
-    Ok(Some(simulation.run(1, &mut ())?.completion_time.0 as f64))
 }
 
 fn is_affordable(experiment: &Experiment, bytes: Bytes, payload: Bytes) -> bool {

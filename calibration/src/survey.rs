@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tracewind_workload::{Bytes, Time};
 
-use crate::{Benchmark, Distance, Experiment, Measurements, Table, median};
+use crate::{Benchmark, Distance, Experiment, Measurements, Setup, Table, median};
 
 /// Up to this size a message's time is latency.
 pub(crate) const SHORT: Bytes = Bytes(64);
@@ -182,7 +182,15 @@ fn latency(table: &Table) -> Time {
 }
 
 fn stated_distance(table: &Table) -> Option<Distance> {
-    table.setup.distance.or((table.setup.nodes == Some(1)).then_some(Distance::Node))
+    let is_on_one_node = table.setup.nodes == Some(1) || is_on_first_node(table);
+    table.setup.distance.or(is_on_one_node.then_some(Distance::Node))
+}
+
+/// Whether its ranks are only the first of a job, as in IMB's smaller tables, and fit into the first of several nodes.
+fn is_on_first_node(table: &Table) -> bool {
+    let Setup { ranks, nodes, .. } = table.setup;
+    let node_ranks = ranks.zip(nodes.filter(|&it| it > 1)).map(|(all, nodes)| all.div_ceil(nodes));
+    table.ranks.is_some_and(|own| Some(own) <= node_ranks)
 }
 
 /// Those that do not say their distance are taken in the order of their latencies.
@@ -227,6 +235,12 @@ fn place_ping_pongs<'a>(
                 next
             }
         });
+        if table.setup.distance.is_none() && is_on_first_node(table) {
+            remarks.push(format!(
+                "{name}: the job filled its nodes in order, so the ping-pong's two ranks shared one; if they did \
+                 not, add @distance=switch"
+            ));
+        }
         if distance > Distance::Node && nearer.is_none_or(|(latest, _)| latest < distance) {
             nearer = Some((distance, time));
         }

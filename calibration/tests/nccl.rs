@@ -189,3 +189,27 @@ fn links_are_slowed_only_where_they_are_the_limit() {
     let (links, inner) = scale(allreduce(16, 8, 560.0), &dgx.with("gpu.domain_nodes", 2).unwrap());
     assert!(links == 1.0 && (inner / 560.0 - 1.0).abs() < 0.02, "{links} and {inner}");
 }
+
+#[test]
+fn long_sizes_alone_leave_ll128_on() {
+    let fit = fit(&read(&allreduce(8, 4, 90.0)), &Preset::FatTree.settings(), &[]).unwrap();
+    assert_eq!(fit.settings.get("nccl.ll128").unwrap(), "true");
+}
+
+#[test]
+fn the_rate_comes_from_the_longest_size_however_many_packets_that_has() {
+    let measured = read(&allreduce_of([4 << 30], 128, 8, (0.0, 8.0 * 23.0)));
+    let fit = fit(&measured, &Preset::DgxH100.settings(), &[]).unwrap();
+    let nic = fit.settings.get("link.bandwidth_scale").unwrap().parse::<f64>().unwrap() * 50.0;
+    assert!((nic / 23.0 - 1.0).abs() < 0.05, "{nic}");
+}
+
+#[test]
+fn a_count_of_wrong_values_is_refused_in_any_notation() {
+    for (wrong, is_refused) in [("7", true), ("1.67772e+07", true), ("2e-07", false)] {
+        let text =
+            output(2, 1, [format!("1024 256 float sum -1 9.0 1.0 1.0 {wrong} 9.0 1.0 1.0 0")]);
+        let outcome = Measurements::default().read("job.out", &text, Setup::default());
+        assert_eq!(outcome.is_err(), is_refused, "{wrong}");
+    }
+}

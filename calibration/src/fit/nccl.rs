@@ -4,12 +4,12 @@ use tracewind_sim::Settings;
 use tracewind_workload::{Bytes, CollectiveKind};
 
 use super::{Fitter, has_gpus, nanoseconds, rate, set};
-use crate::replay::nccl_time;
+use crate::replay::{nccl_time, try_nccl_time};
 use crate::survey::{Series, Survey};
 use crate::{Benchmark, Distance, Experiment, FitError, median};
 
 /// The packets that one replay may take.
-pub(super) const MOST_PACKETS: u64 = 1 << 22;
+const MOST_PACKETS: u64 = 1 << 22;
 /// Up to this size a collective's time is latency, and from that one on it is bandwidth.
 const SHORT: Bytes = Bytes(1 << 10);
 const LONG: Bytes = Bytes(32 << 20);
@@ -49,6 +49,17 @@ pub(super) fn with_gpu_nodes(
     Ok(settings)
 }
 
+/// The time of one size of a series, if it can be replayed. The longest tells the rate best, and gets more effort.
+pub(super) fn replay(
+    settings: &Settings,
+    experiment: &Experiment,
+    series: &Series,
+    size: Bytes,
+) -> Result<Option<f64>, FitError> {
+    let time = if size == series.largest().0 { try_nccl_time } else { nccl_time };
+    time(settings, experiment, size, MOST_PACKETS)
+}
+
 impl Fitter<'_> {
     pub(super) fn fit_nccl(&mut self, survey: &Survey) -> Result<(), FitError> {
         // An allreduce says most about rings and trees, and the smallest job is the quickest to replay.
@@ -60,7 +71,14 @@ impl Fitter<'_> {
             })
         };
         match best(true) {
-            Some((experiment, series)) => self.fit_rate(INNER, experiment, series)?,
+            Some((experiment, series)) => {
+                self.fit_rate(INNER, experiment, series)?;
+                if series.smallest().0 < LONG {
+                    self.remarks.push(format!(
+                        "only the rate is fitted to the {experiment}; its shorter sizes take NCCL's usual latencies"
+                    ));
+                }
+            }
             None if survey.keys().any(|it| it.node_ranks > 1)
                 && self.path(Distance::Node).is_none() =>
             {
@@ -116,8 +134,8 @@ impl Fitter<'_> {
         experiment: &Experiment,
         series: &Series,
     ) -> Result<(), FitError> {
-        let ratio_at = |settings: &Settings, point| {
-            Self::ratios(settings, experiment, std::iter::once(point)).next().transpose()
+        let ratio_at = |settings: &Settings, (size, measured): (Bytes, f64)| {
+            replay(settings, experiment, series, size).map(|time| Some(time? / measured))
         };
         let mut long = series.points().rev().filter(|&(size, _)| size >= LONG);
         let replayed =
@@ -213,7 +231,7 @@ impl Fitter<'_> {
                 return Ok(None);
             }
         }
-        Ok(Some(sum))
+        Ok((sum < below).then_some(sum))
     }
 
     /// What would have to be added to a setting for the short sizes to take their measured time.

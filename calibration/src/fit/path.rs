@@ -2,10 +2,10 @@
 //!
 //! The rate comes from long messages, and the CPU's time from a stream. What is left of a ping-pong is delay.
 
-use tracewind_workload::Bytes;
+use tracewind_workload::{Bytes, Time};
 
 use super::eager::{self, LONG};
-use super::{Fitter, costs, nanoseconds, rate, with_step};
+use super::{Fitter, continued, costs, interpolate, nanoseconds, rate, with_step};
 use crate::survey::Series;
 use crate::{Benchmark, Distance, Experiment, FitError};
 
@@ -172,7 +172,7 @@ impl<'a> Fitter<'a> {
         let (key, before) = (path.delay_key(), self.settings.get(path.delay_key())?);
         if path.ping_pong.is_some() {
             self.set(key, "[]")?;
-            let delays = self.delays(path)?;
+            let delays = continued(&self.delays(path)?, &self.earlier_costs(key));
             self.set(key, costs(&delays))?;
         }
         Ok(self.settings.get(key)? != before)
@@ -216,7 +216,7 @@ impl<'a> Fitter<'a> {
             (Some(gap), _) => gap,
             (None, Some(quickest)) if self.is_default("node.overhead") => {
                 self.remarks.push(
-                    "no stream has short messages, so `node.overhead` is a guess: an eighth of \
+                    "no stream of one pair has short messages, so `node.overhead` is a guess: an eighth of \
                      the latency. The output of osu_bw would tell it"
                         .to_owned(),
                 );
@@ -303,7 +303,8 @@ impl<'a> Fitter<'a> {
         let (mut points, mut cost) = (Vec::new(), 0.0);
         let is_shared_memory = path.distance == Distance::Node && !self.has_gpus();
         let copy = |size: Bytes| if is_shared_memory { size.0 as f64 * pace } else { 0.0 };
-        if path.stream.is_none() && path.distance > Distance::Node {
+        let earlier = self.earlier_costs("mpi.eager_cost");
+        if path.stream.is_none() && path.distance > Distance::Node && earlier.is_empty() {
             // An eager send copies its data. That is part of what its size adds to a ping-pong, at any distance.
             let copy = self.pace_of("node.copy_bandwidth").unwrap_or_default();
             let within_node = self.of_pair(Benchmark::PingPong, Distance::Node);
@@ -317,15 +318,23 @@ impl<'a> Fitter<'a> {
             // Where the link hides it, it is taken to stay as it was.
             cost =
                 if is_cpu_bound(size, gap) { gap - overhead } else { (gap - overhead).min(cost) };
-            // Within a node, the cost takes the place of the copying that the rate stands for.
-            points.push((size, cost.min(room(size) + copy(size))));
+            points.push((size, cost));
         }
+        let mut points = continued(&points, &earlier);
+        // Within a node, the cost takes the place of the copying that the rate stands for.
+        points.iter_mut().for_each(|(size, cost)| *cost = cost.min(room(*size) + copy(*size)));
         self.set("mpi.eager_cost", costs(&points))?;
-        if let Some(&(size, gap)) = long.first().filter(|&&(size, gap)| is_cpu_bound(size, gap)) {
+        let cost = match long.first() {
             // Within a node a rank's handshakes take turns with its copies.
-            self.set("mpi.rendezvous_cost", nanoseconds((gap - copy(size)).min(room(size))))?;
-        }
-        Ok(())
+            Some(&(size, gap)) if is_cpu_bound(size, gap) => (gap - copy(size)).min(room(size)),
+            Some(_) => 0.0,
+            None => {
+                let earlier: Time =
+                    self.base.get("mpi.rendezvous_cost")?.parse().unwrap_or_default();
+                (earlier.0 as f64).min(room(Bytes(limit.0.saturating_add(1))))
+            }
+        };
+        Ok(self.set("mpi.rendezvous_cost", nanoseconds(cost))?)
     }
 
     /// For each size, the delay that would make the ping-pong take its measured time.
@@ -351,7 +360,10 @@ impl<'a> Fitter<'a> {
         self.set("node.memory.turnaround", costs(&[(Bytes(0), long)]))?;
         let turnarounds = self.missing(&swap, swaps)?.into_iter();
         let points: Vec<_> = turnarounds.map(|(size, missing)| (size, long + missing)).collect();
-        let limit = self.size_of("mpi.eager_limit");
-        Ok(self.set("node.memory.turnaround", costs(&with_step(&points, limit)))?)
+        // It holds the time of the bytes too, so the step must not give a message that of a longer one.
+        let mut stepped = with_step(&points, self.size_of("mpi.eager_limit"));
+        stepped.iter_mut().for_each(|(size, time)| *time = time.min(interpolate(&points, *size)));
+        let all = continued(&stepped, &self.earlier_costs("node.memory.turnaround"));
+        Ok(self.set("node.memory.turnaround", costs(&all))?)
     }
 }

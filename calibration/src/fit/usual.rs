@@ -6,7 +6,7 @@ use tracewind_sim::Settings;
 use tracewind_workload::Bytes;
 
 use super::path::Path;
-use super::{Fitter, nanoseconds};
+use super::{Fitter, interpolate, nanoseconds};
 use crate::replay::Replayer;
 use crate::survey::{SHORT, Series, Survey};
 use crate::{Benchmark, Distance, Experiment, FitError};
@@ -33,6 +33,14 @@ const LONGEST_KEPT: Bytes = Bytes(4 << 20);
 
 fn series(times: impl Iterator<Item = (Bytes, f64)>) -> Series {
     Series { times: times.collect(), sources: Vec::new() }
+}
+
+/// It has the sizes on both sides of the machine's eager limit, since that of the usual node lies elsewhere.
+fn usual_ping_pong(eager_limit: Bytes) -> Series {
+    let points = PING_PONG.map(|(size, nanoseconds)| (Bytes(size), 1e3 * nanoseconds));
+    let around = [0, 1].map(|more| Bytes(eager_limit.0.saturating_add(more)));
+    let around = around.into_iter().filter(|&size| size < LONGEST);
+    series(around.map(|size| (size, interpolate(&points, size))).chain(points))
 }
 
 /// The survey, in which the nearest ping-pong within a node and between nodes has a short message. If none was
@@ -103,7 +111,7 @@ impl Fitter<'_> {
     /// Fits swaps within a node, and fills in what was not measured there. A network's overhead is far less than
     /// a message within a node takes, so the defaults alone would be too quick.
     pub(super) fn complete_node(&mut self, has_network: bool) -> Result<(), FitError> {
-        let usual = series(PING_PONG.into_iter().map(|(size, ns)| (Bytes(size), 1e3 * ns)));
+        let usual = usual_ping_pong(self.size_of("mpi.eager_limit"));
         let mut one_way = self.of_pair(Benchmark::PingPong, Distance::Node);
         if one_way.is_none() && has_network && !self.knows_node() {
             self.remarks.push(
@@ -128,7 +136,7 @@ impl Fitter<'_> {
             return Ok(());
         }
         self.remarks.push(
-            "no Sendrecv ran within a node, so a swap there is taken to last twice a ping-pong"
+            "no Sendrecv of two ranks ran within a node, so a swap there is taken to last twice a ping-pong"
                 .to_owned(),
         );
         self.fit_turnaround(&swaps)

@@ -81,9 +81,10 @@ impl Test {
                 into.remarks.push(format!("{name}:{number}: the row is cut off, and is left out"));
                 return Ok(());
             }
+            // A large count has an exponent. Old versions print the largest error there, which is small.
             let mut wrong =
-                [3, 7].into_iter().filter_map(|column| figures.get(column)?.parse::<u64>().ok());
-            if wrong.any(|wrong| wrong > 0) {
+                [3, 7].into_iter().filter_map(|column| figures.get(column)?.parse::<f64>().ok());
+            if wrong.any(|wrong| wrong >= 1.0) {
                 return Err("the benchmark's own validation has failed".to_owned());
             }
             let figure = |word: &str| {

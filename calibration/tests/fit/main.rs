@@ -1,5 +1,6 @@
 //! Fits made-up machines, whose times are the closed forms of LogGP, and reads their output as people save it.
 
+mod partial;
 mod reading;
 
 use proptest::prelude::*;
@@ -197,15 +198,7 @@ fn messages_that_cross_within_a_node_take_their_measured_time() {
 #[test]
 fn a_latency_table_alone_leaves_a_usual_node_and_sends_that_copy() {
     let fit = fitted(&osu("Latency", |bytes| 0.8 + (bytes + 2 * bytes.min(4096)) as f64 / 1e4));
-    let within_node = |benchmark, bytes| {
-        let experiment =
-            Experiment { distance: Distance::Node, benchmark, ranks: 2, node_ranks: 2 };
-        let (workload, settings) =
-            (experiment.workload(Bytes(bytes)).unwrap(), fit.settings.clone());
-        let settings = settings.with("node.ranks", 2).unwrap();
-        let simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
-        simulation.run(1, &mut ()).unwrap().completion_time.as_ns()
-    };
+    let within_node = |benchmark, bytes| within_a_node(&fit, benchmark, bytes).as_ns();
     // The medians of IMB on four real nodes.
     assert_near(within_node(Benchmark::PingPong, 8), 380.0, 0.02);
     assert_near(within_node(Benchmark::Ring, 8), 790.0, 0.05);
@@ -243,39 +236,6 @@ fn a_table_that_stops_early_or_starts_cold_still_gives_long_messages_their_time(
         fitted(&osu("Latency", |bytes| USUAL.one_way(bytes) * if bytes == 1 { 20.0 } else { 1.0 }));
     assert_near(between_nodes(&cold.settings, 1 << 17), USUAL.one_way(1 << 17), 0.02);
     assert!(cold.remarks.iter().any(|it| it.contains("cold start")), "{:?}", cold.remarks);
-}
-
-#[test]
-fn a_latency_that_was_not_measured_stays_as_it_was() {
-    let before = between_nodes(&Preset::FatTree.settings(), 8);
-    let within_node = LogGp { latency: 0.1, overhead: 0.05, ..USUAL };
-    for table in [USUAL.osu_bw(), within_node.osu_latency()] {
-        assert_near(between_nodes(&fitted(&table).settings, 8), before, 0.01);
-    }
-}
-
-#[test]
-fn a_further_table_leaves_the_times_between_nodes_of_a_fitted_machine() {
-    let copying = osu("Latency", |bytes| USUAL.one_way(bytes) + bytes.min(8192) as f64 / 4e3);
-    let machine = fitted(&copying).settings;
-    let within_node = LogGp { latency: 0.1, overhead: 0.05, eager_limit: 4096, ..USUAL };
-    for table in [USUAL.osu_bw(), within_node.osu_latency()] {
-        let again = fit_on(&machine, &table).settings;
-        for bytes in [8, 4096, 8192, 32 << 10, 1 << 20] {
-            assert_near(between_nodes(&again, bytes), between_nodes(&machine, bytes), 0.01);
-        }
-    }
-}
-
-#[test]
-fn a_table_of_long_messages_leaves_the_latency() {
-    let table = USUAL.osu_latency();
-    let lines = table.lines().enumerate().filter(|(nth, _)| !(2..19).contains(nth));
-    let fit = fitted(&lines.map(|(_, line)| format!("{line}\n")).collect::<String>());
-    let before = between_nodes(&Preset::FatTree.settings(), 8);
-    assert_near(between_nodes(&fit.settings, 8), before, 0.02);
-    assert!(fit.remarks[0].contains("begins at 128 KiB"), "{:?}", fit.remarks);
-    assert_fits(&fit, 0.02);
 }
 
 #[test]
@@ -388,24 +348,22 @@ fn a_ping_pong_within_a_node_may_beat_the_networks_overhead() {
 fn a_slow_network_does_not_slow_down_a_node_that_was_not_measured() {
     let tcp = LogGp { latency: 20.0, overhead: 3.0, rate: 1000.0, ..USUAL };
     let tables = tcp.osu_latency() + &tcp.osu_bw();
-    assert_eq!(within_a_node(fitted(&tables)), Time::from_ns(770));
+    assert_eq!(within_a_node(&fitted(&tables), Benchmark::PingPong, 0), Time::from_ns(770));
     let shared = LogGp { latency: 0.1, overhead: 0.03, rate: 20_000.0, ..USUAL };
     let node = fitted(&(shared.osu_latency() + &shared.osu_bw()));
-    assert_near(within_a_node(fit_on(&node.settings, &tables)).0 as f64, 160e3, 0.02);
+    assert_near(
+        within_a_node(&fit_on(&node.settings, &tables), Benchmark::PingPong, 0).0 as f64,
+        160e3,
+        0.02,
+    );
 }
 
-fn within_a_node(fit: Fit) -> Time {
-    let settings = fit.settings.with("node.ranks", 2).unwrap();
-    let ping = Experiment {
-        distance: Distance::Node,
-        benchmark: Benchmark::PingPong,
-        ranks: 2,
-        node_ranks: 2,
-    };
-    let workload = ping.workload(Bytes(0)).unwrap();
-    let outcome =
-        Simulation::new(&settings, &[Job::new(&workload)]).unwrap().run(1, &mut ()).unwrap();
-    outcome.completion_time
+fn within_a_node(fit: &Fit, benchmark: Benchmark, bytes: u64) -> Time {
+    let settings = fit.settings.clone().with("node.ranks", 2).unwrap();
+    let pair = Experiment { distance: Distance::Node, benchmark, ranks: 2, node_ranks: 2 };
+    let workload = pair.workload(Bytes(bytes)).unwrap();
+    let simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
+    simulation.run(1, &mut ()).unwrap().completion_time
 }
 
 #[test]
