@@ -42,17 +42,27 @@ impl FatTree {
         let taper =
             settings.taper.filter(|it| it.fract() == 0.0 && *it <= 8.0).unwrap_or(1.0) as u32;
         let nodes_down = settings.down.clone().unwrap_or_else(|| {
-            let mut down = full(smallest(2, |half| {
+            let half = smallest(2, |half| {
                 product(full(half)) >= u64::from(nodes)
                     && half.is_multiple_of(settings.rails)
                     && (full(half)[0] * nics).is_multiple_of(taper)
-            }));
+            });
+            let per_leaf = full(half)[0];
             // Rails ask for wide switches, whose full tree could be many times too large.
-            if settings.rails > 1 {
-                down[2] = nodes.div_ceil(down[0] * down[1]).max(1);
-                down.truncate(if down[2] == 1 { 2 } else { 3 });
+            match nodes.div_ceil(per_leaf * half).max(1) {
+                _ if settings.rails == 1 => full(half),
+                pods @ ..=2 => vec![per_leaf, half * pods],
+                pods => {
+                    // Few pods would leave most ports of the top switches unused.
+                    let fits =
+                        |links: &u32| half.is_multiple_of(*links) && links * pods <= 2 * half;
+                    let links = (2..=half).rev().find(fits).filter(|_| settings.up.is_none());
+                    if settings.parallel_links.is_none() {
+                        settings.parallel_links = links.map(|links| vec![1, 1, links]);
+                    }
+                    vec![per_leaf, half, pods]
+                }
             }
-            down
         });
         let mut down = nodes_down.clone();
         down[0] *= nics;

@@ -23,6 +23,13 @@ fn machines_have_the_figures_of_their_formulas() {
             [32, 12, 20, 16 + 32, 3, 8],
         ),
         ("topology.kind=fat-tree", 1000, [1024, 320, 16, 2048, 4, 512]),
+        // Every port of every switch is in use.
+        ("topology.kind=fat-tree node.nics=8 topology.rails=8", 16, [16, 16 + 8, 16, 128, 2, 64]),
+        (
+            "topology.kind=fat-tree node.nics=8 topology.rails=8",
+            32,
+            [32, 32 + 32 + 16, 16, 512, 4, 128],
+        ),
         ("topology.kind=fat-tree topology.down=8x4 topology.up=1x2", 1, [32, 6, 10, 8, 2, 4]),
         (
             "topology.kind=hyperx topology.widths=3x4 topology.nodes_per_router=1",
