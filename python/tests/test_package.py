@@ -173,6 +173,20 @@ def test_a_frame_of_any_types_is_counted() -> None:
 
 
 @pytest.mark.parametrize(
+    ("members", "message"),
+    [([1, 2], "rank 0 is not in communicator 0"), ([0, 2], "the peer, rank 1, is not")],
+)
+def test_both_ends_of_a_message_are_in_its_communicator(
+    members: list[int], message: str
+) -> None:
+    frame = pl.DataFrame(
+        {"rank": [0, 1, 2], "op": ["send", "recv", "barrier"], "peer": [1, 0, None]}
+    ).with_columns(bytes=8, comm=0)
+    with pytest.raises(tw.InputError, match=f"record 1: {message}"):
+        tw.inspect(tw.Workload(frame, communicators=[members]))
+
+
+@pytest.mark.parametrize(
     ("columns", "message"),
     [
         (
@@ -235,6 +249,13 @@ def test_a_graph_and_a_frame_are_an_edge_list(tmp_path: Path) -> None:
     times = tw.compare("gen:alltoall,ranks=10", machine=[graph, edges, file]).runs
     assert times.height == 3
     assert times["completion_time_ns"].n_unique() == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_machine_may_not_take_the_name_of_another(order: int) -> None:
+    machines = ["torus", {"name": "torus", "preset": "hyperx"}][::order]
+    with pytest.raises(tw.InputError, match="two values that are called `torus`"):
+        tw.compare(SHIFT, machine=machines)
 
 
 @pytest.mark.parametrize("us", ["{} us".format, timedelta(microseconds=1).__mul__])

@@ -118,12 +118,17 @@ impl Columns {
         let comm = || match self.comm.get(index) {
             None => Ok(CommId::WORLD),
             Some(number) => match self.communicators.get(number as usize) {
-                Some(&comm) => Ok(comm),
+                Some(&comm) if job.member_number(comm, rank).is_some() => Ok(comm),
+                Some(_) => refuse!("rank {rank} is not in communicator {number}"),
                 None => refuse!(
                     "`comm` is {number}, and there are {} communicators",
                     self.communicators.len()
                 ),
             },
+        };
+        let member = |peer: Rank| match job.member_number(comm()?, peer) {
+            Some(_) => Ok(peer),
+            None => refuse!("the peer, rank {peer}, is not in the communicator"),
         };
         let action = match verb {
             Verb::Compute => match self.time.required(index)? {
@@ -131,10 +136,13 @@ impl Columns {
                 ns => refuse!("`time_ns` is {ns}, and has to be 0 or more"),
             },
             Verb::Wait => Action::Wait,
-            Verb::Send => Action::Send(Message::to(peer()?, bytes()?).tag(tag()?).comm(comm()?)),
+            Verb::Send => {
+                Action::Send(Message::to(member(peer()?)?, bytes()?).tag(tag()?).comm(comm()?))
+            }
             Verb::Recv => {
-                let from = self.peer.below(index, job.ranks())?;
-                let from = from.map_or(Selector::ANY_SOURCE, |rank| Rank(rank).into());
+                let from =
+                    self.peer.below(index, job.ranks())?.map(Rank).map(member).transpose()?;
+                let from = from.map_or(Selector::ANY_SOURCE, Selector::from);
                 Action::Recv(from.tag(tag()?).comm(comm()?))
             }
             Verb::Remote(access) => Action::Remote(access, peer()?, bytes()?),
