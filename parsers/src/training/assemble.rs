@@ -39,6 +39,10 @@ pub(crate) fn assemble(
         (Ok(world), _) if ranks.is_none_or(|ranks| ranks == world) => world,
         (Err(error), None) => return Err(error),
         (recorded, ranks) => {
+            job.ignore(
+                "files of other ranks, and so the waits for those that are late",
+                graphs.len() as u64 - 1,
+            );
             graphs.retain(|graph| graph.rank == first);
             let graph = &mut graphs[0];
             graph.world = recorded.ok().or(graph.world);
@@ -126,13 +130,14 @@ fn copy(
     for group in &mut graph.groups {
         group.members.take_if(|members| Some(members.len() as u32) == graph.world);
     }
+    let grows = resize_groups(graph, ranks, &mut job)?;
     for node in &mut graph.nodes {
         if let Work::Collective { kind, group, input, splits, .. } = &mut node.work {
             let is_everyone = graph.groups[*group].members.is_none();
             if splits.take_if(|splits| !is_everyone || splits.len() != ranks as usize).is_some() {
                 job.assume("the uneven parts of an all-to-all are made even", 1);
             }
-            match (kind, is_everyone, graph.world) {
+            match (kind, grows[*group], graph.world) {
                 // A larger job has the same model, and so smaller shards of it.
                 (CollectiveKind::Allgather | CollectiveKind::Gather, true, Some(world)) => {
                     input.0 = input.0.saturating_mul(world.into()).div_ceil(ranks.into());
@@ -154,6 +159,44 @@ fn copy(
         write(graph, rank, &mut communicators, &mut job)?;
     }
     finish(std::slice::from_ref(graph), job)
+}
+
+/// Lets the groups that reach across the recorded job reach across one of `ranks`. Returns for each whether it does.
+fn resize_groups(
+    graph: &mut RankGraph,
+    ranks: u32,
+    job: &mut Builder,
+) -> Result<Vec<bool>, LoadError> {
+    let used: ahash::AHashSet<_> = graph.collectives().cloned().collect();
+    let (mut grows, mut widest) = (Vec::new(), None);
+    for group in &mut graph.groups {
+        let is_used = used.contains(group);
+        grows.push(match graph.world.filter(|&world| is_used && world != ranks) {
+            Some(world) => {
+                let grows = group
+                    .resize(graph.rank, world, ranks)
+                    .map_err(|cause| LoadError::at(&graph.file, cause))?;
+                let change = if grows { "change their size with it" } else { "keep their size" };
+                let reach = if grows { "reach" } else { "do not reach" };
+                job.assume(
+                    &format!(
+                        "groups that {reach} across the recorded job of {world} ranks {change}"
+                    ),
+                    1,
+                );
+                grows
+            }
+            None => group.members.is_none(),
+        });
+        widest = widest.max(is_used.then(|| group.span().unwrap_or(ranks.into())));
+    }
+    if let Some(span) = widest.filter(|&span| span < u64::from(ranks)) {
+        job.assume(
+            &format!("no group joins the job's parts of {span} ranks, so they never communicate"),
+            u64::from(ranks) / span,
+        );
+    }
+    Ok(grows)
 }
 
 fn finish(graphs: &[RankGraph], mut job: Builder) -> Result<Workload, LoadError> {

@@ -25,6 +25,33 @@ impl Group {
         Self { name: name.into(), members: (!members.is_empty()).then(|| members.into()) }
     }
 
+    /// The ranks from its first up to the first of the next row like it, or `None` if it is everyone.
+    pub(super) fn span(&self) -> Option<u64> {
+        self.members.as_ref().map(|members| members.len() as u64 * u64::from(stride(members)))
+    }
+
+    /// Lets it reach across a job of `ranks` as it does across the recorded one of `world`, like a data-parallel group
+    /// beside tensor-parallel ones. Returns whether it is such a group.
+    pub(super) fn resize(&mut self, recorded: u32, world: u32, ranks: u32) -> Parsed<bool> {
+        let Some(members) = &self.members else { return Ok(true) };
+        let step = stride(members);
+        let row = |size: u32| {
+            let first = recorded - recorded / step % size * step;
+            (0..size).map(move |nth| first.saturating_add(nth * step))
+        };
+        if self.span() != Some(world.into()) || !row(world / step).eq(members.iter().copied()) {
+            return Ok(false);
+        }
+        if !ranks.is_multiple_of(step) {
+            return Err(format!(
+                "the ranks of group `{:.60}` are {step} apart, so @ranks has to be a multiple of that",
+                self.name
+            ));
+        }
+        self.members = Some(row(ranks / step).collect());
+        Ok(true)
+    }
+
     /// The group that `rank` has in a job of `ranks`, where `recorded` has this one. It has to be a row of a grid.
     fn moved(&self, members: &[u32], recorded: u32, rank: u32, ranks: u32) -> Parsed<Vec<u32>> {
         let (size, stride) = (members.len() as u32, stride(members));

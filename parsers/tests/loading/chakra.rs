@@ -110,7 +110,8 @@ fn missing_ranks_are_refused_unless_one_stands_for_all() {
         node(1, 7, &[], "comm_type=0 comm_size=64 pg_name=a"),
         node(2, 7, &[1], "comm_type=6 comm_size=64"),
     ];
-    let files = vec![file(1, &nodes), ("job.json".into(), br#"{"a": [1, 3]}"#.to_vec())];
+    let files =
+        vec![file(1, &nodes), ("job.json".into(), br#"{"a": [1, 3], "b": [5, 7]}"#.to_vec())];
     assert!(refusal(&files, Some(6)).contains("a multiple of 4"));
     let workload =
         load(folder(&files).path(), &LoadOptions { ranks: Some(8), ..Default::default() }).unwrap();
@@ -122,6 +123,28 @@ fn missing_ranks_are_refused_unless_one_stands_for_all() {
         refusal(&vec![file(0, &[node(1, 7, &[], "comm_type=0 comm_size=8")])], None)
             .contains("only one rank")
     );
+}
+
+#[test]
+fn the_group_that_reaches_across_the_recorded_job_grows_with_it() {
+    let nodes = [
+        node(1, 7, &[], "comm_type=0 comm_size=64 pg_name=tensor"),
+        node(2, 7, &[1], "comm_type=2 comm_size=60 pg_name=data"),
+    ];
+    let with = |rank: u32| {
+        let (first, column) = (rank / 2 * 2, rank % 2);
+        let groups = format!(
+            r#"{{"tensor": [{first}, {}], "data": [{column}, {}]}}"#,
+            first + 1,
+            column + 2
+        );
+        vec![file(rank, &nodes), ("job.json".into(), groups.into_bytes())]
+    };
+    let options = LoadOptions { ranks: Some(6), ..Default::default() };
+    let workload = load(folder(&with(3)).path(), &options).unwrap();
+    let groups: Vec<_> = sizes(&workload).into_iter().map(|it| it.1).collect();
+    assert_eq!(groups, [vec![0, 1], vec![0, 2, 4], vec![1, 3, 5], vec![2, 3], vec![4, 5]]);
+    assert_eq!(sizes(&workload)[1].2, Sizes::Uniform(Bytes(40)));
 }
 
 #[test]
