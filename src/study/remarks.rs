@@ -120,12 +120,7 @@ fn compute_bound(shares: impl Iterator<Item = Option<f64>>, runs: &[&Figures]) -
     let is_mix = runs.iter().any(|run| run.jobs.len() > 1);
     let has_graphs = runs.iter().any(|run| run.has_graphs);
     let has_queued = runs.iter().flat_map(|run| &run.jobs).any(|job| job.wait > 0.0);
-    let order = match (has_graphs, has_queued) {
-        (true, true) => "with the jobs and their operations in this order, ",
-        (true, false) => "with its operations in this order, ",
-        (false, true) => "with the jobs in this order, ",
-        (false, false) => "",
-    };
+    let order = if has_graphs { "with its operations in this order, " } else { "" };
     let least = shares.collect::<Option<Vec<_>>>()?.into_iter().reduce(f64::min)?;
     let (job, time) =
         if is_mix { ("The job that ends last", "the run's time") } else { ("The job", "its time") };
@@ -139,6 +134,11 @@ fn compute_bound(shares: impl Iterator<Item = Option<f64>>, runs: &[&Figures]) -
         true => ("is compute-bound", " The setting compute.scale=0 leaves only the communication."),
         false => ("mostly computes or pauses", ""),
     };
+    if has_queued {
+        return Some(format!(
+            "{job} {verdict} here. But jobs waited for nodes, which a quicker network may free earlier.{advice}"
+        ));
+    }
     Some(format!(
         "{job} {verdict} here: {order}no network could save more than {:.1}% of {time}, though a slower or more \
          congested one could still cost much more.{advice}",

@@ -246,7 +246,9 @@ fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
     assert_mentions(&mix, &["The job that ends last is compute-bound"]);
     let queued = "run gen:allreduce,ranks=4,bytes=8,compute=1ms@copies=2 --machine hyperx \
                   --set topology.widths=2 --set topology.nodes_per_router=2";
-    assert_mentions(&scratch.ok(queued), &["compute-bound here: with the jobs in this order"]);
+    let remarks = scratch.ok(queued);
+    assert_mentions(&remarks, &["compute-bound here. But jobs waited for nodes"]);
+    assert!(!remarks.contains("no network could"), "{remarks}");
 
     let line = "compare gen:upc-alltoall,ranks=64 --congestion none,throttle,proxy";
     assert_mentions(&scratch.ok(&format!("{line} --machine manycore")), &["overload model"]);
