@@ -189,12 +189,14 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
             return;
         }
         message.flags.set(Flags::WITHIN_NODE, true);
+        let rate = self.costs_of(rank, &message).map_or(Bandwidth::INFINITE, |it| it.channel_rate);
         let Some(gpus) = &mut self.gpus else { return };
         let left = if from.gpu() == to.gpu() {
             // A copy reads each byte, and writes it.
             now + self.settings.gpu_memory_bandwidth.time_for(message.payload()) * 2
         } else {
-            gpus.carry(from.gpu(), to.gpu(), now, message.payload())
+            let bytes = message.payload();
+            gpus.carry(from.gpu(), to.gpu(), now, bytes).max(now + rate.time_for(bytes))
         };
         // A receiver on another node may have been simulated to the end of this window already.
         let (parked, receiver) = (self.parked.insert(message), self.local(message.to));

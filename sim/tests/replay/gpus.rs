@@ -64,6 +64,22 @@ fn a_short_ring_takes_a_latency_and_its_bytes_in_each_step() {
     // LL doubles the bytes. NCCL's own estimate has 6.6 us to start and 0.6 us a step.
     let outcome = on_dgx("gpu.bandwidth=10GB/s", &collective(CollectiveKind::Allreduce, 8, 8000));
     assert_eq!(outcome.completion_time, ns(6600 + 14 * (600 + 200)));
+    // The same where the data has many channels. LL128 takes 14 us to start and 1.9 us a step.
+    let outcome = on_dgx("", &collective(CollectiveKind::Allreduce, 8, 8 << 20));
+    let step = 1900.0 + f64::from(1 << 20) * 128.0 / 120.0 / 370.0;
+    assert_within(outcome.completion_time.as_ns() / (14e3 + 14.0 * step), 0.99..=1.01, "LL128");
+}
+
+#[test]
+fn a_longer_allreduce_is_no_quicker_where_nccl_changes_its_algorithm() {
+    for ranks in [16, 24, 64] {
+        let time = |mebibytes: u64| {
+            on_dgx("", &collective(CollectiveKind::Allreduce, ranks, mebibytes << 20))
+                .completion_time
+        };
+        let times = [16, 20, 24, 40, 48, 64, 80].map(time);
+        assert!(times.is_sorted(), "{ranks} ranks: {times:?}");
+    }
 }
 
 #[test]

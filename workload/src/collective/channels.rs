@@ -78,7 +78,7 @@ impl Channels {
                 (Pattern::Groups { size, distances }, count, 0)
             }
             _ if is_tree => {
-                let slices = slices_of(share, protocol.tree_slice(share, layout.depth()));
+                let slices = slices_of(share, protocol.tree_slice(share, &layout));
                 (Pattern::Tree { slices }, count, share.div_ceil(slices.into()))
             }
             kind @ (CollectiveKind::Broadcast | CollectiveKind::Reduce) => {
@@ -105,7 +105,7 @@ impl Channels {
             costs: if is_all_to_all {
                 StepCosts { is_paired: true, ..StepCosts::OF_SENDS }
             } else {
-                protocol.costs(is_tree)
+                protocol.costs(is_tree, tuning::channel_rate(shape, most))
             },
             layout,
             pattern,

@@ -37,7 +37,7 @@ impl Layout {
         self.members
     }
 
-    fn node_count(&self) -> u32 {
+    pub(super) fn node_count(&self) -> u32 {
         self.nodes.as_ref().map_or(self.members, |nodes| nodes.count())
     }
 

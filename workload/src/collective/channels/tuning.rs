@@ -3,10 +3,11 @@
 //! The figures are those of `src/graph/tuning.cc`, for the Ampere generation unless they name another.
 
 use super::KIB;
+use super::layout::Layout;
 use crate::collective::CollectiveKind;
 use crate::collective::hardware::Hardware;
 use crate::collective::shape::Shape;
-use crate::units::{Bytes, Time};
+use crate::units::{Bandwidth, Bytes, Time};
 
 /// In microseconds and by protocol, for a ring and for a tree: a collective's start, a step within a node, and one between nodes.
 const START: [[f64; 3]; 2] = [[6.6, 14.0, 8.4], [6.8, 14.0, 8.4]];
@@ -34,6 +35,8 @@ const HOPPER: ChannelRates = ChannelRates {
     ll128_tree: [36.7e3, 29e3],
     tree: [41.4e3, 36e3],
 };
+/// About what one thread block copies, in bytes a microsecond.
+const BLOCK_RATE: f64 = 25e3;
 /// The line rate of an A100's NVLinks. A GPU with more is taken for a Hopper.
 const AMPERE_NVLINK: f64 = 300e3;
 /// By protocol, the tenths of its rate that a tree reaches at 64 B, 128 B and so on.
@@ -44,7 +47,7 @@ const TREE_TENTHS: [[u8; 23]; 3] = [
 ];
 
 /// What NCCL's own work adds to the time of the links.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StepCosts {
     /// Before a collective's first message.
     pub start: Time,
@@ -52,6 +55,8 @@ pub struct StepCosts {
     pub inner: Time,
     /// The same between nodes.
     pub network: Time,
+    /// No message within a node moves quicker, however idle the links are.
+    pub channel_rate: Bandwidth,
     /// Whether the messages are whole sends, of which the long ones wait for their receivers. If not, they are the
     /// slices of a pipeline, which bounds how far a sender is ahead.
     pub are_sends: bool,
@@ -65,6 +70,7 @@ impl StepCosts {
         start: Time::from_ns(8400),
         inner: Time::ZERO,
         network: Time::ZERO,
+        channel_rate: Bandwidth::INFINITE,
         are_sends: true,
         is_paired: false,
     };
@@ -127,17 +133,25 @@ impl Protocol {
     }
 
     /// A tree takes smaller slices while it has too few to fill its pipeline.
-    pub(super) fn tree_slice(self, share: u128, depth: u32) -> u128 {
+    pub(super) fn tree_slice(self, share: u128, layout: &Layout) -> u128 {
+        let depth = f64::from(layout.depth());
+        let per_node = f64::from(layout.members()) / f64::from(layout.node_count());
+        // LL128 passes a slice on within a node while it is still arriving.
+        let steps = (1.0 + f64::from(layout.node_count().ilog2()) + 0.1 * per_node) / per_node;
+        let rules: &[_] = match self {
+            Self::Ll128 => &[(64.0 * steps, 128 * KIB), (16.0 * steps, 32 * KIB)],
+            _ => &[(8.0 * depth, 128 * KIB), (4.0 * depth, 64 * KIB), (depth, 32 * KIB)],
+        };
         let mut slice = self.slot();
-        for (wanted, least) in [(8, 128 * KIB), (4, 64 * KIB), (1, 32 * KIB)] {
-            while share / slice < u128::from(wanted * depth) && slice > least {
+        for &(wanted, least) in rules {
+            while ((share / slice) as f64) < wanted && slice > least {
                 slice /= 2;
             }
         }
         slice
     }
 
-    pub(super) fn costs(self, is_tree: bool) -> StepCosts {
+    pub(super) fn costs(self, is_tree: bool, channel_rate: Bandwidth) -> StepCosts {
         let of = |table: [[f64; 3]; 2]| table[usize::from(is_tree)][self as usize];
         let time = |microseconds: f64| Time((microseconds * 1e6).round() as u64);
         let [inner, network, proxy] = USUAL_LATENCIES;
@@ -145,6 +159,7 @@ impl Protocol {
             start: time(of(START)),
             inner: time(of(INNER_STEP) - inner),
             network: time(of(NETWORK_STEP) - network - proxy),
+            channel_rate,
             are_sends: false,
             is_paired: false,
         }
@@ -163,20 +178,42 @@ pub(super) fn quickest(shape: &Shape, is_tree: bool) -> (Protocol, f64) {
     estimates.min_by(|a, b| a.1.total_cmp(&b.1)).expect("two protocols are always usable")
 }
 
+/// A channel is one thread block. Where the links need more blocks than there are `channels`, each stands for several.
+pub(super) fn channel_rate(shape: &Shape, channels: u32) -> Bandwidth {
+    let share = Links::of(shape).rate / f64::from(channels);
+    Bandwidth::from_bytes_per_second(share.max(BLOCK_RATE) * 1e6)
+}
+
+/// What the links let a ring reach. Rates are in bytes a microsecond.
+struct Links {
+    rate: f64,
+    inner: f64,
+    nodes: u32,
+    nics: u32,
+}
+
+impl Links {
+    fn of(shape: &Shape) -> Self {
+        let Hardware { inner, network, node_network, .. } = *shape.hardware;
+        let [inner, network, node_network] =
+            [inner, network, node_network].map(|it| it.bytes_per_second() / 1e6);
+        // All nodes agree on the least that any has found.
+        let (nodes, fewest) =
+            shape.nodes.map_or((shape.members, 1), |it| (it.count(), it.sizes[0]));
+        let nics = shape.hardware.nics_of(fewest);
+        let between = (network * f64::from(nics)).min(node_network);
+        let rate = match nodes {
+            1 => inner,
+            _ if shape.nodes.is_none() => between,
+            _ => inner.min(between),
+        };
+        Self { rate, inner, nodes, nics }
+    }
+}
+
 /// The bus bandwidth that NCCL expects, in bytes a microsecond.
 fn bus_rate(shape: &Shape, is_tree: bool, protocol: Protocol) -> f64 {
-    let Hardware { inner, network, node_network, .. } = *shape.hardware;
-    let [inner, network, node_network] =
-        [inner, network, node_network].map(|it| it.bytes_per_second() / 1e6);
-    // All nodes agree on the least that any has found.
-    let (nodes, fewest) = shape.nodes.map_or((shape.members, 1), |it| (it.count(), it.sizes[0]));
-    let nics = shape.hardware.nics_of(fewest);
-    let between = (network * f64::from(nics)).min(node_network);
-    let links = match nodes {
-        1 => inner,
-        _ if shape.nodes.is_none() => between,
-        _ => inner.min(between),
-    };
+    let Links { rate: links, inner, nodes, nics } = Links::of(shape);
     let rates = if inner > AMPERE_NVLINK { HOPPER } else { AMPERE };
     let channels = match nodes {
         1 => f64::INFINITY,
