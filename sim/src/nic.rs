@@ -336,6 +336,13 @@ impl<'a> Nics<'a> {
             .or_else(|| self.network.switches.outputs.upcoming(&self.arbiter, self.port(nic)))
     }
 
+    /// The same only where that is cheap to tell.
+    #[inline(always)]
+    pub(crate) fn next_in_line(&self, nic: NicId) -> Option<TransferId> {
+        let line = self.lines.get(nic.index()).filter(|_| self.nics[nic.index()].lined > 1)?;
+        line.first().map(|offer| offer.transfer)
+    }
+
     #[inline(always)]
     pub(crate) fn prefetch(&self, nic: NicId) {
         prefetch(&self.nics, nic.index());

@@ -428,6 +428,7 @@ impl<'a> Transport<'a> {
             } else {
                 self.emit(id, slot);
             }
+            self.nics.next_in_line(nic).into_iter().for_each(|id| self.transfers.prefetch(id));
         }
     }
 

@@ -3,11 +3,11 @@
 /// Asks the cache for every line of an entry, which need not exist.
 #[inline(always)]
 pub fn prefetch<T>(entries: &[T], index: usize) {
-    // A large entry that is not aligned to lines reaches into one more.
-    let lines =
-        size_of::<T>().div_ceil(64) + usize::from(size_of::<T>() > 64 && align_of::<T>() < 64);
-    for line in 0..lines {
-        let line = entries.as_ptr().wrapping_add(index).cast::<u8>().wrapping_add(64 * line);
+    // A large entry that is not aligned to lines often reaches into one more.
+    let size = size_of::<T>();
+    for line in 0..size.div_ceil(64) + usize::from(size > 32 && align_of::<T>() < 64) {
+        let offset = (64 * line).min(size - 1);
+        let line = entries.as_ptr().wrapping_add(index).cast::<u8>().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has it.
         // It doubles the speed on machines of many thousand nodes.
