@@ -44,9 +44,14 @@ impl Series {
 
     /// Adds a load to a row, evenly over the time from `start` to `end`.
     pub(crate) fn spread(&mut self, row: usize, start: Time, end: Time, whole: Load) {
-        self.overlap(row, start, end, |load, time| {
+        let part = |time: Time| {
             let share = time.0 as f64 / (end - start).0 as f64;
-            *load += Load { busy: whole.busy.scaled(share), stalled: whole.stalled.scaled(share) };
+            Load { busy: whole.busy.scaled(share), stalled: whole.stalled.scaled(share) }
+        };
+        self.cover(end);
+        let (interval, usual) = (self.interval(), part(self.interval()));
+        self.overlap(row, start, end, |load, time| {
+            *load += if time == interval { usual } else { part(time) };
         });
     }
 
