@@ -26,6 +26,7 @@ Examples:
   tracewind calibrate --from near.out --from far.out@distance=global --machine slingshot-like
   tracewind calibrate -o here.toml -- mpirun -np 2
   tracewind calibrate -o cluster.toml --cc mpicc -- srun --nodes 2 --ntasks-per-node 32")]
+#[command(mut_arg("format", |it| it.hide(true)))]
 pub(super) struct Args {
     /// Files with the output of the OSU benchmarks, of IMB or of nccl-tests; repeatable
     ///

@@ -15,6 +15,11 @@ use super::progress;
 Examples:
   tracewind curve uniform --loads 0.1,0.5,0.9
   tracewind curve shift,by=8 --loads 0.05:0.5:0.05 --routing minimal,valiant --out curves --report")]
+#[command(
+    mut_arg("format", |it| it.hide(true)),
+    mut_arg("placement", |it| it.hide(true)),
+    mut_arg("model", |it| it.hide(true))
+)]
 pub(super) struct Args {
     /// A traffic pattern; see `tracewind list patterns`
     pattern: String,

@@ -7,13 +7,14 @@ use tracewind::{Error, Result, machine_file};
 use super::options::Overrides;
 use super::print;
 
-/// Print a machine in full, as a file to edit
+/// Print a machine's hardware, as a file to edit
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   tracewind machine dragonfly --ranks 1000 > machine.toml
   tracewind machine hyperx --set topology.widths=8x8x8 --json
   tracewind machine fabric.txt")]
+#[command(mut_arg("format", |it| it.hide(true)))]
 pub(super) struct Args {
     /// A preset, a machine file, or a fabric: `ibnetdiscover` output, a topology.conf or an edge list
     #[arg(value_name = "NAME|FILE", default_value = "dragonfly")]

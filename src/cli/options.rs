@@ -40,7 +40,7 @@ impl Input {
 pub(super) struct Jobs {
     /// A trace (file, folder or archive), or a generator such as gen:stencil,dims=16x16x16
     ///
-    /// Any job may end in @ranks=N, @copies=N, @start=TIME, @after=NAME, @class=NAME, @placement=NAME|FILE and @name=TEXT.
+    /// Any job may end in @ranks=N, @copies=N, @start=TIME, @after=NAME, @class=NAME, @placement=NAME|FILE, @name=TEXT and @background.
     /// Write @@ for an @ in a path or a name.
     workload: String,
     /// Another job on the same machine; repeatable

@@ -208,14 +208,15 @@ impl JobSpec {
 
     /// Why it cannot wait for `name`, which is not among the names of the `earlier` jobs.
     fn lacks(&self, name: &str, jobs: &[Self], mut earlier: Vec<&str>) -> Error {
+        earlier.sort_unstable();
         let mut others = jobs.iter().filter(|job| job.name() == name && !std::ptr::eq(*job, self));
         let cause = match others.next() {
-            Some(job) if job.background => "but a background job never ends",
-            Some(_) => "which has to be given before it",
-            None => {
-                earlier.sort_unstable();
-                return Error::from(UnknownName::new("job", name, earlier)).within(self.name());
-            }
+            Some(job) if job.background => "but a background job never ends".to_owned(),
+            Some(_) => "which has to be given before it".to_owned(),
+            None => match UnknownName::nearest(name, earlier) {
+                Some(nearest) => format!("but no job has that name; did you mean `{nearest}`?"),
+                None => "but no job has that name; @name=TEXT gives one".to_owned(),
+            },
         };
         Error::Invalid(format!("{} is to run after `{name}`, {cause}", self.name()))
     }

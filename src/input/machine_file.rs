@@ -58,8 +58,10 @@ pub fn machine_file(machine: &Machine, given: &Settings) -> String {
             .filter(|_| key.starts_with("link.") && resolved.family() != Family::Graph)
             .map(|name| get(resolved, &format!("link.local.{name}")))
     };
+    let has_gpus = get(resolved, "gpu.fabric") != get(&defaults, "gpu.fabric");
     let lines = Settings::keys().filter_map(|(key, description)| {
-        let hardware = HARDWARE.iter().any(|section| key.starts_with(section));
+        let hardware = HARDWARE.iter().any(|section| key.starts_with(section))
+            || has_gpus && key.starts_with("gpu.");
         let value = get(if hardware { resolved } else { given }, key);
         let value = match common(key) {
             Some(common) if key.matches('.').count() == 1 => Some(common),

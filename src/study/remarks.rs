@@ -93,8 +93,11 @@ fn gain_by_call(seeds: [&[&Figures]; 2]) -> Option<String> {
         )
     };
     let named: Vec<_> = calls.iter().take(MOST_CALLS).map(describe).collect();
+    let in_named: f64 = calls.iter().take(MOST_CALLS).map(|it| gained(it.1)).sum();
+    let is_more = in_named > (1.0 + LEAST_GAIN) * gained(times);
+    let moved = if is_more { " Some of that time moves elsewhere on the path." } else { "" };
     (!named.is_empty())
-        .then(|| format!("Among the calls it gains most in {}.", named.join("; then in ")))
+        .then(|| format!("Among the calls it gains most in {}.{moved}", named.join("; then in ")))
 }
 
 /// In which part of the critical path the winner gained.
@@ -139,9 +142,10 @@ fn compute_bound(shares: impl Iterator<Item = Option<f64>>, runs: &[&Figures]) -
             "{job} {verdict} here. But jobs waited for nodes, which a quicker network may free earlier.{advice}"
         ));
     }
+    let most = runs.iter().filter_map(|run| run.communication_share()).fold(0.0, f64::max);
     Some(format!(
         "{job} {verdict} here: {order}no network could save more than {:.1}% of {time}, though a slower or more \
          congested one could still cost much more.{advice}",
-        ((1.0 - least) * 1000.0).ceil() / 10.0
+        (most * 1000.0).ceil() / 10.0
     ))
 }
