@@ -17,7 +17,7 @@ pub(super) use tuning::tree_is_quicker;
 use super::nodes::Nodes;
 use super::shape::Shape;
 use super::{Algorithm, CollectiveKind};
-use crate::units::Bytes;
+use crate::units::{Bandwidth, Bytes};
 
 const KIB: u128 = 1 << 10;
 const MOST_CHANNELS: u32 = 64;
@@ -96,6 +96,11 @@ impl Channels {
             }
         };
         let stride = rounds::most(&pattern, &layout, count);
+        // A chain or a tree passes a slice on while it is still arriving. A ring's steps follow each other.
+        let channel_rate = match pattern {
+            Pattern::Ring { .. } => tuning::channel_rate(shape.hardware, most),
+            _ => Bandwidth::INFINITE,
+        };
         let is_all_to_all = shape.kind == CollectiveKind::Alltoall;
         Some(Self {
             count: count.min(u32::MAX / stride),
@@ -105,7 +110,7 @@ impl Channels {
             costs: if is_all_to_all {
                 StepCosts { is_paired: true, ..StepCosts::OF_SENDS }
             } else {
-                protocol.costs(is_tree, tuning::channel_rate(shape, most))
+                protocol.costs(is_tree, channel_rate)
             },
             layout,
             pattern,

@@ -35,8 +35,8 @@ const HOPPER: ChannelRates = ChannelRates {
     ll128_tree: [36.7e3, 29e3],
     tree: [41.4e3, 36e3],
 };
-/// About what one thread block copies, in bytes a microsecond.
-const BLOCK_RATE: f64 = 25e3;
+/// About what one thread block copies, in bytes a second.
+const BLOCK_RATE: f64 = 25e9;
 /// The line rate of an A100's NVLinks. A GPU with more is taken for a Hopper.
 const AMPERE_NVLINK: f64 = 300e3;
 /// By protocol, the tenths of its rate that a tree reaches at 64 B, 128 B and so on.
@@ -136,19 +136,20 @@ impl Protocol {
     pub(super) fn tree_slice(self, share: u128, layout: &Layout) -> u128 {
         let depth = f64::from(layout.depth());
         let per_node = f64::from(layout.members()) / f64::from(layout.node_count());
-        // LL128 passes a slice on within a node while it is still arriving.
         let steps = (1.0 + f64::from(layout.node_count().ilog2()) + 0.1 * per_node) / per_node;
-        let rules: &[_] = match self {
-            Self::Ll128 => &[(64.0 * steps, 128 * KIB), (16.0 * steps, 32 * KIB)],
-            _ => &[(8.0 * depth, 128 * KIB), (4.0 * depth, 64 * KIB), (depth, 32 * KIB)],
+        let halved = |rules: &[(f64, u128)]| {
+            rules.iter().fold(self.slot(), |mut slice, &(wanted, least)| {
+                while ((share / slice) as f64) < wanted && slice > least {
+                    slice /= 2;
+                }
+                slice
+            })
         };
-        let mut slice = self.slot();
-        for &(wanted, least) in rules {
-            while ((share / slice) as f64) < wanted && slice > least {
-                slice /= 2;
-            }
-        }
-        slice
+        let usual = halved(&[(8.0 * depth, 128 * KIB), (4.0 * depth, 64 * KIB), (depth, 32 * KIB)]);
+        // LL128 has a rule of its own. With few GPUs on a node that gives tiny slices, each of which would cost us a
+        // proxy thread's full time, and the tree would take several times NCCL's estimate.
+        let own = halved(&[(64.0 * steps, 128 * KIB), (16.0 * steps, 32 * KIB)]);
+        if self == Self::Ll128 { own.max(usual) } else { usual }
     }
 
     pub(super) fn costs(self, is_tree: bool, channel_rate: Bandwidth) -> StepCosts {
@@ -178,42 +179,26 @@ pub(super) fn quickest(shape: &Shape, is_tree: bool) -> (Protocol, f64) {
     estimates.min_by(|a, b| a.1.total_cmp(&b.1)).expect("two protocols are always usable")
 }
 
-/// A channel is one thread block. Where the links need more blocks than there are `channels`, each stands for several.
-pub(super) fn channel_rate(shape: &Shape, channels: u32) -> Bandwidth {
-    let share = Links::of(shape).rate / f64::from(channels);
-    Bandwidth::from_bytes_per_second(share.max(BLOCK_RATE) * 1e6)
-}
-
-/// What the links let a ring reach. Rates are in bytes a microsecond.
-struct Links {
-    rate: f64,
-    inner: f64,
-    nodes: u32,
-    nics: u32,
-}
-
-impl Links {
-    fn of(shape: &Shape) -> Self {
-        let Hardware { inner, network, node_network, .. } = *shape.hardware;
-        let [inner, network, node_network] =
-            [inner, network, node_network].map(|it| it.bytes_per_second() / 1e6);
-        // All nodes agree on the least that any has found.
-        let (nodes, fewest) =
-            shape.nodes.map_or((shape.members, 1), |it| (it.count(), it.sizes[0]));
-        let nics = shape.hardware.nics_of(fewest);
-        let between = (network * f64::from(nics)).min(node_network);
-        let rate = match nodes {
-            1 => inner,
-            _ if shape.nodes.is_none() => between,
-            _ => inner.min(between),
-        };
-        Self { rate, inner, nodes, nics }
-    }
+/// A channel is one thread block. Where the GPUs' links need more blocks than there are `channels`, each stands for several.
+pub(super) fn channel_rate(hardware: &Hardware, channels: u32) -> Bandwidth {
+    let share = hardware.inner.bytes_per_second() / f64::from(channels);
+    Bandwidth::from_bytes_per_second(share.max(BLOCK_RATE))
 }
 
 /// The bus bandwidth that NCCL expects, in bytes a microsecond.
 fn bus_rate(shape: &Shape, is_tree: bool, protocol: Protocol) -> f64 {
-    let Links { rate: links, inner, nodes, nics } = Links::of(shape);
+    let Hardware { inner, network, node_network, .. } = *shape.hardware;
+    let [inner, network, node_network] =
+        [inner, network, node_network].map(|it| it.bytes_per_second() / 1e6);
+    // All nodes agree on the least that any has found.
+    let (nodes, fewest) = shape.nodes.map_or((shape.members, 1), |it| (it.count(), it.sizes[0]));
+    let nics = shape.hardware.nics_of(fewest);
+    let between = (network * f64::from(nics)).min(node_network);
+    let links = match nodes {
+        1 => inner,
+        _ if shape.nodes.is_none() => between,
+        _ => inner.min(between),
+    };
     let rates = if inner > AMPERE_NVLINK { HOPPER } else { AMPERE };
     let channels = match nodes {
         1 => f64::INFINITY,
