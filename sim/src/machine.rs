@@ -12,7 +12,7 @@ mod routes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tracewind_workload::{Bandwidth, Time};
+use tracewind_workload::{Bandwidth, Hardware, Time};
 
 pub use describe::{Facts, Parts};
 use faults::Failures;
@@ -42,9 +42,26 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Builds the machine. Sizes that `settings` leaves open are the smallest balanced ones that hold `ranks`.
+    /// Builds the machine. Sizes that `settings` leaves open are the smallest balanced ones whose working nodes hold `ranks`.
     pub fn new(settings: &Settings, ranks: u32) -> Result<Self, SetupError> {
-        Self::with_nodes(settings, ranks.div_ceil(settings.node_ranks))
+        Self::with_working_nodes(settings, ranks.div_ceil(settings.node_ranks))
+    }
+
+    pub(crate) fn with_working_nodes(settings: &Settings, needed: u32) -> Result<Self, SetupError> {
+        let mut machine = Self::with_nodes(settings, needed)?;
+        // Where most routers fail, no size would do.
+        let most = machine.nodes().saturating_mul(4);
+        while machine.working_nodes() < needed && machine.nodes() < most {
+            match Self::with_nodes(settings, machine.nodes() + 1) {
+                Ok(larger) if larger.nodes() > machine.nodes() => machine = larger,
+                _ => break,
+            }
+        }
+        Ok(machine)
+    }
+
+    pub(crate) fn working_nodes(&self) -> u32 {
+        self.nodes.all().filter(|&node| self.is_working(node)).count() as u32
     }
 
     pub(crate) fn with_nodes(settings: &Settings, nodes: u32) -> Result<Self, SetupError> {
@@ -99,6 +116,21 @@ impl Machine {
             kinds.entry(nics.collect::<Vec<_>>()).or_default().push(node);
         }
         kinds.into_values().max_by_key(Vec::len).unwrap_or_default()
+    }
+
+    /// NCCL plans by the rates that links are sold with, so neither `link.bandwidth_scale` nor a fault changes its choices.
+    /// On a site's fabric, the one of these `nodes` with the fewest NICs decides.
+    pub(crate) fn hardware(&self, nodes: &[NodeId]) -> Hardware {
+        let settings = &self.settings;
+        let own = self.topology.imported().and_then(|_| {
+            nodes.iter().map(|&node| self.nodes.nics_of(node)).min_by_key(|nics| nics.len())
+        });
+        let Some(nics) = own else {
+            return settings.hardware(settings.nics, settings.node_bandwidth);
+        };
+        let rates = nics.iter().map(|&nic| self.graph.nic_link(nic).bandwidth.bytes_per_second());
+        let rate = rates.fold(0.0, f64::max) / settings.bandwidth_scale;
+        settings.hardware(nics.len() as u32, Bandwidth::from_bytes_per_second(rate))
     }
 
     pub(crate) fn wiring(&self) -> &dyn Wiring {

@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use tracewind_workload::{UnknownName, Workload, named_enum};
 
 use crate::random::{Purpose, Stream};
-use crate::{JobId, Machine, NodeId, Settings, SetupError};
+use crate::{JobId, Machine, NodeId, SetupError};
 
 /// So many jobs each draw their own order of nodes. Later ones go on in the last, or the time would be quadratic.
 pub(crate) const OWN_DRAWS: usize = 64;
@@ -49,24 +49,6 @@ pub enum Placement {
 
 /// A job, and where it is to run.
 pub(crate) type Wish<'a> = (&'a Workload, Placement);
-
-/// The machine, with so many working nodes if it sizes itself.
-pub(crate) fn machine_for(settings: &Settings, needed: u32) -> Result<Machine, SetupError> {
-    let mut machine = Machine::with_nodes(settings, needed)?;
-    // Where most routers fail, no size would do.
-    let most = machine.nodes().saturating_mul(4);
-    while working_nodes(&machine) < needed && machine.nodes() < most {
-        match Machine::with_nodes(settings, machine.nodes() + 1) {
-            Ok(larger) if larger.nodes() > machine.nodes() => machine = larger,
-            _ => break,
-        }
-    }
-    Ok(machine)
-}
-
-pub(crate) fn working_nodes(machine: &Machine) -> u32 {
-    machine.nodes.all().filter(|&node| machine.is_working(node)).count() as u32
-}
 
 /// The node of each rank of a job that is placed on these hosts.
 fn on_hosts(machine: &Machine, hosts: &[String], ranks: u32) -> Result<Vec<NodeId>, SetupError> {

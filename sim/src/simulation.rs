@@ -92,8 +92,8 @@ impl<'a> Placed<'a> {
     }
 
     /// Those on other nodes, if they can differ: only there can other ranks come to share a fabric of GPUs.
-    fn schedules_on(&self, settings: &Settings, nodes: &[NodeId]) -> Option<Schedules<'a>> {
-        settings.has_domains().then(|| schedules(settings, self.workload, nodes))
+    fn schedules_on(&self, machine: &Machine, nodes: &[NodeId]) -> Option<Schedules<'a>> {
+        machine.settings().has_domains().then(|| schedules(machine, self.workload, nodes))
     }
 }
 
@@ -130,11 +130,10 @@ impl<'a> Simulation<'a> {
             .collect();
         queue::check_order(jobs)?;
         let at_once = queue::nodes_at_once(jobs, &wishes, settings.node_ranks);
-        let machine = placement::machine_for(settings, at_once)?;
+        let machine = Machine::with_working_nodes(settings, at_once)?;
         let is_drawn = |(_, placement): &placement::Wish| matches!(placement, Placement::Policy(_));
-        let is_short = jobs.len() > 1
-            && wishes.iter().any(is_drawn)
-            && at_once > placement::working_nodes(&machine);
+        let is_short =
+            jobs.len() > 1 && wishes.iter().any(is_drawn) && at_once > machine.working_nodes();
         let numbered: Vec<_> = (0..).map(JobId).zip(wishes.iter().cloned()).collect();
         let together = match jobs.iter().all(|job| job.after.is_empty()) {
             true if is_short => placement::place(&machine, &numbered).ok(),
@@ -157,7 +156,7 @@ impl<'a> Simulation<'a> {
         let placed = jobs.iter().zip(classes).zip(&nodes).zip(wishes).zip(sites);
         let placed = placed.map(|((((job, class), nodes), (workload, placement)), sites)| Placed {
             workload,
-            schedules: schedules(machine.settings(), workload, nodes),
+            schedules: schedules(&machine, workload, nodes),
             start: job.start,
             after: job.after,
             background: job.background,
@@ -220,7 +219,7 @@ impl<'a> Simulation<'a> {
         {
             let (machine, nodes): (_, Vec<_>) =
                 (&self.config.machine, ranks.iter().map(|rank| rank.node).collect());
-            if let Some(schedules) = job.schedules_on(machine.settings(), &nodes) {
+            if let Some(schedules) = job.schedules_on(machine, &nodes) {
                 job.schedules = schedules;
             }
             job.sites = sites::own_sites(machine, nodes);
@@ -274,10 +273,11 @@ impl<'a> Simulation<'a> {
 }
 
 /// To NCCL, all that one inner fabric joins is a node.
-fn schedules<'a>(settings: &Settings, workload: &'a Workload, nodes: &[NodeId]) -> Schedules<'a> {
+fn schedules<'a>(machine: &Machine, workload: &'a Workload, nodes: &[NodeId]) -> Schedules<'a> {
+    let settings = machine.settings();
     let is_nccl =
         settings.algorithms.for_workload(workload).library() == tracewind_workload::Library::Nccl;
-    Schedules::on(&settings.hardware(), workload, &settings.algorithms, |rank| {
+    Schedules::on(&machine.hardware(nodes), workload, &settings.algorithms, |rank| {
         if is_nccl { settings.domain(nodes[rank.index()]) } else { nodes[rank.index()].0 }
     })
 }

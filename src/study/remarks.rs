@@ -25,9 +25,9 @@ pub(super) fn remarks<'a>(
     let runs: Vec<_> = finished.iter().flat_map(|row| runs_of(row)).copied().collect();
     let ranking = match (why_no_winner(rows), rivals(&finished)) {
         (None, Some((best, other))) => {
-            [gain(best, other), gain_by_call([best, other].map(runs_of))]
+            [gain(best, other), gain_by_call([best, other].map(runs_of)), sizes(best, other)]
         }
-        (why, _) => [why, None],
+        (why, _) => [why, None, None],
     };
     ranking.into_iter().flatten().chain(caveats(computation, &runs)).collect()
 }
@@ -57,6 +57,17 @@ fn rivals<'a>(finished: &[&'a Row]) -> Option<(&'a Row, &'a Row)> {
     let baseline = finished.iter().find(|row| row["label"] == row["baseline"]);
     let other = baseline.into_iter().chain(finished.last()).find(|row| !ties(best, row))?;
     Some((best, other))
+}
+
+/// A setting such as a share of failed routers can make a machine size itself anew, which may be the real cause.
+fn sizes(best: &Row, other: &Row) -> Option<String> {
+    let [own, others] = [best, other].map(|row| row["nodes"].as_u64());
+    (own? != others? && best.get("machine") == other.get("machine")).then(|| {
+        format!(
+            "The two machines also differ in size: {} nodes against {}.",
+            best["nodes"], other["nodes"]
+        )
+    })
 }
 
 /// In which calls the winner gained, from the runs of the winner and those of its rival.

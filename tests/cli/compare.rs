@@ -244,6 +244,9 @@ fn a_compute_bound_job_and_the_overload_model_are_remarked_on() {
 
     let mix = scratch.ok("run slow.goal --job gen:alltoall,ranks=4");
     assert_mentions(&mix, &["The job that ends last is compute-bound"]);
+    let grown =
+        "compare gen:shift,ranks=81,by=40 --machine hyperx --set switch.failed.share=0,0.01";
+    assert_mentions(&scratch.ok(grown), &["differ in size: 256 nodes against 81"]);
     // No network shortens the wait for a start: it is a sixth of this run, whose messages take under 1% of it.
     let late = scratch.ok("run gen:allreduce,ranks=4,bytes=8,compute=1ms@start=200us");
     assert_mentions(&late, &["no network could save more than 0."]);

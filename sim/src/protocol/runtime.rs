@@ -1,7 +1,8 @@
 //! What the interpreter's operations cost a rank, and the messages that they start.
 
 use tracewind_workload::{
-    Access, Awaited, Bytes, CollectiveId, Op, OpId, Partner, Rank, Runtime, SendMode, Started, Time,
+    Access, Awaited, Bytes, CollectiveId, Library, Op, OpId, Partner, Rank, Runtime, SendMode,
+    Started, Time,
 };
 
 use super::message::{Flags, Message, Purpose};
@@ -16,6 +17,10 @@ pub(crate) struct RankRuntime<'p, 'a, F> {
     pub(crate) account: &'p mut Account<'a>,
     pub(crate) rank: LocalRank,
 }
+
+/// A library's collective sends a longer block from the caller's buffer, and goes on only when that has left.
+/// Without that, ranks would run ahead and crowd their NICs with the blocks of many rounds.
+const LONGEST_COPIED: Bytes = Bytes(192);
 
 impl<F: Fabric<Message>> Runtime for RankRuntime<'_, '_, F> {
     type Instant = Chain;
@@ -209,12 +214,27 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
         let handshake = settings.needs_handshake(bytes, mode);
         let kind = if handshake { MessageKind::Request } else { purpose.data_kind() };
         let mut message = self.message(rank, to, kind, bytes, purpose, issued);
-        let ends_on_leaving =
-            mode == SendMode::Unposted && bytes > settings.eager_limit && settings.hold_large_sends;
+        let is_far =
+            || self.ranks[rank.index()].site.node != self.locations[message.to.index()].site.node;
+        let ends_on_ack = settings.awaits_ack(bytes, mode) && is_far();
+        let ends_on_leaving = match purpose {
+            Purpose::Operation { .. } => {
+                mode == SendMode::Unposted
+                    && bytes > settings.eager_limit
+                    && settings.hold_large_sends
+            }
+            Purpose::Round { .. } => {
+                let library =
+                    || self.jobs[self.ranks[rank.index()].job.index()].schedules.library();
+                bytes > LONGEST_COPIED
+                    && !handshake
+                    && !ends_on_ack
+                    && library() != Library::Textbook
+                    && is_far()
+            }
+        };
         message.flags.set(Flags::EAGER, settings.is_eager(bytes, mode));
         message.flags.set(Flags::ENDS_ON_LEAVING, ends_on_leaving);
-        let ends_on_ack = settings.awaits_ack(bytes, mode)
-            && self.ranks[rank.index()].site.node != self.locations[message.to.index()].site.node;
         message.flags.set(Flags::ENDS_ON_ACK, ends_on_ack);
         Started {
             ended: !handshake && !ends_on_leaving && !ends_on_ack,

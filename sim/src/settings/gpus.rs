@@ -29,17 +29,15 @@ impl Settings {
             .scaled(self.compute_scale)
     }
 
-    /// NCCL plans by the rates that links are sold with, so `link.bandwidth_scale` does not change its choices.
-    pub(crate) fn hardware(&self) -> Hardware {
-        let nics = |count: f64| {
-            Bandwidth::from_bytes_per_second(count * self.node_bandwidth.bytes_per_second())
-        };
+    /// What NCCL plans with on nodes that have so many NICs of this rate.
+    pub(crate) fn hardware(&self, count: u32, rate: Bandwidth) -> Hardware {
+        let nics = |count: f64| Bandwidth::from_bytes_per_second(count * rate.bytes_per_second());
         let nodes = if self.has_domains() { self.gpu_domain_nodes } else { 1 };
         Hardware {
             inner: if self.has_gpus() { self.gpu_bandwidth } else { self.rank_bandwidth },
-            network: nics((self.nics / self.node_ranks).max(1).into()),
-            node_network: nics(f64::from(self.nics) * f64::from(nodes)),
-            nics: self.nics * nodes,
+            network: nics((count / self.node_ranks).max(1).into()),
+            node_network: nics(f64::from(count) * f64::from(nodes)),
+            nics: count * nodes,
             ranks: self.node_ranks * nodes,
             shares_nics_in_blocks: self.binding == Binding::Block,
             has_ll128: self.nccl_ll128,

@@ -285,7 +285,7 @@ impl<'a, F: Fabric<Message>> Run<'a, F> {
             passes.wait = self.latest.0.time() - ready;
             passes.path_start = path_start;
             let placed = &self.simulation.jobs[job.index()];
-            let schedules = match placed.schedules_on(self.simulation.settings(), &nodes) {
+            let schedules = match placed.schedules_on(self.simulation.machine(), &nodes) {
                 Some(own) => self.schedules[job.index()].get_or_init(|| own),
                 None => &placed.schedules,
             };

@@ -38,9 +38,9 @@ impl FatTree {
     pub(super) fn new(settings: &mut Settings, nodes: u32) -> Result<Self, SetupError> {
         let nics = settings.nics;
         let full = |half: u32| vec![(half / nics).max(1), half, 2 * half];
-        // A leaf gets so many ports that a taper such as 2 or 3 comes out exactly.
-        let taper =
-            settings.taper.filter(|it| it.fract() == 0.0 && *it <= 8.0).unwrap_or(1.0) as u32;
+        // A leaf gets so many ports that a taper such as 2 or 3 comes out exactly. With rails that could be many times more.
+        let is_exact = |taper: &f64| taper.fract() == 0.0 && *taper <= 8.0 && settings.rails == 1;
+        let taper = settings.taper.filter(is_exact).unwrap_or(1.0) as u32;
         let nodes_down = settings.down.clone().unwrap_or_else(|| {
             let half = smallest(2, |half| {
                 product(full(half)) >= u64::from(nodes)

@@ -313,9 +313,9 @@ fn mpich_pipelines_one_long_block_of_an_allgather_round_its_ring() {
     let words = "topology.kind=fat-tree topology.down=16 mpi.library=mpich node.copy_bandwidth=inf";
     let outcome = run(words, &job.finish().unwrap());
     assert_eq!(outcome.messages, 15 * 256);
-    // The first piece passes fifteen links, and the other 255 follow it.
+    // The first piece passes fifteen links, and the other 255 follow it, each after a send's overhead.
     assert_within(
-        ratio(outcome.completion_time, BYTE * (8 * 4128 * (255 + 15))),
+        ratio(outcome.completion_time, (FULL_PACKET * 8 + ns(400)) * (255 + 15)),
         1.0..=1.05,
         "ring",
     );

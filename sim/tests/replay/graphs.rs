@@ -133,3 +133,23 @@ fn ranks_go_to_named_hosts_in_order() {
     assert!(nodes("h3 h0", 4, "").unwrap_err().contains("set node.ranks = 2"));
     assert!(nodes("h3 h00", 2, "").unwrap_err().contains("did you mean `h0`"));
 }
+
+#[test]
+fn nccl_uses_all_the_nics_that_a_fabric_gives_its_nodes() {
+    let mut graph = Graph::default();
+    graph.switches.push(Switch { name: "s".into(), guid: None });
+    for host in 0..3 {
+        graph.hosts.push(format!("h{host}"));
+        let end = SwitchPort { switch: 0, port: None };
+        graph.adapters.extend((0..4).map(|_| Adapter { host, end, ..Adapter::default() }));
+    }
+    let settings = on_graph(graph, "node.ranks=4 gpu.fabric=switched mpi.library=nccl model=fast");
+    let workload = generate("allreduce,ranks=12,bytes=1GiB").unwrap();
+    let simulation = Simulation::new(&settings, &[Job::new(&workload)]).unwrap();
+    let ring = FULL_PACKET.scaled(f64::from(1 << 18) * 2.0 * 11.0 / 12.0 / 4.0);
+    assert_within(
+        ratio(simulation.run(1, &mut ()).unwrap().completion_time, ring),
+        1.0..=1.03,
+        "a ring",
+    );
+}

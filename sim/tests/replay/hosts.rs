@@ -123,3 +123,18 @@ fn the_sums_of_a_full_node_share_its_memory_beyond_the_cache() {
         assert_within(ratio(time(sums, cache) - time("inf", cache), expected), 0.98..=1.02, sums);
     }
 }
+
+#[test]
+fn a_librarys_collective_ends_only_when_its_blocks_have_left() {
+    let mut job = Builder::new(2);
+    let call = tracewind_workload::Call::new(
+        tracewind_workload::CollectiveKind::Broadcast,
+        Bytes(32 << 10),
+    );
+    (0..2).for_each(|rank| _ = job.rank(Rank(rank)).collective(call.clone().root(0)));
+    let workload = job.finish().unwrap();
+    for (library, wire) in [("mpich", FULL_PACKET * 8), ("textbook", Time::ZERO)] {
+        let outcome = run(&format!("mpi.library={library} node.overhead=100ns"), &workload);
+        assert_eq!(outcome.ranks[0].finish, ns(100) + wire, "{library}");
+    }
+}

@@ -188,3 +188,18 @@ fn an_ideal_receiver_of_many_messages_works_on_some_while_the_others_come() {
     let outcome = run_generated("model=ideal node.overhead=660ns", "incast,ranks=513,bytes=8KiB");
     assert_within(ratio(outcome.completion_time, FULL_PACKET * 2 * 512), 1.0..=1.03, "incast");
 }
+
+#[test]
+fn a_machine_that_sizes_itself_holds_its_ranks_despite_failed_routers() {
+    let machine = Machine::new(&settings("topology.kind=fat-tree switch.failed.share=0.05"), 128);
+    let workload = generate("allreduce,ranks=128").unwrap();
+    assert!(Simulation::new(machine.unwrap().settings(), &[Job::new(&workload)]).is_ok());
+}
+
+#[test]
+fn a_taper_leaves_a_tree_with_rails_its_size() {
+    for taper in 1..=8 {
+        let settings = Preset::DgxH100.settings().with("topology.taper", taper).unwrap();
+        assert_eq!(Machine::new(&settings, 264).unwrap().nodes(), 40, "{taper}");
+    }
+}
