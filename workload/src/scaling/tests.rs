@@ -236,18 +236,23 @@ fn an_all_to_all_in_each_row_is_no_halo_of_more_dimensions() {
     assert!(spelt_out(&slab(4).scaled(72).unwrap()) == spelt_out(&slab(6)));
 }
 
+fn exchange_in_ring_of_four(job: &mut Builder, own: u32) {
+    let mut rank = job.rank(Rank(own));
+    for way in [1, 3] {
+        let send = rank.isend(Message::to(Rank((own + way) % 4), Bytes(8)));
+        rank.recv(Rank((own + 4 - way) % 4).into());
+        rank.wait(send);
+    }
+}
+
 #[test]
 fn uneven_blocks_round_a_ring_and_members_out_of_order_are_doubted() {
     let doubts = |members: [u32; 4], first_block| {
         let mut job = Builder::new(4);
         let comm = job.communicator(members.map(Rank).into());
         for own in 0..4 {
+            exchange_in_ring_of_four(&mut job, own);
             let mut rank = job.rank(Rank(own));
-            for way in [1, 3] {
-                let send = rank.isend(Message::to(Rank((own + way) % 4), Bytes(8)));
-                rank.recv(Rank((own + 4 - way) % 4).into());
-                rank.wait(send);
-            }
             let block = crate::Share::Own(Bytes(if own == 0 { first_block } else { 8 }));
             rank.collective(Call::new(CollectiveKind::Allgather, block).comm(comm));
         }
@@ -265,12 +270,8 @@ fn roots_that_go_through_all_members_in_turn_are_refused() {
     let with_roots = |roots: &[u32]| {
         let mut job = Builder::new(4);
         for own in 0..4 {
+            exchange_in_ring_of_four(&mut job, own);
             let mut rank = job.rank(Rank(own));
-            for way in [1, 3] {
-                let send = rank.isend(Message::to(Rank((own + way) % 4), Bytes(8)));
-                rank.recv(Rank((own + 4 - way) % 4).into());
-                rank.wait(send);
-            }
             for &root in roots {
                 rank.collective(Call::new(CollectiveKind::Broadcast, Bytes(8)).root(root));
             }
