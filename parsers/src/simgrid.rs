@@ -25,7 +25,8 @@ use crate::text::{Fields, Lines, Miss, excerpt, first_lines, u32};
 use action::Action;
 pub(crate) use files::{begins_with_action, recognises, recognises_index};
 use halves::Balance;
-use repeats::Repeats;
+use repeats::{Repeats, Text};
+use requests::{Backlog, Keeping};
 use verb::Verb;
 
 const LOST_COMMUNICATORS: &str = "SimGrid's format does not record communicators, so collectives on \
@@ -49,20 +50,12 @@ pub(crate) fn read(
         _ => files,
     };
     let size = OnceLock::new();
-    let reader = |balance| Reader { balance, ..Reader::new(new_job(), files, options, &size) };
-    let mut first = reader(Balance::default());
-    let mut read = first.read();
-    // Putting lost halves back takes every rank's actions at once, so only a trace that needs it pays.
-    let is_recorded = first.ranks.iter().all(|process| process.finalised);
-    let mut reader = if read.is_ok() && is_recorded && first.losses.tags && !first.balance.is_even()
-    {
-        drop(first);
-        let mut second = reader(Balance::of_pairs());
-        read = second.read();
-        second
-    } else {
-        first
-    };
+    let mut reader = Reader::new(new_job(), files, options, &size, Keeping::Nothing);
+    let mut read = reader.read();
+    if let Some(keeping) = reader.needs_keeping().filter(|_| read.is_ok()) {
+        reader = Reader::new(new_job(), files, options, &size, keeping);
+        read = reader.read();
+    }
     read.and_then(|()| reader.finish(options.lenient)).map_err(|error| match error.cause() {
         Cause::Build(BuildError::Mismatch(_)) => error.hint(LOST_COMMUNICATORS),
         Cause::Stall(stall) if stall.involves_collective() => error.hint(LOST_COMMUNICATORS),
@@ -75,11 +68,13 @@ struct Reader<'a> {
     job: Builder,
     files: &'a [File],
     options: &'a LoadOptions,
+    keeping: Keeping,
     ranks: Vec<Process>,
     /// The buffer of the latest rank to finish, for the next to use.
     spare: Vec<(u32, Action)>,
-    /// The arguments of the current line.
+    /// The arguments of the current line, and its text if that can be learnt.
     numbers: Vec<f64>,
+    text: Option<Text>,
     repeats: Repeats,
     /// The number of ranks, once a line has needed it.
     size: &'a OnceLock<usize>,
@@ -98,7 +93,7 @@ struct Reader<'a> {
 struct Process {
     /// Which of the files has it.
     file: Option<usize>,
-    backlog: requests::Backlog,
+    backlog: Backlog,
     /// Elements whose type is not given are doubles rather than bytes.
     doubles: bool,
     initialised: bool,
@@ -111,14 +106,17 @@ impl<'a> Reader<'a> {
         files: &'a [File],
         options: &'a LoadOptions,
         size: &'a OnceLock<usize>,
+        keeping: Keeping,
     ) -> Self {
         Self {
             job,
             files,
             options,
+            keeping,
             ranks: Vec::new(),
             spare: Vec::new(),
             numbers: Vec::new(),
+            text: None,
             repeats: Repeats::default(),
             size,
             syntax: match options.simgrid_syntax {
@@ -127,9 +125,29 @@ impl<'a> Reader<'a> {
             },
             stated: 0,
             losses: Losses::default(),
-            balance: Balance::default(),
+            balance: match keeping {
+                Keeping::Everything => Balance::of_pairs(),
+                Keeping::Nothing | Keeping::Waitalls => Balance::default(),
+            },
             counts: types::Counts::default(),
             uncertain_collectives: 0,
+        }
+    }
+
+    /// What a second reading has to keep, if there must be one. So only a trace that needs that pays for it.
+    fn needs_keeping(&mut self) -> Option<Keeping> {
+        let is_recorded = self.ranks.iter().all(|process| process.finalised);
+        if is_recorded && self.losses.tags && !self.balance.is_even() {
+            // Putting lost halves back takes every rank's actions at once.
+            return Some(Keeping::Everything);
+        }
+        self.lower();
+        self.ranks.iter().any(|it| it.backlog.has_ended_too_much).then_some(Keeping::Waitalls)
+    }
+
+    fn lower(&mut self) {
+        for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
+            process.backlog.lower(&mut self.job, rank);
         }
     }
 
@@ -138,23 +156,43 @@ impl<'a> Reader<'a> {
         let (mut lines, name) = (Lines::without_comments(file)?, file.name());
         let mut is_empty = true;
         self.repeats.forget();
-        while let Some((number, line)) = lines.next()? {
-            is_empty = false;
-            if let Some((rank, flops)) = self.repeats.flops(line) {
-                self.push(rank, number, Action::Flops(flops));
-            } else if let Some(meaning) = self.repeats.meaning(line) {
-                let backlog = &mut self.ranks[meaning.rank.index()].backlog;
-                backlog.push(&mut self.job, meaning.rank, number, meaning.action);
-                if let Some(call) = &meaning.call {
-                    backlog.calls.push_back((**call).clone());
-                }
-                self.add(meaning.tally);
-            } else {
-                self.line(at, &name, number, line).map_err(|cause| lines.error(cause))?;
-            }
+        loop {
+            let (text, before) = (self.read_repeats(&mut lines), lines.number());
             self.job.status()?;
+            let Some((number, line)) = lines.next()? else { break };
+            is_empty = false;
+            // Blank lines and comments are passed over.
+            self.text = text.filter(|_| number - before == 1);
+            self.line(at, &name, number, line).map_err(|cause| lines.error(cause))?;
         }
         if is_empty { Err(LoadError::at(file, "the file holds no action")) } else { Ok(()) }
+    }
+
+    /// Reads on for as long as the lines need no parsing. Returns the text of the next, if that is short.
+    #[inline(never)]
+    fn read_repeats(&mut self, lines: &mut Lines) -> Option<Text> {
+        let compute = self.repeats.compute();
+        loop {
+            if let Some(compute) = &compute {
+                let mut flops = 0;
+                while let Some((length, more)) = lines.ahead().and_then(|it| compute.flops(it)) {
+                    lines.pass(length);
+                    flops += more;
+                }
+                if flops > 0 {
+                    self.push(compute.rank, lines.number(), Action::Flops(Time::from_ns(flops)));
+                }
+            }
+            let (text, length) = Text::of(lines.ahead()?)?;
+            let Some(meaning) = self.repeats.meaning(&text) else { return Some(text) };
+            lines.pass(length);
+            let backlog = &mut self.ranks[meaning.rank.index()].backlog;
+            if let Some(call) = &meaning.call {
+                backlog.calls.push_back((**call).clone());
+            }
+            backlog.push(&mut self.job, meaning.rank, lines.number(), &meaning.action);
+            self.add(meaning.tally);
+        }
     }
 
     fn finish(&mut self, lenient: bool) -> Result<Workload, LoadError> {
@@ -177,7 +215,7 @@ impl<'a> Reader<'a> {
         self.job.assume("lenient: ranks without `finalize` end early", cuts as u64);
         let cut = self.ranks.iter().position(is_cut).filter(|_| !lenient).map(|rank| {
             let process = &self.ranks[rank];
-            let line = process.backlog.actions.last().map_or(1, |(line, _)| *line);
+            let line = process.backlog.line.max(1);
             let place = format!("{}:{line}", self.files[process.file.unwrap_or(0)]);
             LoadError::at(
                 place,
@@ -218,9 +256,7 @@ impl<'a> Reader<'a> {
                 "a sendRecv with the null process, which has no line, is put back from its peer's";
             self.job.assume(what, pairs.restore(&mut programs));
         }
-        for (rank, process) in (0..).map(Rank).zip(&mut self.ranks) {
-            process.backlog.lower(&mut self.job, rank);
-        }
+        self.lower();
         self.job.repair(self.losses);
         let workload = std::mem::take(&mut self.job).finish();
         let Some(cut) = cut else { return Ok(workload?) };
@@ -238,7 +274,7 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn push(&mut self, rank: Rank, line: u32, action: Action) {
-        self.ranks[rank.index()].backlog.push(&mut self.job, rank, line, action);
+        self.ranks[rank.index()].backlog.push(&mut self.job, rank, line, &action);
     }
 
     #[inline(never)]
@@ -262,7 +298,7 @@ impl<'a> Reader<'a> {
                 process.initialised = true;
                 process.doubles = !fields.is_empty();
             }
-            Verb::Finalize if process.backlog.is_held => process.finalised = true,
+            Verb::Finalize if process.backlog.is_held() => process.finalised = true,
             Verb::Finalize => {
                 process.finalised = true;
                 process.backlog.lower(&mut self.job, rank);
@@ -277,7 +313,7 @@ impl<'a> Reader<'a> {
             Verb::Note => {}
             Verb::Size => self.stated = self.stated.max(fields.natural("a number of ranks")?),
             Verb::Unmodelled => self.job.ignore(&String::from_utf8_lossy(word).to_lowercase(), 1),
-            _ => self.act(rank, (line, text), verb, fields)?,
+            _ => self.act(rank, line, verb, fields)?,
         }
         Ok(())
     }
@@ -295,7 +331,7 @@ impl<'a> Reader<'a> {
             ));
         }
         process.backlog.actions = std::mem::take(&mut self.spare);
-        process.backlog.is_held = self.balance.pairs.is_some();
+        process.backlog.keeping = self.keeping;
         self.job.file(rank, name);
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! Lines and fields of text traces.
 
 use std::io::Read;
+use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use nom::number::complete::double;
 use nom::{IResult, Parser};
+use wide::u8x32;
 
 use crate::error::{Cause, LoadError, Parsed};
 use crate::input::File;
@@ -90,7 +92,6 @@ pub(crate) struct Lines<'a> {
     end: usize,
     number: u32,
     at_end: bool,
-    after_return: bool,
     has_comments: bool,
     /// Whether the buffer may hold a comment. Most never do, and their lines need no search.
     may_hold_comment: bool,
@@ -106,7 +107,6 @@ impl<'a> Lines<'a> {
             end: 0,
             number: 0,
             at_end: false,
-            after_return: false,
             has_comments: false,
             may_hold_comment: false,
         })
@@ -120,46 +120,67 @@ impl<'a> Lines<'a> {
     /// The next line, with its number.
     #[inline(always)]
     pub(crate) fn next(&mut self) -> Result<Option<(u32, &[u8])>, LoadError> {
+        let start = self.start;
+        let line = match plain_line(&self.buffer[start..self.end]) {
+            Some(length) if !self.may_hold_comment => {
+                self.pass(length + 1);
+                Some(start..start + length)
+            }
+            _ => self.find_line()?,
+        };
+        Ok(line.map(|line| (self.number, &self.buffer[line])))
+    }
+
+    /// The next bytes, if so many are at hand.
+    #[inline(always)]
+    pub(crate) fn ahead(&self) -> Option<&[u8; 32]> {
+        self.buffer[self.start..self.end].first_chunk()
+    }
+
+    /// Passes a line of those, which has this length with its ending.
+    #[inline(always)]
+    pub(crate) fn pass(&mut self, length: usize) {
+        self.start += length;
+        self.number = self.number.saturating_add(1);
+    }
+
+    /// That of the latest line.
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// Where any next line lies in the buffer.
+    #[inline(never)]
+    fn find_line(&mut self) -> Result<Option<Range<usize>>, LoadError> {
         loop {
             let start = self.start;
-            let stop = match line_end(&self.buffer[start..self.end]) {
-                Some(length) => start + length,
-                None if !self.at_end => {
+            let stop = match memchr::memchr2(b'\n', b'\r', &self.buffer[start..self.end]) {
+                // A line feed may follow a return.
+                Some(length) if start + length + 1 < self.end || self.at_end => start + length,
+                _ if !self.at_end => {
                     self.fill()?;
                     continue;
                 }
-                None if start == self.end => return Ok(None),
-                None => self.end,
+                _ if start == self.end => return Ok(None),
+                _ => self.end,
             };
-            self.start = self.end.min(stop + 1);
-            // Most lines are as a program writes them.
-            if let [b'!'..=b'~', .., b'!'..=b'~', b'\n'] = self.buffer[start..self.start]
-                && !self.may_hold_comment
-            {
-                self.after_return = false;
-                self.number = self.number.saturating_add(1);
-                return Ok(Some((self.number, &self.buffer[start..stop])));
-            }
-            let ending = self.buffer.get(stop).copied();
-            let ends_crlf = self.after_return && stop == start && ending == Some(b'\n');
-            self.after_return = ending == Some(b'\r');
-            self.number = self.number.saturating_add(u32::from(!ends_crlf));
+            let ending = if self.buffer[stop..self.end].starts_with(b"\r\n") { 2 } else { 1 };
+            self.start = self.end.min(stop + ending);
+            self.number = self.number.saturating_add(1);
             let stop = if self.may_hold_comment {
                 start + uncommented(&self.buffer[start..stop]).len()
             } else {
                 stop
             };
-            if self.buffer[start..stop].iter().any(|byte| !byte.is_ascii_whitespace()) {
-                return Ok(Some((self.number, self.buffer[start..stop].trim_ascii())));
+            let rest = self.buffer[start..stop].trim_ascii_start();
+            if !rest.is_empty() {
+                let start = stop - rest.len();
+                return Ok(Some(start..start + rest.trim_ascii_end().len()));
             }
-            if !self.after_return {
-                let blank = self.buffer[self.start..self.end]
-                    .iter()
-                    .take_while(|&&byte| byte == b'\n')
-                    .count();
-                self.start += blank;
-                self.number = self.number.saturating_add(blank as u32);
-            }
+            let blank = self.buffer[self.start..self.end].iter().take_while(|&&it| it == b'\n');
+            let blank = blank.count();
+            self.start += blank;
+            self.number = self.number.saturating_add(blank as u32);
         }
     }
 
@@ -199,23 +220,21 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// Where the first line ends. Most are so short that a call to `memchr` would cost more than the search.
+/// The length of the first line if it is as a program writes it: with no blank at its ends, and a line feed.
+/// Most are so short that a call to `memchr` would cost more than this search.
 #[inline(always)]
-fn line_end(text: &[u8]) -> Option<usize> {
-    const ONES: u128 = u128::from_le_bytes([1; 16]);
-    for (nth, chunk) in text.as_chunks().0.iter().take(2).enumerate() {
-        let bytes = u128::from_le_bytes(*chunk);
-        // The lowest bit that is set marks the first byte below 14.
-        let low = bytes.wrapping_sub(14 * ONES) & !bytes & (0x80 * ONES);
-        if low != 0 {
-            let at = 16 * nth + low.trailing_zeros() as usize / 8;
-            if text[at] == b'\n' {
-                return Some(at);
-            }
-            break;
-        }
-    }
-    memchr::memchr2(b'\n', b'\r', text)
+fn plain_line(text: &[u8]) -> Option<usize> {
+    let mut chunks = text.as_chunks().0.iter().enumerate();
+    let length = chunks.find_map(|(nth, chunk)| Some(32 * nth + first_control(chunk)?))?;
+    matches!(text[..=length], [first, .., last, b'\n'] if first != b' ' && last != b' ')
+        .then_some(length)
+}
+
+/// The position of the first byte below a blank.
+#[inline(always)]
+pub(crate) fn first_control(bytes: &[u8; 32]) -> Option<usize> {
+    let controls = u8x32::from_array(*bytes).simd_lt(u8x32::splat(b' ')).to_bitmask();
+    (controls != 0).then(|| controls.trailing_zeros() as usize)
 }
 
 /// The rest of a line whose fields are separated by blanks.

@@ -1,9 +1,12 @@
 //! What a line of a trace does.
 
-use tracewind_workload::{Bytes, Message, Rank, Selector, Time};
+use tracewind_workload::{Bytes, Message, Rank, Request, Selector, Time};
 
 /// How a wait names its request: source, destination and tag. The old syntax has none.
 pub(super) type Key = Option<[i32; 3]>;
+
+/// The operations behind a request. A send to the null process has none, and only an `isendRecv` has two.
+pub(super) type Posted = [Option<Request>; 2];
 
 /// Stand for the keys of the requests whose own line does not tell them. A wait for a collective
 /// has a negative tag for each kind.
@@ -23,6 +26,8 @@ pub(super) enum Action {
     Irecv(Selector, Key),
     SendRecv(Option<Message>, Selector),
     IsendRecv(Option<Message>, Selector),
+    /// A request whose own action has been lowered.
+    Posted(Key, Posted),
     /// The receive of a `sendRecv` that has no line, and the wait for the oldest such from that rank.
     PostLost(Rank),
     AwaitLost(Rank),
@@ -70,7 +75,10 @@ impl Action {
     #[inline(always)]
     pub(super) fn posts(&self) -> Option<Key> {
         match *self {
-            Self::Isend(_, key) | Self::Irecv(_, key) | Self::Icollective(key) => Some(key),
+            Self::Isend(_, key)
+            | Self::Irecv(_, key)
+            | Self::Icollective(key)
+            | Self::Posted(key, _) => Some(key),
             Self::IsendRecv(..) => Some(EXCHANGE),
             _ => None,
         }

@@ -5,7 +5,7 @@ use tracewind_workload::{CollectiveKind, Message, Rank, Selector, Time};
 use super::Reader;
 use super::action::{ALLREDUCE, Action, BARRIER, Exchange, OTHER_COLLECTIVE, Tally};
 use super::numbers::{miscount, natural};
-use super::repeats::{Meaning, Text};
+use super::repeats::Meaning;
 use super::types::DERIVED;
 use super::verb::Verb;
 use crate::error::Parsed;
@@ -38,7 +38,7 @@ impl Reader<'_> {
     pub(super) fn act(
         &mut self,
         rank: Rank,
-        (line, text): (u32, &[u8]),
+        line: u32,
         verb: Verb,
         mut fields: Fields,
     ) -> Parsed<()> {
@@ -115,7 +115,7 @@ impl Reader<'_> {
         };
         if verb != Verb::Compute {
             // A second reading, and the size of a derived type, leave more behind than a tally.
-            if let Some(text) = Text::of(text)
+            if let Some(text) = self.text
                 && flops == 0.0
                 && self.balance.pairs.is_none()
                 && !(self.options.simgrid_derived_size.is_some() && numbers.contains(&DERIVED))
@@ -123,8 +123,8 @@ impl Reader<'_> {
                 let (call, tally) = (own_call.clone().map(Box::new), self.tally().since(before));
                 self.repeats.learn(text, Meaning { rank, action, call, tally });
             }
-            self.push(rank, line, action);
             self.ranks[rank.index()].backlog.calls.extend(own_call);
+            self.push(rank, line, action);
         }
         if !(0.0..=MOST_FLOPS).contains(&flops) {
             return Err(format!(

@@ -52,6 +52,8 @@ pub(super) struct Naming {
     open: usize,
     /// The waits that name no pending request.
     pub(super) stray: u64,
+    /// Whether there is such a wait, or such a test.
+    pub(super) has_missed: bool,
 }
 
 impl Naming {
@@ -134,6 +136,7 @@ impl Naming {
                 return self.name(EXCHANGE, at, is_wait);
             }
             self.stray += u64::from(is_wait);
+            self.has_missed = true;
             return;
         };
         let latest = queue[queue.len() - 1];

@@ -24,7 +24,8 @@ impl Reader<'_> {
 
 impl Divisible for Reader<'_> {
     fn part(&self, mut files: Range<usize>) -> Option<Self> {
-        let mut part = Reader::new(self.job.part(), self.files, self.options, self.size);
+        let mut part =
+            Reader::new(self.job.part(), self.files, self.options, self.size, self.keeping);
         part.syntax = self.syntax;
         files.try_for_each(|file| part.read_file(file)).ok()?;
         part.spare = Vec::new();

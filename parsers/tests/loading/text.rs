@@ -105,6 +105,28 @@ fn simgrid_waits_end_the_right_requests() {
 }
 
 #[test]
+fn a_simgrid_wait_that_names_nothing_parts_no_other_from_its_request() {
+    let steps = vec!["irecv 1 5 1, wait 1 0 5"; 3000].join(", ");
+    let outline = simgrid(&format!("irecv 1 6 1, wait 1 0 9, {steps}, compute 9, wait 1 0 6"));
+    assert!(outline.ends_with("c9 w0"));
+}
+
+#[test]
+fn lines_keep_their_numbers_wherever_a_long_file_is_parted() {
+    for ending in ["\n", "\r\n", "\r"] {
+        for blanks in 0..26 {
+            let steps = format!("0 compute 7{ending}0 barrier{ending}").repeat(4000);
+            let text = format!("0 init{:blanks$}{ending}{steps}", "");
+            assert_eq!(
+                outline(&parse(format!("{text}0 finalize")).unwrap(), 0),
+                ["c7 barrier"; 4000].join(" ")
+            );
+            refused(parse(format!("{text}0 compute x")), &["trace:8002"]);
+        }
+    }
+}
+
+#[test]
 fn a_simgrid_test_has_failed_if_a_later_wait_needs_its_request() {
     let twice = "irecv 1 5 1, test 1 0 5, irecv 1 5 1, test 1 0 5, compute 9";
     for (waits, expected) in [
