@@ -93,12 +93,16 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
 
     /// What a rank's own copying takes. An eager send has paid for some of it, or all.
     fn copy_time(&self, message: &Message) -> Time {
-        let paid = if message.flags.has(Flags::EAGER) && self.has_mpi_costs(message) {
-            self.settings.eager_cost.of(message.bytes)
-        } else {
-            Time::ZERO
-        };
-        self.settings.rank_bandwidth.time_for(message.payload()) - paid
+        self.whole_copy_time(message) - self.paid_copy_time(message)
+    }
+
+    fn whole_copy_time(&self, message: &Message) -> Time {
+        self.settings.rank_bandwidth.time_for(message.payload())
+    }
+
+    fn paid_copy_time(&self, message: &Message) -> Time {
+        let has_paid = message.flags.has(Flags::EAGER) && self.has_mpi_costs(message);
+        if has_paid { self.settings.eager_cost.of(message.bytes) } else { Time::ZERO }
     }
 
     #[inline(never)]
@@ -125,9 +129,12 @@ impl<F: Fabric<Message>> Protocol<'_, F> {
     pub(super) fn issue_parked(&mut self, rank: LocalRank, id: ParkedId) {
         if self.parked[id].flags.has(Flags::WITHIN_NODE) {
             let mut message = *self.parked.remove(id);
-            let (now, copy) = (message.issued.time, self.copy_time(&message));
+            let now = message.issued.time;
+            // The part that is paid for has to take its turn too.
+            let (begun, copy) =
+                (now - self.paid_copy_time(&message), self.whole_copy_time(&message));
             let copied = &mut self.ranks[rank.index()].copying_until;
-            *copied = now.max(*copied) + copy;
+            *copied = begun.max(*copied) + copy;
             let copied = *copied;
             self.launch(rank, &mut message, now, copied);
         } else if let Some(gates) = &mut self.admission {

@@ -184,6 +184,9 @@ fn copying_costs_each_rank_its_own_time() {
     let costs = "mpi.eager_cost=0B:0ns,60kB:60us mpi.rendezvous_cost=7us";
     assert_eq!(time(costs, &[(0, 1)], 1, 50_000), ns(400 + 50_000 + 100 + 400));
     assert_eq!(time(costs, &[(0, 1)], 3, 100_000), ns(400 + 3 * 7000 + 3 * 100 + 400));
+    // What the sends' CPU time covers of the copies does not make a stream quicker than those.
+    let partly_paid = "node.memory.rank_bandwidth=1GB/s mpi.eager_cost=0B:20us";
+    assert_eq!(time(partly_paid, &[(0, 1)], 10, 50_000), ns(400 + 10 * 50_000 + 100 + 400));
 }
 
 #[test]
