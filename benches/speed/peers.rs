@@ -112,13 +112,15 @@ pub(crate) fn simgrid() -> Outcome {
              --cfg=network/model:CM02 --cfg=network/crosstraffic:0 --cfg=network/TCP-gamma:0 --cfg=smpi/host-speed:1Gf"
         );
         let name = archive.file_name().unwrap_or_default().display();
-        let Ok(peer) = once(Command::new("sh").current_dir(&folder).args(["-c", &script])) else {
-            println!("SimGrid does not replay {name}");
-            continue;
-        };
+        let mut peer = Command::new("sh");
+        peer.current_dir(&folder).args(["-c", &script]);
         let mut own = tracewind("run topology.nodes_per_router=4 --json --threads 1");
         own.arg(folder.path().join("index.txt"));
-        let [own] = back_to_back([own])?;
+        let Ok([peer, own]) =
+            back_to_back([peer, own]).inspect_err(|error| println!("{name} is left out: {error}"))
+        else {
+            continue;
+        };
         println!(
             "SimGrid {:6.2} s  Tracewind {:6.3} s  {:6.1} x  {:5.2} M messages/s  {name}",
             peer.cpu,
