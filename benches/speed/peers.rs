@@ -114,13 +114,13 @@ pub(crate) fn simgrid() -> Outcome {
         let name = archive.file_name().unwrap_or_default().display();
         let mut peer = Command::new("sh");
         peer.current_dir(&folder).args(["-c", &script]);
+        if once(&mut peer).is_err() {
+            println!("SimGrid does not replay {name}");
+            continue;
+        }
         let mut own = tracewind("run topology.nodes_per_router=4 --json --threads 1");
         own.arg(folder.path().join("index.txt"));
-        let Ok([peer, own]) =
-            back_to_back([peer, own]).inspect_err(|error| println!("{name} is left out: {error}"))
-        else {
-            continue;
-        };
+        let [peer, own] = back_to_back([peer, own])?;
         println!(
             "SimGrid {:6.2} s  Tracewind {:6.3} s  {:6.1} x  {:5.2} M messages/s  {name}",
             peer.cpu,

@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// What a second reading has to keep, if there must be one. So only a trace that needs that pays for it.
+    /// What a second reading has to hold back, if the first shows that the trace needs one.
     fn needs_keeping(&mut self) -> Option<Keeping> {
         let is_recorded = self.ranks.iter().all(|process| process.finalised);
         if is_recorded && self.losses.tags && !self.balance.is_even() {

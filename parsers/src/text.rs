@@ -131,25 +131,25 @@ impl<'a> Lines<'a> {
         Ok(line.map(|line| (self.number, &self.buffer[line])))
     }
 
-    /// The next bytes, if so many are at hand.
+    /// The next 32 bytes, if the buffer holds that many.
     #[inline(always)]
     pub(crate) fn ahead(&self) -> Option<&[u8; 32]> {
         self.buffer[self.start..self.end].first_chunk()
     }
 
-    /// Passes a line of those, which has this length with its ending.
+    /// Skips a line that the caller has read through [`Self::ahead`]. The length includes its ending.
     #[inline(always)]
     pub(crate) fn pass(&mut self, length: usize) {
         self.start += length;
         self.number = self.number.saturating_add(1);
     }
 
-    /// That of the latest line.
+    /// The number of the latest line.
     pub(crate) fn number(&self) -> u32 {
         self.number
     }
 
-    /// Where any next line lies in the buffer.
+    /// Where the next line lies in the buffer, whatever its blanks, comment and ending.
     #[inline(never)]
     fn find_line(&mut self) -> Result<Option<Range<usize>>, LoadError> {
         loop {

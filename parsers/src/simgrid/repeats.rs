@@ -61,9 +61,9 @@ pub(super) struct Meaning {
 
 pub(super) struct Repeats {
     known: Vec<(Text, Meaning)>,
-    /// By a text's slot, where it may be among those.
+    /// For each slot, the position in `known` of the last text that hashed to it.
     positions: Box<[u16; SLOTS]>,
-    /// That of the latest such line.
+    /// How the latest `compute` line began.
     compute: Option<Compute>,
 }
 
@@ -109,8 +109,9 @@ impl Repeats {
 #[derive(Clone, Copy)]
 pub(super) struct Compute {
     pub(super) rank: Rank,
-    /// Its first word, and its last with the place of that.
+    /// Its first and its last eight bytes, which may overlap.
     words: [u64; 2],
+    /// Where the last eight begin.
     last: usize,
 }
 

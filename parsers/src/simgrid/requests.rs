@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 
 use ahash::AHashMap;
-use tracewind_workload::{Builder, Call, Rank, RankBuilder, Request, Time};
+use tracewind_workload::{Builder, Call, Rank, RankBuilder, Time};
 
 use super::action::{Action, Key, Posted};
 use super::naming::Naming;
 
-/// What a reading keeps for later, apart from what has no meaning yet.
+/// Which actions a reading holds back, besides those whose meaning is still open.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Keeping {
-    /// A waitall with room for all pending requests ends them.
+    /// A waitall with room for all pending requests ends them at once.
     #[default]
     Nothing,
-    /// It leaves out those that a later wait or test names.
+    /// A waitall is held back, so that it can leave out the requests that a later wait or test names.
     Waitalls,
     /// Nothing is lowered before the whole trace is read.
     Everything,
@@ -28,17 +28,17 @@ pub(super) struct Backlog {
     pub(super) actions: Vec<(u32, Action)>,
     /// Those of its collectives, which are kept apart so that an action is plain to copy.
     pub(super) calls: VecDeque<Call>,
-    /// While there are no actions, the requests that are pending, the oldest first.
+    /// The pending requests while `actions` is empty, the oldest first.
     open: VecDeque<(Key, Posted)>,
-    /// While there are, the number of those.
+    /// The number of pending requests among `actions`.
     pending: u32,
     /// The waits so far do not account exactly for the requests.
     is_vague: bool,
     pub(super) keeping: Keeping,
     has_lowered_waitall: bool,
-    /// Whether a wait or a test may have named a request that such a waitall was taken to end.
+    /// Whether a wait or a test may have named a request that a waitall ended at once.
     pub(super) has_ended_too_much: bool,
-    /// That of the latest action.
+    /// The line of the latest action.
     pub(super) line: u32,
 }
 
@@ -214,7 +214,7 @@ fn start(
     let mut exchange = |message: Option<_>, selector| {
         [Some(program.irecv(selector)), message.map(|message| program.isend(message))]
     };
-    let mut posted: [Option<Request>; 2] = [None; 2];
+    let mut posted: Posted = [None; 2];
     match *action {
         Action::Flops(time) => program.flops(time),
         Action::Sleep(time) => program.sleep(time),
